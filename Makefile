@@ -1,0 +1,79 @@
+# Builds the library into $(BUILD) and the tools into $(BIN). `make SANITIZE=address,undefined BUILD=... BIN=...`
+# builds an instrumented copy beside the usual one.
+VERSION := 0.1.0
+BUILD ?= build
+BIN ?= bin
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+PACKAGES := hdf5 zlib jansson
+# Fused multiply-adds are written out where they are wanted, so that no compiler choice changes a result's bits.
+PLEAT_CFLAGS := -std=gnu11 -Wall -Wextra $(WERROR) -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidden
+PLEAT_CPPFLAGS := -Ilib -Ilib/include -Itools -I$(BUILD) -D_GNU_SOURCE -DPLEAT_VERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
+PLEAT_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm
+ifdef SANITIZE
+PLEAT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+COMPILE = $(CC) $(PLEAT_CPPFLAGS) $(CPPFLAGS) $(PLEAT_CFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(PLEAT_CFLAGS) $(CFLAGS) $(LDFLAGS)
+
+# The sources in lib/cpu/isa are compiled once for each instruction set, and one is chosen at run time.
+ISAS := base $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISA_FLAGS_avx2 := -mavx2 -mfma
+ISA_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512vl -mfma
+ISA_SOURCES := $(wildcard lib/cpu/isa/*.c)
+
+LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lib/*/*.c)) \
+	$(foreach isa,$(ISAS),$(ISA_SOURCES:%.c=$(BUILD)/%.$(isa).o))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/*/*.c))
+TOOLS := $(patsubst tools/%.c,$(BIN)/%,$(wildcard tools/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
+ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
+
+.PHONY: all unit-tests clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(TOOLS)
+
+unit-tests: $(UNIT_TESTS)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+define ISA_RULE
+$$(BUILD)/%.$(1).o: %.c
+	@mkdir -p $$(@D)
+	$$(COMPILE) $$(ISA_FLAGS_$(1)) -DPL_ISA=$(1) -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call ISA_RULE,$(isa))))
+
+# The bundled models are part of the library, so that the tools work from any folder.
+$(BUILD)/bundled.inc: $(wildcard data/*.pleat) data
+	@mkdir -p $(@D)
+	for file in data/*.pleat; do \
+		printf 'BUNDLED("%s", "%s")\n' "$$(basename "$$file" .pleat)" "$$file"; \
+	done >$@
+$(BUILD)/lib/lang/bundled.o: $(BUILD)/bundled.inc
+
+$(BUILD)/libpleat.a: $(LIB_OBJECTS)
+$(BUILD)/libcli.a: $(CLI_OBJECTS)
+$(BUILD)/libunit.a: $(UNIT_SUPPORT)
+$(ARCHIVES) $(BUILD)/libunit.a:
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BIN)/%: $(BUILD)/tools/%.o $(ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(PLEAT_LIBS) -o $@
+
+$(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libunit.a $(BUILD)/libpleat.a
+	$(LINK) $^ $(PLEAT_LIBS) -Wl,--as-needed $(shell $(PKG_CONFIG) --libs openblas) -o $@
+
+clean:
+	$(RM) -r $(BUILD) $(TOOLS)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,22 @@
+/* A pool of threads that share the parts of one job. */
+#ifndef PL_POOL_H
+#define PL_POOL_H
+
+#include "base/error.h"
+
+typedef struct pl_pool pl_pool;
+typedef void pl_job(void *context, int part, int thread);
+
+/* The lesser of the affinity mask and the cgroup's quota. */
+int pl_available_threads(void);
+
+/* `threads` counts the caller; 0 asks for all that are available. */
+pl_pool *pl_pool_new(int threads, pl_error *err);
+void pl_pool_free(pl_pool *pool);
+int pl_pool_threads(const pl_pool *pool);
+
+/* Calls `job` once for each part and returns when all are done. The caller works too, and takes over the parts of a
+ * thread that is busy elsewhere. Denormal numbers count as zero in every part. Jobs must not allocate. */
+void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context);
+
+#endif

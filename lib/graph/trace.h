@@ -1,0 +1,30 @@
+/* One example's graph as rows of a table, with indices local to the example and strings in place of entry numbers. */
+#ifndef PL_TRACE_H
+#define PL_TRACE_H
+
+#include "graph/graph.h"
+#include "store/table.h"
+
+/* What a trace holds besides calls. Those read from a table borrow from it. */
+typedef struct {
+    int64_t id;
+    pl_str file;
+    int64_t line;
+    pl_str packed; /* the example itself, if it must be unfolded when it runs; it then has no calls. Else empty */
+    pl_str kept;   /* a JSON object of fields that go through to the results, or empty */
+} pl_trace_info;
+
+/* Appends an example to `traces` and ends it. `graph` is unbound and holds this example alone, or is NULL if packed. */
+void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph *graph);
+
+/* Remembers which recipes the spellings in traces stand for, so that loading costs a few nanoseconds a call. */
+typedef struct pl_trace_loader pl_trace_loader;
+pl_trace_loader *pl_trace_loader_new(pl_book *book);
+void pl_trace_loader_free(pl_trace_loader *loader);
+
+/* Adds every example of `traces` to the graph, in order, each one's calls together, and fills `infos` with an entry
+ * for each. It trusts nothing: every index and type is checked. Errors name the example's file and line. */
+bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *graph, pl_trace_info *infos,
+                   pl_error *err);
+
+#endif

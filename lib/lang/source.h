@@ -1,0 +1,38 @@
+/* A model's text with all that it imports, and the constants that were overridden. It travels in every file. */
+#ifndef PL_SOURCE_H
+#define PL_SOURCE_H
+
+#include "base/span.h"
+#include "base/text.h"
+
+typedef struct {
+    char *name, *text;
+} pl_source_file;
+
+typedef struct {
+    char *name;
+    double value;
+} pl_define;
+
+typedef struct {
+    PL_VEC(pl_source_file) files; /* the model's own file first */
+    PL_VEC(pl_define) defines;
+} pl_source;
+
+/* Reads a model file, or takes the bundled model of that name, and follows its imports. Only this reads files. */
+bool pl_source_read(pl_source *source, const char *path_or_name, pl_error *err);
+/* The same for a model held in memory, which may import bundled files. */
+bool pl_source_from_text(pl_source *source, const char *name, const char *text, pl_error *err);
+/* Takes "NAME=VALUE". That the name is a constant is checked when the model loads. */
+bool pl_source_define(pl_source *source, const char *assignment, pl_error *err);
+void pl_source_copy(pl_source *copy, const pl_source *source);
+void pl_source_free(pl_source *source);
+
+void pl_source_put_json(pl_bytes *out, const pl_source *source);
+bool pl_source_from_json(pl_source *source, const char *json, pl_error *err);
+
+/* Puts "file:line:column: " before the message in `err`, and the source line with a caret after it. */
+void pl_source_locate(const pl_source *source, pl_span at, pl_error *err);
+#define pl_fail_at(err, source, at, ...) (pl_error_set(err, __VA_ARGS__), pl_source_locate(source, at, err), false)
+
+#endif

@@ -1,0 +1,44 @@
+/* Turns data files, plain or gzipped, into examples. */
+#ifndef PL_READER_H
+#define PL_READER_H
+
+#include "value/value.h"
+
+typedef struct {
+    const char *format;
+    const char *const *paths; /* "-" is standard input */
+    size_t path_count;
+    const char *const *fields; /* NAME=FORMAT:FILE[,FILE], zipped into one record for each example */
+    size_t field_count;
+    const char *columns; /* comma-separated names, or NULL */
+    int64_t chunks;      /* cut running text into this many examples, if not 0 */
+} pl_reader_options;
+
+typedef struct {
+    pl_value value;
+    const char *file; /* valid until the reader is freed */
+    int64_t line;
+} pl_example;
+
+typedef enum {
+    PL_READ_EXAMPLE,
+    PL_READ_END,
+    PL_READ_BAD,   /* `err` describes one bad example, with its file and line; reading can go on */
+    PL_READ_FAILED /* reading cannot go on */
+} pl_read_status;
+
+typedef struct pl_reader pl_reader;
+
+bool pl_format_exists(const char *format);
+pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
+pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err);
+/* Whether the next read would wait for a live pipe or terminal. */
+bool pl_reader_idle(pl_reader *reader);
+void pl_reader_free(pl_reader *reader);
+
+/* The one example that `text` holds, for a model's `parse(s, FORMAT)`. It may borrow from `text`. */
+bool pl_parse_text(pl_str text, pl_str format, pl_arena *arena, pl_value *value, pl_error *err);
+/* The runs between ASCII white space, as a list of strings that borrow from `text`. */
+pl_value pl_split_tokens(pl_str text, pl_arena *arena);
+
+#endif

@@ -1,0 +1,49 @@
+/* Reads and writes tables: as one HDF5 file where the target is a regular file, and as checksummed frames elsewhere.
+ * Only this folder knows HDF5. A path of NULL or "-" is standard input or output. */
+#ifndef PL_STREAM_H
+#define PL_STREAM_H
+
+#include "store/table.h"
+
+typedef struct pl_table_writer pl_table_writer;
+typedef struct pl_table_reader pl_table_reader;
+
+/* Refuses a terminal. Nothing is at `path`, and what was there is unharmed, until pl_table_writer_finish succeeds. */
+pl_table_writer *pl_table_writer_open(const char *path, const pl_header *header, pl_error *err);
+/* Appends a frame; a pipe's reader can have it at once. Columns may come and go: examples that lack one get zeros or
+ * no rows, and a column that has no rows yet may still change its type and row shape. */
+bool pl_table_writer_put(pl_table_writer *writer, const pl_table *frame, pl_error *err);
+bool pl_table_writer_finish(pl_table_writer *writer, pl_error *err);
+/* Without a successful finish, this discards a file, and tells a pipe's reader that the stream failed. */
+void pl_table_writer_free(pl_table_writer *writer);
+
+/* Takes a file, a stream, a stream that was saved, or a file that comes through a pipe. `kinds` lists those accepted,
+ * separated by spaces, or is NULL for any; another kind is an error that names both. */
+pl_table_reader *pl_table_reader_open(const char *path, const char *kinds, pl_error *err);
+const pl_header *pl_table_reader_header(const pl_table_reader *reader);
+const char *pl_table_reader_name(const pl_table_reader *reader); /* for messages */
+/* Replaces `frame` by the next slice, about a megabyte of a file, with its offsets checked. Returns 1, 0 at a sound
+ * end, or -1. A file's WHOLE columns all come with its first frame. */
+int pl_table_reader_next(pl_table_reader *reader, pl_table *frame, pl_error *err);
+/* Appends all that is left to `table`. */
+bool pl_table_reader_rest(pl_table_reader *reader, pl_table *table, pl_error *err);
+/* Whether the next read would wait for a live pipe. */
+bool pl_table_reader_idle(pl_table_reader *reader);
+/* The number of examples in a file, or -1 for a stream. */
+int64_t pl_table_reader_examples(const pl_table_reader *reader);
+/* Makes a stream a file, by copying it to an unnamed temporary one. Call it before reading. */
+bool pl_table_reader_spool(pl_table_reader *reader, pl_error *err);
+/* Files only: replaces `frame` by these examples, without the WHOLE columns. */
+bool pl_table_reader_range(pl_table_reader *reader, int64_t first, int64_t count, pl_table *frame, pl_error *err);
+void pl_table_reader_free(pl_table_reader *reader);
+
+/* Any HDF5 file, whoever wrote it: each numeric or string dataset for which `wanted` is true (all, if it is NULL)
+ * becomes a WHOLE column named by its path. Floats arrive as F32 and integers as I64; a value that does not fit is an
+ * error. */
+bool pl_hdf5_read(const char *path, bool (*wanted)(const char *name, void *context), void *context, pl_table *table,
+                  pl_error *err);
+/* Reads the values/offsets groups of any HDF5 file or Pleat stream, and its datasets with a row for each example, as
+ * a table. */
+pl_table_reader *pl_table_reader_open_foreign(const char *path, pl_error *err);
+
+#endif

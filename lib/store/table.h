@@ -1,0 +1,69 @@
+/* Every kind of Pleat data is one table of columns, with a header. A frame is a slice of its examples. */
+#ifndef PL_TABLE_H
+#define PL_TABLE_H
+
+#include "base/shape.h"
+#include "base/text.h"
+
+typedef enum { PL_U8, PL_I32, PL_I64, PL_F32, PL_F64, PL_TEXT } pl_dtype;
+
+typedef enum {
+    PL_EACH,   /* one row for each example: the dataset /NAME */
+    PL_RAGGED, /* any number of rows for each: /NAME/values, and /NAME/offsets with examples + 1 entries */
+    PL_WHOLE,  /* not by example: the dataset /NAME. A stream appends the rows of its frames */
+} pl_column_layout;
+
+typedef struct {
+    char *name; /* an HDF5 path without the leading slash */
+    pl_dtype dtype;
+    pl_column_layout layout;
+    pl_shape row; /* of one row; rank 0 for TEXT */
+    bool scalar;  /* WHOLE only: its one row is stored as a dataset of rank 0 */
+    size_t rows;
+    pl_bytes data;    /* the rows end to end; for TEXT, UTF-8 strings that each end in a NUL */
+    pl_longs starts;  /* TEXT only: where each row starts in `data` */
+    pl_longs offsets; /* RAGGED only: examples + 1 row numbers, from 0 */
+} pl_column;
+
+/* All zeros is an empty table. */
+typedef struct {
+    size_t examples;
+    PL_VEC(pl_column *) columns;
+} pl_table;
+
+pl_column *pl_table_find(const pl_table *table, const char *name);
+/* The column of that name, which is added if absent. Earlier examples then get zeros (EACH) or no rows (RAGGED).
+ * `row` may be NULL for rank 0. The pointer stays valid until the table is freed. */
+pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
+                           const pl_shape *row);
+/* For reading: the column if it has this type, layout and rows of `width` numbers; else NULL and an error. */
+const pl_column *pl_table_require(const pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
+                                  int64_t width, pl_error *err);
+
+void *pl_column_extend(pl_column *column, size_t rows); /* uninitialised; not for TEXT */
+void pl_column_append(pl_column *column, const void *data, size_t rows);
+void pl_column_add_text(pl_column *column, pl_str text);
+pl_str pl_column_text(const pl_column *column, size_t row);
+/* The rows of one example in an EACH or RAGGED column that is not TEXT. */
+const void *pl_column_rows(const pl_column *column, size_t example, size_t *count);
+
+/* Ends the example whose rows have been added. An EACH column that got no row gets zeros. */
+void pl_table_end_example(pl_table *table);
+/* Appends examples of `from` to `to`, adding columns as needed. Fails if a column's type or row differs. */
+bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err);
+size_t pl_table_bytes(const pl_table *table);
+void pl_table_clear(pl_table *table); /* keeps the columns and their memory */
+void pl_table_free(pl_table *table);
+
+/* Named texts about the whole table. "kind" is traces, plans, tape, results, gradients or checkpoint, and "model" is a
+ * pl_source as JSON. The store adds and checks the format's version. All zeros is an empty header. */
+typedef struct {
+    char *name, *text;
+} pl_note;
+typedef PL_VEC(pl_note) pl_header;
+
+void pl_header_set(pl_header *header, const char *name, const char *text); /* copies both */
+const char *pl_header_get(const pl_header *header, const char *name);      /* NULL if absent */
+void pl_header_free(pl_header *header);
+
+#endif

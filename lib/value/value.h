@@ -1,0 +1,89 @@
+/* The immutable values that readers give and defs compute with. They live in an arena and are never freed singly. */
+#ifndef PL_VALUE_H
+#define PL_VALUE_H
+
+#include "base/text.h"
+
+typedef enum {
+    PL_NULL,
+    PL_BOOL,
+    PL_NUMBER,
+    PL_STRING,
+    PL_LIST,
+    PL_TUPLE,
+    PL_RECORD,
+    PL_FIRST_TRACER_KIND /* the tracer adds kinds of its own, such as tensors, from here on */
+} pl_value_kind;
+
+typedef struct pl_record pl_record;
+
+typedef struct pl_value {
+    uint32_t kind;
+    union {
+        uint32_t length; /* bytes of a string; items of a list or tuple; fields of a record */
+        uint32_t origin; /* of a number: its place among the example's numbers, from 1, or 0 if it is computed */
+    };
+    union {
+        double number;    /* also a boolean's 0 or 1 */
+        const char *text; /* UTF-8 without NULs, and not terminated */
+        struct pl_value *items;
+        pl_record *record;
+        const void *object;
+    };
+} pl_value;
+
+struct pl_record {
+    const pl_str *keys; /* often shared by many records, and valid for as long as the record is */
+    pl_value fields[];
+};
+
+static inline pl_value pl_number(double number)
+{
+    return (pl_value){.kind = PL_NUMBER, .number = number};
+}
+
+static inline pl_value pl_bool(bool truth)
+{
+    return (pl_value){.kind = PL_BOOL, .number = truth};
+}
+
+/* Borrows the bytes. */
+static inline pl_value pl_string(pl_str text)
+{
+    return (pl_value){.kind = PL_STRING, .length = (uint32_t)text.length, .text = text.at};
+}
+
+static inline pl_str pl_value_text(pl_value string)
+{
+    return (pl_str){string.text, string.length};
+}
+
+/* The caller fills the items. */
+static inline pl_value pl_list(pl_arena *arena, size_t length)
+{
+    return (pl_value){.kind = PL_LIST, .length = (uint32_t)length, .items = pl_take(arena, pl_value, length)};
+}
+
+/* Borrows the keys. The caller fills the fields. */
+static inline pl_value pl_record_of(pl_arena *arena, const pl_str *keys, size_t length)
+{
+    pl_record *record = pl_arena_take(arena, sizeof *record + length * sizeof(pl_value));
+    record->keys = keys;
+    return (pl_value){.kind = PL_RECORD, .length = (uint32_t)length, .record = record};
+}
+
+static inline const pl_value *pl_field(pl_value record, pl_str key)
+{
+    for (uint32_t i = 0; i < record.length; i++)
+        if (pl_str_equal(record.record->keys[i], key))
+            return &record.record->fields[i];
+    return NULL;
+}
+
+/* These take the plain kinds only, at any depth. */
+void pl_value_put_json(pl_bytes *out, pl_value value);
+/* The compact form in which a trace carries an example. Unpacking checks every byte, and borrows none. */
+void pl_value_pack(pl_bytes *out, pl_value value);
+bool pl_value_unpack(pl_str packed, pl_arena *arena, pl_value *value, pl_error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/* A model with its vocabularies and weights, and all that training needs to go on exactly. */
+#ifndef PL_CHECKPOINT_H
+#define PL_CHECKPOINT_H
+
+#include "lang/model.h"
+#include "weights/optimizer.h"
+
+typedef struct pl_checkpoint {
+    pl_model *model;   /* bound to `vocabs` */
+    pl_names *vocabs;  /* one for each that the model declares */
+    pl_floats weights; /* model->weight_count floats, and 16 more that may be read */
+    pl_optimizer optimizer;
+    pl_floats moments[PL_MAX_MOMENTS]; /* the optimiser's state, laid out as the weights; empty until it is used */
+    int64_t optimizer_steps;           /* since the moments were last zero */
+    int64_t epochs, steps;             /* finished */
+    int64_t batches_into_epoch;        /* of an epoch that was interrupted */
+    char *training;                    /* JSON that the training loop keeps for itself, or NULL */
+} pl_checkpoint;
+
+/* Takes over the model and the vocabularies, binds them, and draws the first weights. */
+pl_checkpoint *pl_checkpoint_new(pl_model *model, pl_names *vocabs, uint64_t seed, pl_error *err);
+/* Leaves the moments out unless `with_moments`, which saves time and memory; such a checkpoint must not be saved. */
+pl_checkpoint *pl_checkpoint_load(const char *path, bool with_moments, pl_error *err);
+bool pl_checkpoint_save(const pl_checkpoint *checkpoint, const char *path, pl_error *err);
+/* Only the model, which is quick. */
+bool pl_checkpoint_source(const char *path, pl_source *source, pl_error *err);
+/* Of the weights and vocabularies. */
+uint64_t pl_checkpoint_hash(const pl_checkpoint *checkpoint);
+void pl_checkpoint_free(pl_checkpoint *checkpoint);
+
+#endif

@@ -1,0 +1,52 @@
+# Loaded by every bats file. Each test starts in an empty folder, with the tools on its PATH.
+bats_require_minimum_version 1.5.0
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+BUILD=${PLEAT_BUILD:-$ROOT/build}
+PATH=${PLEAT_BIN:-$ROOT/bin}:$PATH
+PYTHON=${PLEAT_PYTHON:-/usr/bin/python3} # the distribution's, which has its NumPy and h5py
+export ROOT BUILD PYTHON
+
+setup() {
+    set -o pipefail
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+# PLEAT_SHARED is a folder with the public data sets in data/ and the reference values in oracles/.
+need_shared() {
+    [[ -d ${PLEAT_SHARED:-}/data ]] || skip "PLEAT_SHARED does not name the public data"
+}
+
+# assert_close TOLERANCE FILE NUMBER...: the file holds these numbers, within TOLERANCE of max(1, |NUMBER|).
+assert_close() {
+    local tolerance=$1 file=$2
+    shift 2
+    awk -v tolerance="$tolerance" -v expected="$*" '
+        function abs(x) { return x < 0 ? -x : x }
+        BEGIN { wanted = split(expected, numbers, /[ \n]+/) }
+        {
+            for (i = 1; i <= NF; i++) {
+                number = numbers[++seen]
+                if ($i !~ /^-?[0-9]/ || abs($i - number) > tolerance * (abs(number) > 1 ? abs(number) : 1)) {
+                    print "number " seen " is " $i ", not " number
+                    wrong = 1
+                }
+            }
+        }
+        END {
+            if (seen != wanted) print seen + 0 " numbers, not " wanted
+            exit wrong || seen != wanted
+        }' "$file"
+}
+
+# assert_fails STATUS MESSAGE COMMAND...: the command ends with STATUS, and its standard error holds MESSAGE.
+assert_fails() {
+    local wanted=$1 message=$2 status=0
+    shift 2
+    "$@" >/dev/null 2>"$BATS_TEST_TMPDIR/.stderr" || status=$?
+    if ((status != wanted)) || ! grep -qF -- "$message" "$BATS_TEST_TMPDIR/.stderr"; then
+        echo "wanted status $wanted and '$message'; got status $status and:"
+        cat "$BATS_TEST_TMPDIR/.stderr"
+        return 1
+    fi
+}
