@@ -27,6 +27,15 @@ const char *pl_table_reader_name(const pl_table_reader *reader); /* for messages
 int pl_table_reader_next(pl_table_reader *reader, pl_table *frame, pl_error *err);
 /* Appends all that is left to `table`. */
 bool pl_table_reader_rest(pl_table_reader *reader, pl_table *table, pl_error *err);
+/* Chooses where the rows of WHOLE columns go, so that weights are read with no copy. Call it before reading. `place`
+ * sees each WHOLE column's name, type, row shape and number of rows, but no data, and returns PL_KEEP_ROWS for the
+ * usual reading, PL_SKIP_ROWS to leave the column out, or (not for TEXT) memory with room for all of its rows, which
+ * the frame's column then borrows. It is asked once for a file, and for each frame of a stream that has the column. To
+ * write with no copy, see pl_column_lend. */
+#define PL_KEEP_ROWS ((void *)0)
+#define PL_SKIP_ROWS ((void *)1)
+typedef void *pl_place_rows(const pl_column *column, void *context);
+void pl_table_reader_place(pl_table_reader *reader, pl_place_rows *place, void *context);
 /* Whether the next read would wait for a live pipe. */
 bool pl_table_reader_idle(pl_table_reader *reader);
 /* The number of examples in a file, or -1 for a stream. */

@@ -17,8 +17,9 @@ typedef struct {
     char *name; /* an HDF5 path without the leading slash */
     pl_dtype dtype;
     pl_column_layout layout;
-    pl_shape row; /* of one row; rank 0 for TEXT */
-    bool scalar;  /* WHOLE only: its one row is stored as a dataset of rank 0 */
+    pl_shape row;  /* of one row; rank 0 for TEXT */
+    bool scalar;   /* WHOLE only: its one row is stored as a dataset of rank 0 */
+    bool borrowed; /* `data` is not the table's: see pl_column_lend */
     size_t rows;
     pl_bytes data;    /* the rows end to end; for TEXT, UTF-8 strings that each end in a NUL */
     pl_longs starts;  /* TEXT only: where each row starts in `data` */
@@ -31,9 +32,13 @@ typedef struct {
     PL_VEC(pl_column *) columns;
 } pl_table;
 
+const char *pl_dtype_name(pl_dtype dtype);
+const char *pl_layout_name(pl_column_layout layout);
+
 pl_column *pl_table_find(const pl_table *table, const char *name);
 /* The column of that name, which is added if absent. Earlier examples then get zeros (EACH) or no rows (RAGGED).
- * `row` may be NULL for rank 0. The pointer stays valid until the table is freed. */
+ * `row` may be NULL for rank 0. A column without rows takes the new type. The pointer stays valid until the table is
+ * freed. */
 pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                            const pl_shape *row);
 /* For reading: the column if it has this type, layout and rows of `width` numbers; else NULL and an error. */
@@ -42,15 +47,26 @@ const pl_column *pl_table_require(const pl_table *table, const char *name, pl_dt
 
 void *pl_column_extend(pl_column *column, size_t rows); /* uninitialised; not for TEXT */
 void pl_column_append(pl_column *column, const void *data, size_t rows);
+/* Makes the caller's memory the column's rows, without a copy. No rows may be added until the table is cleared. */
+void pl_column_lend(pl_column *column, const void *data, size_t rows);
 void pl_column_add_text(pl_column *column, pl_str text);
 pl_str pl_column_text(const pl_column *column, size_t row);
 /* The rows of one example in an EACH or RAGGED column that is not TEXT. */
 const void *pl_column_rows(const pl_column *column, size_t example, size_t *count);
+/* Where an example starts in an EACH or RAGGED column; it ends where the next one starts. */
+size_t pl_column_first_row(const pl_column *column, size_t example);
+size_t pl_column_row_bytes(const pl_column *column); /* not for TEXT */
+/* Gives zeros (EACH) or no rows (RAGGED) to those of the first `examples` examples that the column lacks. */
+void pl_column_pad(pl_column *column, size_t examples);
+/* Whether the rows of one may follow those of the other. */
+bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error *err);
 
 /* Ends the example whose rows have been added. An EACH column that got no row gets zeros. */
 void pl_table_end_example(pl_table *table);
 /* Appends examples of `from` to `to`, adding columns as needed. Fails if a column's type or row differs. */
 bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err);
+/* Appends all the examples, and the rows of the WHOLE columns too. */
+bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err);
 size_t pl_table_bytes(const pl_table *table);
 void pl_table_clear(pl_table *table); /* keeps the columns and their memory */
 void pl_table_free(pl_table *table);
@@ -64,6 +80,7 @@ typedef PL_VEC(pl_note) pl_header;
 
 void pl_header_set(pl_header *header, const char *name, const char *text); /* copies both */
 const char *pl_header_get(const pl_header *header, const char *name);      /* NULL if absent */
+void pl_header_copy(pl_header *to, const pl_header *from);
 void pl_header_free(pl_header *header);
 
 #endif
