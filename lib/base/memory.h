@@ -82,7 +82,7 @@ void *pl_vec_grow(void *at, size_t *capacity, size_t wanted, size_t size) __attr
 #define pl_last(vec) ((vec)->at[(vec)->count - 1])
 #define pl_release(vec) (free((void *)(vec)->at), (vec)->at = NULL, (void)((vec)->count = (vec)->capacity = 0))
 #define pl_each(item, vec) \
-    for (__typeof__((vec)->at) item = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; (item)++)
+    for (__typeof__((vec)->at + 0) item = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; (item)++)
 
 /* An arena owns what dies together. All zeros is an empty one. */
 typedef struct {
