@@ -124,10 +124,12 @@ pl_ref pl_ir_slice(pl_program *program, pl_ref x, int64_t offset, int64_t size);
 pl_ref pl_ir_concat(pl_program *program, const pl_ref *parts, int count);
 /* Transposes, strided or reversed slices, and broadcasts (stride 0). */
 pl_ref pl_ir_remap(pl_program *program, pl_ref x, pl_layout layout);
+pl_ref pl_ir_transpose(pl_program *program, pl_ref x, int64_t rows, int64_t columns);
 pl_ref pl_ir_reduce(pl_program *program, pl_opcode sum_max_or_argmax, pl_ref x, int64_t runs);
 pl_ref pl_ir_pick(pl_program *program, pl_ref x, pl_ref k, int64_t size);
 pl_ref pl_ir_put(pl_program *program, pl_ref x, pl_ref k, pl_ref v);
 pl_ref pl_ir_matmul(pl_program *program, pl_ref a, pl_ref b, pl_matmul sizes);
+int64_t pl_plugin_tensor_size(const pleat_tensor *tensor);
 pl_ref pl_ir_plugin(pl_program *program, const pl_plugin_call *call, const pl_ref *inputs);
 
 /* A new block inside the current one. Set `program->block` to enter or leave it. A value made inside may be used only
