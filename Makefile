@@ -55,7 +55,8 @@ $(foreach isa,$(ISAS),$(eval $(call ISA_RULE,$(isa))))
 $(BUILD)/bundled.inc: $(wildcard data/*.pleat) data
 	@mkdir -p $(@D)
 	for file in data/*.pleat; do \
-		printf 'BUNDLED("%s", "%s")\n' "$$(basename "$$file" .pleat)" "$$file"; \
+		name=$$(basename "$$file" .pleat); \
+		printf 'BUNDLED("%s", pl_text_of_%s, "%s")\n' "$$name" "$$(echo "$$name" | tr .- __)" "$$file"; \
 	done >$@
 $(BUILD)/lib/lang/bundled.o: $(BUILD)/bundled.inc
 

@@ -5,6 +5,8 @@
 #include "base/span.h"
 #include "base/text.h"
 
+enum { PL_MAX_NESTING = 256 };
+
 typedef enum {
     /* Expressions.        text          children */
     PL_NODE_NULL,       /* also an absent optional child */
@@ -46,6 +48,7 @@ typedef struct pl_node {
     pl_str text; /* ends in a NUL */
     double number;
     int32_t count;
+    int32_t depth; /* at least that of the tree below, and at most PL_MAX_NESTING */
     const struct pl_node **child;
 } pl_node;
 

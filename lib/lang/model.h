@@ -14,8 +14,11 @@ typedef struct {
     double value;
 } pl_constant;
 
+enum { PL_MAX_VOCAB = 1 << 24 }; /* so that every entry's number is exact as a float */
+
 typedef struct {
     const char *name;
+    pl_span at;
     bool closed;
     int64_t min_count, max_size; /* 0 for no limit */
     PL_VEC(pl_str) required;     /* the strings after `with`, and those that the model names as VOCAB["..."] */
@@ -32,6 +35,8 @@ typedef struct {
     pl_init init;
     double init_value;
     int64_t offset; /* in the flat buffer of all weights; a multiple of 16 */
+    pl_span at;
+    const pl_node *sizes, *initial; /* as written: a LIST, and a NAME, a CALL or NULL */
 } pl_param;
 
 typedef enum { PL_ARG_ANY /* a def's */, PL_ARG_TENSOR, PL_ARG_INT, PL_ARG_VOCAB, PL_ARG_CONST } pl_argument_kind;
@@ -75,7 +80,7 @@ typedef struct {
     PL_VEC(pl_function) defs;
     PL_VEC(pl_output) outputs;
     PL_VEC(const char *) metrics;
-    int64_t weight_count; /* the flat buffer's length */
+    int64_t weight_count; /* the flat buffer's length; 0 while unbound */
     pl_names names;
     PL_VEC(pl_symbol) symbols; /* by number in `names` */
     pl_arena storage;
@@ -89,11 +94,13 @@ bool pl_model_bind(pl_model *model, const pl_names *vocabs, pl_error *err);
 void pl_model_free(pl_model *model);
 
 pl_symbol pl_model_find(const pl_model *model, pl_str name);
+/* Adds "; did you mean 'NAME'?" to the message in `err` if the model declares a name that is close to this one. */
+void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err);
 /* Fails, saying what differs, unless the two have the same tokens and constants. File names and comments may differ. */
 bool pl_model_same(const pl_model *a, const char *a_label, const pl_model *b, const char *b_label, pl_error *err);
 /* Writes "[150, classes]": an unbound model's sizes are shown by name. */
 void pl_model_put_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape);
-/* Whether `size` stands in for one that is not known yet. */
+/* Whether `size` may stand in for one that is not known yet. */
 bool pl_model_size_unknown(const pl_model *model, int64_t size);
 
 #endif

@@ -5,6 +5,8 @@
 #include "base/span.h"
 #include "base/text.h"
 
+enum { PL_MAX_SOURCE_FILES = 64 };
+
 typedef struct {
     char *name, *text;
 } pl_source_file;
@@ -19,7 +21,8 @@ typedef struct {
     PL_VEC(pl_define) defines;
 } pl_source;
 
-/* Reads a model file, or takes the bundled model of that name, and follows its imports. Only this reads files. */
+/* Reads a model file, or takes the bundled model of that name, and follows its imports. Only this reads files.
+ * Like the other ways to fill a source, it takes a zeroed one, which must be freed even after a failure. */
 bool pl_source_read(pl_source *source, const char *path_or_name, pl_error *err);
 /* The same for a model held in memory, which may import bundled files. */
 bool pl_source_from_text(pl_source *source, const char *name, const char *text, pl_error *err);
@@ -31,6 +34,17 @@ void pl_source_free(pl_source *source);
 void pl_source_put_json(pl_bytes *out, const pl_source *source);
 bool pl_source_from_json(pl_source *source, const char *json, pl_error *err);
 
+/* The file that `import "name"` means in file `importer`, or -1. */
+int32_t pl_source_imported(const pl_source *source, int32_t importer, const char *name);
+
+/* Whether a byte of UTF-8 is not its character's first. Columns count characters. */
+static inline bool pl_continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* The line that `at` is on, without its end. */
+pl_str pl_source_line(const pl_source *source, pl_span at);
 /* Puts "file:line:column: " before the message in `err`, and the source line with a caret after it. */
 void pl_source_locate(const pl_source *source, pl_span at, pl_error *err);
 #define pl_fail_at(err, source, at, ...) (pl_error_set(err, __VA_ARGS__), pl_source_locate(source, at, err), false)
