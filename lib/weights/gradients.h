@@ -23,13 +23,15 @@ void pl_gradients_init(pl_gradients *gradients, const pl_model *model);
 void pl_gradients_clear(pl_gradients *gradients); /* takes time in proportion to the rows held */
 void pl_gradients_free(pl_gradients *gradients);
 
+/* The number of floats held. */
+int64_t pl_gradient_size(const pl_gradients *gradients, int32_t param);
 /* Where the row starts in `values`. It is added, as zeros, if it is not held; `values` may then move. */
 int64_t pl_gradient_row(pl_gradients *gradients, int32_t param, int32_t row);
 /* Makes it hold the whole parameter. If it held no rows and `zeroed` is false, the caller must write every value. */
 void pl_gradient_densify(pl_gradients *gradients, int32_t param, bool zeroed);
 
 /* As the WHOLE columns grads/NAME and grad_rows/NAME, with rows ascending. Only a table that has some rows is written
- * sparse. */
+ * sparse; grad_unused names the parameters that have none, and vocab_hash tells whose rows these are. */
 void pl_gradients_write(const pl_gradients *gradients, pl_table *table);
 /* Checks those columns against the model, and adds them. */
 bool pl_gradients_add(pl_gradients *gradients, const pl_table *table, pl_error *err);
