@@ -77,6 +77,7 @@ typedef struct {
     PL_VEC(pl_input_field) fields; /* an example's are adjacent, and in the order of its numbering */
     PL_VEC(pl_origin) origins;
     pl_names texts;
+    pl_ints entry_types; /* by vocabulary, once it has been asked for */
 } pl_graph;
 
 /* A graph starts as (pl_graph){.book = book}. */
@@ -97,9 +98,13 @@ int32_t pl_graph_zero(pl_graph *graph, int32_t type); /* ZERO, or a FLOAT type *
 int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *err);
 
 /* Adds a call and returns its first result's slot. The recipe was made for these operands' types. Returns -1 if a
- * literal is not the whole number, or not in the range, that the recipe needs. */
+ * literal is not the whole number, or not in the range, that the recipe needs. A small number that is taken as an INDEX
+ * is replaced by a WHOLE slot, so that equal calls look equal. */
 int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const int32_t *operands, int32_t count,
                       pl_error *err);
+
+/* The part of pl_graph_call that deals with a literal taken as an INDEX. Returns the slot to use, or -1. */
+int32_t pl_graph_index(pl_graph *graph, const pl_recipe *recipe, int32_t position, int32_t slot, pl_error *err);
 
 static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t operand_count, const pl_book *book)
 {
@@ -108,6 +113,31 @@ static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t oper
     if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_TOP)
         return (int32_t)book->recipes.at[recipe->parts[1]]->number;
     return recipe->result_count;
+}
+
+/* A graph's arrays are indexed by 32 bits. A batch that outgrows them is too large for memory too. */
+static inline int32_t pl_graph_place(size_t count)
+{
+    if (count > INT32_MAX)
+        pl_out_of_memory(count * sizeof(int32_t));
+    return (int32_t)count;
+}
+
+/* The end of pl_graph_call, for operands that are checked and in place. */
+static inline int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t first_operand,
+                                          int32_t count)
+{
+    const pl_recipe *called = graph->book->recipes.at[recipe];
+    int32_t results = pl_call_result_count(called, count, graph->book);
+    int32_t first_result = pl_graph_place(graph->slots.count + (size_t)results) - results;
+    int32_t call = (int32_t)graph->calls.count;
+    const int32_t *type = called->results;
+    ptrdiff_t stride = called->form != PL_FORM_SEGMENT;
+    for (pl_slot *slot = pl_extend(&graph->slots, (size_t)results); results--; slot++, type += stride)
+        *slot = (pl_slot){call, *type, 0};
+    int32_t number = graph->examples.at[example].calls++;
+    *pl_extend(&graph->calls, 1) = (pl_call){recipe, example, number, first_operand, count, first_result};
+    return first_result;
 }
 
 static inline const pl_type *pl_slot_type(const pl_graph *graph, int32_t slot)

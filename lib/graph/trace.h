@@ -16,14 +16,27 @@ typedef struct {
 
 /* Appends an example to `traces` and ends it. `graph` is unbound and holds this example alone, or is NULL if packed. */
 void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph *graph);
+/* Appends every example of a bound graph with the calls that it really made, packed or not, and ends them. `steps` has
+ * the step of each of the graph's calls, which goes to the column "steps"; or it is NULL. */
+void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps);
+
+/* A measure of the work in an example that needs no loading: its calls, or a guess from its length if it is packed. */
+typedef struct {
+    const pl_column *calls, *packed;
+} pl_trace_sizes;
+pl_trace_sizes pl_trace_sizes_of(const pl_table *traces);
+int64_t pl_trace_size(pl_trace_sizes sizes, size_t example);
 
 /* Remembers which recipes the spellings in traces stand for, so that loading costs a few nanoseconds a call. */
 typedef struct pl_trace_loader pl_trace_loader;
 pl_trace_loader *pl_trace_loader_new(pl_book *book);
 void pl_trace_loader_free(pl_trace_loader *loader);
+/* A packed example is loaded without calls, to be unfolded. After this, it gets those that a tape recorded for it. */
+void pl_trace_loader_keep_ran(pl_trace_loader *loader);
 
 /* Adds every example of `traces` to the graph, in order, each one's calls together, and fills `infos` with an entry
- * for each. It trusts nothing: every index and type is checked. Errors name the example's file and line. */
+ * for each, unless it is NULL. It trusts nothing: every index and type is checked. Errors name the example's file and
+ * line. */
 bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *graph, pl_trace_info *infos,
                    pl_error *err);
 

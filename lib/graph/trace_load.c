@@ -1,0 +1,366 @@
+#include "graph/heads.h"
+#include "graph/trace.h"
+
+/* One example's part of a column. */
+typedef struct {
+    const void *at;
+    size_t count;
+} rows;
+
+struct pl_trace_loader {
+    pl_heads heads;
+    bool keep_ran;
+    const pl_column *columns[PL_TRACE_COLUMN_COUNT];
+    pl_ints types;
+
+    /* The example being loaded. */
+    pl_graph *graph;
+    int32_t example;
+    size_t first_slot; /* of its value 0 */
+    rows of[PL_TRACE_COLUMN_COUNT];
+    PL_VEC(pl_head *) head_of; /* by string, or NULL until it is used as a head */
+};
+
+pl_trace_loader *pl_trace_loader_new(pl_book *book)
+{
+    pl_trace_loader *loader = pl_new(pl_trace_loader, 1);
+    loader->heads.book = book;
+    return loader;
+}
+
+void pl_trace_loader_keep_ran(pl_trace_loader *loader)
+{
+    loader->keep_ran = true;
+}
+
+void pl_trace_loader_free(pl_trace_loader *loader)
+{
+    if (!loader)
+        return;
+    pl_heads_free(&loader->heads);
+    pl_release(&loader->types);
+    pl_release(&loader->head_of);
+    free(loader);
+}
+
+#define damaged(err, what) pl_fail(err, "the trace is damaged: " what)
+
+static bool below(int32_t index, size_t count)
+{
+    return (uint32_t)index < count;
+}
+
+static bool check_strings(const pl_trace_loader *loader)
+{
+    const int32_t *ends = loader->of[PL_TRACE_STRING_ENDS].at;
+    size_t count = loader->of[PL_TRACE_STRING_ENDS].count;
+    int32_t end = 0;
+    for (size_t i = 0; i < count; end = ends[i++])
+        if (ends[i] < end)
+            return false;
+    return count && (size_t)end == loader->of[PL_TRACE_TEXT].count;
+}
+
+static pl_str string_at(const pl_trace_loader *loader, int32_t string)
+{
+    const int32_t *ends = loader->of[PL_TRACE_STRING_ENDS].at;
+    int32_t start = string ? ends[string - 1] : 0;
+    return (pl_str){(const char *)loader->of[PL_TRACE_TEXT].at + start, (size_t)(ends[string] - start)};
+}
+
+static bool is_string(const pl_trace_loader *loader, int32_t string)
+{
+    return below(string, loader->head_of.count);
+}
+
+static pl_head *first_use_of_head(pl_trace_loader *loader, int32_t string, pl_error *err)
+{
+    if (is_string(loader, string))
+        return loader->head_of.at[string] = pl_heads_find(&loader->heads, string_at(loader, string), err);
+    pl_error_set(err, "the trace is damaged: a head is not among its strings");
+    return NULL;
+}
+
+static inline pl_head *head_at(pl_trace_loader *loader, int32_t string, pl_error *err)
+{
+    pl_head *head = is_string(loader, string) ? loader->head_of.at[string] : NULL;
+    return head ? head : first_use_of_head(loader, string, err);
+}
+
+static bool load_literal(pl_trace_loader *loader, const pl_head *head, int32_t content, int32_t first_number,
+                         pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    switch (head->word) {
+    case PL_HEAD_WHOLE:
+        if (!below(content, PL_LARGEST_WHOLE + 1))
+            break;
+        pl_push(&graph->slots, (pl_slot){PL_SLOT_WHOLE, PL_NUMBER_TYPE, content});
+        return true;
+    case PL_HEAD_ENTRY:
+        if (!is_string(loader, content))
+            break;
+        return pl_graph_entry(graph, head->which, string_at(loader, content), err) >= 0;
+    case PL_HEAD_ZERO:
+    case PL_HEAD_ZEROS:
+        pl_graph_zero(graph, head->which);
+        return true;
+    case PL_HEAD_NUMBER:
+    case PL_HEAD_INDEX:
+    case PL_HEAD_LIST:
+    case PL_HEAD_TENSOR:
+        if (content < 0 ||
+            graph->book->types.at[head->which]->size > (int64_t)loader->of[PL_TRACE_NUMBERS].count - content)
+            break;
+        pl_push(&graph->slots, (pl_slot){PL_SLOT_DATA, head->which, first_number + content});
+        return true;
+    default:
+        break;
+    }
+    return damaged(err, "a literal is out of range");
+}
+
+static bool load_literals(pl_trace_loader *loader, pl_error *err)
+{
+    rows numbers = loader->of[PL_TRACE_NUMBERS];
+    int32_t first_number = pl_graph_place(loader->graph->numbers.count + numbers.count) - (int32_t)numbers.count;
+    pl_append(&loader->graph->numbers, numbers.at, numbers.count);
+    const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
+    for (size_t left = loader->of[PL_TRACE_LITERALS].count; left--; row += 2) {
+        const pl_head *head = head_at(loader, row[0], err);
+        if (!head || !load_literal(loader, head, row[1], first_number, err))
+            return false;
+    }
+    return true;
+}
+
+/* Turns values into the slots loaded so far, and tells whether all of them are among those. */
+static inline bool place_operands(const pl_trace_loader *loader, const int32_t *values, int32_t *slots, int32_t count)
+{
+    uint32_t first = (uint32_t)loader->first_slot;
+    uint32_t known = (uint32_t)loader->graph->slots.count - first;
+    for (int32_t i = 0; i < count; i++) {
+        if ((uint32_t)values[i] >= known)
+            return false;
+        slots[i] = (int32_t)first + values[i];
+    }
+    return true;
+}
+
+static bool sign_anew(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+{
+    loader->types.count = 0;
+    for (int32_t i = 0; i < count; i++)
+        pl_push(&loader->types, loader->graph->slots.at[operands[i]].type);
+    return pl_heads_sign(&loader->heads, head, loader->types.at, count, err);
+}
+
+static inline bool sign_call(pl_trace_loader *loader, pl_head *head, int32_t *operands, int32_t count, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    const pl_signature *last = &head->last;
+    int32_t alike = 0;
+    while (count == last->count && alike < count && graph->slots.at[operands[alike]].type == last->types[alike])
+        alike++;
+    if (alike != last->count && !sign_anew(loader, head, operands, count, err))
+        return false;
+    for (int32_t i = 0; i < last->index_count; i++) {
+        int32_t position = last->indices[i];
+        const pl_recipe *recipe = graph->book->recipes.at[last->recipe];
+        const pl_slot *slot = &graph->slots.at[operands[position]];
+        if (slot->source >= 0 || (slot->source == PL_SLOT_WHOLE && slot->data < recipe->operands[position].limit))
+            continue;
+        /* The slot that this may add would renumber the example's values, and the writer has added it already. */
+        size_t slot_count = graph->slots.count;
+        if (pl_graph_index(graph, recipe, position, operands[position], err) < 0)
+            return false;
+        graph->slots.count = slot_count;
+    }
+    return true;
+}
+
+/* A computed float decides what a list's items are; failing that, the first that is not a bare zero. */
+static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t count)
+{
+    int32_t type = PL_ZERO_TYPE;
+    for (int32_t i = 0; i < count; i++) {
+        if (pl_slot_type(graph, items[i])->kind == PL_TYPE_FLOAT)
+            return graph->slots.at[items[i]].type;
+        if (type == PL_ZERO_TYPE)
+            type = graph->slots.at[items[i]].type;
+    }
+    return type;
+}
+
+static bool all_serve(const pl_graph *graph, const int32_t *slots, int32_t count, int32_t type)
+{
+    for (int32_t i = 0; i < count; i++)
+        if (graph->slots.at[slots[i]].type != type &&
+            !pl_type_serves(graph->book, graph->slots.at[slots[i]].type, type))
+            return false;
+    return true;
+}
+
+static bool sign_segment(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+{
+    const pl_graph *graph = loader->graph;
+    int32_t scores = head->word == PL_HEAD_RANKED ? count / 2 : 0;
+    if (!count || (head->word == PL_HEAD_RANKED ? count % 2 : head->word != PL_HEAD_SEGMENT))
+        return damaged(err, "a call is malformed");
+    int32_t type = item_type(graph, operands + scores, count - scores);
+    if ((head->last.count < 0 || head->last.types[0] != type) && !pl_heads_sign(&loader->heads, head, &type, 1, err))
+        return false;
+    const pl_recipe *recipe = graph->book->recipes.at[head->last.recipe];
+    if (!all_serve(graph, operands, scores, PL_FLOAT_TYPE) ||
+        !all_serve(graph, operands + scores, count - scores, recipe->operands[0].type))
+        return pl_fail(err, "the items of %s differ in size", recipe->name);
+    return true;
+}
+
+static bool load_calls(pl_trace_loader *loader, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    const int32_t *row = loader->of[PL_TRACE_CALLS].at;
+    const int32_t *values = loader->of[PL_TRACE_OPERANDS].at;
+    size_t unread = loader->of[PL_TRACE_OPERANDS].count;
+    int32_t first_operand = pl_graph_place(graph->operands.count + unread) - (int32_t)unread;
+    int32_t *operands = pl_extend(&graph->operands, unread);
+    for (size_t left = loader->of[PL_TRACE_CALLS].count; left--; row += 2) {
+        pl_head *head = head_at(loader, row[0], err);
+        int32_t count = row[1];
+        if (!head)
+            return false;
+        if ((uint32_t)count > unread || !place_operands(loader, values, operands, count))
+            return damaged(err, "a call reads a value that does not come before it");
+        if (head->word == PL_HEAD_CALL ? !sign_call(loader, head, operands, count, err)
+                                       : !sign_segment(loader, head, operands, count, err))
+            return false;
+        pl_graph_close_call(graph, loader->example, head->last.recipe, first_operand, count);
+        values += count;
+        operands += count;
+        first_operand += count;
+        unread -= (size_t)count;
+    }
+    return !unread || damaged(err, "it has operands that belong to no call");
+}
+
+/* The emit's value in the graph, or -1. */
+static inline int32_t emitted(pl_trace_loader *loader, pl_head_word word, int32_t content)
+{
+    pl_graph *graph = loader->graph;
+    if (word == PL_HEAD_BOOL)
+        return below(content, 2) ? content : -1;
+    if (word > PL_HEAD_BOOL)
+        return is_string(loader, content) ? pl_names_add(&graph->texts, string_at(loader, content)) : -1;
+    int32_t slot;
+    if (word < PL_HEAD_LOSS || !place_operands(loader, &content, &slot, 1))
+        return -1;
+    return word == PL_HEAD_OUTPUT || all_serve(graph, &slot, 1, PL_FLOAT_TYPE) ? slot : -1;
+}
+
+static bool load_emits(pl_trace_loader *loader, pl_error *err)
+{
+    static const pl_emit_kind kinds[PL_HEAD_COUNT] = {
+        [PL_HEAD_LOSS] = PL_EMIT_LOSS, [PL_HEAD_METRIC] = PL_EMIT_METRIC, [PL_HEAD_OUTPUT] = PL_EMIT_TENSOR,
+        [PL_HEAD_BOOL] = PL_EMIT_BOOL, [PL_HEAD_TEXT] = PL_EMIT_TEXT,     [PL_HEAD_JSON] = PL_EMIT_JSON};
+    const int32_t *row = loader->of[PL_TRACE_EMITS].at;
+    size_t left = loader->of[PL_TRACE_EMITS].count;
+    for (pl_emit *emit = pl_extend(&loader->graph->emits, left); left--; row += 2) {
+        const pl_head *head = head_at(loader, row[0], err);
+        if (!head)
+            return false;
+        int32_t value = emitted(loader, head->word, row[1]);
+        if (value < 0)
+            return damaged(err, "a loss, metric or output is malformed");
+        *emit++ = (pl_emit){loader->example, kinds[head->word], head->which, value};
+    }
+    return true;
+}
+
+static bool origin_fits(const pl_graph *graph, const pl_origin *run, int64_t input_numbers)
+{
+    return graph->slots.at[run->slot].source == PL_SLOT_DATA && run->offset >= 0 && run->count > 0 && run->origin > 0 &&
+           (int64_t)run->offset + run->count <= pl_slot_type(graph, run->slot)->size &&
+           (int64_t)run->origin - 1 + run->count <= input_numbers;
+}
+
+static bool load_inputs(pl_trace_loader *loader, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    int64_t input_numbers = 0;
+    const int32_t *row = loader->of[PL_TRACE_FIELDS].at;
+    for (size_t left = loader->of[PL_TRACE_FIELDS].count; left--; row += 3) {
+        pl_input_field field = {.example = loader->example, .count = row[1], .width = row[2]};
+        input_numbers += field.count;
+        if (!is_string(loader, row[0]) || field.count < 0 || field.width < 0 ||
+            (field.width && field.count % field.width) || input_numbers > INT32_MAX)
+            return damaged(err, "an input field is malformed");
+        field.name = pl_names_add(&graph->texts, string_at(loader, row[0]));
+        pl_push(&graph->fields, field);
+    }
+    row = loader->of[PL_TRACE_ORIGINS].at;
+    for (size_t left = loader->of[PL_TRACE_ORIGINS].count; left--; row += 4) {
+        pl_origin run = {.example = loader->example, .offset = row[1], .count = row[2], .origin = row[3]};
+        if (!place_operands(loader, row, &run.slot, 1) || !origin_fits(graph, &run, input_numbers))
+            return damaged(err, "numbers come from outside the example's fields");
+        pl_push(&graph->origins, run);
+    }
+    return true;
+}
+
+static bool find_columns(pl_trace_loader *loader, const pl_table *traces, pl_error *err)
+{
+    static const int64_t no_rows;
+    for (int i = 0; i < PL_TRACE_COLUMN_COUNT; i++) {
+        const pl_trace_column_info *info = &pl_trace_columns[i];
+        const pl_column *column = pl_table_find(traces, info->name);
+        loader->columns[i] = NULL;
+        loader->of[i] = (rows){&no_rows, 0};
+        if (info->layout == PL_RAGGED && (!column || !column->rows))
+            continue;
+        loader->columns[i] = pl_table_require(traces, info->name, info->dtype, info->layout, info->width, err);
+        if (!loader->columns[i])
+            return false;
+    }
+    return true;
+}
+
+static pl_str bytes_of(const pl_trace_loader *loader, pl_trace_column which)
+{
+    return (pl_str){loader->of[which].at, loader->of[which].count};
+}
+
+static bool load_example(pl_trace_loader *loader, size_t example, pl_trace_info *info, pl_error *err)
+{
+    for (int i = 0; i < PL_TRACE_COLUMN_COUNT; i++)
+        if (loader->columns[i])
+            loader->of[i].at = pl_column_rows(loader->columns[i], example, &loader->of[i].count);
+    bool sound = check_strings(loader);
+    *info = (pl_trace_info){.id = *(const int64_t *)loader->of[PL_TRACE_IDS].at,
+                            .file = sound ? string_at(loader, 0) : pl_str_of(""),
+                            .line = *(const int64_t *)loader->of[PL_TRACE_LINES].at,
+                            .packed = bytes_of(loader, PL_TRACE_PACKED),
+                            .kept = bytes_of(loader, PL_TRACE_KEPT)};
+    loader->example = pl_graph_example_add(loader->graph, info->id, info->file, info->line);
+    if (!sound)
+        return damaged(err, "its strings do not add up to its text");
+    if (info->packed.length && !loader->keep_ran)
+        return true;
+    loader->first_slot = loader->graph->slots.count;
+    pl_fill(&loader->head_of, loader->of[PL_TRACE_STRING_ENDS].count, 0);
+    return load_literals(loader, err) && load_calls(loader, err) && load_emits(loader, err) && load_inputs(loader, err);
+}
+
+bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *graph, pl_trace_info *infos,
+                   pl_error *err)
+{
+    loader->graph = graph;
+    if (traces->examples && !find_columns(loader, traces, err))
+        return false;
+    for (size_t example = 0; example < traces->examples; example++) {
+        pl_trace_info unwanted;
+        if (!load_example(loader, example, infos ? &infos[example] : &unwanted, err))
+            return pl_graph_blame(graph, loader->example, err);
+    }
+    return true;
+}
