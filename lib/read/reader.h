@@ -4,6 +4,13 @@
 
 #include "value/value.h"
 
+/* Called before a read that would wait for a live pipe or terminal, so that answers so far can be sent on. */
+typedef struct {
+    bool (*call)(void *context, pl_error *err); /* or NULL */
+    void *context;
+} pl_idle_hook;
+
+/* The reader borrows the strings. */
 typedef struct {
     const char *format;
     const char *const *paths; /* "-" is standard input */
@@ -12,6 +19,7 @@ typedef struct {
     size_t field_count;
     const char *columns; /* comma-separated names, or NULL */
     int64_t chunks;      /* cut running text into this many examples, if not 0 */
+    pl_idle_hook on_idle;
 } pl_reader_options;
 
 typedef struct {
@@ -30,10 +38,11 @@ typedef enum {
 typedef struct pl_reader pl_reader;
 
 bool pl_format_exists(const char *format);
+/* Finds what is wrong with the options themselves, without touching a file. Opening does this too. */
+bool pl_reader_check(const pl_reader_options *options, pl_error *err);
 pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
+/* The example lives in `arena`, but for its records' keys, which may be the reader's. */
 pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err);
-/* Whether the next read would wait for a live pipe or terminal. */
-bool pl_reader_idle(pl_reader *reader);
 void pl_reader_free(pl_reader *reader);
 
 /* The one example that `text` holds, for a model's `parse(s, FORMAT)`. It may borrow from `text`. */

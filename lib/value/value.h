@@ -80,6 +80,33 @@ static inline const pl_value *pl_field(pl_value record, pl_str key)
     return NULL;
 }
 
+static inline bool pl_has_parts(pl_value value)
+{
+    return value.kind == PL_LIST || value.kind == PL_TUPLE || value.kind == PL_RECORD;
+}
+
+/* A list's or tuple's items, or a record's fields. */
+static inline pl_value *pl_parts(pl_value value)
+{
+    return value.kind == PL_RECORD ? value.record->fields : value.items;
+}
+
+/* Visits a value and all its parts in the order of writing, without recursion. It starts as {.value = root}. */
+typedef struct {
+    pl_value value;
+    bool leaving;      /* a value with parts is visited again after them */
+    uint32_t position; /* among its siblings, unless leaving */
+    const pl_str *key; /* of a record's field, unless leaving; else NULL */
+    PL_VEC(struct pl_visit_level) path;
+    bool started;
+} pl_visit;
+
+/* False at the end, when it has released its memory. */
+bool pl_visit_next(pl_visit *visit);
+
+/* How many bytes at the start of `text` are UTF-8 without NULs, as a string must be. */
+size_t pl_utf8_prefix(pl_str text);
+
 /* These take the plain kinds only, at any depth. */
 void pl_value_put_json(pl_bytes *out, pl_value value);
 /* The compact form in which a trace carries an example. Unpacking checks every byte, and borrows none. */
