@@ -5,6 +5,7 @@ BUILD ?= build
 BIN ?= bin
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+CLANG_TIDY ?= clang-tidy
 
 PACKAGES := hdf5 zlib jansson
 # Fused multiply-adds are written out where they are wanted, so that no compiler choice changes a result's bits.
@@ -14,6 +15,8 @@ PLEAT_CPPFLAGS := -Ilib -Ilib/include -Itools -I$(BUILD) -D_GNU_SOURCE -DPLEAT_V
 PLEAT_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm
 ifdef SANITIZE
 PLEAT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Older sanitizer runtimes crash at random when a kernel spreads position-independent programs widely.
+PLEAT_LIBS += -no-pie
 endif
 COMPILE = $(CC) $(PLEAT_CPPFLAGS) $(CPPFLAGS) $(PLEAT_CFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(PLEAT_CFLAGS) $(CFLAGS) $(LDFLAGS)
@@ -32,7 +35,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
 
-.PHONY: all unit-tests clean
+.PHONY: all unit-tests tidy clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -73,6 +76,16 @@ $(BIN)/%: $(BUILD)/tools/%.o $(ARCHIVES)
 
 $(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libunit.a $(BUILD)/libpleat.a
 	$(LINK) $^ $(PLEAT_LIBS) -Wl,--as-needed $(shell $(PKG_CONFIG) --libs openblas) -o $@
+
+# A file is checked again whenever its object is rebuilt.
+TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard lib/*/*.c tools/*.c tools/*/*.c tests/unit/*.c) $(ISA_SOURCES))
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	$(TIDY)
+	@touch $@
+$(ISA_SOURCES:%.c=$(BUILD)/%.tidy): $(BUILD)/%.tidy: %.c $(BUILD)/%.base.o .clang-tidy
+	$(TIDY) $(ISA_FLAGS_$(lastword $(ISAS))) -DPL_ISA=$(lastword $(ISAS))
+	@touch $@
 
 clean:
 	$(RM) -r $(BUILD) $(TOOLS)

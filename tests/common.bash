@@ -50,3 +50,9 @@ assert_fails() {
         return 1
     fi
 }
+
+# Turns lines of a man page's source into the text that the reader sees.
+unescape_roff() {
+    sed -e 's/\\&//g' -e 's/\\-/-/g' -e "s/\\\\(aq/'/g" -e 's/\\(dq/"/g' -e 's/\\(ga/`/g' -e 's/\\(ha/^/g' \
+        -e 's/\\(ti/~/g' -e 's/\\(ba/|/g' -e 's/\\(rs/\\e/g' -e 's/\\e/\\/g'
+}
