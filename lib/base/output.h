@@ -7,10 +7,15 @@
 typedef struct pl_output_file pl_output_file;
 
 /* NULL or "-" is standard output. A regular file is written aside, and replaced by pl_output_finish; a FIFO or a device
- * is written directly. `binary` refuses a terminal. */
+ * is written directly. `binary` refuses a terminal, and a standard output that is a file with something in it. */
 pl_output_file *pl_output_open(const char *path, bool binary, pl_error *err);
+const char *pl_output_name(const pl_output_file *output); /* for messages */
 /* Not buffered. A closed pipe sets `err->quiet`. */
 bool pl_output_write(pl_output_file *output, const void *bytes, size_t length, pl_error *err);
+/* If a binary output is a regular file, a descriptor that reads and writes it at any place. Else -1. */
+int pl_output_descriptor(const pl_output_file *output);
+/* Makes pl_output_finish wait for the disk, as it does anyway before it replaces a file. */
+void pl_output_make_durable(pl_output_file *output);
 bool pl_output_finish(pl_output_file *output, pl_error *err);
 void pl_output_free(pl_output_file *output); /* discards an unfinished file */
 

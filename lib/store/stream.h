@@ -1,9 +1,15 @@
 /* Reads and writes tables: as one HDF5 file where the target is a regular file, and as checksummed frames elsewhere.
- * Only this folder knows HDF5. A path of NULL or "-" is standard input or output. */
+ * Only this folder knows HDF5. A path of NULL or "-" is standard input or output.
+ *
+ * HDF5 is not thread-safe unless it was built so. Pleat therefore calls the store from one thread at a time, and never
+ * from a pool's jobs. */
 #ifndef PL_STREAM_H
 #define PL_STREAM_H
 
 #include "store/table.h"
+
+#define PL_FORMAT_NOTE "pleat_format"
+#define PL_FORMAT_VERSION "1"
 
 typedef struct pl_table_writer pl_table_writer;
 typedef struct pl_table_reader pl_table_reader;
@@ -23,7 +29,8 @@ pl_table_reader *pl_table_reader_open(const char *path, const char *kinds, pl_er
 const pl_header *pl_table_reader_header(const pl_table_reader *reader);
 const char *pl_table_reader_name(const pl_table_reader *reader); /* for messages */
 /* Replaces `frame` by the next slice, about a megabyte of a file, with its offsets checked. Returns 1, 0 at a sound
- * end, or -1. A file's WHOLE columns all come with its first frame. */
+ * end, or -1. A file's WHOLE columns all come with its first frame. Columns that the slice lacks are freed, so find
+ * columns anew in each frame. A frame may have no examples. */
 int pl_table_reader_next(pl_table_reader *reader, pl_table *frame, pl_error *err);
 /* Appends all that is left to `table`. */
 bool pl_table_reader_rest(pl_table_reader *reader, pl_table *table, pl_error *err);

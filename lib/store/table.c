@@ -20,6 +20,16 @@ const char *pl_layout_name(pl_column_layout layout)
     return layout == PL_EACH ? "each" : layout == PL_RAGGED ? "ragged" : "whole";
 }
 
+void pl_put_name_part(pl_bytes *name, pl_str text)
+{
+    bool is_dot = pl_str_is(text, ".");
+    pl_put(name, pl_str_of(text.length ? "" : "%"));
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char c = (unsigned char)text.at[i];
+        pl_printf(name, is_dot || c < ' ' || c == '/' || c == '%' ? "%%%02X" : "%c", c);
+    }
+}
+
 size_t pl_column_row_bytes(const pl_column *column)
 {
     return dtypes[column->dtype].size * (size_t)pl_shape_size(&column->row);
@@ -252,10 +262,10 @@ void pl_table_clear(pl_table *table)
         clear_column(*column);
 }
 
-void pl_table_free(pl_table *table)
+void pl_table_keep_columns(pl_table *table, size_t count)
 {
-    pl_each(place, &table->columns) {
-        pl_column *column = *place;
+    while (table->columns.count > count) {
+        pl_column *column = table->columns.at[--table->columns.count];
         if (!column->borrowed)
             pl_release(&column->data);
         pl_release(&column->starts);
@@ -263,6 +273,11 @@ void pl_table_free(pl_table *table)
         free(column->name);
         free(column);
     }
+}
+
+void pl_table_free(pl_table *table)
+{
+    pl_table_keep_columns(table, 0);
     pl_release(&table->columns);
     table->examples = 0;
 }

@@ -34,6 +34,8 @@ typedef struct {
 
 const char *pl_dtype_name(pl_dtype dtype);
 const char *pl_layout_name(pl_column_layout layout);
+/* Appends any text as one part of a column's name. What an HDF5 path cannot hold is written as %XX, and "" as %. */
+void pl_put_name_part(pl_bytes *name, pl_str text);
 
 pl_column *pl_table_find(const pl_table *table, const char *name);
 /* The column of that name, which is added if absent. Earlier examples then get zeros (EACH) or no rows (RAGGED).
@@ -68,7 +70,8 @@ bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, si
 /* Appends all the examples, and the rows of the WHOLE columns too. */
 bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err);
 size_t pl_table_bytes(const pl_table *table);
-void pl_table_clear(pl_table *table); /* keeps the columns and their memory */
+void pl_table_clear(pl_table *table);                      /* keeps the columns and their memory */
+void pl_table_keep_columns(pl_table *table, size_t count); /* frees all but the first `count` */
 void pl_table_free(pl_table *table);
 
 /* Named texts about the whole table. "kind" is traces, plans, tape, results, gradients or checkpoint, and "model" is a

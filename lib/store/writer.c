@@ -1,0 +1,75 @@
+#include "store/encoder.h"
+#include "store/frame.h"
+#include "store/stream.h"
+
+struct pl_table_writer {
+    pl_output_file *output;
+    pl_encoder *encoder; /* for a file; the rest is for a stream */
+    pl_frame_chain chain;
+    pl_bytes image;
+    bool owes_ending; /* the reader has whole frames so far, and waits for another */
+};
+
+static bool fail_writing(const pl_table_writer *writer, pl_error *err)
+{
+    return pl_fail_in(err, "cannot write %s", pl_output_name(writer->output));
+}
+
+static bool send_frame(pl_table_writer *writer, const pl_header *header, const pl_table *table, pl_error *err)
+{
+    if (!pl_encode_image(&writer->image, header, table, err))
+        return fail_writing(writer, err);
+    pl_frame_type type = header ? PL_FRAME_HEADER : PL_FRAME_DATA;
+    writer->owes_ending = pl_frame_write(writer->output, &writer->chain, type, &writer->image, err);
+    return writer->owes_ending;
+}
+
+static bool start(pl_table_writer *writer, const pl_header *header, pl_error *err)
+{
+    int fd = pl_output_descriptor(writer->output);
+    if (fd < 0)
+        return send_frame(writer, header, NULL, err);
+    const char *kind = pl_header_get(header, "kind");
+    if (kind && !strcmp(kind, "checkpoint")) /* all else can be made again */
+        pl_output_make_durable(writer->output);
+    writer->encoder = pl_encoder_new(fd, header, err);
+    return writer->encoder || fail_writing(writer, err);
+}
+
+pl_table_writer *pl_table_writer_open(const char *path, const pl_header *header, pl_error *err)
+{
+    pl_table_writer *writer = pl_new(pl_table_writer, 1);
+    writer->output = pl_output_open(path, true, err);
+    if (writer->output && start(writer, header, err))
+        return writer;
+    pl_table_writer_free(writer);
+    return NULL;
+}
+
+bool pl_table_writer_put(pl_table_writer *writer, const pl_table *frame, pl_error *err)
+{
+    if (writer->encoder)
+        return pl_encoder_put(writer->encoder, frame, err) || fail_writing(writer, err);
+    return send_frame(writer, NULL, frame, err);
+}
+
+bool pl_table_writer_finish(pl_table_writer *writer, pl_error *err)
+{
+    writer->owes_ending = false;
+    bool ok = writer->encoder ? pl_encoder_finish(writer->encoder, err) || fail_writing(writer, err)
+                              : pl_frame_write(writer->output, &writer->chain, PL_FRAME_END, NULL, err);
+    return ok && pl_output_finish(writer->output, err);
+}
+
+void pl_table_writer_free(pl_table_writer *writer)
+{
+    if (!writer)
+        return;
+    pl_error ignored;
+    if (writer->owes_ending)
+        pl_frame_write(writer->output, &writer->chain, PL_FRAME_FAILED, NULL, &ignored);
+    pl_encoder_free(writer->encoder);
+    pl_output_free(writer->output);
+    pl_release(&writer->image);
+    free(writer);
+}
