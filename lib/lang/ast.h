@@ -52,4 +52,8 @@ typedef struct pl_node {
     const struct pl_node **child;
 } pl_node;
 
+/* Parses one expression that is no part of a model, such as an option's value. The tree lives in `arena`, and its
+ * places are in no file of any source. Messages call the text `name`. */
+const pl_node *pl_expression_from_text(const char *name, const char *text, pl_arena *arena, pl_error *err);
+
 #endif

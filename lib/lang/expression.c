@@ -105,8 +105,10 @@ static void parse_item(pl_parser *p)
     if (!pl_sees(p, "for"))
         return;
     pl_span at = pl_peek(p)->at;
-    while (pl_sees(p, "for"))
+    int nesting = p->nesting;
+    for (; pl_sees(p, "for"); pl_nest(p)) /* each clause is a loop inside the one before */
         pl_push(&p->pending, parse_clause(p));
+    p->nesting = nesting;
     if (!leads || pl_sees(p, ","))
         pl_syntax_error(p, at, "a comprehension must be alone in its brackets; put a tuple in parentheses");
     pl_push(&p->pending, pl_node_from(p, PL_NODE_COMPREHEND, p->bracket->at, PL_NO_TEXT, first));

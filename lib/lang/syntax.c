@@ -221,6 +221,33 @@ bool pl_parse(const pl_source *source, pl_arena *arena, pl_syntax *syntax, pl_er
     return true;
 }
 
+static void forget_places(const pl_node *node)
+{
+    ((pl_node *)node)->at = (pl_span){.file = -1};
+    for (int32_t i = 0; i < node->count; i++)
+        forget_places(node->child[i]);
+}
+
+const pl_node *pl_expression_from_text(const char *name, const char *text, pl_arena *arena, pl_error *err)
+{
+    pl_source source = {0};
+    pl_tokens tokens = {0};
+    const pl_node *node = NULL;
+    if (pl_source_from_text(&source, name, text, err) && pl_lex(&source, 0, arena, &tokens, err)) {
+        pl_parser p = {.source = &source, .arena = arena, .next = tokens.at, .end = &pl_last(&tokens), .err = err};
+        node = pl_parse_expression(&p);
+        if (pl_more_statements(&p) || pl_sees(&p, "}"))
+            pl_expected(&p, "the end of the expression");
+        node = p.failed ? NULL : node;
+        pl_release(&p.pending);
+    }
+    if (node)
+        forget_places(node);
+    pl_release(&tokens);
+    pl_source_free(&source);
+    return node;
+}
+
 void pl_syntax_free(pl_syntax *syntax)
 {
     for (size_t i = 0; i < PL_COUNT(syntax->tokens); i++)

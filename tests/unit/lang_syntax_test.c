@@ -193,12 +193,28 @@ static void check_every_prefix(void)
     pl_source_free(&source);
 }
 
+static void check_lone_expressions(void)
+{
+    pl_arena arena = {0};
+    pl_error err = {0};
+    const pl_node *node = pl_expression_from_text("--where", "len(example.tokens) < 9", &arena, &err);
+    REQUIRE(node, err);
+    pl_bytes tree = {0};
+    put_tree(&tree, node);
+    CHECK_CONTAINS(tree.at, "(< (call:len (.tokens example)) 9)");
+    CHECK(!pl_expression_from_text("--where", "a = 1", &arena, &err));
+    CHECK_CONTAINS(err.text, "--where:1:3: expected the end of the expression, not '='");
+    pl_release(&tree);
+    pl_arena_free(&arena);
+}
+
 int main(void)
 {
     check_trees();
     check_mistakes(wrong_statements, PL_COUNT(wrong_statements), load_statements);
     check_mistakes(wrong_files, PL_COUNT(wrong_files), load);
     check_nesting();
+    check_lone_expressions();
     check_every_prefix();
     return check_status();
 }
