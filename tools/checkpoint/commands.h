@@ -1,0 +1,27 @@
+/* The subcommands of `checkpoint`. Each is a main, whose first argument is its own name. */
+#ifndef CHECKPOINT_COMMANDS_H
+#define CHECKPOINT_COMMANDS_H
+
+#include "cli/cli.h"
+#include "store/stream.h"
+#include "weights/checkpoint.h"
+
+int checkpoint_init(int argc, char **argv);
+int checkpoint_apply(int argc, char **argv);
+int checkpoint_info(int argc, char **argv);
+int checkpoint_import(int argc, char **argv);
+int checkpoint_export(int argc, char **argv);
+int checkpoint_diff(int argc, char **argv);
+int checkpoint_average(int argc, char **argv);
+
+#define CHECKPOINT_OPTION(target, help)                   \
+    {                                                     \
+        "checkpoint", 'c', CLI_TEXT, target, "CKPT", help \
+    }
+
+/* The checkpoint that is given either with -c or as the only operand. */
+const char *checkpoint_operand(const char *option, const cli_list *operands);
+/* Fails unless the file was made with this model, which `owner` names in the message. */
+bool checkpoint_require_model(const pl_table_reader *reader, const pl_model *model, const char *owner, pl_error *err);
+
+#endif
