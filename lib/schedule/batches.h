@@ -9,17 +9,19 @@ enum { PL_DEFAULT_BATCH = 64 };
 
 typedef struct {
     int64_t size;      /* examples in a batch; 0 keeps the input's batches, or takes the default for traces */
-    int64_t max_calls; /* if not 0, a batch also ends before it would pass this many calls */
+    int64_t max_calls; /* if not 0, a batch also ends before it would pass this many calls; it needs no `size` */
     bool by_length;    /* examples of like size go together */
     bool shuffle;
     uint64_t seed;
     bool repeated; /* more than one pass will be made, so a stream is spooled */
+    size_t memory; /* bytes of examples to hold for shuffling and between passes; 0 for the default */
 } pl_batch_options;
 
 typedef struct pl_batches pl_batches;
 
 /* Joins the inputs, which must come from one model. `kinds` is as for pl_table_reader_open. Memory is bounded: data too
- * large for it is shuffled by blocks, and then in a window. */
+ * large for it is shuffled by blocks, and then in a window. Plans keep their batches unless an option asks for others
+ * or traces are among them. */
 pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
                             pl_error *err);
 const pl_header *pl_batches_header(const pl_batches *batches); /* the first input's */
@@ -40,6 +42,8 @@ void pl_batches_free(pl_batches *batches);
 
 /* Plans and tapes mark their batches with an EACH column "batch" (I64: the batch's number) and an EACH column
  * "batch_size" (I32), so that a reader knows when a batch is complete. The RAGGED column "steps" (I32) has each call's
- * step within its batch. */
+ * step within its batch. This marks a whole table as one batch, in place of any older marks. `steps` has an entry for
+ * each of the table's calls; if it is NULL, that column is left alone. */
+void pl_batch_mark(pl_table *batch, int64_t number, const int32_t *steps);
 
 #endif

@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 
 typedef enum { PL_POLICY_DEFAULT, PL_POLICY_NONE, PL_POLICY_DEPTH, PL_POLICY_AGENDA } pl_policy;
+enum { PL_POLICY_COUNT = PL_POLICY_AGENDA + 1 };
 
 bool pl_policy_parse(const char *name, pl_policy *policy, pl_error *err);
 const char *pl_policy_name(pl_policy policy);
@@ -24,6 +25,8 @@ static inline size_t pl_plan_steps(const pl_plan *plan)
 /* Plans the calls from `first_call` on; those before it have run. Takes time in proportion to the calls planned.
  * The plan depends on the calls and their order, but not on how the book happens to number recipes. */
 void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy);
+/* Sets `step_of[call]` for each of the plan's calls, numbering its steps from `first_step`. */
+void pl_plan_note_steps(const pl_plan *plan, int32_t first_step, int32_t *step_of);
 /* Rebuilds a plan from each call's step number, as stored, and fails unless it is a valid plan. */
 bool pl_plan_from_steps(pl_plan *plan, const pl_graph *graph, const int32_t *steps, size_t count, pl_error *err);
 void pl_plan_free(pl_plan *plan);

@@ -1,0 +1,287 @@
+/* Examples wait in a window, which is one frame of a stream, all the data, or as many blocks as memory allows. They are
+ * put in order and cut into batches there, and those too few for a batch start the next window. */
+#include "schedule/batches.h"
+
+#include "base/hash.h"
+#include "graph/trace.h"
+#include "schedule/inputs.h"
+
+enum { DEFAULT_MEMORY = 64 << 20, BATCHES_SORTED_TOGETHER = 32 };
+
+struct pl_batches {
+    pl_inputs inputs;
+    pl_batch_options options;
+    bool keeps;    /* the input's batches */
+    bool resident; /* the window holds all the data */
+    bool ended;    /* nothing more will come into the window in this pass */
+    bool failed;
+    pl_error failure; /* kept, as looking ahead for idleness has nobody to tell */
+    uint64_t key, draws;
+
+    pl_table window, frame, leftovers;
+    pl_longs order;  /* of the window's examples */
+    pl_longs starts; /* batches + 1 places in `order` */
+    pl_longs turns;  /* the order of the batches */
+    size_t given;
+};
+
+static uint64_t next_key(pl_batches *b)
+{
+    return pl_random(b->key, b->draws++);
+}
+
+static bool reorders(const pl_batches *b)
+{
+    return b->options.shuffle || b->options.by_length;
+}
+
+/* Where the batch that starts at `start` in the order ends, or 0 if it needs more examples. */
+static size_t cut_anew(const pl_batches *b, size_t start)
+{
+    size_t left = b->order.count - start;
+    size_t most = PL_MIN((size_t)b->options.size, left);
+    if (b->options.max_calls) {
+        pl_trace_sizes sizes = pl_trace_sizes_of(&b->window);
+        int64_t calls = 0;
+        for (size_t i = 0; i < most; i++) {
+            int64_t size = pl_trace_size(sizes, (size_t)b->order.at[start + i]);
+            calls += PL_MAX(size, 1);
+            if (calls >= b->options.max_calls)
+                return start + (calls > b->options.max_calls && i ? i : i + 1);
+        }
+    }
+    return most == (size_t)b->options.size || b->ended ? start + most : 0;
+}
+
+/* Likewise for a batch that the input has marked. */
+static bool cut_as_marked(const pl_batches *b, size_t start, size_t *end, pl_error *err)
+{
+    const pl_column *sizes = pl_table_require(&b->window, "batch_size", PL_I32, PL_EACH, 1, err);
+    if (!sizes)
+        return pl_fail_in(err, "the plans are damaged");
+    int32_t size = *(const int32_t *)pl_column_rows(sizes, start, NULL);
+    *end = size > 0 && (size_t)size <= b->order.count - start ? start + (size_t)size : 0;
+    return *end || (size > 0 && !b->ended) || pl_fail(err, "the plans are damaged: a batch lacks examples");
+}
+
+static int compare_longs(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* Examples of equal size stay in their order. */
+static void sort_by_size(pl_batches *b, size_t start, size_t end)
+{
+    pl_trace_sizes sizes = pl_trace_sizes_of(&b->window);
+    b->turns.count = 0;
+    int64_t *keys = pl_extend(&b->turns, end - start);
+    for (size_t i = start; i < end; i++) {
+        int64_t size = pl_trace_size(sizes, (size_t)b->order.at[i]);
+        keys[i - start] = PL_MIN(size, INT32_MAX) << 32 | (int64_t)i;
+    }
+    qsort(keys, end - start, sizeof *keys, compare_longs);
+    for (size_t i = 0; i < end - start; i++)
+        keys[i] = b->order.at[keys[i] & UINT32_MAX];
+    memcpy(b->order.at + start, keys, (end - start) * sizeof *keys);
+}
+
+/* Sorting only some batches' worth at a time leaves the batches different in every shuffled pass. */
+static void bring_like_sizes_together(pl_batches *b)
+{
+    for (size_t start = 0, end = 0; start < b->order.count; start = end) {
+        for (int i = 0; i < BATCHES_SORTED_TOGETHER && end < b->order.count; i++) {
+            size_t cut = cut_anew(b, end);
+            end = cut ? cut : b->order.count;
+        }
+        sort_by_size(b, start, end);
+    }
+}
+
+static bool arrange(pl_batches *b, pl_error *err)
+{
+    pl_permutation(&b->order, b->window.examples, b->options.shuffle, next_key(b));
+    if (b->options.by_length)
+        bring_like_sizes_together(b);
+    b->starts.count = b->given = 0;
+    pl_push(&b->starts, 0);
+    for (size_t start = 0, end = 0; start < b->order.count; start = end) {
+        if (!b->keeps)
+            end = cut_anew(b, start);
+        else if (!cut_as_marked(b, start, &end, err))
+            return false;
+        if (!end)
+            break;
+        pl_push(&b->starts, (int64_t)end);
+    }
+    pl_permutation(&b->turns, b->starts.count - 1, b->options.shuffle && b->options.by_length, next_key(b));
+    return true;
+}
+
+static bool copy_places(const pl_batches *b, size_t start, size_t end, pl_table *to, pl_error *err)
+{
+    pl_table_clear(to);
+    for (size_t run; start < end; start += run) {
+        int64_t first = b->order.at[start];
+        for (run = 1; start + run < end && b->order.at[start + run] == first + (int64_t)run;)
+            run++;
+        if (!pl_table_copy_examples(to, &b->window, (size_t)first, run, err))
+            return false;
+    }
+    return true;
+}
+
+static bool drop_given(pl_batches *b, pl_error *err)
+{
+    if (b->starts.count < 2)
+        return true;
+    if (!copy_places(b, (size_t)pl_last(&b->starts), b->order.count, &b->leftovers, err))
+        return false;
+    pl_table_clear(&b->window);
+    return pl_table_copy_examples(&b->window, &b->leftovers, 0, b->leftovers.examples, err);
+}
+
+static bool refill(pl_batches *b, pl_error *err)
+{
+    if (!drop_given(b, err))
+        return false;
+    do {
+        pl_table *target = b->window.examples ? &b->frame : &b->window;
+        if (!pl_inputs_read(&b->inputs, target, &b->ended, err))
+            return false;
+        if (target == &b->frame && !pl_table_copy_examples(&b->window, target, 0, target->examples, err))
+            return false;
+    } while (reorders(b) && !b->ended && pl_table_bytes(&b->window) < b->options.memory);
+    return arrange(b, err);
+}
+
+/* Reads until a batch is complete or the pass is over. Returns false instead if that would wait and it may not. */
+static bool look_ahead(pl_batches *b, bool may_wait)
+{
+    while (b->given == b->turns.count && !b->ended && !b->failed) {
+        if (!may_wait && pl_inputs_idle(&b->inputs))
+            return false;
+        b->failed = !refill(b, &b->failure);
+    }
+    return true;
+}
+
+bool pl_batches_idle(pl_batches *batches)
+{
+    return !look_ahead(batches, false);
+}
+
+int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err)
+{
+    look_ahead(batches, true);
+    if (batches->failed) {
+        *err = batches->failure;
+        return -1;
+    }
+    if (batches->given == batches->turns.count)
+        return 0;
+    const int64_t *start = &batches->starts.at[batches->turns.at[batches->given++]];
+    return copy_places(batches, (size_t)start[0], (size_t)start[1], batch, err) ? 1 : -1;
+}
+
+bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err)
+{
+    if (!batches->inputs.surveyed)
+        return (pass == 0 && !batches->draws) || pl_fail(err, "%s can be read only once", pl_batches_name(batches));
+    batches->key = pl_random(batches->options.seed, (uint64_t)pass);
+    batches->draws = 0;
+    batches->ended = batches->resident;
+    if (!batches->resident) {
+        pl_inputs_restart(&batches->inputs, batches->options.shuffle, next_key(batches));
+        pl_table_clear(&batches->window);
+    }
+    return arrange(batches, err);
+}
+
+pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
+                            pl_error *err)
+{
+    pl_batches *b = pl_new(pl_batches, 1);
+    b->options = *options;
+    if (!options->size)
+        b->options.size = options->max_calls ? INT32_MAX : PL_DEFAULT_BATCH;
+    if (!options->memory)
+        b->options.memory = DEFAULT_MEMORY;
+    bool ok = pl_inputs_open(&b->inputs, paths, count, kinds, err);
+    b->keeps = b->inputs.batched && !options->size && !options->max_calls && !reorders(b);
+    if (ok && (options->repeated || reorders(b)))
+        ok = pl_inputs_survey(&b->inputs, b->options.memory, &b->window, &b->resident, err) &&
+             pl_batches_rewind(b, 0, err);
+    if (ok)
+        return b;
+    pl_batches_free(b);
+    return NULL;
+}
+
+const pl_header *pl_batches_header(const pl_batches *batches)
+{
+    return pl_table_reader_header(batches->inputs.readers.at[0]);
+}
+
+const pl_source *pl_batches_source(const pl_batches *batches)
+{
+    return &batches->inputs.source;
+}
+
+const char *pl_batches_name(const pl_batches *batches)
+{
+    return pl_table_reader_name(batches->inputs.readers.at[0]);
+}
+
+int64_t pl_batches_examples(const pl_batches *batches)
+{
+    return pl_inputs_examples(&batches->inputs);
+}
+
+const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count)
+{
+    pl_error unwanted;
+    const pl_column *steps = batches->keeps ? pl_table_require(batch, "steps", PL_I32, PL_RAGGED, 1, &unwanted) : NULL;
+    *count = steps ? steps->rows : 0;
+    return *count ? (const int32_t *)(const void *)steps->data.at : NULL;
+}
+
+void pl_batches_free(pl_batches *batches)
+{
+    if (!batches)
+        return;
+    pl_inputs_close(&batches->inputs);
+    pl_table_free(&batches->window);
+    pl_table_free(&batches->frame);
+    pl_table_free(&batches->leftovers);
+    pl_release(&batches->order);
+    pl_release(&batches->starts);
+    pl_release(&batches->turns);
+    free(batches);
+}
+
+/* The column without rows or offsets, whatever it held before. */
+static pl_column *emptied(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout)
+{
+    pl_column *column = pl_table_column(table, name, dtype, layout, NULL);
+    column->rows = column->data.count = column->starts.count = column->offsets.count = 0;
+    column->dtype = dtype;
+    column->layout = layout;
+    column->row = (pl_shape){0};
+    return column;
+}
+
+void pl_batch_mark(pl_table *batch, int64_t number, const int32_t *steps)
+{
+    int64_t *numbers = pl_column_extend(emptied(batch, "batch", PL_I64, PL_EACH), batch->examples);
+    int32_t *sizes = pl_column_extend(emptied(batch, "batch_size", PL_I32, PL_EACH), batch->examples);
+    for (size_t i = 0; i < batch->examples; i++) {
+        numbers[i] = number;
+        sizes[i] = (int32_t)batch->examples;
+    }
+    const pl_column *calls = pl_trace_sizes_of(batch).calls;
+    if (!steps || !calls)
+        return;
+    pl_column *column = emptied(batch, "steps", PL_I32, PL_RAGGED);
+    pl_append(&column->offsets, calls->offsets.at, calls->offsets.count);
+    pl_column_append(column, steps, calls->rows);
+}
