@@ -1,6 +1,6 @@
 /* What the reader asks of each format. */
-#ifndef PL_FORMAT_H
-#define PL_FORMAT_H
+#ifndef PL_READ_FORMAT_H
+#define PL_READ_FORMAT_H
 
 #include "read/lines.h"
 #include "read/words.h"
