@@ -8,12 +8,20 @@
 #include "graph/graph.h"
 #include "value/value.h"
 
+/* Limits for one example, so that a model that would never end fails with a message. */
+enum {
+    PL_MOST_WHILE_ROUNDS = 10000000,
+    PL_MOST_NESTED_CALLS = 2000000,
+    PL_MOST_STEPS = 500000000, /* rounds of any loop, calls of defs, and items compared */
+    PL_MOST_GIBIBYTES = 4,     /* of values, and of calls since the last truncation */
+};
+
 typedef struct pl_tracer pl_tracer;
 typedef struct pl_walker pl_walker;
 
 typedef enum {
     PL_WALK_AHEAD,   /* before any run: `training`, `epoch`, vocabularies and computed values are all unknown */
-    PL_WALK_COLLECT, /* to build vocabularies: `training` is true and `epoch` 0; the others are unknown */
+    PL_WALK_COLLECT, /* to build vocabularies: `training` is true, `epoch` 0, and `truncate` does nothing */
     PL_WALK_RUN,     /* with a bound model and an engine */
 } pl_walk_mode;
 

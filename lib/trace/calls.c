@@ -1,0 +1,200 @@
+/* Calls of cells and tensor functions: which of their arguments are operands, and which are compiled in. */
+#include "trace/draft.h"
+
+#include <math.h>
+
+/* Indexing a weight with this few rows, or with matrices for rows, picks a layer: calls batch by the index. */
+enum { MOST_LAYERS = 16 };
+enum { MOST_ZEROS = 1 << 24 }; /* in a literal */
+
+/* A number that was read from a computed index may name an entry. */
+static bool add_word(pl_walker *w, pl_value value, int32_t vocab)
+{
+    if (value.kind == PL_NUMBER && value.origin == PL_WAS_INDEX && !pl_walk_entry_text(w, vocab, value.number, &value))
+        return false;
+    return pl_draft_value(w, value);
+}
+
+static bool add_cell_argument(pl_walker *w, const pl_function *cell, const pl_argument *argument, pl_value value)
+{
+    if (value.kind == PL_NULL || value.kind == PL_RECORD) {
+        const char *wanted = argument->kind == PL_ARG_TENSOR ? "a tensor" : "a number";
+        return pl_walk_fail(w, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
+                            argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
+    }
+    if (argument->kind == PL_ARG_CONST)
+        return pl_draft_static(w, value);
+    if (argument->kind == PL_ARG_VOCAB)
+        return add_word(w, value, argument->vocab);
+    /* As an operand, a learned initial state batches with computed states. */
+    bool operand = value.kind == PL_WEIGHT ? pl_walk_type(w, value)->shape.rank < 2 : pl_is_sequence(value);
+    return (!operand || pl_walk_force(w, value, &value)) && pl_draft_value(w, value);
+}
+
+const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first_result)
+{
+    const pl_function *cell = &w->tracer->model->cells.at[w->at->what];
+    pl_draft draft = pl_draft_begin(w);
+    for (size_t i = 0; i < cell->arguments.count; i++)
+        if (!add_cell_argument(w, cell, &cell->arguments.at[i], args[i]))
+            return NULL;
+    return pl_draft_group(w, PL_FORM_CELL, w->at->what, draft.parts) ? pl_draft_call(w, draft, first_result) : NULL;
+}
+
+static bool add_keyword(pl_walker *w, pl_str name, pl_value value)
+{
+    size_t first = w->parts.count;
+    return pl_draft_static(w, pl_string(name)) &&
+           (pl_is_tensor(value) ? pl_draft_value(w, value) : pl_draft_static(w, value)) &&
+           pl_draft_group(w, PL_FORM_KEYWORD, 0, first);
+}
+
+static bool add_argument(pl_walker *w, pl_value value, int position)
+{
+    const pl_instruction *at = w->at;
+    if (position >= at->positional)
+        return add_keyword(w, at->node->child[position]->text, value);
+    /* A number that is written in the model is the same in every call, so compiling it in splits no batch. */
+    bool written = value.kind == PL_NUMBER && at->inputs[position] < 0;
+    if (written || pl_builtin_is_static(w->tracer->book, at->builtin, position))
+        return pl_draft_static(w, value);
+    return pl_draft_value(w, value);
+}
+
+static bool end_builtin(pl_walker *w, pl_draft draft, const pl_value *args, int count, pl_value *out)
+{
+    if (!pl_draft_group(w, PL_FORM_BUILTIN, w->at->builtin, draft.parts))
+        return false;
+    pl_draft_used(w, args, count);
+    return pl_draft_end(w, draft, w->at->keep, out);
+}
+
+bool pl_walk_apply(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    if (w->at->builtin < 0)
+        return pl_walk_fail(w, "%s needs a list, not %s", w->at->node->text.at, pl_kind_name(args[0]));
+    pl_draft draft = pl_draft_begin(w);
+    for (int i = 0; i < count; i++)
+        if (!add_argument(w, args[i], i))
+            return false;
+    return end_builtin(w, draft, args, count, out);
+}
+
+bool pl_walk_builtin(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    bool clips = count == 3 && pl_str_is(w->at->node->text, "clip");
+    bool plain = (w->at->what >= 0 || clips) && w->at->positional == count;
+    for (int i = 0; plain && i < count; i++)
+        plain = pl_is_numeric(args[i]) && !pl_is_tensor(args[i]);
+    if (!plain)
+        return pl_walk_apply(w, args, count, out);
+    double x[3] = {0};
+    for (int i = 0; i < count; i++)
+        if (!pl_walk_number(w, args[i], "an argument", &x[i]))
+            return false;
+    *out = pl_number(clips ? fmin(fmax(x[0], x[1]), x[2]) : pl_fn_value((pl_fn)w->at->what, x[0], x[1], x[2]));
+    return true;
+}
+
+/* For concat and stack, a list that stands alone holds the pieces. */
+bool pl_walk_joined(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    if (w->at->positional != 1 || !pl_is_sequence(args[0]))
+        return pl_walk_apply(w, args, count, out);
+    pl_draft draft = pl_draft_begin(w);
+    bool ok = pl_draft_items(w, args[0]);
+    for (int i = 1; ok && i < count; i++)
+        ok = add_argument(w, args[i], i);
+    return ok && end_builtin(w, draft, args, count, out);
+}
+
+static bool is_plain_shape(const pl_value *sizes, size_t count, pl_shape *shape)
+{
+    double total = 1;
+    *shape = (pl_shape){.rank = (int64_t)count};
+    for (size_t i = 0; i < count; i++) {
+        if (i == PL_MAX_RANK || sizes[i].kind != PL_NUMBER)
+            return false;
+        double size = sizes[i].number;
+        total *= size;
+        if (!(size >= 1 && total <= MOST_ZEROS && size == floor(size)))
+            return false;
+        shape->dim[i] = (int64_t)size;
+    }
+    return true;
+}
+
+/* Sizes that are not known yet, or are wrong, are left to the compiler of cells. */
+bool pl_walk_zeros(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    pl_shape shape;
+    bool listed = count == 1 && pl_is_sequence(args[0]);
+    if (w->at->positional != count ||
+        !is_plain_shape(listed ? args[0].items : args, listed ? args[0].length : (size_t)count, &shape))
+        return pl_walk_apply(w, args, count, out);
+    *out = pl_walk_zero(w, pl_book_type(w->tracer->book, PL_TYPE_FLOAT, &shape, -1));
+    return true;
+}
+
+static int32_t vocab_of_axis(const pl_walker *w, pl_value tensor, int axis)
+{
+    const pl_recipe *recipe = tensor.kind == PL_WEIGHT ? w->tracer->book->recipes.at[tensor.length] : NULL;
+    return recipe && recipe->form == PL_FORM_PARAM ? w->tracer->model->params.at[recipe->what].axis_vocab[axis] : -1;
+}
+
+static bool add_index(pl_walker *w, pl_value tensor, int axis, pl_value index, bool written)
+{
+    if (!pl_is_number(index))
+        return pl_draft_value(w, index);
+    const pl_shape *shape = pl_is_tensor(tensor) ? &pl_walk_type(w, tensor)->shape : NULL;
+    if (!shape || axis >= shape->rank)
+        return pl_draft_static(w, index);
+    int32_t vocab = vocab_of_axis(w, tensor, axis);
+    if (vocab >= 0)
+        return add_word(w, index, vocab);
+    int64_t length = shape->dim[axis];
+    if (tensor.kind == PL_WEIGHT ? length <= MOST_LAYERS || shape->rank > 2 : written)
+        return pl_draft_static(w, index);
+    if (index.number < 0 && pl_model_size_unknown(w->tracer->model, length))
+        return pl_walk_stop(w, PL_WALK_UNKNOWN);
+    if (index.number < 0 && index.number >= (double)-length)
+        index = pl_number(index.number + (double)length);
+    return pl_draft_value(w, index);
+}
+
+/* The indices are the last of the instruction's inputs. */
+bool pl_walk_subscript(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    const int32_t *inputs = w->at->inputs + (w->at->count - count);
+    pl_draft draft = pl_draft_begin(w);
+    bool ok = pl_draft_value(w, args[0]);
+    for (int i = 1; ok && i < count; i++)
+        ok = add_index(w, args[0], i - 1, args[i], inputs[i] < 0);
+    return ok && end_builtin(w, draft, args, count, out);
+}
+
+bool pl_walk_row(pl_walker *w, pl_value tensor, int64_t row, pl_value *out)
+{
+    pl_value index = {.kind = PL_NUMBER, .origin = PL_WAS_INDEX, .number = (double)row};
+    pl_draft draft = pl_draft_begin(w);
+    return pl_draft_value(w, tensor) && add_index(w, tensor, 0, index, false) &&
+           pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->index_builtin, draft.parts) &&
+           pl_draft_end(w, draft, true, out);
+}
+
+bool pl_walk_close(pl_walker *w, pl_value open, int32_t type, pl_value *tensor)
+{
+    if (open.kind == PL_TENSOR) {
+        if (!pl_walk_force(w, open, tensor))
+            return false;
+        *tensor = pl_walk_zero(w, type);
+        return true;
+    }
+    pl_draft draft = pl_draft_begin(w);
+    int32_t slot;
+    if (!pl_draft_value(w, open) || !pl_draft_value(w, pl_walk_zero(w, type)) ||
+        !pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->add_builtin, draft.parts) || !pl_draft_call(w, draft, &slot))
+        return false;
+    *tensor = pl_walk_tensor(w, slot);
+    return true;
+}
