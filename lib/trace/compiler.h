@@ -22,7 +22,6 @@ typedef struct {
     PL_VEC(pl_def_variable) variables; /* later ones hide earlier ones */
     PL_VEC(pl_def_exit) exits;
     int32_t used, most; /* registers */
-    bool in_source;     /* the spans are places in the model's source */
     /* After a failure compiling goes on, to no effect, so that only the end has to check. */
     bool failed;
     pl_error *err;

@@ -135,7 +135,7 @@ bool pl_walker_evaluate(pl_walker *w, int32_t expression, pl_value example, bool
     bool ok = pl_walk_run(w, err) == PL_WALK_DONE && pl_walk_truth(w, w->returned, truth);
     if (!ok && w->stop != PL_WALK_FAILED)
         pl_error_set(err, "the expression needs a value that is known only when the model runs");
-    else if (!ok && !w->located && w->frames.count)
+    else if (!ok && !w->located)
         pl_source_locate(&w->tracer->model->source, w->at->node->at, err);
     pl_graph_free(&unused);
     w->graph = NULL;
