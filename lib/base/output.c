@@ -186,6 +186,16 @@ bool pl_output_write(pl_output_file *output, const void *bytes, size_t length, p
     return pl_write_all(output->fd, bytes, length) || fail_writing(output, err);
 }
 
+static bool copy_file(int file, int to)
+{
+    return lseek(file, 0, SEEK_SET) == 0 && pl_copy_all(file, to);
+}
+
+bool pl_output_copy(pl_output_file *output, int file, pl_error *err)
+{
+    return copy_file(file, output->fd) || fail_writing(output, err);
+}
+
 int pl_output_descriptor(const pl_output_file *output)
 {
     return output->way == DIRECT ? -1 : output->fd;
@@ -222,7 +232,7 @@ static bool deliver(pl_output_file *output)
     case REDIRECTED:
         return lseek(STDOUT_FILENO, 0, SEEK_END) >= 0; /* whatever is written next must not overwrite it */
     case COPIED:
-        return lseek(output->fd, 0, SEEK_SET) == 0 && pl_copy_all(output->fd, STDOUT_FILENO);
+        return copy_file(output->fd, STDOUT_FILENO);
     default:
         return true;
     }

@@ -12,6 +12,7 @@ pl_output_file *pl_output_open(const char *path, bool binary, pl_error *err);
 const char *pl_output_name(const pl_output_file *output); /* for messages */
 /* Not buffered. A closed pipe sets `err->quiet`. */
 bool pl_output_write(pl_output_file *output, const void *bytes, size_t length, pl_error *err);
+bool pl_output_copy(pl_output_file *output, int file, pl_error *err); /* writes all of an open file */
 /* If a binary output is a regular file, a descriptor that reads and writes it at any place. Else -1. */
 int pl_output_descriptor(const pl_output_file *output);
 /* Makes pl_output_finish wait for the disk, as it does anyway before it replaces a file. */

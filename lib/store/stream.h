@@ -16,7 +16,10 @@ typedef struct pl_table_reader pl_table_reader;
 
 /* Refuses a terminal. Nothing is at `path`, and what was there is unharmed, until pl_table_writer_finish succeeds. */
 pl_table_writer *pl_table_writer_open(const char *path, const pl_header *header, pl_error *err);
-/* Appends a frame; a pipe's reader can have it at once. Columns may come and go: examples that lack one get zeros or
+/* The same, but a pipe too gets one HDF5 file, when it is finished. */
+pl_table_writer *pl_table_writer_open_packed(const char *path, const pl_header *header, pl_error *err);
+/* Appends a frame; a pipe's reader can have it at once. A frame there is a whole HDF5 file, with a cost at each
+ * end, so gather small ones while input is at hand. Columns may come and go: examples that lack one get zeros or
  * no rows, and a column that has no rows yet may still change its type and row shape. */
 bool pl_table_writer_put(pl_table_writer *writer, const pl_table *frame, pl_error *err);
 bool pl_table_writer_finish(pl_table_writer *writer, pl_error *err);

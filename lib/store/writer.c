@@ -1,10 +1,16 @@
+#include "base/descriptor.h"
 #include "store/encoder.h"
 #include "store/frame.h"
 #include "store/stream.h"
 
+#include <unistd.h>
+
 struct pl_table_writer {
     pl_output_file *output;
-    pl_encoder *encoder; /* for a file; the rest is for a stream */
+
+    pl_encoder *encoder; /* for a file */
+    int spool;           /* holds a file that is to go through a pipe, or is -1 */
+
     pl_frame_chain chain;
     pl_bytes image;
     bool owes_ending; /* the reader has whole frames so far, and waits for another */
@@ -24,11 +30,13 @@ static bool send_frame(pl_table_writer *writer, const pl_header *header, const p
     return writer->owes_ending;
 }
 
-static bool start(pl_table_writer *writer, const pl_header *header, pl_error *err)
+static bool start(pl_table_writer *writer, const pl_header *header, bool packed, pl_error *err)
 {
     int fd = pl_output_descriptor(writer->output);
-    if (fd < 0)
+    if (fd < 0 && !packed)
         return send_frame(writer, header, NULL, err);
+    if (fd < 0 && (fd = writer->spool = pl_temporary_file(err)) < 0)
+        return false;
     const char *kind = pl_header_get(header, "kind");
     if (kind && !strcmp(kind, "checkpoint")) /* all else can be made again */
         pl_output_make_durable(writer->output);
@@ -36,14 +44,25 @@ static bool start(pl_table_writer *writer, const pl_header *header, pl_error *er
     return writer->encoder || fail_writing(writer, err);
 }
 
-pl_table_writer *pl_table_writer_open(const char *path, const pl_header *header, pl_error *err)
+static pl_table_writer *open_writer(const char *path, const pl_header *header, bool packed, pl_error *err)
 {
     pl_table_writer *writer = pl_new(pl_table_writer, 1);
+    writer->spool = -1;
     writer->output = pl_output_open(path, true, err);
-    if (writer->output && start(writer, header, err))
+    if (writer->output && start(writer, header, packed, err))
         return writer;
     pl_table_writer_free(writer);
     return NULL;
+}
+
+pl_table_writer *pl_table_writer_open(const char *path, const pl_header *header, pl_error *err)
+{
+    return open_writer(path, header, false, err);
+}
+
+pl_table_writer *pl_table_writer_open_packed(const char *path, const pl_header *header, pl_error *err)
+{
+    return open_writer(path, header, true, err);
 }
 
 bool pl_table_writer_put(pl_table_writer *writer, const pl_table *frame, pl_error *err)
@@ -58,7 +77,8 @@ bool pl_table_writer_finish(pl_table_writer *writer, pl_error *err)
     writer->owes_ending = false;
     bool ok = writer->encoder ? pl_encoder_finish(writer->encoder, err) || fail_writing(writer, err)
                               : pl_frame_write(writer->output, &writer->chain, PL_FRAME_END, NULL, err);
-    return ok && pl_output_finish(writer->output, err);
+    return ok && (writer->spool < 0 || pl_output_copy(writer->output, writer->spool, err)) &&
+           pl_output_finish(writer->output, err);
 }
 
 void pl_table_writer_free(pl_table_writer *writer)
@@ -69,6 +89,8 @@ void pl_table_writer_free(pl_table_writer *writer)
     if (writer->owes_ending)
         pl_frame_write(writer->output, &writer->chain, PL_FRAME_FAILED, NULL, &ignored);
     pl_encoder_free(writer->encoder);
+    if (writer->spool >= 0)
+        close(writer->spool);
     pl_output_free(writer->output);
     pl_release(&writer->image);
     free(writer);
