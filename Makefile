@@ -12,7 +12,7 @@ PACKAGES := hdf5 zlib jansson
 PLEAT_CFLAGS := -std=gnu11 -Wall -Wextra $(WERROR) -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidden
 PLEAT_CPPFLAGS := -Ilib -Ilib/include -Itools -I$(BUILD) -D_GNU_SOURCE -DPLEAT_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
-PLEAT_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm
+PLEAT_LIBS := @$(BUILD)/hdf5.flags $(shell $(PKG_CONFIG) --libs $(filter-out hdf5,$(PACKAGES))) -ldl -lm
 ifdef SANITIZE
 PLEAT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 # Older sanitizer runtimes crash at random when a kernel spreads position-independent programs widely.
@@ -69,6 +69,16 @@ $(BUILD)/libunit.a: $(UNIT_SUPPORT)
 $(ARCHIVES) $(BUILD)/libunit.a:
 	$(RM) $@
 	$(AR) rcs $@ $^
+
+# The shared HDF5 loads some thirty libraries for cloud storage, which is most of the time that a tool takes to start.
+# So the static one is used wherever it links without them.
+HDF5_STATIC := $(shell $(PKG_CONFIG) --libs-only-L hdf5) -l:libhdf5.a -lsz -lz
+$(BUILD)/hdf5.flags:
+	@mkdir -p $(@D)
+	@if echo 'int H5open(void); int main(void) { return H5open(); }' | \
+		$(LINK) -x c - $(HDF5_STATIC) -ldl -lm -o $(@D)/hdf5.probe 2>/dev/null; \
+	then echo '$(HDF5_STATIC)'; else $(PKG_CONFIG) --libs hdf5; fi >$@
+$(TOOLS) $(UNIT_TESTS): | $(BUILD)/hdf5.flags
 
 $(BIN)/%: $(BUILD)/tools/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
