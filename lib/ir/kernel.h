@@ -19,6 +19,13 @@ typedef enum {
     PL_AREA_COUNT
 } pl_area;
 
+enum { PL_ALIGNMENT = 16 }; /* floats; rows at least this wide start on a cache line */
+
+static inline int64_t pl_row_stride(int64_t size)
+{
+    return size < PL_ALIGNMENT ? size : PL_ROUND_UP(size, PL_ALIGNMENT);
+}
+
 /* In an area of n rows, row r of the value is at start * n + r * stride + offset. */
 typedef struct {
     pl_area area;

@@ -1,8 +1,6 @@
 /* Cuts a stage's passes into phases, and gives each value the shortest-lived place that will do. */
 #include "ir/passes.h"
 
-enum { ALIGNMENT = 16 }; /* floats; rows at least this wide start on a cache line */
-
 typedef struct {
     int32_t phase; /* counted through both passes */
     pl_area area;
@@ -68,7 +66,7 @@ static void cut_phases(const layout *l, pl_pass *pass, pl_ref first, pl_ref end,
         pl_last(&pass->phases).count++;
         pl_last(&pass->phases).cost += cost_of(l->program, op);
         pass->cost += cost_of(l->program, op);
-        pass->by_rows &= !op->block && (!is_wide(op) || op->code == PL_OP_PRODUCT);
+        pass->by_rows &= !op->block && op->code != PL_OP_MERGE && (!is_wide(op) || op->code == PL_OP_PRODUCT);
         l->values[ref].phase = (int32_t)(phases_before + pass->phases.count);
         l->values[ref].area = is_wide(op) ? PL_AREA_PASSING : PL_AREA_TILE;
     }
@@ -111,6 +109,8 @@ static void find_lifetimes(const layout *l, const pl_area *result_areas)
         pl_area area = is_sink(op) ? PL_AREA_GRADIENT : PL_AREA_TILE;
         for (int i = 0; i < op->input_count; i++)
             require(l, pl_input(program, op, i), ref, area);
+        if (op->code == PL_OP_MERGE) /* so that a profile can count the rows that took each branch */
+            require(l, pl_input(program, op, 0), ref, PL_AREA_PASSING);
         for (int32_t block = op->block; block; block = program->blocks.at[block].parent)
             require(l, program->blocks.at[block].condition, ref, PL_MAX(area, PL_AREA_PASSING));
     }
@@ -150,14 +150,9 @@ static void host_parts(const layout *l, pl_ref concat)
     }
 }
 
-static int64_t stride_for(int64_t size)
-{
-    return size < ALIGNMENT ? size : PL_ROUND_UP(size, ALIGNMENT);
-}
-
 static pl_place new_place(pl_stage *stage, pl_area area, int64_t size)
 {
-    pl_place place = {.area = area, .start = stage->width[area], .stride = stride_for(size)};
+    pl_place place = {.area = area, .start = stage->width[area], .stride = pl_row_stride(size)};
     stage->width[area] += place.stride;
     return place;
 }
@@ -167,7 +162,7 @@ static void place_stored(const layout *l, bool wide)
 {
     for (pl_ref ref = 0; ref < (pl_ref)l->program->ops.count; ref++) {
         int64_t size = l->program->ops.at[ref].size;
-        if (owns_memory(l, ref) && l->values[ref].area != PL_AREA_TILE && (size >= ALIGNMENT) == wide)
+        if (owns_memory(l, ref) && l->values[ref].area != PL_AREA_TILE && (size >= PL_ALIGNMENT) == wide)
             l->stage->places.at[ref] = new_place(l->stage, l->values[ref].area, size);
     }
 }
@@ -182,11 +177,11 @@ static void place_tile(const layout *l, bool wide)
         pl_ref owner = outermost_host(l, ref);
         int64_t size = l->program->ops.at[owner].size;
         if (!owns_memory(l, owner) || l->values[owner].area != PL_AREA_TILE || places[owner].area == PL_AREA_TILE ||
-            (size >= ALIGNMENT) != wide)
+            (size >= PL_ALIGNMENT) != wide)
             continue;
         size_t i = tenants.count > MOST_SEARCHED ? tenants.count - MOST_SEARCHED : 0;
         while (i < tenants.count &&
-               (l->values[tenants.at[i]].last_use >= ref || places[tenants.at[i]].stride != stride_for(size)))
+               (l->values[tenants.at[i]].last_use >= ref || places[tenants.at[i]].stride != pl_row_stride(size)))
             i++;
         places[owner] = i < tenants.count ? places[tenants.at[i]] : new_place(l->stage, PL_AREA_TILE, size);
         if (i == tenants.count)

@@ -273,6 +273,17 @@ int64_t pl_plugin_tensor_size(const pleat_tensor *tensor)
     return size;
 }
 
+void pl_plugin_allocate(pleat_call *call, size_t rows, bool backward, pl_arena *storage)
+{
+    call->rows = rows;
+    for (int i = 0; i < call->input_count + call->output_count; i++) {
+        pleat_tensor *tensor = i < call->input_count ? &call->inputs[i] : &call->outputs[i - call->input_count];
+        size_t floats = rows * (size_t)pl_plugin_tensor_size(tensor);
+        tensor->values = pl_take_zeroed(storage, float, floats);
+        tensor->gradient = backward ? pl_take_zeroed(storage, float, floats) : NULL;
+    }
+}
+
 pl_ref pl_ir_plugin(pl_program *program, const pl_plugin_call *call, const pl_ref *inputs)
 {
     pl_op op = {.code = PL_OP_PLUGIN, .index = (int32_t)program->plugins.count};

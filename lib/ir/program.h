@@ -129,7 +129,6 @@ pl_ref pl_ir_reduce(pl_program *program, pl_opcode sum_max_or_argmax, pl_ref x, 
 pl_ref pl_ir_pick(pl_program *program, pl_ref x, pl_ref k, int64_t size);
 pl_ref pl_ir_put(pl_program *program, pl_ref x, pl_ref k, pl_ref v);
 pl_ref pl_ir_matmul(pl_program *program, pl_ref a, pl_ref b, pl_matmul sizes);
-int64_t pl_plugin_tensor_size(const pleat_tensor *tensor);
 pl_ref pl_ir_plugin(pl_program *program, const pl_plugin_call *call, const pl_ref *inputs);
 
 /* A new block inside the current one. Set `program->block` to enter or leave it. A value made inside may be used only
@@ -142,5 +141,9 @@ pl_ref pl_ir_merge(pl_program *program, pl_ref condition, pl_ref a, pl_ref b);
 pl_ref pl_ir_seed(pl_program *program, int64_t size);
 pl_ref pl_ir_rule(pl_program *program, int32_t cell, const pl_ref *arguments, const pl_ref *gradients, int count);
 pl_ref pl_ir_ruled(pl_program *program, pl_ref y, pl_ref rule, pl_ref seed);
+
+int64_t pl_plugin_tensor_size(const pleat_tensor *tensor);
+/* Gives each of the call's tensors zeros for `rows` rows of values, and if `backward` of gradients. */
+void pl_plugin_allocate(pleat_call *call, size_t rows, bool backward, pl_arena *storage);
 
 #endif

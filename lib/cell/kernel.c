@@ -1,0 +1,17 @@
+#include "cell/kernel.h"
+
+bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, bool backward, int32_t rules, pl_kernel *kernel,
+                      pl_error *err)
+{
+    const pl_recipe *made = book->recipes.at[recipe];
+    bool *differentiable = pl_new(bool, (size_t)made->operand_count);
+    for (int32_t i = 0; i < made->operand_count; i++)
+        differentiable[i] = book->types.at[made->operands[i].type]->kind == PL_TYPE_FLOAT;
+    pl_program program = {0};
+    bool ok = pl_recipe_compile(book, recipe, training, &program, err);
+    if (ok)
+        pl_kernel_build(kernel, &program, &(pl_kernel_options){backward, differentiable, rules});
+    pl_program_free(&program);
+    free(differentiable);
+    return ok;
+}

@@ -1,0 +1,12 @@
+/* From a recipe to the kernel that runs it. */
+#ifndef PL_CELL_KERNEL_H
+#define PL_CELL_KERNEL_H
+
+#include "cell/recipe.h"
+#include "ir/kernel.h"
+
+/* Not for a SEGMENT. `backward` and `rules` are as in pl_kernel_options. */
+bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, bool backward, int32_t rules, pl_kernel *kernel,
+                      pl_error *err);
+
+#endif

@@ -1,0 +1,235 @@
+/* Runs a phase's operations on a few rows, one operation after another, while their values are in cache. */
+#include "cpu/isa/functions.h"
+
+#include "base/hash.h"
+#include "ir/draw.h"
+
+typedef struct {
+    const pl_frame *frame;
+    const pl_program *program;
+    const pl_rows *rows;
+    float *out[PL_MOST_TILE_ROWS];
+    float *in[3][PL_MOST_TILE_ROWS];
+} tile;
+
+static int64_t input_size(const tile *t, const pl_op *op, int which)
+{
+    return t->program->ops.at[pl_input(t->program, op, which)].size;
+}
+
+INLINE void copy(float *to, const float *from, int64_t size)
+{
+    EACH_VECTOR(size, store_part(to + i, load_part(from + i, n), n));
+}
+
+INLINE void fill(float *to, float number, int64_t size)
+{
+    EACH_VECTOR(size, store_part(to + i, m_all(number), n));
+}
+
+INLINE void add_scaled(float *to, float scale, const float *from, int64_t size)
+{
+    EACH_VECTOR(size, store_part(to + i, m_fma(m_all(scale), load_part(from + i, n), load_part(to + i, n)), n));
+}
+
+/* The sum of x * y, or of x if y is NULL. Four running sums hide the adder's latency. */
+INLINE float dot(const float *x, const float *y, int64_t size)
+{
+    enum { WAYS = 4 };
+    vec sums[WAYS] = {0};
+    int64_t done = 0;
+    for (; done + WAYS * LANES <= size; done += WAYS * LANES)
+#pragma GCC unroll 4
+        for (int64_t way = 0; way < WAYS; way++)
+            sums[way] = m_fma(load(x + done + way * LANES), y ? load(y + done + way * LANES) : m_all(1), sums[way]);
+    vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    EACH_VECTOR(size - done, sum = m_fma(load_part(x + done + i, n), y ? load_part(y + done + i, n) : m_all(1), sum));
+    return FOLD_LANES(sum, a + b);
+}
+
+static float largest(const float *x, int64_t size)
+{
+    vec best = m_all(-INFINITY);
+    ivec nan = {0};
+    EACH_VECTOR(size, ({
+                    vec part = m_if(lane_numbers() < n, load_part(x + i, n), m_all(-INFINITY));
+                    best = at_least(best, part);
+                    nan |= m_nan(part);
+                }));
+    return FOLD_LANES(m_if(nan, m_all(NAN), best), larger(a, b));
+}
+
+static float place_of_largest(const float *x, int64_t size)
+{
+    float best = largest(x, size);
+    int64_t place = 0;
+    while (x[place] != best && !isnan(x[place]))
+        place++;
+    return (float)place;
+}
+
+static void reduce(const pl_op *op, float *out, const float *x, int64_t length)
+{
+    for (int64_t run = 0; run < op->size; run++, x += length)
+        out[run] = op->code == PL_OP_SUM   ? dot(x, NULL, length)
+                   : op->code == PL_OP_MAX ? largest(x, length)
+                                           : place_of_largest(x, length);
+}
+
+static void draw(const tile *t, const pl_op *op, int r)
+{
+    const pl_launch *launch = t->frame->launch;
+    size_t which = launch->keys + (size_t)op->index * (size_t)launch->rows + (size_t)t->rows->numbers[r];
+    uint64_t key = pl_random((uint64_t)t->frame->index[which], (uint64_t)op->offset);
+    float *out = t->out[r];
+    EACH_VECTOR(op->size, ({
+                    uvec bits = (uvec)lane_numbers() + (uint32_t)i;
+                    PL_DRAW(bits, key);
+                    store_part(out + i, PL_DRAW_UNIT(__builtin_convertvector((ivec)bits, vec)), n);
+                }));
+}
+
+/* Walks the layout's runs along its last axis. `flat` holds the visited floats in order. */
+static void remap(const pl_op *op, float *flat, float *strided)
+{
+    const pl_layout *layout = &op->layout;
+    int64_t last = layout->shape.rank - 1;
+    int64_t length = layout->shape.dim[last];
+    int64_t step = layout->stride[last];
+    int64_t runs = length ? pl_shape_size(&layout->shape) / length : 0;
+    for (int64_t run = 0; run < runs; run++, flat += length) {
+        float *at = strided + layout->offset;
+        for (int64_t axis = last - 1, rest = run; axis >= 0; rest /= layout->shape.dim[axis--])
+            at += (axis ? rest % layout->shape.dim[axis] : rest) * layout->stride[axis];
+        if (op->code == PL_OP_REMAP && step == 1)
+            copy(flat, at, length);
+        else if (op->code == PL_OP_REMAP && step == 0)
+            fill(flat, *at, length);
+        else if (op->code == PL_OP_REMAP)
+            for (int64_t i = 0; i < length; i++)
+                flat[i] = at[i * step];
+        else if (step == 1)
+            add_scaled(at, 1, flat, length);
+        else if (step == 0)
+            *at += dot(flat, NULL, length);
+        else
+            for (int64_t i = 0; i < length; i++)
+                at[i * step] += flat[i];
+    }
+}
+
+static void matmul(const pl_matmul *s, float *out, const float *a, const float *b)
+{
+    for (int64_t m = 0; m < s->m; m++, out += s->n) {
+        if (s->flip_b) {
+            for (int64_t n = 0; n < s->n; n++)
+                out[n] = dot(a + m * s->k, b + n * s->k, s->k);
+            continue;
+        }
+        fill(out, 0, s->n);
+        for (int64_t k = 0; k < s->k; k++)
+            add_scaled(out, a[s->flip_a ? k * s->m + m : m * s->k + k], b + k * s->n, s->n);
+    }
+}
+
+/* A part that was computed in its place needs no copy. */
+static void concat(tile *t, const pl_op *op, const pl_place *whole)
+{
+    int64_t offset = 0;
+    for (int part = 0; part < op->input_count; offset += input_size(t, op, part++)) {
+        const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, part)];
+        if (place->area == whole->area && place->start == whole->start && place->offset == whole->offset + offset)
+            continue;
+        pl_locate(t->frame, pl_input(t->program, op, part), t->rows, t->in[0]);
+        for (int r = 0; r < t->rows->count; r++)
+            copy(t->out[r] + offset, t->in[0][r], input_size(t, op, part));
+    }
+}
+
+static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_index *bad)
+{
+    const pl_op *op = &t->program->ops.at[ref];
+    bool put = op->code == PL_OP_PUT;
+    bool lookup = t->frame->stage->places.at[ref].area == PL_AREA_LOOKUP;
+    int64_t size = put ? input_size(t, op, 2) : op->size;
+    int64_t runs = input_size(t, op, 0) / PL_MAX(size, 1);
+    for (int r = 0; r < t->rows->count; r++) {
+        int64_t run = pl_run_named(*t->in[1][r], runs);
+        if (run < 0) {
+            *bad = (pl_bad_index){ref, t->rows->numbers[r], *t->in[1][r], runs};
+            return false;
+        }
+        if (put) {
+            copy(t->out[r], t->in[0][r], op->size);
+            for (int64_t i = 0; i < size; i++)
+                t->out[r][run * size + i] = t->in[0][r][run * size + i] + t->in[2][r][i];
+        } else if (!lookup) {
+            copy(t->out[r], t->in[0][r] + run * size, size);
+        }
+    }
+    return true;
+}
+
+static void run_row(const tile *t, const pl_op *op, int r)
+{
+    float *out = t->out[r];
+    switch (op->code) {
+    case PL_OP_EPOCH:
+        *out = t->frame->epoch;
+        break;
+    case PL_OP_RANDOM:
+        draw(t, op, r);
+        break;
+    case PL_OP_REMAP:
+        remap(op, out, t->in[0][r]);
+        break;
+    case PL_OP_UNMAP:
+        fill(out, 0, op->size);
+        remap(op, t->in[0][r], out);
+        break;
+    case PL_OP_MATMUL:
+        matmul(&op->matmul, out, t->in[0][r], t->in[1][r]);
+        break;
+    case PL_OP_MERGE:
+        copy(out, t->in[*t->in[0][r] != 0 ? 1 : 2][r], op->size);
+        break;
+    default:
+        reduce(op, out, t->in[0][r], op->size == 1 ? input_size(t, op, 0) : input_size(t, op, 0) / op->size);
+    }
+}
+
+static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
+{
+    const pl_op *op = &t->program->ops.at[ref];
+    pl_locate(t->frame, ref, t->rows, t->out);
+    if (op->code == PL_OP_CONCAT) {
+        concat(t, op, &t->frame->stage->places.at[ref]);
+        return true;
+    }
+    unsigned scalars = 0;
+    for (int i = 0; i < op->input_count; i++) {
+        pl_locate(t->frame, pl_input(t->program, op, i), t->rows, t->in[i]);
+        scalars |= (unsigned)(input_size(t, op, i) == 1) << i;
+    }
+    if (op->code == PL_OP_PICK || op->code == PL_OP_PUT)
+        return pick_or_put(t, ref, bad);
+    if (op->code == PL_OP_MAP)
+        ISA(pl_map)((pl_fn)op->index, t->out, t->in, scalars, t->rows->count, op->size);
+    else
+        for (int r = 0; r < t->rows->count && op->size; r++)
+            run_row(t, op, r);
+    return true;
+}
+
+bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
+                      pl_bad_index *bad)
+{
+    tile t;
+    t.frame = frame;
+    t.program = &frame->stage->program;
+    t.rows = rows;
+    for (const pl_ref *ref = pass->ops.at + phase->first; ref < pass->ops.at + phase->first + phase->count; ref++)
+        if (!pl_frame_skips(frame, *ref) && !run_op(&t, *ref, bad))
+            return false;
+    return true;
+}

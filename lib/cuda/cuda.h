@@ -1,0 +1,11 @@
+/* The CUDA device. The driver is loaded on demand, so one binary runs with or without it. */
+#ifndef PL_CUDA_H
+#define PL_CUDA_H
+
+#include "device/device.h"
+
+/* Whether `name` is "cuda" or "cuda:N". */
+bool pl_cuda_ordinal(const char *name, int *ordinal);
+pl_device *pl_cuda_open(int ordinal, const pl_model *model, const float *weights, pl_error *err);
+
+#endif

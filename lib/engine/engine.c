@@ -1,0 +1,170 @@
+/* The engine's life cycle, and its kernels, which are compiled when a recipe first runs. */
+#include "base/hash.h"
+#include "cell/kernel.h"
+#include "cpu/cpu.h"
+#include "cuda/cuda.h"
+#include "engine/tape.h"
+
+uint64_t pl_example_key(pl_moment moment, int64_t id)
+{
+    return pl_random(pl_random(moment.seed, (uint64_t)moment.step), (uint64_t)id);
+}
+
+uint64_t pl_call_key(uint64_t example_key, int32_t number)
+{
+    return pl_random(~example_key, (uint64_t)number);
+}
+
+static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_options *options, pl_error *err)
+{
+    int ordinal;
+    if (options->device && pl_cuda_ordinal(options->device, &ordinal))
+        return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, err);
+    if (!options->device || !strcmp(options->device, "cpu"))
+        return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, err);
+    pl_error_set(err, "there is no device '%s': the choices are cpu, cuda and cuda:N", options->device);
+    return NULL;
+}
+
+pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
+                         pl_error *err)
+{
+    pl_device *device = open_device(checkpoint, options, err);
+    if (!device)
+        return NULL;
+    pl_engine *engine = pl_new(pl_engine, 1);
+    *engine = (pl_engine){.checkpoint = checkpoint, .book = book, .options = *options, .device = device};
+    return engine;
+}
+
+static void free_compiled(pl_compiled *compiled)
+{
+    if (!compiled)
+        return;
+    pl_kernel_free(&compiled->kernel);
+    pl_release(&compiled->units);
+    pl_release(&compiled->meter.branches);
+    free(compiled);
+}
+
+void pl_engine_free(pl_engine *engine)
+{
+    if (!engine)
+        return;
+    engine->device->methods->free(engine->device);
+    pl_each(compiled, &engine->compiled)
+        free_compiled(*compiled);
+    void *arrays[] = {
+        (void *)engine->compiled.at, engine->value_of.at,     engine->whole_value.at, engine->wholes_used.at,
+        engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->buckets.at,
+        engine->launches.at,         engine->notes.at,        engine->members.at,     engine->index.at,
+        engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->first_inflow.at,
+        engine->inflows.at,          engine->sums.at};
+    for (size_t i = 0; i < PL_COUNT(arrays); i++)
+        free(arrays[i]);
+    free(engine);
+}
+
+void pl_engine_weights_changed(pl_engine *engine)
+{
+    engine->device->methods->weights_changed(engine->device);
+}
+
+static pl_unit segment_unit(const pl_book *book, const pl_recipe *recipe)
+{
+    int64_t size = book->types.at[recipe->results[0]]->size;
+    pl_launch blank = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
+    if (blank.segment == PL_SEGMENT_TOP)
+        blank.top = pl_call_result_count(recipe, 0, book);
+    return (pl_unit){.blank = blank, .mergeable = true, .widest = size};
+}
+
+static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const pl_stage *stage, pl_error *err)
+{
+    const pl_program *program = &stage->program;
+    pl_unit unit = {
+        .blank.stage = stage, .mergeable = stage->mergeable, .hoisted = stage != &pl_last(&compiled->kernel)};
+    pl_each(argument, &program->arguments)
+        unit.widest = PL_MAX(unit.widest, program->ops.at[*argument].size);
+    for (size_t i = 0; i < stage->sinks.count; i++) {
+        int32_t param = pl_sink_param(&program->ops.at[stage->sinks.at[i]]);
+        if (!engine->options.skip_frozen || !pl_optimizer_frozen(engine->checkpoint, param))
+            unit.wanted_sinks |= pl_serves_sink(i);
+    }
+    unit.blank.prepared = engine->device->methods->prepare(engine->device, stage, err);
+    pl_push(&compiled->units, unit);
+    return unit.blank.prepared;
+}
+
+static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int32_t recipe, pl_error *err)
+{
+    const pl_engine_options *options = &engine->options;
+    int32_t rules = options->rules > 0 ? options->rules - 1 : options->rules ? PL_NO_RULES : PL_ALL_RULES;
+    bool ok =
+        pl_recipe_kernel(engine->book, recipe, options->training, options->backward, rules, &compiled->kernel, err);
+    pl_each(stage, &compiled->kernel)
+        ok = ok && add_stage_unit(engine, compiled, stage, err);
+    return ok;
+}
+
+const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
+{
+    while (engine->compiled.count <= (size_t)recipe)
+        pl_push(&engine->compiled, NULL);
+    if (engine->compiled.at[recipe])
+        return engine->compiled.at[recipe];
+    pl_compiled *compiled = pl_new(pl_compiled, 1);
+    if (engine->book->recipes.at[recipe]->form == PL_FORM_SEGMENT) {
+        pl_push(&compiled->units, segment_unit(engine->book, engine->book->recipes.at[recipe]));
+    } else if (!add_stage_units(engine, compiled, recipe, err)) {
+        free_compiled(compiled);
+        return NULL;
+    }
+    pl_each(unit, &compiled->units) {
+        unit->recipe = recipe;
+        unit->salt = pl_random((uint64_t)recipe, (uint64_t)(unit - compiled->units.at));
+        unit->mergeable &= !engine->options.literal;
+        unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
+    }
+    return engine->compiled.at[recipe] = compiled;
+}
+
+pl_work pl_engine_work(const pl_engine *engine, size_t first_launch)
+{
+    return (pl_work){engine->launches.at, first_launch,    engine->launches.count, engine->index.at,
+                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->moment.epoch};
+}
+
+bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)
+{
+    if (fault.op == PL_NO_REF)
+        return false;
+    const pl_stage *stage = engine->launches.at[fault.launch].stage;
+    pl_source_locate(&engine->checkpoint->model->source, stage->program.ops.at[fault.op].at, err);
+    if (fault.row < 0)
+        return false;
+    int32_t task = engine->members.at[engine->notes.at[fault.launch].first_member + (size_t)fault.row];
+    return pl_graph_blame(engine->graph, engine->graph->calls.at[engine->tasks.at[task].call].example, err);
+}
+
+bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err)
+{
+    engine->runs.count = 0;
+    int64_t *runs = pl_extend(&engine->runs, 2 * count);
+    for (size_t i = 0; i < count; i++) {
+        runs[2 * i] = engine->values.at[engine->value_of.at[slots[i]]].address;
+        runs[2 * i + 1] = pl_slot_type(engine->graph, slots[i])->size;
+    }
+    return engine->device->methods->read(engine->device, runs, count, values, err);
+}
+
+const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe)
+{
+    bool ran = (size_t)recipe < engine->compiled.count && engine->compiled.at[recipe];
+    return ran ? &engine->compiled.at[recipe]->meter : NULL;
+}
+
+double pl_engine_host_seconds(const pl_engine *engine)
+{
+    return engine->host_seconds;
+}

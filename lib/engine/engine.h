@@ -1,0 +1,64 @@
+/* Runs a graph's calls, forward and backward, on a device.
+ *
+ * The engine does less than the plan says where the answer cannot change: it runs equal calls once, and gives a stage
+ * that waits for nothing to the earlier launch that can take it. */
+#ifndef PL_ENGINE_H
+#define PL_ENGINE_H
+
+#include "device/meter.h"
+#include "schedule/schedule.h"
+#include "weights/checkpoint.h"
+
+typedef struct {
+    const char *device; /* "cpu", "cuda" or "cuda:N"; NULL is the CPU */
+    pl_pool *pool;
+    bool training;    /* as cells read it */
+    bool backward;    /* keep what a backward pass needs */
+    bool input_grads; /* it must reach the examples' numbers */
+    bool skip_frozen; /* it need not reach the parameters that the optimiser leaves alone */
+    bool literal;     /* follow the plan to the letter: nothing is merged or hoisted */
+    bool metered;
+    int32_t rules; /* 0, or for finding a wrong grad clause: 1 + the one cell whose clause is obeyed, or -1 for none */
+} pl_engine_options;
+
+/* Random draws depend on these, the example's id and the call's number in it. */
+typedef struct {
+    uint64_t seed;
+    int64_t step, epoch;
+} pl_moment;
+
+uint64_t pl_example_key(pl_moment moment, int64_t id);
+uint64_t pl_call_key(uint64_t example_key, int32_t number);
+
+/* A gradient that flows into a slot from outside. */
+typedef struct {
+    int32_t slot;
+    const float *values; /* NULL for the number 1, which a loss has */
+} pl_seed;
+
+typedef struct pl_engine pl_engine;
+
+/* Borrows the checkpoint, the book and the pool. */
+pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
+                         pl_error *err);
+void pl_engine_free(pl_engine *engine);
+void pl_engine_weights_changed(pl_engine *engine);
+
+/* Forgets all values, and starts on a graph whose calls are yet to run. */
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment);
+/* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
+bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
+/* Copies these slots' values, end to end. */
+bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
+
+/* Adds to `gradients`. It may be called once for each begin. */
+bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err);
+/* After that, with `input_grads`: the gradients of these literal slots, end to end. */
+bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
+
+/* With `metered`: the totals for a recipe, or NULL if it has not run. */
+const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe);
+/* The time that the host has spent merging calls and laying out launches. */
+double pl_engine_host_seconds(const pl_engine *engine);
+
+#endif

@@ -1,0 +1,124 @@
+/* The engine's record of what it has run, shared by its forward and backward halves.
+ *
+ * A *task* is one row of a launch: one stage of one call, or of all the calls that are equal there. A *value* is a
+ * literal or a task's result; several slots may have one value. */
+#ifndef PL_TAPE_H
+#define PL_TAPE_H
+
+#include "device/device.h"
+#include "engine/engine.h"
+
+enum { PL_ZERO_VALUE };
+
+/* A stage of a recipe's kernel, or a recipe that is a segment operation. */
+typedef struct {
+    pl_launch blank; /* what all its launches have in common */
+    int32_t recipe;
+    uint64_t salt; /* sets its tasks' hashes apart */
+    bool mergeable, hoisted;
+    int64_t widest;        /* of its arguments and results */
+    uint64_t wanted_sinks; /* pl_serves_sink bits */
+    int32_t last_launch;   /* valid if `last_round` is the current one */
+    int64_t last_round;
+} pl_unit;
+
+typedef struct {
+    pl_kernel kernel;
+    PL_VEC(pl_unit) units; /* the body last */
+    pl_meter meter;
+} pl_compiled;
+
+typedef struct {
+    int64_t address;
+    int32_t launch; /* that makes it, or -1 */
+    bool varies;    /* something that wants a gradient lies behind it */
+} pl_tape_value;
+
+typedef struct {
+    int32_t launch, row;
+    int32_t call; /* the first of those that it serves */
+    int32_t first_value;
+    int32_t first_argument, argument_count;
+} pl_task;
+
+typedef struct {
+    const pl_unit *unit;
+    size_t first_member; /* its tasks, by row, in `members` */
+    int64_t operands;    /* of all its rows */
+    int64_t placed;      /* how many of those have their address in the index */
+} pl_launch_note;
+
+/* One of the gradients that have reached a value. */
+typedef struct {
+    int64_t address;
+    int32_t next; /* or -1 */
+} pl_inflow;
+
+typedef struct {
+    uint32_t hash;
+    int32_t task; /* or -1 */
+} pl_task_bucket;
+
+struct pl_engine {
+    const pl_checkpoint *checkpoint;
+    pl_book *book;
+    pl_engine_options options;
+    pl_device *device;
+    PL_VEC(pl_compiled *) compiled; /* by recipe */
+    double host_seconds;
+
+    const pl_graph *graph;
+    pl_moment moment;
+    int64_t round;
+    pl_ints value_of;    /* by slot */
+    pl_ints whole_value; /* by whole number; 0 if it has none yet */
+    pl_ints wholes_used;
+    PL_VEC(pl_tape_value) values;
+    PL_VEC(pl_task) tasks;
+    pl_ints arguments; /* values */
+    PL_VEC(pl_task_bucket) buckets;
+    PL_VEC(pl_launch) launches;
+    PL_VEC(pl_launch_note) notes; /* by launch */
+    pl_ints members;
+    pl_longs index;
+    int64_t top;   /* the first free address */
+    int64_t zeros; /* floats at the zero value's address */
+
+    PL_VEC(float) upload; /* floats on their way to the device */
+    pl_ints stage_values; /* for the step at hand: each stage's first result, by call */
+    pl_longs runs;
+
+    pl_ints first_inflow; /* by value, or -1 */
+    PL_VEC(pl_inflow) inflows;
+    PL_VEC(pl_sum) sums;
+};
+
+const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);
+/* Puts the model's line and the example's before the device's message. Always false. */
+bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
+pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
+
+static inline int64_t pl_claim(int64_t *top, int64_t size)
+{
+    int64_t address = *top;
+    *top += PL_ROUND_UP(size, PL_ALIGNMENT);
+    return address;
+}
+
+/* The address of a stage's value that lives in the engine's memory. */
+static inline int64_t pl_address(const pl_launch *launch, pl_ref ref, int64_t row)
+{
+    const pl_place *place = &launch->stage->places.at[ref];
+    return launch->base[place->area] + place->start * launch->rows + row * place->stride + place->offset;
+}
+
+static inline int32_t pl_result_count(const pl_launch *launch, int32_t argument_count)
+{
+    if (launch->stage)
+        return (int32_t)launch->stage->program.results.count;
+    return launch->segment == PL_SEGMENT_SOFTMAX ? argument_count
+           : launch->segment == PL_SEGMENT_TOP   ? (int32_t)launch->top
+                                                 : 1;
+}
+
+#endif
