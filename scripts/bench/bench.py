@@ -1,0 +1,159 @@
+"""Times Pleat beside its PyTorch peers, and prints the rates, ratios and targets as Markdown.
+
+Pleat is timed as a whole process on a shuffled epoch: `train`, or `schedule | run-forward`. A peer starts from the same
+weights and is timed warm, without imports or parsing, on as many of the same examples as fill a short pass. Both are
+held to as many cores as threads, and the best pass counts.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import report
+from cases import CASES, Case, Result, Timing
+from pleat import Files, Workshop, time_pipeline
+
+if TYPE_CHECKING:
+    from peers.drive import Driver
+
+T = TypeVar("T")
+PASSES = 3
+PEER_PASS_SECONDS = 0.4
+PLEAT_BUDGET_SECONDS = 2.5  # no pass starts after this
+QUICK_EXAMPLES = 512
+CHECK_RATE = 0.002
+CHECK_EXAMPLES = 8
+
+
+def parse_options() -> argparse.Namespace:
+    suites = list(dict.fromkeys(case.suite for case in CASES))
+    parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
+    parser.add_argument("--data", default=os.environ.get("PLEAT_SHARED"), help="holds data/ (default: $PLEAT_SHARED)")
+    parser.add_argument("--only", metavar="REGEX", type=re.compile, default="", help="the cases whose names match")
+    parser.add_argument("--threads", type=lambda text: [int(n) for n in text.split(",")], default="1,2", metavar="N,N")
+    parser.add_argument("--device", default="cpu", help="for both sides: cpu or cuda[:N]")
+    parser.add_argument("--pleat-only", action="store_true", help="leave out the peers")
+    parser.add_argument("--quick", action="store_true", help="one short pass on little data: rough figures")
+    parser.add_argument("--check", action="store_true", help="compare the peers' losses with Pleat's; time nothing")
+    parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make the scratch files here, and leave them")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(suites):
+        parser.error(f"no suite is called {unknown.pop()}")
+    if not options.data:
+        parser.error("name the public data with --data or PLEAT_SHARED")
+    if not all(0 < threads <= len(os.sched_getaffinity(0)) for threads in options.threads):
+        parser.error("--threads must be from 1 to the number of cores")
+    options.cases = [c for c in CASES if c.suite in (options.suites or suites) and options.only.search(c.name)]
+    if not options.cases:
+        parser.error("no case matches")
+    return options
+
+
+def pinned(cores: list[int], function: Callable[..., T], *arguments: Any) -> T:
+    os.sched_setaffinity(0, cores)
+    return function(*arguments)
+
+
+def make_driver(case: Case, impl: str, files: Files, threads: int, device: str) -> Driver:
+    from peers.drive import Driver  # here, so that only a peer's process holds PyTorch
+
+    return Driver(case.model.peer, impl, files.checkpoint, files.data, threads, device)
+
+
+def time_peer(case: Case, impl: str, files: Files, threads: int, device: str, passes: int) -> Timing:
+    driver = make_driver(case, impl, files, threads, device)
+    count, seconds, peak = driver.time(case.batch, case.mode == "train", PEER_PASS_SECONDS, passes)
+    return Timing(seconds, sum(files.units[:count]) / seconds, peak / 1024)
+
+
+def peer_losses(case: Case, impl: str, files: Files, device: str) -> tuple[float, float]:
+    return make_driver(case, impl, files, 1, device).losses(CHECK_RATE)
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options = options
+        self.passes = 1 if options.quick else PASSES
+        self.workshop = Workshop(Path(options.data) / "data", scratch, QUICK_EXAMPLES if options.quick else None)
+        # A process inherits its parent's peak memory, so Pleat is started from a small one. Each peer gets a
+        # process of its own, forked from a server that has imported PyTorch once.
+        self.launcher = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.forks = multiprocessing.get_context("forkserver")
+        self.forks.set_forkserver_preload(["peers.drive"])
+
+    def in_fork(self, function: Callable[..., T], *arguments: Any) -> T:
+        with ProcessPoolExecutor(1, self.forks) as pool:
+            return pool.submit(function, *arguments).result()
+
+    def measure(self, case: Case, threads: int) -> Result:
+        files, device = self.workshop.prepare(case.model), self.options.device
+        cores = sorted(os.sched_getaffinity(0))[:threads]
+        pipeline = files.pipeline(case, threads, device)
+        runs: list[tuple[float, int]] = []
+        while len(runs) < self.passes and sum(seconds for seconds, _ in runs) < PLEAT_BUDGET_SECONDS:
+            runs.append(self.launcher.submit(pinned, cores, time_pipeline, pipeline).result())
+        seconds, peak = min(runs)
+        peers = {
+            impl: self.in_fork(pinned, cores, time_peer, case, impl, files, threads, device, self.passes)
+            for impl in ([] if self.options.pleat_only else case.impls)
+        }
+        return Result(Timing(seconds, case.epochs * sum(files.units) / seconds, peak / 1024), peers, files.metrics)
+
+    def time_all(self) -> bool:
+        """Returns whether every case ran."""
+        results: dict[int, dict[Case, Result]] = {threads: {} for threads in self.options.threads}
+        print(report.heading(report.CASE_COLUMNS))
+        for threads, found in results.items():
+            for case in self.options.cases:
+                try:
+                    found[case] = self.measure(case, threads)
+                    print(*report.case_rows(case, threads, found[case]), sep="\n", flush=True)
+                except subprocess.CalledProcessError as error:
+                    print(report.row(case.name, threads, "**failed**"), flush=True)
+                    print(f"bench: {error}\n{error.stderr}", file=sys.stderr)
+        if rows := [row for threads, found in results.items() for row in report.claim_rows(threads, found)]:
+            print("", report.heading(report.CLAIM_COLUMNS), *rows, sep="\n")
+        return all(len(found) == len(self.options.cases) for found in results.values())
+
+    def check_all(self) -> bool:
+        """Each peer must give Pleat's loss, and the same change in it after a step, which tests its gradients."""
+        forms = {(c.model.peer, impl): c for c in reversed(self.options.cases) for impl in c.impls}
+        print(report.heading(("Peer", "Loss", "Pleat's", "Change after a step", "Pleat's", "Agree")))
+        all_agree = True
+        for (peer, impl), case in reversed(forms.items()):
+            if case.model.checked_with is None:
+                continue
+            count = 1 if impl == "single" else CHECK_EXAMPLES
+            files = self.workshop.start(case.model, count, case.model.checked_with)
+            loss, after = self.in_fork(peer_losses, case, impl, files, self.options.device)
+            wanted, wanted_after = files.losses(CHECK_RATE)
+            change, wanted_change = after - loss, wanted_after - wanted
+            agree = math.isclose(loss, wanted, rel_tol=1e-5) and math.isclose(change, wanted_change, rel_tol=2e-3)
+            figures = (f"{x:.6g}" for x in (loss, wanted, change, wanted_change))
+            print(report.row(f"{peer} `{impl}`", *figures, "yes" if agree else "**no**"), flush=True)
+            all_agree &= agree
+        return all_agree
+
+
+def main() -> int:
+    options = parse_options()
+    with tempfile.TemporaryDirectory(prefix="pleat-bench-") as temporary:
+        bench = Bench(options, Path(tempfile.mkdtemp(dir=options.keep) if options.keep else temporary))
+        with bench.launcher:
+            return 0 if (bench.check_all() if options.check else bench.time_all()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""Prepares each model's files with Pleat's tools, and times the tools as whole processes."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from cases import Case, Model
+from datasets import Dataset
+
+Command = list[str]
+RATE = 1e-5  # the weights barely move, so a model that branches keeps its share of work
+
+
+def command(words: str, *more: object) -> Command:
+    return [*words.split(), *map(str, more)]
+
+
+def run(words: str, *more: object) -> str:
+    return subprocess.run(command(words, *more), capture_output=True, check=True, text=True).stdout
+
+
+def time_pipeline(commands: Sequence[Command]) -> tuple[float, int]:
+    """The seconds that the commands take, joined by pipes, and the sum of their peaks in KiB."""
+    start = time.perf_counter()
+    stages: list[subprocess.Popen[bytes]] = []
+    for words in commands:
+        source = stages[-1].stdout if stages else None
+        sink = subprocess.DEVNULL if words is commands[-1] else subprocess.PIPE
+        stages.append(subprocess.Popen(words, stdin=source, stdout=sink, stderr=subprocess.PIPE))
+        if source:
+            source.close()
+    peak = 0
+    for stage in reversed(stages):
+        assert stage.stderr
+        with stage.stderr:
+            messages = stage.stderr.read().decode()
+        _, status, usage = os.wait4(stage.pid, 0)
+        stage.returncode = os.waitstatus_to_exitcode(status)
+        if stage.returncode:
+            raise subprocess.CalledProcessError(stage.returncode, stage.args, None, messages)
+        peak += usage.ru_maxrss
+    return time.perf_counter() - start, peak
+
+
+@dataclass(frozen=True)
+class Files:
+    data: Path
+    units: list[float]  # in each line of `data`
+    traces: Path
+    checkpoint: Path
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def pipeline(self, case: Case, threads: int, device: str) -> list[Command]:
+        engine = command(f"-j {threads} --device {device} -c", self.checkpoint)
+        if case.mode == "train":
+            options = command(f"--epochs {case.epochs} -b {case.batch} --optimizer sgd --lr {RATE}", self.traces)
+            return [["train", *engine, *options, "-o", str(self.traces.with_name("trained.h5"))]]
+        schedule = command(f"schedule --shuffle -b {case.batch}", self.traces)
+        return [schedule] if case.mode == "schedule" else [schedule, ["run-forward", *engine]]
+
+    def results(self, checkpoint: Path) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in run("run-forward --json -c", checkpoint, self.traces).splitlines()]
+
+    def losses(self, rate: float) -> tuple[float, float]:
+        """The summed loss before and after one SGD step on all the examples, without sampling."""
+        gradients, stepped = self.traces.with_name("gradients.h5"), self.traces.with_name("stepped.h5")
+        run("run-backward --eval -c", self.checkpoint, self.traces, "-o", gradients)
+        run(f"checkpoint apply --optimizer sgd --lr {rate} -c", self.checkpoint, gradients, "-o", stepped)
+        before, after = (sum(row["loss"] for row in self.results(c)) for c in (self.checkpoint, stepped))
+        return before, after
+
+
+class Workshop:
+    """Makes the files that a case needs, each once, in a scratch folder."""
+
+    def __init__(self, public: Path, scratch: Path, limit: int | None) -> None:
+        self.public, self.scratch = public, scratch
+        self.limit = limit  # on the examples in a data set
+        self.numbers = count()
+        self.loaded: dict[Dataset, tuple[list[str], list[float]]] = {}
+        self.prepared: dict[Model, Files] = {}
+
+    def start(self, model: Model, limit: int | None, defines: str = "") -> Files:
+        """The traces of the model's leading examples, and fresh weights."""
+        if model.data not in self.loaded:
+            self.loaded[model.data] = model.data.load(self.public)
+        lines, units = self.loaded[model.data]
+        folder = self.scratch / f"{model.data.name}-{next(self.numbers)}"
+        folder.mkdir()
+        files = Files(folder / "data.txt", units[:limit], folder / "traces.h5", folder / "start.h5")
+        files.data.write_text("".join(f"{line}\n" for line in lines[:limit]), encoding="utf-8")
+        constants = dict(define.split("=") for define in f"{model.defines} {defines}".split())
+        options = " ".join(f"-D {name}={value}" for name, value in constants.items())
+        run(f"parse-to-trace -f {model.data.format} {options} -m", model.source, files.data, "-o", files.traces)
+        run("checkpoint init --seed 1", files.traces, "-o", files.checkpoint)
+        return files
+
+    def teach(self, model: Model, lessons: Dataset) -> Files:
+        taught = self.start(replace(model, data=lessons), self.limit)
+        options = "--epochs 2 -b 32 --optimizer adam --lr 0.004"
+        run(f"train {options} -c", taught.checkpoint, taught.traces, "-o", taught.checkpoint)
+        return replace(self.start(model, self.limit), checkpoint=taught.checkpoint)
+
+    def tune_boundaries(self, model: Model) -> Files:
+        """Bisects the bias. Each try runs a few examples, with the vocabulary and so the weights of all of them."""
+        low, high = -0.5, 0.5
+        for _ in range(8):
+            bias = (low + high) / 2
+            files = self.start(model, self.limit, f"BOUNDARY_BIAS={bias}")
+            few = files.data.with_name("few.txt")
+            few.write_text("".join(files.data.read_text().splitlines(keepends=True)[:16]))
+            sample = replace(files, traces=few.with_suffix(".h5"))
+            run("parse-to-trace -f jsonl -c", files.checkpoint, few, "-o", sample.traces)
+            outputs = [row["outputs"] for row in sample.results(files.checkpoint)]
+            rates = {f"rate{k}": fmean(z for row in outputs for z in row[f"boundary{k}"]) for k in (1, 2)}
+            low, high = (bias, high) if rates["rate1"] < model.boundary_rate else (low, bias)
+        return replace(files, metrics=rates)
+
+    def prepare(self, model: Model) -> Files:
+        if model not in self.prepared:
+            if model.taught_on:
+                self.prepared[model] = self.teach(model, model.taught_on)
+            elif model.boundary_rate:
+                self.prepared[model] = self.tune_boundaries(model)
+            else:
+                self.prepared[model] = self.start(model, self.limit)
+        return self.prepared[model]

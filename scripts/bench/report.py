@@ -1,0 +1,46 @@
+"""The benchmark's Markdown tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cases import CLAIMS, Case, Result
+
+CASE_COLUMNS = ("Case", "Threads", "Pleat", "Peer", "Ratio", "Target", "Peak MiB (peer's)")
+CLAIM_COLUMNS = ("Figure", "Threads", "Measured", "Target")
+
+
+def row(*cells: object) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def heading(columns: tuple[str, ...]) -> str:
+    return f"{row(*columns)}\n{row('---', *['--:'] * (len(columns) - 1))}"
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**not met**"
+
+
+def case_rows(case: Case, threads: int, result: Result) -> Iterator[str]:
+    """A row for each goal, against the best of its peers."""
+    name = case.name + "".join(f", {metric} {value:.2f}" for metric, value in result.metrics.items())
+    rate, peak = f"{result.pleat.rate:,.0f} {case.model.data.unit}/s", f"{result.pleat.peak_mib:.0f}"
+    if not result.peers:
+        yield row(name, threads, rate, "", "", "", peak)
+        return
+    for goal in case.goals:
+        impl = result.best(goal.impls)
+        peer = result.peers[impl]
+        ratio = result.pleat.rate / peer.rate
+        rates = ", ".join(f"`{each}` {result.peers[each].rate:,.0f}" for each in goal.impls)
+        target = f"{goal.ratio:g}x {verdict(ratio >= goal.ratio)}"
+        yield row(name, threads, rate, rates, f"{ratio:.2f}", target, f"{peak} ({peer.peak_mib:.0f})")
+
+
+def claim_rows(threads: int, results: dict[Case, Result]) -> Iterator[str]:
+    for claim in CLAIMS:
+        if all(case in results and (results[case].peers or not claim.needs_peers) for case in claim.cases):
+            figure = claim.figure(*(results[case] for case in claim.cases))
+            met = figure >= claim.bound if claim.relation == "at least" else figure <= claim.bound
+            yield row(claim.text, threads, f"{figure:.3g}", f"{claim.relation} {claim.bound:g} {verdict(met)}")
