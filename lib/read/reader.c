@@ -5,10 +5,8 @@
 #include <unistd.h>
 
 static const pl_format *const formats[] = {
-    &pl_trees_format,
-    &pl_brackets_format,
-    &pl_jsonl_format,
-    &pl_text_format,
+    &pl_trees_format, &pl_brackets_format, &pl_conllu_format, &pl_conll_format, &pl_parents_format, &pl_text_format,
+    &pl_tsv_format,   &pl_csv_format,      &pl_jsonl_format,  &pl_tu_format,    &pl_hdf5_format,
 };
 
 /* The examples of some files in one format. */
@@ -53,7 +51,8 @@ static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_s
         return false;
     if (format == &pl_text_format && options->chunks)
         format = &pl_chunks_format;
-    /*PARENTS*/
+    if (format == &pl_parents_format && path_count != 2 && path_count != 3)
+        return pl_fail(err, "the format parents takes a file of tokens, one of parents, and perhaps one of relations");
     pl_input input = {.columns = reader->columns,
                       .chunks = options->chunks,
                       .on_idle = options->on_idle,
