@@ -62,7 +62,7 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
     for (int i = 0; i < count; i++) {
         pl_shape before = axes.shape;
         if (!widen(c, &axes, tensors[i]))
-            pl_reject(c, "the shapes %s and %s do not match", pl_show_shape(c, &before), pl_show(c, tensors[i]));
+            pl_reject(c, "the shapes %s and %s do not match", pl_shape_phrase(c, &before), pl_show(c, tensors[i]));
     }
     pl_ref refs[3] = {PL_NO_REF, PL_NO_REF, PL_NO_REF};
     for (int i = 0; i < count; i++)

@@ -162,8 +162,8 @@ static int32_t common_type(pl_compiler *c, int32_t trained_type, pl_term result)
 {
     const pl_type *trained = c->book->types.at[trained_type];
     if (!pl_shape_equal(&trained->shape, &result->axes.shape))
-        pl_reject(c, "a result is %s in training, but %s otherwise", pl_show_shape(c, &trained->shape),
-                  pl_show_shape(c, &result->axes.shape));
+        pl_reject(c, "a result is %s in training, but %s otherwise", pl_shape_phrase(c, &trained->shape),
+                  pl_shape_phrase(c, &result->axes.shape));
     if (pl_type_of(c, result) == trained_type)
         return trained_type;
     bool whole = trained->kind == PL_TYPE_INDEX && result->wholeness != PL_REAL;

@@ -145,14 +145,14 @@ pl_term pl_as_index(pl_compiler *c, pl_term term, const pl_axes *axes, int axis)
     bool text = term->kind == PL_TERM_TEXT || term->kind == PL_TERM_WORD;
     if (text && vocab < 0)
         pl_reject(c, "a string cannot index %s, as that size is not a vocabulary; write VOCAB[string] or int(string)",
-                  pl_show_shape(c, &axes->shape));
+                  pl_shape_phrase(c, &axes->shape));
     if (text || (vocab >= 0 && term->vocab >= 0 && term->kind != PL_TERM_VOCAB))
         term = pl_as_entry(c, term, vocab);
     if (!pl_is_number(term))
         return computed_index(c, term, length);
     int64_t index = pl_as_whole(c, term, "an index");
     if (index < -length || index >= length)
-        pl_reject(c, "index %lld is out of range for %s", (long long)index, pl_show_shape(c, &axes->shape));
+        pl_reject(c, "index %lld is out of range for %s", (long long)index, pl_shape_phrase(c, &axes->shape));
     return pl_term_number(c, (double)(index < 0 ? index + length : index));
 }
 

@@ -43,7 +43,7 @@ static pl_term tensor_argument(pl_compiler *c, const pl_function *cell, int i, p
     if (given->kind == PL_TERM_TENSOR || pl_is_sequence(given))
         given = pl_fit(c, pl_as_maybe_empty(c, given), axes);
     if (given->kind != PL_TERM_TENSOR || !pl_shape_equal(&given->axes.shape, &axes->shape))
-        reject_argument(c, cell, i, axes->shape.rank ? pl_show_shape(c, &axes->shape) : "a scalar", given);
+        reject_argument(c, cell, i, axes->shape.rank ? pl_shape_phrase(c, &axes->shape) : "a scalar", given);
     return pl_term_tensor(c, given->ref, axes);
 }
 

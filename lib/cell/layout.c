@@ -250,7 +250,7 @@ pl_term pl_do_reshape(pl_compiler *c, const pl_term *in, int variant)
     pl_axes flat = {.shape = {1, {pl_size(x)}}, .vocab = {-1}};
     pl_term fitted = pl_fit_axis(c, x->open ? x : pl_term_derive(c, x, x->ref, &flat), 0, size);
     if (pl_size(fitted) != size)
-        pl_reject(c, "cannot reshape %s to %s", pl_show(c, x), pl_show_shape(c, &axes.shape));
+        pl_reject(c, "cannot reshape %s to %s", pl_show(c, x), pl_shape_phrase(c, &axes.shape));
     return pl_term_derive(c, fitted, fitted->ref, &axes);
 }
 

@@ -41,7 +41,7 @@ const char *pl_phrase(pl_compiler *c, const char *format, ...)
     return pl_str_copy(&c->arena, pl_str_of(phrase)).at;
 }
 
-const char *pl_show_shape(pl_compiler *c, const pl_shape *shape)
+const char *pl_shape_phrase(pl_compiler *c, const pl_shape *shape)
 {
     c->text.count = 0;
     pl_model_put_shape(&c->text, c->model, shape);
@@ -63,7 +63,7 @@ const char *pl_show(pl_compiler *c, pl_term term)
         return pl_phrase(c, "a %s of %d", term->kind == PL_TERM_LIST ? "list" : "tuple", term->count);
     case PL_TERM_TENSOR:
         if (pl_rank(term))
-            return pl_show_shape(c, &term->axes.shape);
+            return pl_shape_phrase(c, &term->axes.shape);
         if (term->vocab >= 0)
             return pl_phrase(c, "an entry of %s", c->model->vocabs.at[term->vocab].name);
         return term->wholeness == PL_WHOLE ? "an int" : term->wholeness == PL_PLAIN ? "a number" : "a scalar";
@@ -203,6 +203,6 @@ int64_t pl_axes_size(pl_compiler *c, const pl_axes *axes)
     int64_t size = 1;
     for (int i = 0; i < axes->shape.rank; i++)
         if (__builtin_mul_overflow(size, axes->shape.dim[i], &size) || size > max_size)
-            pl_reject(c, "a tensor of shape %s is too large", pl_show_shape(c, &axes->shape));
+            pl_reject(c, "a tensor of shape %s is too large", pl_shape_phrase(c, &axes->shape));
     return size;
 }
