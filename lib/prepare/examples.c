@@ -1,5 +1,5 @@
-/* The loop over examples: read, filter, select, and hand to the sink. */
-#include "prepare/sink.h"
+/* The loop over examples: read, filter, select, and hand to the outlet. */
+#include "prepare/outlet.h"
 #include "prepare/walk.h"
 
 typedef struct {
@@ -8,7 +8,7 @@ typedef struct {
     pl_lone_walk walk;
     int32_t filter;
     pl_selection selection;
-    pl_sink sink;
+    pl_outlet outlet;
     pl_arena arena;
     pl_bytes packed, kept;
 } example_job;
@@ -80,15 +80,15 @@ static bool add_trace(example_job *job, pl_trace_info *info, const pl_example *e
         pl_value_pack(&job->packed, example->value);
     info->packed = (pl_str){job->packed.at, job->packed.count};
     info->kept = (pl_str){job->kept.at, job->kept.count};
-    pl_trace_write(&job->sink.frame, info, status == PL_WALK_DONE ? &job->walk.graph : NULL);
+    pl_trace_write(&job->outlet.frame, info, status == PL_WALK_DONE ? &job->walk.graph : NULL);
     return true;
 }
 
 static bool add_stats(example_job *job, const pl_trace_info *info, pl_value value, pl_error *err)
 {
-    if (job->options->model && !pl_stats_add_walk(job->sink.stats, &job->walk, info, value, err))
+    if (job->options->model && !pl_stats_add_walk(job->outlet.stats, &job->walk, info, value, err))
         return false;
-    pl_stats_add_value(job->sink.stats, value);
+    pl_stats_add_value(job->outlet.stats, value);
     return true;
 }
 
@@ -116,12 +116,12 @@ static bool take_example(example_job *job, const pl_example *example, int64_t pl
                           .file = pl_str_of(example->file),
                           .line = example->line};
     bool ok = true;
-    if (job->sink.writer)
+    if (job->outlet.writer)
         ok = add_trace(job, &info, example, err);
-    else if (job->sink.stats)
+    else if (job->outlet.stats)
         ok = add_stats(job, &info, example->value, err);
     else
-        add_dump(&job->sink.text, &info, example->value, options->product == PL_PREPARE_DUMP_WITH_IDS);
+        add_dump(&job->outlet.text, &info, example->value, options->product == PL_PREPARE_DUMP_WITH_IDS);
     job->selection.taken += ok;
     return ok;
 }
@@ -140,7 +140,7 @@ static bool take_all(example_job *job, pl_reader *reader, pl_prepare_counts *cou
             job->options->report_skipped(err->text);
             counts->skipped++;
         }
-        if (!pl_sink_flush_if_large(&job->sink, err))
+        if (!pl_outlet_flush_if_large(&job->outlet, err))
             return false;
     }
     return true;
@@ -150,11 +150,11 @@ bool pl_prepare_examples(const pl_prepare_options *options, pl_prepare_counts *c
 {
     example_job job = {.options = options, .selection = options->selection};
     pl_reader_options input = options->input;
-    input.on_idle = (pl_idle_hook){pl_sink_flush, &job.sink};
+    input.on_idle = (pl_idle_hook){pl_outlet_flush, &job.outlet};
     pl_reader *reader = open_walk(&job, err) ? pl_reader_open(&input, err) : NULL;
-    bool ok = reader && pl_sink_open(&job.sink, options, options->model, err) && take_all(&job, reader, counts, err) &&
-              pl_sink_finish(&job.sink, err);
-    pl_sink_free(&job.sink);
+    bool ok = reader && pl_outlet_open(&job.outlet, options, options->model, err) &&
+              take_all(&job, reader, counts, err) && pl_outlet_finish(&job.outlet, err);
+    pl_outlet_free(&job.outlet);
     pl_reader_free(reader);
     pl_lone_walk_free(&job.walk);
     if (job.blank_model)
