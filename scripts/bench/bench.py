@@ -2,12 +2,14 @@
 
 Pleat is timed as a whole process on a shuffled epoch: `train`, or `schedule | run-forward`. A peer starts from the same
 weights and is timed warm, without imports or parsing, on as many of the same examples as fill a short pass. Both are
-held to as many cores as threads, and the best pass counts.
+held to as many cores as threads, and the best pass counts. PyTorch's own BLAS leaves half of some CPUs unused, so the
+best form of each peer runs again on the system's OpenBLAS, and the better rate is the one to beat.
 """
 
 from __future__ import annotations
 
 import argparse
+import ctypes.util
 import math
 import multiprocessing
 import os
@@ -21,7 +23,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import report
-from cases import CASES, Case, Result, Timing
+from cases import CASES, ON_OPENBLAS, Case, Result, Timing
 from pleat import Files, Workshop, time_pipeline
 
 if TYPE_CHECKING:
@@ -45,6 +47,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--threads", type=lambda text: [int(n) for n in text.split(",")], default="1,2", metavar="N,N")
     parser.add_argument("--device", default="cpu", help="for both sides: cpu or cuda[:N]")
     parser.add_argument("--pleat-only", action="store_true", help="leave out the peers")
+    parser.add_argument("--stock-peers", action="store_true", help="run the peers on PyTorch's own BLAS only")
     parser.add_argument("--quick", action="store_true", help="one short pass on little data: rough figures")
     parser.add_argument("--check", action="store_true", help="compare the peers' losses with Pleat's; time nothing")
     parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make the scratch files here, and leave them")
@@ -64,6 +67,24 @@ def parse_options() -> argparse.Namespace:
 def pinned(cores: list[int], function: Callable[..., T], *arguments: Any) -> T:
     os.sched_setaffinity(0, cores)
     return function(*arguments)
+
+
+def preload(library: str) -> None:
+    if library:
+        os.environ["LD_PRELOAD"] = library
+
+
+def small_process(library: str = "") -> ProcessPoolExecutor:
+    """A process to start others from, which inherit its small peak memory and preload `library`."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), preload, (library,))
+
+
+def in_fork(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls it in a process of its own, forked from a server that has imported PyTorch once."""
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload(["peers.drive"])
+    with ProcessPoolExecutor(1, forks) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def make_driver(case: Case, impl: str, files: Files, threads: int, device: str) -> Driver:
@@ -87,29 +108,32 @@ class Bench:
         self.options = options
         self.passes = 1 if options.quick else PASSES
         self.workshop = Workshop(Path(options.data) / "data", scratch, QUICK_EXAMPLES if options.quick else None)
-        # A process inherits its parent's peak memory, so Pleat is started from a small one. Each peer gets a
-        # process of its own, forked from a server that has imported PyTorch once.
-        self.launcher = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.forks = multiprocessing.get_context("forkserver")
-        self.forks.set_forkserver_preload(["peers.drive"])
+        self.launcher = small_process()
+        openblas = None if options.stock_peers or options.device != "cpu" else ctypes.util.find_library("openblas")
+        self.openblas_launcher = small_process(openblas) if openblas else None
 
-    def in_fork(self, function: Callable[..., T], *arguments: Any) -> T:
-        with ProcessPoolExecutor(1, self.forks) as pool:
-            return pool.submit(function, *arguments).result()
-
-    def measure(self, case: Case, threads: int) -> Result:
-        files, device = self.workshop.prepare(case.model), self.options.device
-        cores = sorted(os.sched_getaffinity(0))[:threads]
-        pipeline = files.pipeline(case, threads, device)
+    def time_pleat(self, case: Case, files: Files, cores: list[int]) -> Timing:
+        pipeline = files.pipeline(case, len(cores), self.options.device)
         runs: list[tuple[float, int]] = []
         while len(runs) < self.passes and sum(seconds for seconds, _ in runs) < PLEAT_BUDGET_SECONDS:
             runs.append(self.launcher.submit(pinned, cores, time_pipeline, pipeline).result())
         seconds, peak = min(runs)
-        peers = {
-            impl: self.in_fork(pinned, cores, time_peer, case, impl, files, threads, device, self.passes)
-            for impl in ([] if self.options.pleat_only else case.impls)
-        }
-        return Result(Timing(seconds, case.epochs * sum(files.units) / seconds, peak / 1024), peers, files.metrics)
+        return Timing(seconds, case.epochs * sum(files.units) / seconds, peak / 1024)
+
+    def measure(self, case: Case, threads: int) -> Result:
+        files, cores = self.workshop.prepare(case.model), sorted(os.sched_getaffinity(0))[:threads]
+        result = Result(self.time_pleat(case, files, cores), metrics=files.metrics)
+
+        def peer(launcher: ProcessPoolExecutor, impl: str) -> Timing:
+            arguments = (case, impl, files, threads, self.options.device, self.passes)
+            return launcher.submit(in_fork, pinned, cores, time_peer, *arguments).result()
+
+        for goal in () if self.options.pleat_only else case.goals:
+            result.peers.update({impl: peer(self.launcher, impl) for impl in goal.impls})
+            if self.openblas_launcher:
+                best = max(goal.impls, key=lambda impl: result.peers[impl].rate)
+                result.peers[best + ON_OPENBLAS] = peer(self.openblas_launcher, best)
+        return result
 
     def time_all(self) -> bool:
         """Returns whether every case ran."""
@@ -137,7 +161,7 @@ class Bench:
                 continue
             count = 1 if impl == "single" else CHECK_EXAMPLES
             files = self.workshop.start(case.model, count, case.model.checked_with)
-            loss, after = self.in_fork(peer_losses, case, impl, files, self.options.device)
+            loss, after = in_fork(peer_losses, case, impl, files, self.options.device)
             wanted, wanted_after = files.losses(CHECK_RATE)
             change, wanted_change = after - loss, wanted_after - wanted
             agree = math.isclose(loss, wanted, rel_tol=1e-5) and math.isclose(change, wanted_change, rel_tol=2e-3)
@@ -151,8 +175,7 @@ def main() -> int:
     options = parse_options()
     with tempfile.TemporaryDirectory(prefix="pleat-bench-") as temporary:
         bench = Bench(options, Path(tempfile.mkdtemp(dir=options.keep) if options.keep else temporary))
-        with bench.launcher:
-            return 0 if (bench.check_all() if options.check else bench.time_all()) else 1
+        return 0 if (bench.check_all() if options.check else bench.time_all()) else 1
 
 
 if __name__ == "__main__":

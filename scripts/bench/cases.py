@@ -12,6 +12,7 @@ import datasets
 from datasets import Dataset
 
 HERE = Path(__file__).parent
+ON_OPENBLAS = "+openblas"  # ends the name of a peer that ran on it
 Mode = Literal["train", "infer", "schedule"]
 MODES: tuple[Mode, Mode] = ("train", "infer")
 
@@ -67,8 +68,8 @@ class Result:
     peers: dict[str, Timing] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # of a model with a boundary rate
 
-    def best(self, impls: Sequence[str]) -> str:
-        return max(impls, key=lambda impl: self.peers[impl].rate)
+    def rivals(self, goal: Goal) -> dict[str, Timing]:
+        return {name: peer for name, peer in self.peers.items() if name.removesuffix(ON_OPENBLAS) in goal.impls}
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ CASES = [
     Case("lstm", "lstm-tagger", TAGGER, "train", 32, (goal(2.5, "packed", "padded"), goal(1.4, "sorted"))),
     Case("lstm", "lstm-tagger", TAGGER, "infer", 32, (goal(2, "packed", "padded"), goal(1.4, "sorted"))),
     Case("lstm", "lstm-tagger", TAGGER, "infer", 1, (goal(2, "packed", "padded"),)),
-    *both("lstm", "10,000-way softmax", SOFTMAX, 20, goal(0.8, "openblas", "torch")),
+    *both("lstm", "10,000-way softmax", SOFTMAX, 20, goal(0.8, "numpy", "torch")),
     *both("graphs", "graph-conv", GRAPH_CONV, 64, goal(2, "edges", "csr", "weighted")),
     *both("graphs", "child-sum", CHILD_SUM, 25, goal(2, "level")),
     *HM_FIFTH,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cases import CLAIMS, Case, Result
 
-CASE_COLUMNS = ("Case", "Threads", "Pleat", "Peer", "Ratio", "Target", "Peak MiB (peer's)")
+CASE_COLUMNS = ("Case", "Threads", "Pleat", "Peers", "Ratio (to stock PyTorch)", "Target", "Peak MiB (peer's)")
 CLAIM_COLUMNS = ("Figure", "Threads", "Measured", "Target")
 
 
@@ -30,12 +30,12 @@ def case_rows(case: Case, threads: int, result: Result) -> Iterator[str]:
         yield row(name, threads, rate, "", "", "", peak)
         return
     for goal in case.goals:
-        impl = result.best(goal.impls)
-        peer = result.peers[impl]
-        ratio = result.pleat.rate / peer.rate
-        rates = ", ".join(f"`{each}` {result.peers[each].rate:,.0f}" for each in goal.impls)
-        target = f"{goal.ratio:g}x {verdict(ratio >= goal.ratio)}"
-        yield row(name, threads, rate, rates, f"{ratio:.2f}", target, f"{peak} ({peer.peak_mib:.0f})")
+        rivals = result.rivals(goal)
+        best = max(rivals.values(), key=lambda peer: peer.rate)
+        ratio, stock_ratio = (result.pleat.rate / r for r in (best.rate, max(rivals[i].rate for i in goal.impls)))
+        rates = ", ".join(f"`{impl}` {peer.rate:,.0f}" for impl, peer in rivals.items())
+        ratios, target = f"{ratio:.2f} ({stock_ratio:.2f})", f"{goal.ratio:g}x {verdict(ratio >= goal.ratio)}"
+        yield row(name, threads, rate, rates, ratios, target, f"{peak} ({best.peak_mib:.0f})")
 
 
 def claim_rows(threads: int, results: dict[Case, Result]) -> Iterator[str]:

@@ -42,12 +42,12 @@ class Torch(Peer[int, int]):
         return self.multiply(self.logits.T, self.x, self.dw)[0, 0]
 
 
-class OpenBlas(Torch):
-    """NumPy's."""
+class Numpy(Torch):
+    """NumPy's own OpenBLAS."""
 
     def multiply(self, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
         np.matmul(a.numpy(), b.numpy(), out=out.numpy())
         return out
 
 
-IMPLS = {"torch": Torch, "openblas": OpenBlas}
+IMPLS = {"torch": Torch, "numpy": Numpy}
