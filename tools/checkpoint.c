@@ -5,8 +5,9 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"init", checkpoint_init}, {"apply", checkpoint_apply},     {"info", checkpoint_info},
-    {"diff", checkpoint_diff}, {"average", checkpoint_average},
+    {"init", checkpoint_init},       {"apply", checkpoint_apply},   {"info", checkpoint_info},
+    {"import", checkpoint_import},   {"export", checkpoint_export}, {"diff", checkpoint_diff},
+    {"average", checkpoint_average},
 };
 
 static const cli_tool tool = {

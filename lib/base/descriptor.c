@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool worth_retrying(int fd, short events)
@@ -65,4 +66,10 @@ int pl_temporary_file(pl_error *err)
         unlink(path.at);
     pl_release(&path);
     return fd;
+}
+
+bool pl_is_regular_file(const char *path)
+{
+    struct stat status;
+    return path && strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode);
 }

@@ -1,11 +1,11 @@
 /* A checkpoint as a table with no examples: /params, /vocab, /counters, and /moment1 and /moment2 where not zero. */
+#include "base/descriptor.h"
 #include "store/stream.h"
 #include "weights/checkpoint.h"
 #include "weights/loops.h"
 #include "weights/tensors.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 static const char *const moment_groups[PL_MAX_MOMENTS] = {"moment1", "moment2"};
 
@@ -240,14 +240,6 @@ static void *place_tensors(const pl_column *column, void *context)
     return param ? pl_weights_of(checkpoint, param) : PL_KEEP_ROWS;
 }
 
-/* A file's only frame is read directly, as appending it to a table would copy it. */
-static bool read_table(pl_table_reader *reader, pl_table *table, pl_error *err)
-{
-    if (pl_table_reader_examples(reader) < 0)
-        return pl_table_reader_rest(reader, table, err);
-    return pl_table_reader_next(reader, table, err) >= 0;
-}
-
 static bool read_pass(pl_checkpoint *checkpoint, const char *path, bool tensors, pl_error *err)
 {
     pl_table_reader *reader = pl_table_reader_open(path, "checkpoint", err);
@@ -256,7 +248,7 @@ static bool read_pass(pl_checkpoint *checkpoint, const char *path, bool tensors,
     const pl_header *header = pl_table_reader_header(reader);
     pl_table table = {0};
     pl_table_reader_place(reader, tensors ? place_tensors : place_vocabs, checkpoint);
-    bool read = read_table(reader, &table, err);
+    bool read = pl_table_reader_rest(reader, &table, err);
     bool ok = read &&
               (checkpoint->model ||
                (take_model(checkpoint, header, &table, err) && take_settings(checkpoint, header, err))) &&
@@ -268,18 +260,13 @@ static bool read_pass(pl_checkpoint *checkpoint, const char *path, bool tensors,
     return ok;
 }
 
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-    return path && strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode);
-}
-
 pl_checkpoint *pl_checkpoint_load(const char *path, bool with_moments, pl_error *err)
 {
     pl_checkpoint *checkpoint = pl_new(pl_checkpoint, 1);
     checkpoint->lacks_moments = !with_moments;
     /* The vocabularies decide where the weights go. Reading them first saves a copy, but a pipe has only one pass. */
-    if ((!is_regular_file(path) || read_pass(checkpoint, path, false, err)) && read_pass(checkpoint, path, true, err))
+    if ((!pl_is_regular_file(path) || read_pass(checkpoint, path, false, err)) &&
+        read_pass(checkpoint, path, true, err))
         return checkpoint;
     pl_checkpoint_free(checkpoint);
     return NULL;

@@ -107,5 +107,7 @@ int checkpoint_apply(int argc, char **argv)
     job.files = cli_parse(&tool, argc, argv);
     if (!job.input)
         cli_usage_error("give the checkpoint with -c");
-    return cli_run(run, &job);
+    int status = cli_run(run, &job);
+    pl_release(&job.settings);
+    return status;
 }

@@ -1,0 +1,69 @@
+#include "checkpoint/commands.h"
+#include "exchange/import.h"
+#include "exchange/safetensors.h"
+#include "exchange/vectors.h"
+
+#include <fnmatch.h>
+
+typedef struct {
+    const char *input, *output, *format, *table;
+} export_job;
+
+static bool write_vectors(const export_job *job, const pl_checkpoint *checkpoint, pl_output_file *output, pl_error *err)
+{
+    const pl_param *table = pl_word_table(checkpoint->model, job->table, 0, err);
+    if (!table)
+        return false;
+    const pl_names *words = &checkpoint->vocabs[table->axis_vocab[0]];
+    size_t unfit = 0;
+    pl_each(word, &words->names)
+        unfit += !pl_vector_word_fits(*word);
+    if (unfit)
+        cli_note("left out %zu words that would not read back from a line of text, such as blank ones", unfit);
+    return pl_vectors_write(output, words, pl_weights_of(checkpoint, table), table->shape.dim[1],
+                            !strcmp(job->format, "word2vec"), err);
+}
+
+static bool run(void *context, pl_error *err)
+{
+    const export_job *job = context;
+    bool binary = !strcmp(job->format, "safetensors");
+    pl_checkpoint *checkpoint = pl_checkpoint_load(job->input, false, err);
+    pl_output_file *output = checkpoint ? pl_output_open(job->output, binary, err) : NULL;
+    bool ok = output &&
+              (binary ? pl_safetensors_write(output, checkpoint, err) : write_vectors(job, checkpoint, output, err)) &&
+              pl_output_finish(output, err);
+    pl_output_free(output);
+    pl_checkpoint_free(checkpoint);
+    return ok;
+}
+
+int checkpoint_export(int argc, char **argv)
+{
+    export_job job = {0};
+    const cli_option options[] = {
+        CHECKPOINT_OPTION(&job.input, "the same as the operand"),
+        CLI_OUTPUT(&job.output),
+        {"format", 'f', CLI_TEXT, &job.format, "FORMAT",
+         "safetensors, word2vec (text with a header) or glove (without)"},
+        {"table", 0, CLI_TEXT, &job.table, "PARAM", "write PARAM as word vectors"},
+        {0},
+    };
+    const cli_tool tool = {"checkpoint export", "[OPTION]... [CKPT]",
+                           "Writes all the weights as safetensors, or one table as word vectors.\n"
+                           "With --table, or an output that ends in .txt or .vec, the default format is word2vec.",
+                           "  checkpoint export model.h5 -o model.safetensors\n"
+                           "  checkpoint export --table embed model.h5 -o words.vec",
+                           options};
+    cli_list operands = cli_parse(&tool, argc, argv);
+    job.input = checkpoint_operand(job.input, &operands);
+    bool text = job.table || (job.output && !fnmatch("*.@(txt|vec)", job.output, FNM_EXTMATCH));
+    if (!job.format)
+        job.format = text ? "word2vec" : "safetensors";
+    bool binary = !strcmp(job.format, "safetensors");
+    if (!binary && strcmp(job.format, "word2vec") != 0 && strcmp(job.format, "glove") != 0)
+        cli_usage_error("--format is safetensors, word2vec or glove, not '%s'", job.format);
+    if (binary && job.table)
+        cli_usage_error("--table is for word vectors; safetensors holds every parameter");
+    return cli_run(run, &job);
+}
