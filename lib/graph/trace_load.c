@@ -179,7 +179,7 @@ static inline bool sign_call(pl_trace_loader *loader, pl_head *head, int32_t *op
     return true;
 }
 
-/* A computed float decides what a list's items are; failing that, the first that is not a bare zero. */
+/* A list's items are floats, in the shape of the first FLOAT among them, or else of the first that has a shape. */
 static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t count)
 {
     int32_t type = PL_ZERO_TYPE;
@@ -189,7 +189,7 @@ static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t co
         if (type == PL_ZERO_TYPE)
             type = graph->slots.at[items[i]].type;
     }
-    return type;
+    return pl_book_type(graph->book, PL_TYPE_FLOAT, &graph->book->types.at[type]->shape, -1);
 }
 
 static bool all_serve(const pl_graph *graph, const int32_t *slots, int32_t count, int32_t type)
