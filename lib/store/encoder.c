@@ -35,9 +35,8 @@ static const char *offsets_path(pl_bytes *path, const pl_column *column)
 
 static pl_column offsets_view(const int64_t *offsets, size_t count)
 {
-    pl_column view = {.dtype = PL_I64};
-    pl_column_lend(&view, offsets, count);
-    return view;
+    return (pl_column){
+        .dtype = PL_I64, .rows = count, .data = {.at = (char *)offsets, .count = count * sizeof *offsets}};
 }
 
 static bool check_column(const pl_column *column, size_t examples, pl_error *err)
@@ -161,7 +160,7 @@ static bool put_example(file_column *column, size_t example, pl_error *err)
     if (bounds && !put_rows(column, (size_t)bounds[0], (size_t)(bounds[1] - bounds[0]), err))
         return false;
     int64_t end = (int64_t)column->form.rows;
-    pl_column offset = {.dtype = PL_I64, .rows = 1, .data = {(char *)&end, sizeof end}};
+    pl_column offset = offsets_view(&end, 1);
     return pl_sink_append(column->offsets, &offset, 0, 1, err);
 }
 
