@@ -113,13 +113,6 @@ pl_term pl_do_multiply(pl_compiler *c, const pl_term *in, int variant)
     return pl_do_map(c, in, variant);
 }
 
-pl_term pl_do_power(pl_compiler *c, const pl_term *in, int variant)
-{
-    if (in[0]->kind == PL_TERM_TENSOR && pl_is_number(in[1]) && in[1]->number == 2)
-        return pl_map(c, PL_FN_multiply, in[0], in[0], NULL);
-    return pl_do_map(c, in, variant);
-}
-
 static pl_term with_wholeness(pl_compiler *c, pl_term term, pl_wholeness wholeness)
 {
     if (pl_is_number(term))

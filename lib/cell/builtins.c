@@ -1,6 +1,9 @@
 /* Every operator and function on tensors, for cells and defs alike, and how arguments reach them. */
 #include "cell/builtins.h"
 #include "cell/book.h"
+#include "lang/suggest.h"
+
+#include <ctype.h>
 
 enum { MAX_PARAMETERS = 4, FROM_FIRST = ~0, SECOND = 1 << 1, THIRD = 1 << 2, FROM_SECOND = ~1 };
 
@@ -34,7 +37,7 @@ static const builtin builtins[] = {
     BINARY("/", pl_do_map, PL_FN_divide),
     BINARY("//", pl_do_floor_divide, PL_FN_divide),
     BINARY("%", pl_do_remainder, PL_FN_divide),
-    BINARY("**", pl_do_power, PL_FN_pow),
+    BINARY("**", pl_do_map, PL_FN_pow),
     BINARY("@", pl_do_matmul, false),
     BINARY("==", pl_do_equal, PL_FN_equal),
     BINARY("!=", pl_do_equal, PL_FN_not_equal),
@@ -62,7 +65,7 @@ static const builtin builtins[] = {
     POINTWISE(cos),
     POINTWISE(floor),
     POINTWISE(sign),
-    BINARY("pow", pl_do_power, PL_FN_pow),
+    BINARY("pow", pl_do_map, PL_FN_pow),
     BINARY("minimum", pl_do_map, PL_FN_minimum),
     BINARY("maximum", pl_do_map, PL_FN_maximum),
     {"where", pl_do_map, PL_FN_where, 3, {"condition", "x", "y"}, 0},
@@ -183,10 +186,24 @@ pl_term pl_call_builtin(pl_compiler *c, int32_t number, const pl_term *arguments
     return called->function(c, in, called->variant);
 }
 
+void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char *advice)
+{
+    pl_suggestion near = {.typed = name};
+    for (int i = 0; c->frame && i < c->frame->scope.count; i++)
+        pl_suggest_offer(&near, c->frame->scope.at[i].name);
+    pl_suggest_offer_all(&near, &c->model->names);
+    for (int i = 0; i < BUILTIN_COUNT; i++)
+        if (isalpha((unsigned char)builtins[i].name[0]))
+            pl_suggest_offer(&near, pl_str_of(builtins[i].name));
+    pl_error_set(c->err, "unknown %s '%s'", what, name.at);
+    pl_suggest_tell(&near, c->err);
+    pl_reject(c, "%s%s", c->err->text, near.best.length ? "" : advice);
+}
+
 pl_term pl_call_named(pl_compiler *c, const char *name, const pl_term *arguments, int32_t count)
 {
     int32_t number = pl_builtin_find(c->book, pl_str_of(name));
     if (number < 0)
-        pl_reject(c, "there is no function '%s' for cells; if a plug-in provides it, give --plugin FILE", name);
+        pl_reject_unknown(c, "function", pl_str_of(name), "; if a plug-in provides it, give --plugin FILE");
     return pl_call_builtin(c, number, arguments, count);
 }

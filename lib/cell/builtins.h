@@ -10,9 +10,9 @@ typedef pl_term pl_builtin_function(pl_compiler *c, const pl_term *in, int varia
 enum { PL_REDUCE_SUM, PL_REDUCE_MEAN, PL_REDUCE_MAX, PL_REDUCE_MIN, PL_REDUCE_ARGMAX, PL_REDUCE_ARGMIN };
 
 /* arithmetic.c */
-pl_builtin_function pl_do_map, pl_do_swapped, pl_do_add, pl_do_multiply, pl_do_power, pl_do_floor_divide,
-    pl_do_remainder, pl_do_equal, pl_do_in, pl_do_logic, pl_do_not, pl_do_clip, pl_do_int, pl_do_float, pl_do_stop,
-    pl_do_matmul, pl_do_outer;
+pl_builtin_function pl_do_map, pl_do_swapped, pl_do_add, pl_do_multiply, pl_do_floor_divide, pl_do_remainder,
+    pl_do_equal, pl_do_in, pl_do_logic, pl_do_not, pl_do_clip, pl_do_int, pl_do_float, pl_do_stop, pl_do_matmul,
+    pl_do_outer;
 /* layout.c */
 pl_builtin_function pl_do_concat, pl_do_stack, pl_do_split, pl_do_reshape, pl_do_transpose, pl_do_fill;
 /* index.c */

@@ -174,6 +174,8 @@ pl_term pl_stack(pl_compiler *c, pl_term sequence);
 /* Arguments may end in KEYWORDs. */
 pl_term pl_call_builtin(pl_compiler *c, int32_t builtin, const pl_term *arguments, int32_t count);
 pl_term pl_call_named(pl_compiler *c, const char *builtin, const pl_term *arguments, int32_t count);
+/* Suggests a name that is close, or else gives the advice. */
+_Noreturn void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char *advice);
 const char *pl_builtin_name(int32_t builtin);
 int32_t pl_builtin_among(pl_str name, int32_t plugin_count);
 int32_t pl_plugin_count(void);

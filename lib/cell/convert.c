@@ -151,6 +151,8 @@ pl_term pl_as_index(pl_compiler *c, pl_term term, const pl_axes *axes, int axis)
     if (!pl_is_number(term))
         return computed_index(c, term, length);
     int64_t index = pl_as_whole(c, term, "an index");
+    if (pl_model_size_unknown(c->model, length))
+        return pl_term_number(c, 0); /* it is checked when the model is bound, and nothing runs before that */
     if (index < -length || index >= length)
         pl_reject(c, "index %lld is out of range for %s", (long long)index, pl_shape_phrase(c, &axes->shape));
     return pl_term_number(c, (double)(index < 0 ? index + length : index));

@@ -19,7 +19,7 @@ static pl_term global(pl_compiler *c, pl_str name)
     }
     if (symbol.what != PL_UNDECLARED || pl_builtin_find(c->book, name) >= 0)
         pl_reject(c, "'%s' is a function, and can only be called", name.at);
-    pl_reject(c, "unknown name '%s'", name.at);
+    pl_reject_unknown(c, "name", name, "");
 }
 
 static pl_term variable(pl_compiler *c, pl_str name)

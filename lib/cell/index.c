@@ -93,8 +93,10 @@ static pl_term index_tensor(pl_compiler *c, pl_term tensor, pl_term subscripts)
 static pl_term index_sequence(pl_compiler *c, pl_term sequence, pl_term subscript)
 {
     if (subscript->kind != PL_TERM_SLICE) {
-        pl_axes axes = {.shape = {1, {sequence->count}}, .vocab = {-1}};
-        return sequence->item[(int64_t)pl_as_index(c, subscript, &axes, 0)->number];
+        int64_t index = pl_as_whole(c, subscript, "an index");
+        if (index < -sequence->count || index >= sequence->count)
+            pl_reject(c, "index %lld is out of range for %s", (long long)index, pl_show(c, sequence));
+        return sequence->item[index < 0 ? index + sequence->count : index];
     }
     range taken = range_of(c, subscript, sequence->count);
     pl_spend(c, taken.count);

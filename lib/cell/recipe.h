@@ -23,7 +23,7 @@ typedef struct {
     pl_type_kind kind;
     pl_shape shape;
     int64_t size;
-    int32_t vocab; /* of an INDEX, or -1 */
+    int32_t vocab; /* of an INDEX, or of the last axis of a FLOAT, which is otherwise the same type; or -1 */
 } pl_type;
 
 /* These types have the same numbers in every book. */
@@ -78,7 +78,7 @@ typedef struct {
     const int32_t *results; /* FLOAT or INDEX types; a SEGMENT has one, for all its results */
     bool tuple;             /* the results are a tuple, even if there is one */
     bool open;  /* it rests on a ZERO whose shape no use has fixed: make it a part of its user. If called, ZERO is [] */
-    bool draws; /* it draws random numbers when training */
+    bool draws; /* it draws random numbers, at least when training */
 } pl_recipe;
 
 /* The recipes and types met so far with one model. Pointers to them stay valid until the book is freed. */

@@ -3,7 +3,7 @@
 
 static pl_term *new_items(pl_compiler *c, int64_t count)
 {
-    if (pl_model_size_unknown(c->model, count) && !c->model->bound)
+    if (pl_model_size_unknown(c->model, count))
         pl_reject(c, "cannot unroll this list, as a vocabulary's size is not known when a model is traced");
     pl_spend(c, count);
     return pl_take(&c->arena, pl_term, count);
