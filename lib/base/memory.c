@@ -144,3 +144,11 @@ void pl_arena_free(pl_arena *arena)
     }
     *arena = (pl_arena){0};
 }
+
+bool pl_arena_holds(const pl_arena *arena, const void *address)
+{
+    for (const struct pl_arena_block *block = arena->first; block; block = block->next)
+        if ((uintptr_t)address - (uintptr_t)block->bytes < block->size)
+            return true;
+    return false;
+}

@@ -94,6 +94,7 @@ typedef struct {
 void *pl_arena_refill(pl_arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void pl_arena_reset(pl_arena *arena); /* keeps its blocks, so that a warm loop does not call malloc */
 void pl_arena_free(pl_arena *arena);
+bool pl_arena_holds(const pl_arena *arena, const void *address);
 
 /* Uninitialised, and aligned to 8 bytes. */
 static inline void *pl_arena_take(pl_arena *arena, size_t bytes)
