@@ -40,7 +40,7 @@ typedef enum {
     PL_DO_IN,
     PL_DO_NOT_IN,
     PL_DO_LOGIC,  /* `and` or `or`, once a SHORTCUT has not been taken */
-    PL_DO_APPEND, /* a + [b] */
+    PL_DO_APPEND, /* a + [b]; `what`, if not 0, is the register that says if the list is a variable's alone */
     PL_DO_NEGATE,
     PL_DO_NOT,
 

@@ -62,6 +62,19 @@ pl_instruction *pl_def_add(pl_def_compiler *c, pl_action action, const pl_node *
     return &pl_last(&c->tracer->code);
 }
 
+static const pl_node *leaf(pl_def_compiler *c, pl_node_kind kind, pl_span at, double number)
+{
+    pl_node *node = pl_take(&c->tracer->storage, pl_node, 1);
+    *node = (pl_node){.kind = kind, .at = at, .number = number};
+    return node;
+}
+
+void pl_def_share(pl_def_compiler *c, const pl_def_variable *variable, const pl_node *node)
+{
+    if (variable->sole)
+        pl_def_value(c, leaf(c, PL_NODE_NULL, node->at, 0), variable->sole, true);
+}
+
 static void link_last(pl_def_compiler *c, int32_t *chain)
 {
     pl_last(&c->tracer->code).jump = *chain;
@@ -96,6 +109,7 @@ void pl_def_branch(pl_def_compiler *c, const pl_node *condition, bool when, int3
         pl_def_land(c, settled);
     } else {
         int32_t used = c->used;
+        c->borrowed = condition;
         int32_t input = pl_def_value(c, condition, PL_ANY_REGISTER, true);
         pl_def_add(c, PL_DO_BRANCH, condition, 0, &input, 1)->what = when;
         link_last(c, chain);
@@ -115,6 +129,7 @@ static void bind(pl_def_compiler *c, const pl_node *target, int32_t input)
     if (target->kind == PL_NODE_NAME) {
         pl_def_variable *variable = pl_def_find(c, target->text);
         variable->assigned = true;
+        pl_def_share(c, variable, target);
         if (variable->place != input)
             pl_def_add(c, PL_DO_MOVE, target, variable->place, &input, 1);
         return;
@@ -127,9 +142,31 @@ static void bind(pl_def_compiler *c, const pl_node *target, int32_t input)
         bind(c, target->child[i], places[i]);
 }
 
+static bool is_slice(const pl_node *node)
+{
+    return node->kind == PL_NODE_INDEX && node->count == 2 && node->child[1]->kind == PL_NODE_SLICE;
+}
+
+/* In `xs = xs + [x]`, `xs = xs[a:b]` or `xs = xs[a:b] + [x]`, the second xs. Otherwise NULL. */
+static const pl_node *own_list(const pl_node *target, const pl_node *value)
+{
+    const pl_node *list = pl_def_appends(value) ? value->child[0] : value;
+    list = is_slice(list) ? list->child[0] : list;
+    bool same = target->kind == PL_NODE_NAME && list->kind == PL_NODE_NAME && pl_str_equal(list->text, target->text);
+    return same && list != value ? list : NULL;
+}
+
+/* A list that is used as a stack would be copied by each push after a pop, in case something still sees the old top.
+ * So its variable has a `sole` register, which says that nothing does: the push that copies sets it, and any use
+ * that could keep a view of the list clears it. */
 static void compile_assignment(pl_def_compiler *c, const pl_node *target, const pl_node *value)
 {
-    if (target->kind == PL_NODE_NAME) {
+    c->borrowed = own_list(target, value);
+    if (c->borrowed) {
+        pl_def_value(c, value, place_of(c, target), true);
+        if (pl_def_appends(value))
+            pl_last(&c->tracer->code).what = pl_def_find(c, target->text)->sole;
+    } else if (target->kind == PL_NODE_NAME) {
         bind(c, target, pl_def_value(c, value, place_of(c, target), true));
     } else if (value->kind == PL_NODE_TUPLE && value->count == target->count) {
         int32_t first = pl_def_registers(c, value->count);
@@ -138,6 +175,7 @@ static void compile_assignment(pl_def_compiler *c, const pl_node *target, const 
         for (int i = 0; i < value->count; i++)
             bind(c, target->child[i], first + i);
     } else {
+        c->borrowed = is_slice(value) ? value->child[0] : NULL;
         int32_t input = pl_def_value(c, value, PL_ANY_REGISTER, true);
         if (value->kind == PL_NODE_CALL && !c->failed)
             pl_last(&c->tracer->code).spread = true;
@@ -145,16 +183,31 @@ static void compile_assignment(pl_def_compiler *c, const pl_node *target, const 
     }
 }
 
-pl_def_loop pl_def_loop_over(pl_def_compiler *c, const pl_node *target, const pl_node *sequence)
+static void compile_source(pl_def_compiler *c, const pl_node *sequence, int32_t state)
 {
-    pl_def_loop loop = {.target = target, .state = pl_def_registers(c, PL_LOOP_REGISTERS), .entry = PL_NO_JUMPS};
+    int32_t used = c->used;
     if (pl_def_calls(c, sequence, "range") && sequence->count >= 1 && sequence->count <= 3) {
-        pl_def_add(c, PL_DO_RANGE, sequence, loop.state, pl_def_values(c, sequence, true), sequence->count);
+        pl_def_add(c, PL_DO_RANGE, sequence, state, pl_def_values(c, sequence, true), sequence->count);
     } else {
         int32_t input = pl_def_value(c, sequence, PL_ANY_REGISTER, true);
-        pl_def_add(c, PL_DO_EACH, sequence, loop.state, &input, 1);
+        pl_def_add(c, PL_DO_EACH, sequence, state, &input, 1);
     }
-    c->used = loop.state + PL_LOOP_REGISTERS;
+    c->used = used;
+}
+
+pl_def_loop pl_def_loop_over(pl_def_compiler *c, const pl_node *target, const pl_node *sequence)
+{
+    bool counts = target->count == 2 && sequence->count == 1 && pl_def_calls(c, sequence, "enumerate");
+    bool zips = target->count > 1 && sequence->count == target->count && pl_def_calls(c, sequence, "zip");
+    pl_def_loop loop = {.target = target, .sources = counts || zips ? target->count : 1, .entry = PL_NO_JUMPS};
+    loop.state = pl_def_registers(c, loop.sources * PL_LOOP_REGISTERS);
+    if (counts) {
+        int32_t no_end = pl_def_value(c, leaf(c, PL_NODE_NUMBER, sequence->at, UINT32_MAX), PL_ANY_REGISTER, true);
+        pl_def_add(c, PL_DO_RANGE, sequence, loop.state, &no_end, 1);
+    }
+    for (int i = counts; i < loop.sources; i++)
+        compile_source(c, loop.sources > 1 ? sequence->child[i - counts] : sequence,
+                       loop.state + i * PL_LOOP_REGISTERS);
     pl_def_jump(c, sequence, &loop.entry);
     return loop;
 }
@@ -162,15 +215,24 @@ pl_def_loop pl_def_loop_over(pl_def_compiler *c, const pl_node *target, const pl
 void pl_def_loop_begin(pl_def_compiler *c, pl_def_loop *loop)
 {
     loop->body = pl_def_here(c);
-    loop->item = place_of(c, loop->target);
-    bind(c, loop->target, loop->item);
+    loop->item = loop->sources > 1 ? pl_def_registers(c, loop->sources) : place_of(c, loop->target);
+    for (int i = 0; i < loop->sources; i++)
+        bind(c, loop->sources > 1 ? loop->target->child[i] : loop->target, loop->item + i);
 }
 
 void pl_def_loop_end(pl_def_compiler *c, const pl_def_loop *loop)
 {
+    int32_t end = PL_NO_JUMPS;
     pl_def_land(c, loop->entry);
-    int32_t back = loop->body - pl_def_here(c);
-    pl_def_add(c, PL_DO_NEXT, loop->target, loop->item, &loop->state, 1)->jump = back;
+    for (int i = 0; i < loop->sources; i++) {
+        bool last = i + 1 == loop->sources;
+        int32_t state = loop->state + i * PL_LOOP_REGISTERS;
+        int32_t jump = last ? loop->body - pl_def_here(c) : 2;
+        pl_def_add(c, PL_DO_NEXT, loop->target, loop->item + i, &state, 1)->jump = jump;
+        if (!last)
+            pl_def_jump(c, loop->target, &end);
+    }
+    pl_def_land(c, end);
 }
 
 /* Knowing which variables are surely assigned spares most reads a check. */
@@ -298,13 +360,17 @@ static void declare_assigned(pl_def_compiler *c, const pl_node *node)
 {
     if (node->kind == PL_NODE_ASSIGN || node->kind == PL_NODE_FOR)
         pl_def_declare(c, node->child[0], 0);
+    const pl_node *list = node->kind == PL_NODE_ASSIGN ? own_list(node->child[0], node->child[1]) : NULL;
+    bool pops = list && !(pl_def_appends(node->child[1]) && node->child[1]->child[0] == list);
+    if (pops && !pl_def_find(c, list->text)->sole)
+        pl_def_find(c, list->text)->sole = pl_def_registers(c, 1);
     for (int i = 0; i < node->count; i++)
         declare_assigned(c, node->child[i]);
 }
 
 static void add_argument(pl_def_compiler *c, const char *name)
 {
-    pl_push(&c->variables, (pl_def_variable){pl_str_of(name), pl_def_registers(c, 1), true});
+    pl_push(&c->variables, (pl_def_variable){pl_str_of(name), pl_def_registers(c, 1), .assigned = true});
 }
 
 /* Runs `body`, if there is one, and then returns `result`. Ends the compiler's life. */
@@ -329,9 +395,7 @@ static bool compile_def(pl_tracer *tracer, const pl_function *def, pl_error *err
     pl_def_compiler c = {.tracer = tracer, .err = err};
     pl_each(argument, &def->arguments)
         add_argument(&c, argument->name);
-    pl_node *nothing = pl_take(&tracer->storage, pl_node, 1);
-    *nothing = (pl_node){.kind = PL_NODE_NULL, .at = def->at};
-    return compile_routine(&c, def->body, nothing);
+    return compile_routine(&c, def->body, leaf(&c, PL_NODE_NULL, def->at, 0));
 }
 
 static bool find_main(pl_tracer *tracer, pl_error *err)

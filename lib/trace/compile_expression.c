@@ -65,6 +65,8 @@ static int32_t compile_name(pl_def_compiler *c, const pl_node *node, goal to)
     if (variable) {
         if (!variable->assigned)
             pl_def_add(c, PL_DO_CHECK, node, 0, &variable->place, 1);
+        if (node != c->borrowed)
+            pl_def_share(c, variable, node);
         return variable->place;
     }
     pl_symbol symbol = pl_model_find(c->tracer->model, node->text);
@@ -145,13 +147,19 @@ static pl_action binary_action(pl_str spelling)
     return PL_DO_LOGIC;
 }
 
+bool pl_def_appends(const pl_node *node)
+{
+    return node->kind == PL_NODE_BINARY && pl_str_is(node->text, "+") && node->child[1]->kind == PL_NODE_LIST &&
+           node->child[1]->count == 1;
+}
+
 static int32_t compile_binary(pl_def_compiler *c, const pl_node *node, goal to)
 {
     pl_action action = binary_action(node->text);
     if (action == PL_DO_LOGIC)
         return compile_logic(c, node, to);
     const pl_node *right = node->child[1];
-    if (action == PL_DO_ADD && right->kind == PL_NODE_LIST && right->count == 1) {
+    if (pl_def_appends(node)) {
         action = PL_DO_APPEND;
         right = right->child[0];
     }
@@ -191,6 +199,7 @@ static int32_t compile_index(pl_def_compiler *c, const pl_node *node, goal to)
         made = produce(c, PL_DO_SLICE, node, to, inputs, 4);
     } else {
         pl_action action = node->count == 2 ? PL_DO_INDEX : PL_DO_INDEX_AXES;
+        c->borrowed = action == PL_DO_INDEX ? node->child[0] : NULL;
         made = produce(c, action, node, to, pl_def_values(c, node, false), node->count);
     }
     made->builtin = c->tracer->index_builtin;
@@ -313,8 +322,9 @@ static int32_t compile_call(pl_def_compiler *c, const pl_node *node, goal to)
         check_native_call(c, node, info);
     else if (on_tensors < 0)
         refuse_unknown(c, node, "function");
+    pl_action action = pl_def_calls(c, node, "len") && node->count ? PL_DO_LEN : PL_DO_FUNCTION;
+    c->borrowed = action == PL_DO_LEN ? node->child[0] : NULL;
     const int32_t *inputs = pl_def_values(c, node, info && !info->on_tensors);
-    pl_action action = pl_def_calls(c, node, "len") ? PL_DO_LEN : PL_DO_FUNCTION;
     pl_instruction *made = produce(c, action, node, to, inputs, node->count);
     made->native = info ? info->native : pl_walk_builtin;
     made->builtin = on_tensors;

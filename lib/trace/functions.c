@@ -213,7 +213,7 @@ NATIVE(lower)
 NATIVE(parse)
 {
     return need_text(w, args[0]) && need_text(w, args[1]) && pl_walk_afford(w, 0) &&
-           pl_parse_text(pl_value_text(args[0]), pl_value_text(args[1]), &w->values, out, w->err);
+           pl_parse_text(pl_value_text(args[0]), pl_value_text(args[1]), &w->lasting, out, w->err);
 }
 
 const pl_native_info *pl_native_find(pl_str name)

@@ -71,7 +71,7 @@ static bool index_vocab(pl_walker *w, pl_value vocab, pl_value index, pl_value *
     if (index.kind != PL_STRING)
         return pl_walk_number(w, index, "a vocabulary's index", &number) &&
                pl_walk_entry_text(w, (int32_t)vocab.length, number, out);
-    pl_str *text = pl_take(&w->values, pl_str, 1);
+    pl_str *text = pl_take(&w->lasting, pl_str, 1);
     *text = pl_value_text(index);
     *out = (pl_value){.kind = PL_ENTRY, .length = vocab.length, .object = text};
     return true;

@@ -2,7 +2,7 @@
  *
  * A list is a view of items that never change, so a slice is free. Joining leaves spare room around its result, and a
  * later join fills that room in place: `xs + [x]` and `[x] + xs` cost amortised O(1). Lists with room lie in regions of
- * their own, between two nulls, so that looking just outside one is safe. */
+ * their own, between two walls, so that looking just outside one is safe. */
 #include "trace/walker.h"
 
 enum { FIRST_REGION = 256 };
@@ -15,7 +15,14 @@ bool pl_walk_list(pl_walker *w, double length, pl_value *list)
     return true;
 }
 
-static bool in_region(const pl_walker *w, pl_value list)
+void pl_walk_empty_regions(pl_walker *w)
+{
+    w->region_bytes = 0;
+    pl_each(region, &w->regions)
+        region->used = 0;
+}
+
+bool pl_walk_has_room(const pl_walker *w, pl_value list)
 {
     pl_each(region, &w->regions)
         if ((uintptr_t)list.items - (uintptr_t)region->at < region->used * sizeof(pl_value))
@@ -58,15 +65,15 @@ static void put_items(pl_value *to, pl_value list)
 static bool join_afresh(pl_walker *w, pl_value a, pl_value b, pl_value *out)
 {
     /* Most of the room goes on the side that is growing. */
-    size_t length = out->length;
+    size_t length = (size_t)a.length + b.length;
     size_t before = length / (a.length < b.length ? 2 : 16);
     size_t after = length / (a.length < b.length ? 16 : 2) + 3;
     size_t size = 1 + before + length + after + 1;
     if (!pl_walk_afford(w, (double)size * sizeof(pl_value)))
         return false;
     pl_value *block = take_from_region(w, size);
-    out->items = block + 1 + before;
-    block[0].kind = block[size - 1].kind = PL_NULL;
+    *out = (pl_value){.kind = a.kind, .length = (uint32_t)length, .items = block + 1 + before};
+    block[0].kind = block[size - 1].kind = PL_WALL;
     for (size_t i = 0; i < before; i++)
         block[1 + i].kind = PL_UNSET;
     for (size_t i = 0; i < after; i++)
@@ -81,16 +88,31 @@ bool pl_walk_join(pl_walker *w, pl_value a, pl_value b, pl_value *out)
     *out = (pl_value){.kind = a.kind, .length = a.length + b.length, .items = a.items};
     if (!b.length)
         return true;
-    if (in_region(w, a) && is_room(a.items + a.length, b.length, 1)) {
+    if (pl_walk_has_room(w, a) && is_room(a.items + a.length, b.length, 1)) {
         put_items(a.items + a.length, b);
         return true;
     }
-    if (in_region(w, b) && is_room(b.items - 1, a.length, -1)) {
+    if (pl_walk_has_room(w, b) && is_room(b.items - 1, a.length, -1)) {
         out->items = b.items - a.length;
         put_items(out->items, a);
         return true;
     }
     return join_afresh(w, a, b, out);
+}
+
+bool pl_walk_push(pl_walker *w, pl_value list, pl_value item, pl_value *sole, pl_value *out)
+{
+    pl_value one = {.kind = PL_LIST, .length = 1, .items = &item};
+    if (!sole)
+        return pl_walk_join(w, list, one, out);
+    uint32_t beyond = pl_walk_has_room(w, list) ? list.items[list.length].kind : PL_WALL;
+    if (beyond == PL_UNSET || (beyond != PL_WALL && sole->kind == PL_BOOL)) {
+        list.items[list.length++] = item;
+        *out = list;
+        return true;
+    }
+    *sole = pl_bool(true);
+    return join_afresh(w, list, one, out);
 }
 
 pl_value *pl_walk_next(pl_walker *w)

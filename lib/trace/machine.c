@@ -111,9 +111,9 @@ QUICK bool get_length(pl_walker *w, scope s, const pl_instruction *at)
 static bool append(pl_walker *w, pl_value *args, int count, pl_value *out)
 {
     pl_value item = args[1];
-    args[1] = (pl_value){.kind = PL_LIST, .length = 1, .items = &item};
+    pl_value *sole = w->at->what ? &w->registers.at[w->base + (size_t)w->at->what] : NULL;
     if (args[0].kind == PL_LIST)
-        return pl_walk_join(w, args[0], args[1], out);
+        return pl_walk_push(w, args[0], item, sole, out);
     args[1] = pl_list(&w->values, 1);
     args[1].items[0] = item;
     return pl_walk_operator(w, args, count, out);
@@ -226,8 +226,8 @@ QUICK pl_instruction *call_def(pl_walker *w, scope *s, pl_instruction *at)
         return NULL;
     pl_push(&w->frames, (pl_walk_frame){at, w->base});
     size_t base = w->base + (size_t)at->b;
-    w->registers.count = PL_MAX(w->registers.count, base + (size_t)routine->registers);
-    pl_reserve(&w->registers, w->registers.count);
+    while (w->registers.count < base + (size_t)routine->registers)
+        pl_push(&w->registers, (pl_value){.kind = PL_NULL}); /* a sweep looks at every register */
     s->registers = w->registers.at + w->base;
     copy_inputs(*s, at, w->registers.at + base);
     s->registers = w->registers.at + base;

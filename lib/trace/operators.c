@@ -65,7 +65,7 @@ static bool repeat(pl_walker *w, pl_value unit, pl_value times, pl_value *out)
     size_t bytes = unit.length * (unit.kind == PL_STRING ? 1 : sizeof(pl_value));
     if (!pl_walk_afford(w, (double)bytes * (double)count))
         return false;
-    char *copies = pl_take(&w->values, char, bytes *(size_t)count);
+    char *copies = pl_take(unit.kind == PL_STRING ? &w->lasting : &w->values, char, bytes *(size_t)count);
     for (size_t i = 0; i < (size_t)count; i++)
         memcpy(copies + i * bytes, unit.object, bytes);
     *out = (pl_value){.kind = unit.kind, .length = unit.length * (uint32_t)count, .object = copies};

@@ -81,20 +81,6 @@ bool pl_walk_whole(pl_walker *w, pl_value value, const char *purpose, int64_t *w
     return (double)*whole == number || pl_walk_fail(w, "%s must be a whole number, not %.15g", purpose, number);
 }
 
-static bool copy_nested(pl_walker *w, pl_value *value)
-{
-    pl_value old = *value;
-    if (!pl_walk_afford(w, (double)old.length * sizeof(pl_value)))
-        return false;
-    if (old.kind == PL_RECORD)
-        *value = pl_record_of(&w->values, old.record->keys, old.length);
-    else
-        value->items = pl_take(&w->values, pl_value, old.length);
-    for (uint32_t i = 0; i < old.length; i++)
-        pl_parts(*value)[i] = pl_parts(old)[i];
-    return true;
-}
-
 static bool is_zero(const pl_walker *w, pl_value tensor)
 {
     return w->graph->slots.at[pl_as_tensor(tensor).slot].source == PL_SLOT_ZERO;
@@ -107,8 +93,9 @@ static bool carry(pl_walker *w, pl_value *value)
     pl_walk_begin(w, value);
     for (pl_value *part; (part = pl_walk_next(w));) {
         if (pl_has_parts(*part)) {
-            if (!copy_nested(w, part))
+            if (!pl_walk_afford(w, (double)part->length * sizeof *part))
                 return false;
+            *part = pl_walk_duplicate(&w->values, *part);
             pl_walk_enter(w, *part);
         } else if (pl_is_tensor(*part)) {
             if (!pl_walk_force(w, *part, part))
@@ -128,8 +115,8 @@ bool pl_walk_truncate(pl_walker *w, pl_value *args, int count, pl_value *out)
     w->returned = count == 1 ? args[0] : (pl_value){.kind = PL_TUPLE, .length = (uint32_t)count, .items = args};
     if (w->options.mode == PL_WALK_RUN)
         return carry(w, &w->returned) && pl_walk_stop(w, PL_WALK_TRUNCATE);
-    *out = w->returned;
-    return count == 1 || copy_nested(w, out);
+    *out = count == 1 ? args[0] : pl_walk_duplicate(&w->values, w->returned);
+    return true;
 }
 
 const int32_t *pl_walker_awaited(const pl_walker *w, size_t *count)
@@ -152,6 +139,7 @@ static void finish_truncation(pl_walker *w, const float *values)
     }
     w->registers.at[w->base + (size_t)w->at->result] = w->returned;
     w->at++;
+    pl_walk_sweep(w);
 }
 
 void pl_walker_resume(pl_walker *w, const float *values)

@@ -78,7 +78,7 @@ bool pl_walk_join_text(pl_walker *w, pl_value a, pl_value b, pl_value *out)
         size_t size = length + length / 2 + 1;
         if (!pl_walk_afford(w, (double)size))
             return false;
-        char *copy = memcpy(pl_take(&w->values, char, size), a.text, a.length);
+        char *copy = memcpy(pl_take(&w->lasting, char, size), a.text, a.length);
         out->text = copy;
         w->text_end = copy + a.length;
         w->text_limit = copy + size;
@@ -132,7 +132,7 @@ bool pl_walk_lower(pl_walker *w, pl_value string, pl_value *out)
 
 pl_value pl_walk_written(pl_walker *w)
 {
-    return pl_string(pl_str_copy(&w->values, (pl_str){w->text.at, w->text.count}));
+    return pl_string(pl_str_copy(&w->lasting, (pl_str){w->text.at, w->text.count}));
 }
 
 bool pl_walk_parse_number(pl_walker *w, pl_value string, bool whole, double *number)

@@ -34,6 +34,8 @@ void pl_walker_free(pl_walker *w)
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
     pl_arena_free(&w->values);
+    pl_arena_free(&w->spare);
+    pl_arena_free(&w->lasting);
     pl_names_free(&w->memo_keys);
     free(w);
 }
@@ -65,7 +67,7 @@ void pl_walk_remember(pl_walker *w, pl_value key, pl_value value)
 bool pl_walk_afford(pl_walker *w, double bytes)
 {
     size_t values = w->registers.count + w->gathered.count + 4 * w->memos.count;
-    size_t held = w->values.held + w->region_bytes + w->graph_bytes + values * sizeof(pl_value);
+    size_t held = w->values.held + w->lasting.held + w->region_bytes + w->graph_bytes + values * sizeof(pl_value);
     return (double)held + bytes <= PL_MOST_GIBIBYTES * 0x1p30 ||
            pl_walk_fail(w, "this example needs more than %d GiB for its values and calls", PL_MOST_GIBIBYTES);
 }
@@ -82,15 +84,16 @@ static void begin(pl_walker *w, int32_t number, pl_value example)
 {
     const pl_routine *routine = &w->tracer->routines.at[number];
     w->at = &w->tracer->code.at[routine->entry];
-    w->base = w->frames.count = w->gathered.count = w->registers.count = w->region_bytes = 0;
+    w->base = w->frames.count = w->gathered.count = w->next_sweep = 0;
     w->rounds = w->steps = w->next_audit = w->pauses = 0;
     w->text_end = w->text_limit = NULL;
     memset(w->places, 0, sizeof w->places);
     pl_arena_reset(&w->values);
-    pl_each(region, &w->regions)
-        region->used = 0;
+    pl_arena_reset(&w->lasting);
+    pl_walk_empty_regions(w);
     pl_walk_new_era(w);
-    pl_value *registers = pl_extend(&w->registers, (size_t)routine->registers);
+    pl_fill(&w->registers, (size_t)routine->registers, 0);
+    pl_value *registers = w->registers.at;
     registers[0] = example;
     for (int32_t i = 1; i < routine->variables; i++)
         registers[i].kind = PL_UNSET;

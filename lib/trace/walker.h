@@ -15,6 +15,7 @@ enum {
     PL_ENTRY,                         /* words["the"]: `length` is the vocabulary, and `object` a pl_str */
     PL_SLICE,                         /* three `items` */
     PL_UNSET,                         /* a variable before its first assignment, or spare room beside a list */
+    PL_WALL,                          /* the end of that room */
 };
 
 /* The `origin` of a number that was read from a computed index. A vocabulary argument takes such a number. */
@@ -97,7 +98,9 @@ struct pl_walker {
     pl_value reading;           /* the tensor that a READ waits for */
     PL_VEC(pl_carried) carried; /* the tensors in what `truncate` gives back */
 
-    pl_arena values;
+    pl_arena values, spare; /* for lists, tuples, records and lazy values; see sweep.c */
+    pl_arena lasting;       /* for strings, and for what `parse` gives */
+    size_t next_sweep;
     PL_VEC(pl_list_region) regions; /* for lists that can grow in place */
     size_t region_bytes;
     char *text_end, *text_limit; /* the room after the string that was joined last */
@@ -220,6 +223,10 @@ bool pl_walk_items(pl_walker *w, pl_value value, pl_value *items);
 /* lists.c */
 bool pl_walk_list(pl_walker *w, double length, pl_value *list); /* the caller fills it */
 bool pl_walk_join(pl_walker *w, pl_value a, pl_value b, pl_value *out);
+/* list + [item]. While `*sole` is true, nothing else sees the list's room, so that it can be overwritten. */
+bool pl_walk_push(pl_walker *w, pl_value list, pl_value item, pl_value *sole, pl_value *out);
+bool pl_walk_has_room(const pl_walker *w, pl_value list); /* whether it lies in a region */
+void pl_walk_empty_regions(pl_walker *w);
 /* A walk gives `*root`, then the contents of whatever is entered, depth first, and then NULL. */
 pl_value *pl_walk_next(pl_walker *w);
 
@@ -256,6 +263,10 @@ bool pl_walk_whole(pl_walker *w, pl_value value, const char *purpose, int64_t *w
 bool pl_walk_vocab(pl_walker *w, pl_value vocab_or_entry, const pl_names **entries);
 bool pl_walk_entry_text(pl_walker *w, int32_t vocab, double number, pl_value *string);
 pl_native pl_walk_truncate;
+
+/* sweep.c */
+pl_value pl_walk_duplicate(pl_arena *arena, pl_value whole); /* one level of it */
+void pl_walk_sweep(pl_walker *w);
 
 /* literals.c */
 bool pl_walk_is_data(pl_value list, pl_shape *shape); /* a rectangular list of numbers */
