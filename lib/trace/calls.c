@@ -80,6 +80,15 @@ bool pl_walk_apply(pl_walker *w, pl_value *args, int count, pl_value *out)
     return end_builtin(w, draft, args, count, out);
 }
 
+bool pl_walk_apply_to_operands(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    pl_draft draft = pl_draft_begin(w);
+    for (int i = 0; i < count; i++)
+        if (!pl_draft_value(w, args[i]))
+            return false;
+    return end_builtin(w, draft, args, count, out);
+}
+
 bool pl_walk_builtin(pl_walker *w, pl_value *args, int count, pl_value *out)
 {
     bool clips = count == 3 && pl_str_is(w->at->node->text, "clip");

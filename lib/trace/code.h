@@ -106,9 +106,8 @@ struct pl_tracer {
     PL_VEC(pl_routine) routines; /* the model's defs, and then the added expressions */
     int32_t main;
     int32_t index_builtin, stack_builtin, add_builtin;
-    pl_ints operand_recipes; /* by type */
-    uint64_t eras;           /* begun so far, by all walkers */
-    locale_t unicode;        /* made when first needed */
+    uint64_t eras;    /* begun so far, by all walkers */
+    locale_t unicode; /* made when first needed */
     pl_arena storage;
 };
 

@@ -445,7 +445,6 @@ void pl_tracer_free(pl_tracer *tracer)
     pl_release(&tracer->code);
     pl_release(&tracer->constants);
     pl_release(&tracer->routines);
-    pl_release(&tracer->operand_recipes);
     if (tracer->unicode)
         freelocale(tracer->unicode);
     pl_arena_free(&tracer->storage);

@@ -12,10 +12,7 @@ static void add_part(pl_walker *w, int32_t recipe, int32_t terms)
 
 void pl_draft_type(pl_walker *w, int32_t type)
 {
-    pl_ints *known = &w->tracer->operand_recipes;
-    while (known->count <= (size_t)type)
-        pl_push(known, pl_recipe_operand(w->tracer->book, (int32_t)known->count));
-    add_part(w, known->at[type], 1);
+    add_part(w, pl_recipe_operand(w->tracer->book, type), 1);
 }
 
 static bool add_operand(pl_walker *w, int32_t operand, int32_t type)
@@ -44,6 +41,8 @@ bool pl_draft_group(pl_walker *w, pl_form form, int32_t what, size_t first)
     const int32_t *parts = count ? w->parts.at + first : NULL;
     int32_t recipe = at->recipe;
     if (!same_as_last_time(w, form, what, parts, count)) {
+        if (at->node->at.file < 0)
+            return pl_walk_fail(w, "the expression cannot use tensors");
         recipe = pl_recipe_make(w->tracer->book, form, what, parts, (int)count, at->node->at, w->err);
         w->located = recipe < 0;
         if (recipe < 0)

@@ -27,11 +27,12 @@ static bool different_shapes(pl_walker *w, const pl_type *common, const pl_type 
     return pl_walk_fail(w, "%s needs items of one shape, but item %u is %s", w->at->node->text.at, place, w->text.at);
 }
 
-/* Makes a tensor of each item, and gives their FLOAT type; or the ZERO type, if that is all there is. */
+/* Makes a tensor of each item, and gives the type that they share, or else a FLOAT type that suits them all. */
 static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
 {
     pl_book *book = w->tracer->book;
     int32_t found = PL_ZERO_TYPE;
+    bool alike = true;
     bool open_expressions = false;
     for (uint32_t i = 0; i < list.length; i++) {
         tensors[i] = list.items[i];
@@ -39,11 +40,16 @@ static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
             open_expressions |= tensors[i].kind == PL_LAZY;
         else if (!pl_walk_force(w, tensors[i], &tensors[i]))
             return false;
-        else if (book->types.at[found]->kind != PL_TYPE_FLOAT)
+        else if (found == PL_ZERO_TYPE ||
+                 (book->types.at[found]->kind != PL_TYPE_FLOAT && pl_walk_type(w, tensors[i])->kind == PL_TYPE_FLOAT))
             found = pl_as_tensor(tensors[i]).type;
     }
     *type = found;
     if (found == PL_ZERO_TYPE && !open_expressions)
+        return true;
+    for (uint32_t i = 0; i < list.length; i++)
+        alike &= tensors[i].kind == PL_TENSOR && pl_as_tensor(tensors[i]).type == found;
+    if (alike)
         return true;
     if (book->types.at[found]->kind != PL_TYPE_FLOAT)
         *type = pl_book_type(book, PL_TYPE_FLOAT, &book->types.at[found]->shape, -1);
@@ -185,6 +191,9 @@ static bool extreme(pl_walker *w, pl_segment segment, pl_value *args, int count,
         count == 2 && pl_is_tensor(args[0]) && pl_walk_type(w, args[0])->shape.rank && !pl_is_tensor(args[1]);
     if (count == 1 || names_axis || w->at->positional != count)
         return pl_walk_apply(w, args, count, out);
+    for (int i = 0; i < count; i++)
+        if (pl_is_tensor(args[i]))
+            return pl_walk_apply_to_operands(w, args, count, out);
     return reduce(w, segment, (pl_value){.kind = PL_TUPLE, .length = (uint32_t)count, .items = args}, out);
 }
 

@@ -285,7 +285,7 @@ bool pl_walk_force(pl_walker *w, pl_value value, pl_value *tensor);
 
 /* calls.c */
 const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first_result);
-pl_native pl_walk_apply, pl_walk_builtin, pl_walk_joined, pl_walk_zeros, pl_walk_subscript;
+pl_native pl_walk_apply, pl_walk_apply_to_operands, pl_walk_builtin, pl_walk_joined, pl_walk_zeros, pl_walk_subscript;
 bool pl_walk_row(pl_walker *w, pl_value tensor, int64_t row, pl_value *out);
 /* An open value as a tensor of `type`. */
 bool pl_walk_close(pl_walker *w, pl_value open, int32_t type, pl_value *tensor);
