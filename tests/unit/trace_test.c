@@ -203,7 +203,7 @@ static void test_statements(void)
 
 static void test_errors(void)
 {
-    fails("x = example.label", "data:5: m.pleat:16:");
+    fails("x = example.label", "data:5: m.pleat:17:13:");
     fails("x = example.label", "no field 'label'; its fields are x, rows, n, s\n");
     fails("x = example.label", "x = example.label");
     fails("a, b, c = example.x", "expected 3 values to unpack, but there are 2");
