@@ -5,8 +5,9 @@
 #include "base/hash.h"
 #include "graph/trace.h"
 #include "schedule/inputs.h"
+#include "schedule/order.h"
 
-enum { DEFAULT_MEMORY = 64 << 20, BATCHES_SORTED_TOGETHER = 32 };
+enum { DEFAULT_MEMORY = 64 << 20 };
 
 struct pl_batches {
     pl_inputs inputs;
@@ -64,36 +65,14 @@ static bool cut_as_marked(const pl_batches *b, size_t start, size_t *end, pl_err
     return *end || (size > 0 && !b->ended) || pl_fail(err, "the plans are damaged: a batch lacks examples");
 }
 
-static int compare_longs(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-/* Examples of equal size stay in their order. */
-static void sort_by_size(pl_batches *b, size_t start, size_t end)
-{
-    pl_trace_sizes sizes = pl_trace_sizes_of(&b->window);
-    b->turns.count = 0;
-    int64_t *keys = pl_extend(&b->turns, end - start);
-    for (size_t i = start; i < end; i++) {
-        int64_t size = pl_trace_size(sizes, (size_t)b->order.at[i]);
-        keys[i - start] = PL_MIN(size, INT32_MAX) << 32 | (int64_t)i;
-    }
-    qsort(keys, end - start, sizeof *keys, compare_longs);
-    for (size_t i = 0; i < end - start; i++)
-        keys[i] = b->order.at[keys[i] & UINT32_MAX];
-    memcpy(b->order.at + start, keys, (end - start) * sizeof *keys);
-}
-
-/* Sorting only some batches' worth at a time leaves the batches different in every shuffled pass. */
 static void bring_like_sizes_together(pl_batches *b)
 {
     for (size_t start = 0, end = 0; start < b->order.count; start = end) {
-        for (int i = 0; i < BATCHES_SORTED_TOGETHER && end < b->order.count; i++) {
+        for (int i = 0; i < PL_BATCHES_SORTED_TOGETHER && end < b->order.count; i++) {
             size_t cut = cut_anew(b, end);
             end = cut ? cut : b->order.count;
         }
-        sort_by_size(b, start, end);
+        pl_sort_by_size(&b->window, b->order.at + start, end - start, &b->turns);
     }
 }
 
@@ -119,15 +98,7 @@ static bool arrange(pl_batches *b, pl_error *err)
 
 static bool copy_places(const pl_batches *b, size_t start, size_t end, pl_table *to, pl_error *err)
 {
-    pl_table_clear(to);
-    for (size_t run; start < end; start += run) {
-        int64_t first = b->order.at[start];
-        for (run = 1; start + run < end && b->order.at[start + run] == first + (int64_t)run;)
-            run++;
-        if (!pl_table_copy_examples(to, &b->window, (size_t)first, run, err))
-            return false;
-    }
-    return true;
+    return pl_gather_examples(to, &b->window, b->order.at + start, end - start, err);
 }
 
 static bool drop_given(pl_batches *b, pl_error *err)

@@ -1,19 +1,7 @@
 #include "schedule/inputs.h"
 
-#include "base/hash.h"
 #include "lang/model.h"
-
-void pl_permutation(pl_longs *order, size_t count, bool shuffle, uint64_t key)
-{
-    order->count = 0;
-    int64_t *items = pl_extend(order, count);
-    for (size_t i = 0; i < count; i++) {
-        size_t place = shuffle ? pl_random(key, i) % (i + 1) : i;
-        items[i] = (int64_t)i;
-        items[i] = items[place];
-        items[place] = (int64_t)i;
-    }
-}
+#include "schedule/order.h"
 
 static const char *note_of(const pl_table_reader *reader, const char *name)
 {

@@ -33,7 +33,4 @@ bool pl_inputs_idle(pl_inputs *inputs);
 int64_t pl_inputs_examples(const pl_inputs *inputs); /* -1 if not known */
 void pl_inputs_close(pl_inputs *inputs);
 
-/* Makes `order` the numbers below `count`, in order or shuffled by `key`. */
-void pl_permutation(pl_longs *order, size_t count, bool shuffle, uint64_t key);
-
 #endif

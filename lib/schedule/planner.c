@@ -10,7 +10,6 @@ bool pl_planner_open(pl_planner *planner, const pl_source *source, pl_error *err
         return false;
     planner->graph.book = planner->book;
     planner->loader = pl_trace_loader_new(planner->book);
-    pl_trace_loader_keep_ran(planner->loader);
     return true;
 }
 

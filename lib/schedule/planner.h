@@ -16,7 +16,7 @@ typedef struct {
 } pl_planner;
 
 bool pl_planner_open(pl_planner *planner, const pl_source *source, pl_error *err);
-/* Makes `graph` this batch, with the calls that ran if it is from a tape. `infos` is as for pl_trace_load. */
+/* Makes `graph` this batch. `infos` is as for pl_trace_load. */
 bool pl_planner_load(pl_planner *planner, const pl_table *batch, pl_trace_info *infos, pl_error *err);
 void pl_planner_close(pl_planner *planner);
 
