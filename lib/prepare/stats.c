@@ -6,7 +6,6 @@ enum { LONGEST_LABEL = 64 };
 
 /* What a value with parts hands down to them. */
 struct pl_stats_level {
-    pl_str key;
     int32_t field; /* or -1 */
     int64_t depth; /* the records from the root to here */
 };
@@ -45,19 +44,34 @@ static void add_number(pl_spread *spread, double number)
     spread->count++;
 }
 
-static int32_t find_field(pl_stats *stats, pl_str above, pl_str key)
+/* Below a key that recurs, as in a tree, fields are named as if it came only once. */
+static int32_t without_recursion(const pl_stats *stats, int32_t field)
 {
+    for (int32_t above = field; above >= 0;) {
+        above = stats->fields.at[above].above;
+        if (above >= 0 && pl_str_equal(stats->fields.at[above].key, stats->fields.at[field].key))
+            return above;
+    }
+    return field;
+}
+
+static int32_t find_field(pl_stats *stats, int32_t above, pl_str key)
+{
+    above = without_recursion(stats, above);
     stats->name.count = 0;
-    pl_put(&stats->name, above);
-    if (above.length)
+    if (above >= 0) {
+        pl_put(&stats->name, stats->field_names.names.at[above]);
         pl_push(&stats->name, '.');
+    }
     pl_put(&stats->name, key);
     pl_str name = {stats->name.at, stats->name.count};
     int32_t field = pl_names_find(&stats->field_names, name);
     if (field >= 0 || stats->fields.count == PL_MOST_COUNTED_FIELDS)
         return field;
-    pl_push(&stats->fields, (pl_field_stats){0});
-    return pl_names_add(&stats->field_names, name);
+    field = pl_names_add(&stats->field_names, name);
+    key.at = stats->field_names.names.at[field].at + name.length - key.length;
+    pl_push(&stats->fields, (pl_field_stats){.above = above, .key = key});
+    return field;
 }
 
 static void add_label(pl_stats *stats, pl_field_stats *field, pl_value value)
@@ -127,15 +141,15 @@ void pl_stats_add_value(pl_stats *stats, pl_value example)
     int64_t nesting = 0;
     int64_t pointed_depth = 0;
     pl_fill(&stats->levels, 1, 0);
-    stats->levels.at[0].field = example.kind == PL_RECORD ? -1 : find_field(stats, (pl_str){0}, pl_str_of("example"));
+    stats->levels.at[0].field = example.kind == PL_RECORD ? -1 : find_field(stats, -1, pl_str_of("example"));
     for (pl_visit visit = {.value = example}; pl_visit_next(&visit);) {
         if (visit.leaving) {
             stats->levels.count--;
             continue;
         }
         struct pl_stats_level level = pl_last(&stats->levels);
-        if (visit.key)
-            level = (struct pl_stats_level){*visit.key, find_field(stats, level.key, *visit.key), level.depth};
+        if (visit.key && (level.field >= 0 || visit.path.count == 1))
+            level.field = find_field(stats, level.field, *visit.key);
         if (level.field >= 0)
             add_to_field(stats, &stats->fields.at[level.field], visit.value, visit.key || stats->levels.count == 1);
         level.depth += visit.value.kind == PL_RECORD;

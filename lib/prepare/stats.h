@@ -12,9 +12,10 @@ typedef struct {
     double least, most, sum;
 } pl_spread;
 
-/* The values under one key. Its name is the key, after the key above it if there is one, so "label" is a tree's root
- * label and "children.label" all the others. */
+/* The values under one path of keys. In a tree, "label" is the root's label and "children.label" all the others. */
 typedef struct {
+    int32_t above; /* the field that holds it, or -1 */
+    pl_str key;
     pl_spread lengths; /* of the outermost lists */
     pl_spread numbers;
     int64_t strings, nulls;

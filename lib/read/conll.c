@@ -107,8 +107,8 @@ static bool check_width(conll_reader *reader, pl_error *err)
     if (reader->tokens.count && width != reader->width)
         return pl_fail(err, "this row has %zu column%s, but the one before has %zu", width, plural, reader->width);
     if (!reader->named && (width < reader->least_cells || width > STANDARD_COLUMNS))
-        return pl_fail(err, "this row has %zu column%s, not CoNLL-U's %d; name other layouts with --columns", width,
-                       plural, STANDARD_COLUMNS);
+        return pl_fail(err, "this row has %zu column%s, not CoNLL-U's %d; name other layouts with --columns%s", width,
+                       plural, STANDARD_COLUMNS, width > 1 && width < STANDARD_COLUMNS ? ", or use -f conll" : "");
     reader->width = width;
     return true;
 }
@@ -122,9 +122,11 @@ static bool set_field(pl_value token, int32_t field, pl_str cell, pl_error *err)
         if (id < 0)
             return pl_fail(err, "'%.*s' is not a token's id; name other layouts with --columns, as in form,xpos,chunk",
                            PL_EXCERPT(cell));
+        const char *hint = id == 1              ? "; is a blank line missing before it?"
+                           : value->number == 1 ? "; is there a blank line inside its sentence?"
+                                                : "";
         return id == (int64_t)value->number ||
-               pl_fail(err, "token %.0f has the id %lld%s", value->number, (long long)id,
-                       id == 1 ? "; is the blank line between two sentences missing?" : "");
+               pl_fail(err, "token %.0f has the id %lld%s", value->number, (long long)id, hint);
     }
     if (!is_word && (!cell.length || pl_str_is(cell, "_")))
         return true;

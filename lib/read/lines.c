@@ -63,9 +63,8 @@ static const char *foreign_start(pl_str start)
     for (size_t i = 0; i < PL_COUNT(known); i++)
         if (pl_starts_with(start, known[i].signature))
             return known[i].cause;
-    return memchr(start.at, '\0', PL_MIN(start.length, (size_t)32))
-               ? "this holds NUL bytes: it is binary data, or UTF-16 and not UTF-8"
-               : NULL;
+    bool early_nul = memchr(start.at, '\0', PL_MIN(start.length, (size_t)2));
+    return early_nul ? "this starts with a NUL byte: it is UTF-16 or binary data, not UTF-8" : NULL;
 }
 
 /* Drops the text that is done with, and reads more. */

@@ -43,7 +43,7 @@ static pl_read_status next_lines(pl_lines *files, size_t count, pl_error *err)
             all = status == PL_READ_BAD ? status : all;
         }
         if (ended && filled) {
-            (void)pl_fail_on(err, filled, filled->number, "the files have unequal counts: %s ends after line %lld",
+            (void)pl_fail_on(err, filled, filled->number, "the files have unequal counts: %s has only %lld lines",
                              ended->name, (long long)ended->number);
             return PL_READ_FAILED;
         }

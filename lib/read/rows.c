@@ -3,7 +3,9 @@
 
 typedef struct {
     bool quoted;
-    char separator;      /* 0 until the first row has shown it */
+    char separator;
+    bool spaced;         /* a space follows every separator */
+    bool has_dialect;    /* the first row has settled those three */
     pl_words header;     /* a name for every column; empty until it is read */
     int64_t header_line; /* 0 if the user gave the names */
     pl_str *keys;
@@ -12,26 +14,34 @@ typedef struct {
     pl_words cells;
 } row_reader;
 
-static size_t count_unquoted(pl_str line, char byte)
+static size_t count_unquoted(pl_str line, pl_str part)
 {
     size_t count = 0;
     bool in_quotes = false;
     for (size_t i = 0; i < line.length; i++) {
         in_quotes ^= line.at[i] == '"';
-        count += !in_quotes && line.at[i] == byte;
+        count += !in_quotes && pl_starts_with(pl_after(line, i), part);
     }
     return count;
 }
 
-/* Spreadsheets write semicolons where the comma is the decimal mark. */
-static char csv_separator(pl_str line, size_t named_columns)
+/* The format's own separator stands if the first row has it. Spreadsheets write others, such as semicolons where the
+ * comma is the decimal mark; and R quotes every name and text. */
+static void settle_dialect(row_reader *reader, pl_str line, size_t named_columns)
 {
-    for (const char *each = ",;\t|"; *each && named_columns != 1; each++) {
-        size_t count = count_unquoted(line, *each);
-        if (count && (!named_columns || count + 1 == named_columns))
-            return *each;
+    const char candidates[] = {reader->separator, ',', ';', '\t', '|'};
+    bool plain_tabs = !reader->quoted && memchr(line.at, '\t', line.length);
+    for (size_t i = 0; i < sizeof candidates && named_columns != 1 && !plain_tabs; i++) {
+        size_t count = count_unquoted(line, (pl_str){&candidates[i], 1});
+        if (count && (!named_columns || !i || count + 1 == named_columns)) {
+            reader->separator = candidates[i];
+            reader->quoted = true;
+            reader->spaced = count == count_unquoted(line, (pl_str){(char[]){candidates[i], ' '}, 2});
+            break;
+        }
     }
-    return ',';
+    reader->quoted |= !named_columns && line.at[0] == '"' && line.at[line.length - 1] == '"';
+    reader->has_dialect = true;
 }
 
 typedef enum { CELL_START, IN_PLAIN, IN_QUOTES, AFTER_QUOTE, AFTER_CELL, MISQUOTED } csv_state;
@@ -40,6 +50,8 @@ static csv_state unquote_line(row_reader *reader, pl_str line, csv_state state)
 {
     for (size_t i = 0; i < line.length && state != MISQUOTED; i++) {
         char c = line.at[i];
+        if (c == ' ' && state == CELL_START && reader->spaced)
+            continue;
         if (c == reader->separator && state != IN_QUOTES) {
             pl_push(&reader->unquoted, '\0');
             state = CELL_START;
@@ -89,6 +101,12 @@ static bool cells_are_blank(const pl_words *cells)
     return true;
 }
 
+/* Excel's "sep=;". */
+static bool is_separator_note(pl_str line)
+{
+    return line.length == strlen("sep=;") && pl_starts_with(line, pl_str_of("sep="));
+}
+
 /* Fills the cells, with text in the arena. It passes over rows with nothing in them, which spreadsheets leave. */
 static pl_read_status next_cells(pl_input *input, pl_arena *arena, int64_t *line, pl_error *err)
 {
@@ -99,13 +117,12 @@ static pl_read_status next_cells(pl_input *input, pl_arena *arena, int64_t *line
         if (status == PL_READ_END || status == PL_READ_FAILED)
             return status;
         *line = lines->number;
-        if (!reader->separator && lines->line.length == strlen("sep=;") &&
-            pl_starts_with(lines->line, pl_str_of("sep="))) {
-            reader->separator = lines->line.at[strlen("sep=")];
+        if (!reader->has_dialect && is_separator_note(lines->line)) {
+            reader->separator = lines->line.at[lines->line.length - 1];
             continue;
         }
-        if (!reader->separator)
-            reader->separator = csv_separator(lines->line, input->columns.count);
+        if (!reader->has_dialect)
+            settle_dialect(reader, lines->line, input->columns.count);
         if (reader->quoted)
             status = unquote_row(reader, lines, status, err);
         if (status != PL_READ_EXAMPLE)
@@ -202,7 +219,7 @@ static bool open_tsv(pl_input *input, pl_error *err)
 static bool open_csv(pl_input *input, pl_error *err)
 {
     (void)err;
-    ((row_reader *)input->state)->quoted = true;
+    *(row_reader *)input->state = (row_reader){.separator = ',', .quoted = true};
     return true;
 }
 

@@ -37,31 +37,55 @@ static bool open_file(pl_lines *file, const char *stem, const char *part, bool r
     return (!required && access(chosen, F_OK)) || pl_lines_open(file, chosen, (pl_idle_hook){0}, err);
 }
 
-/* Any fault ends the reading, as the files' lines no longer match. At the end the line is empty. */
-static bool next_row(pl_lines *file, pl_error *err)
+static bool is_separator(char c)
 {
-    pl_read_status status = pl_lines_next_filled(file, err);
+    return c == ',' || c == ';' || pl_is_space(c);
+}
+
+/* Fills the cells, which are none at the end. Any fault ends the reading, as the files' lines no longer match. */
+static bool next_row(pl_tu_files *files, pl_lines *file, pl_error *err)
+{
+    pl_read_status status = PL_READ_EXAMPLE;
+    for (files->cells.count = 0; status == PL_READ_EXAMPLE && !files->cells.count;) {
+        status = pl_lines_next(file, err);
+        pl_str line = status == PL_READ_EXAMPLE ? file->line : (pl_str){0};
+        for (size_t start = 0, end = 0; start < line.length; start = ++end) {
+            while (end < line.length && !is_separator(line.at[end]))
+                end++;
+            if (end > start)
+                pl_push(&files->cells, (pl_str){line.at + start, end - start});
+        }
+    }
     return status == PL_READ_EXAMPLE || status == PL_READ_END;
 }
 
-static void split_row(pl_tu_files *files, pl_str line)
+/* NaN if the cell is not a number. */
+static double parse_number(pl_tu_files *files, pl_str cell)
 {
-    pl_split(&files->cells, line, memchr(line.at, ',', line.length) ? ',' : ' ');
+    int64_t whole = pl_parse_whole(cell);
+    if (whole >= 0)
+        return (double)whole;
+    files->digits.count = 0;
+    pl_put(&files->digits, cell);
+    char *end;
+    double number = strtod(files->digits.at, &end);
+    return *end ? NAN : number;
 }
 
 static bool read_ids(pl_tu_files *files, pl_lines *file, int64_t *ids, size_t count, pl_error *err)
 {
     memset(ids, 0, count * sizeof *ids);
-    if (!next_row(file, err))
+    if (!next_row(files, file, err))
         return false;
-    if (!file->line.length)
-        return true;
-    split_row(files, file->line);
     bool ok = files->cells.count == count;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = (ids[i] = pl_parse_whole(pl_trim(files->cells.at[i]))) > 0;
-    return ok || pl_fail_on(err, file, file->number, "expected %s, counted from 1, not '%.*s'",
-                            count == 1 ? "a graph's number" : "two nodes' numbers", PL_EXCERPT(file->line));
+    for (size_t i = 0; ok && i < count; i++) {
+        double number = parse_number(files, files->cells.at[i]);
+        ids[i] = number >= 1 && number < 0x1p53 ? (int64_t)number : -1;
+        ok = ids[i] > 0 && (double)ids[i] == number;
+    }
+    return ok || !files->cells.count ||
+           pl_fail_on(err, file, file->number, "expected %s, counted from 1, not '%.*s'",
+                      count == 1 ? "a graph's number" : "two nodes' numbers", PL_EXCERPT(file->line));
 }
 
 static bool read_node(pl_tu_files *files, pl_error *err)
@@ -119,28 +143,24 @@ bool pl_tu_open(pl_tu_files *files, const char *folder, pl_arena *names, pl_erro
     return ok;
 }
 
-static bool next_detail(pl_lines *file, const char *owners, pl_error *err)
+static bool next_detail(pl_tu_files *files, pl_lines *file, const char *owners, pl_error *err)
 {
-    return next_row(file, err) &&
-           (file->line.length ||
+    return next_row(files, file, err) &&
+           (files->cells.count ||
             pl_fail_on(err, file, file->number, "the file ends here, but there are more %s", owners));
 }
 
 static bool read_features(pl_tu_files *files, pl_tu_details *details, pl_error *err)
 {
     const pl_lines *file = &details->attribute_file;
-    split_row(files, file->line);
     if (details->width && files->cells.count != details->width)
         return pl_fail_on(err, file, file->number, "this line has %zu attributes, but those before have %zu",
                           files->cells.count, details->width);
     details->width = files->cells.count;
     pl_each(cell, &files->cells) {
-        files->digits.count = 0;
-        pl_put(&files->digits, pl_trim(*cell));
-        char *end;
-        pl_push(&details->features, strtod(files->digits.at, &end));
-        if (end == files->digits.at || *end || !isfinite(pl_last(&details->features)))
-            return pl_fail_on(err, file, file->number, "'%.*s' is not a finite number", PL_EXCERPT(pl_trim(*cell)));
+        pl_push(&details->features, parse_number(files, *cell));
+        if (!isfinite(pl_last(&details->features)))
+            return pl_fail_on(err, file, file->number, "'%.*s' is not a finite number", PL_EXCERPT(*cell));
     }
     return true;
 }
@@ -148,21 +168,21 @@ static bool read_features(pl_tu_files *files, pl_tu_details *details, pl_error *
 static bool read_details(pl_tu_files *files, pl_tu_details *details, const char *owners, pl_error *err)
 {
     if (details->label_file.name) {
-        if (!next_detail(&details->label_file, owners, err))
+        if (!next_detail(files, &details->label_file, owners, err))
             return false;
         pl_push(&details->labels, pl_names_add(&files->label_names, pl_trim(details->label_file.line)));
     }
     return !details->attribute_file.name ||
-           (next_detail(&details->attribute_file, owners, err) && read_features(files, details, err));
+           (next_detail(files, &details->attribute_file, owners, err) && read_features(files, details, err));
 }
 
-static bool details_have_ended(pl_tu_details *details, const char *owners, pl_error *err)
+static bool details_have_ended(pl_tu_files *files, pl_tu_details *details, const char *owners, pl_error *err)
 {
     pl_lines *both[] = {&details->label_file, &details->attribute_file};
     for (size_t i = 0; i < PL_COUNT(both); i++) {
-        if (both[i]->name && !next_row(both[i], err))
+        if (both[i]->name && !next_row(files, both[i], err))
             return false;
-        if (both[i]->line.length)
+        if (both[i]->name && files->cells.count)
             return pl_fail_on(err, both[i], both[i]->number, "the file has more lines than there are %s", owners);
     }
     return true;
@@ -221,9 +241,9 @@ bool pl_tu_load(pl_tu_files *files, pl_error *err)
     for (size_t i = 0; i < files->graph_count; i++)
         if (!read_details(files, &files->of_graphs, "graphs", err))
             return false;
-    return files->next_graph ||
-           (details_have_ended(&files->of_graphs, "graphs", err) &&
-            details_have_ended(&files->of_nodes, "nodes", err) && details_have_ended(&files->of_edges, "edges", err));
+    return files->next_graph || (details_have_ended(files, &files->of_graphs, "graphs", err) &&
+                                 details_have_ended(files, &files->of_nodes, "nodes", err) &&
+                                 details_have_ended(files, &files->of_edges, "edges", err));
 }
 
 void pl_tu_close(pl_tu_files *files)
