@@ -45,6 +45,7 @@ start_writer() {
     inspect --pack saved | cat >d.h5
     schedule "$MANY" -o /dev/stdout >e.h5
     for copy in b c d e; do cmp a.h5 $copy.h5; done
+    inspect --pack model.h5 | cmp - model.h5
     edit a.h5 "f.visititems(lambda name, item: exit(name) if h5py.h5g.get_objinfo(item.id).mtime else None)"
 }
 
@@ -90,6 +91,12 @@ assert f['params/inner_w'].fletcher32 and f['vocab/words'].fletcher32"
         assert_fails 1 'damaged' schedule flipped -o out.h5
     done
     [[ ! -e out.h5 ]]
+}
+
+@test "damage to the index of a large group is an error" {
+    edit traces.h5 "f.update({str(i): [i] for i in range(70)})"
+    "$PYTHON" -c "b = bytearray(open('traces.h5', 'rb').read()); b[b.index(b'BTLF') + 9] ^= 4; open('flipped', 'wb').write(b)"
+    assert_fails 1 'damaged' inspect flipped
 }
 
 @test "a stage that fails makes every later stage fail" {

@@ -46,7 +46,7 @@ static bool add_dataset(walk *walk, hid_t id)
     bool ok = pl_dataset_open(&dataset, &catalog->container, walk->path.at, id, &walk->room, walk->err);
     if (ok && is_long_note(catalog, &dataset)) {
         ok = take_long_note(catalog, &dataset, walk->err);
-    } else if (ok && (size_t)pl_names_add(&catalog->paths, pl_str_of(dataset.path)) == catalog->datasets.count) {
+    } else if (ok) {
         pl_push(&catalog->datasets, dataset);
         return true;
     }
@@ -88,7 +88,8 @@ static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, 
 static bool walk_group(walk *walk, hid_t group)
 {
     walk->depth++;
-    herr_t status = H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_link, walk);
+    /* HDF5 1.10 crashes when it sorts the links of a large group that is damaged. */
+    herr_t status = H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_link, walk);
     walk->depth--;
     return !walk->reported && pl_container_check(&walk->catalog->container, status, walk->err);
 }
@@ -101,6 +102,11 @@ static bool check_format(const pl_catalog *catalog, pl_error *err)
     if (version && catalog->container.size > catalog->container.extent)
         return pl_fail(err, "other data follows the end of the HDF5 file; files cannot be joined with cat");
     return true;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const pl_dataset *)a)->path, ((const pl_dataset *)b)->path);
 }
 
 bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
@@ -117,6 +123,8 @@ bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
     };
     catalog->complete = walk_group(&walk, container->file);
     pl_release(&walk.path);
+    if (catalog->datasets.count)
+        qsort(catalog->datasets.at, catalog->datasets.count, sizeof(pl_dataset), by_path);
     return catalog->complete;
 }
 
@@ -125,9 +133,10 @@ pl_dataset *pl_catalog_find(const pl_catalog *catalog, pl_str name, const char *
     pl_bytes path = {0};
     pl_put(&path, name);
     pl_put(&path, pl_str_of(suffix));
-    int32_t found = pl_names_find(&catalog->paths, (pl_str){path.at, path.count});
+    pl_dataset key = {.path = path.at};
+    pl_dataset *found = bsearch(&key, catalog->datasets.at, catalog->datasets.count, sizeof key, by_path);
     pl_release(&path);
-    return found < 0 ? NULL : &catalog->datasets.at[found];
+    return found;
 }
 
 void pl_catalog_close(pl_catalog *catalog)
@@ -135,7 +144,6 @@ void pl_catalog_close(pl_catalog *catalog)
     pl_each(dataset, &catalog->datasets)
         pl_dataset_close(dataset);
     pl_release(&catalog->datasets);
-    pl_names_free(&catalog->paths);
     pl_header_free(&catalog->header);
     pl_container_close(&catalog->container);
 }

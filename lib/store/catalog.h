@@ -13,9 +13,8 @@ typedef struct {
     void *context;
 
     pl_header header;
-    PL_VEC(pl_dataset) datasets; /* each group's by name */
-    pl_names paths;              /* of the datasets, in the same order */
-    bool complete;
+    PL_VEC(pl_dataset) datasets; /* by path */
+    bool complete;               /* all of them were found */
 } pl_catalog;
 
 bool pl_catalog_open(pl_catalog *catalog, pl_error *err);

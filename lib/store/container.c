@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { LINKS_IN_HEADER = 64 }; /* a larger group gets an index, which takes long to make */
+
 typedef struct {
     H5FD_t base;
     pl_container *container;
@@ -178,15 +180,23 @@ bool pl_container_check(const pl_container *container, int64_t status, pl_error 
     return false;
 }
 
+/* The root is a group too. */
+static hid_t group_settings(hid_t class)
+{
+    hid_t settings = H5Pcreate(class);
+    H5Pset_obj_track_times(settings, false);
+    H5Pset_link_phase_change(settings, LINKS_IN_HEADER, 0);
+    H5Pset_attr_phase_change(settings, UINT16_MAX, 0); /* outside the header, long attributes have no checksum */
+    return settings;
+}
+
 bool pl_container_create(pl_container *container, pl_error *err)
 {
     if (container->image)
         container->image->count = 0;
     hid_t access = access_settings(container);
     H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110); /* the first to checksum all of its indices */
-    hid_t creation = H5Pcreate(H5P_FILE_CREATE);
-    H5Pset_obj_track_times(creation, false);
-    H5Pset_attr_phase_change(creation, UINT16_MAX, 0); /* outside the root's header, long ones have no checksum */
+    hid_t creation = group_settings(H5P_FILE_CREATE);
     container->file = H5Fcreate("pleat", H5F_ACC_TRUNC, creation, access);
     bool ok = pl_container_check(container, container->file, err);
     H5Pclose(creation);
@@ -194,8 +204,7 @@ bool pl_container_create(pl_container *container, pl_error *err)
 
     container->link_settings = H5Pcreate(H5P_LINK_CREATE);
     H5Pset_char_encoding(container->link_settings, H5T_CSET_UTF8);
-    container->group_settings = H5Pcreate(H5P_GROUP_CREATE);
-    H5Pset_obj_track_times(container->group_settings, false);
+    container->group_settings = group_settings(H5P_GROUP_CREATE);
     container->plain_settings = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_obj_track_times(container->plain_settings, false);
     return ok;

@@ -49,7 +49,12 @@ static bool check_column(const pl_column *column, size_t examples, pl_error *err
     return complete || pl_fail(err, "the rows of /%s do not add up to %zu examples", column->name, examples);
 }
 
-/* Writes the caller's notes, if any, and the store's own. */
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const pl_note *)a)->name, ((const pl_note *)b)->name);
+}
+
+/* Writes the caller's notes, if any, and the store's own. They are sorted, so that a copy has the same bytes. */
 static bool write_header(pl_container *container, const pl_header *header, const pl_bytes *lines, pl_error *err)
 {
     pl_header notes = {0};
@@ -58,6 +63,7 @@ static bool write_header(pl_container *container, const pl_header *header, const
         pl_header_set(&notes, PL_FORMAT_NOTE, PL_FORMAT_VERSION);
     }
     pl_header_set(&notes, PL_COLUMNS_NOTE, lines->count ? lines->at : "");
+    qsort(notes.at, notes.count, sizeof *notes.at, by_name);
     bool ok = pl_notes_write(container, &notes, err);
     pl_header_free(&notes);
     return ok;

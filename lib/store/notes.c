@@ -80,7 +80,7 @@ static herr_t read_attribute(hid_t root, const char *name, const H5A_info_t *inf
 
 bool pl_notes_read(pl_container *container, pl_header *header, pl_error *err)
 {
-    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_INC, NULL, read_attribute, (void *)header);
+    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, read_attribute, (void *)header);
     return pl_container_check(container, status, err);
 }
 
