@@ -15,7 +15,7 @@ with h5py.File('$1', 'a') as f: $2"
 # dataset FILE PATH: its numbers or quoted strings, on one line.
 dataset() {
     h5dump -y -w 0 -m %.9g -d "$2" -o "$BATS_TEST_TMPDIR/.dataset" "$1" >/dev/null
-    tr -s ', \n' ' ' <"$BATS_TEST_TMPDIR/.dataset" | sed 's/^ //; s/ $//'
+    tr -s ', \n' ' ' <"$BATS_TEST_TMPDIR/.dataset" | sed 's/^ //; s/ $//; s/\\000//g'
 }
 
 # assert_dataset FILE PATH NUMBER...
