@@ -1,4 +1,4 @@
-/* Calls of cells and tensor functions: which of their arguments are operands, and which are compiled in. */
+/* Calls of operators and functions on tensors: which of their arguments are operands, and which are compiled in. */
 #include "trace/draft.h"
 
 #include <math.h>
@@ -7,38 +7,11 @@
 enum { MOST_LAYERS = 16 };
 enum { MOST_ZEROS = 1 << 24 }; /* in a literal */
 
-/* A number that was read from a computed index may name an entry. */
-static bool add_word(pl_walker *w, pl_value value, int32_t vocab)
+bool pl_draft_word(pl_walker *w, pl_value value, int32_t vocab)
 {
     if (value.kind == PL_NUMBER && value.origin == PL_WAS_INDEX && !pl_walk_entry_text(w, vocab, value.number, &value))
         return false;
     return pl_draft_value(w, value);
-}
-
-static bool add_cell_argument(pl_walker *w, const pl_function *cell, const pl_argument *argument, pl_value value)
-{
-    if (value.kind == PL_NULL || value.kind == PL_RECORD) {
-        const char *wanted = argument->kind == PL_ARG_TENSOR ? "a tensor" : "a number";
-        return pl_walk_fail(w, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
-                            argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
-    }
-    if (argument->kind == PL_ARG_CONST)
-        return pl_draft_static(w, value);
-    if (argument->kind == PL_ARG_VOCAB)
-        return add_word(w, value, argument->vocab);
-    /* As an operand, a learned initial state batches with computed states. */
-    bool operand = value.kind == PL_WEIGHT ? pl_walk_type(w, value)->shape.rank < 2 : pl_is_sequence(value);
-    return (!operand || pl_walk_force(w, value, &value)) && pl_draft_value(w, value);
-}
-
-const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first_result)
-{
-    const pl_function *cell = &w->tracer->model->cells.at[w->at->what];
-    pl_draft draft = pl_draft_begin(w);
-    for (size_t i = 0; i < cell->arguments.count; i++)
-        if (!add_cell_argument(w, cell, &cell->arguments.at[i], args[i]))
-            return NULL;
-    return pl_draft_group(w, PL_FORM_CELL, w->at->what, draft.parts) ? pl_draft_call(w, draft, first_result) : NULL;
 }
 
 static bool add_keyword(pl_walker *w, pl_str name, pl_value value)
@@ -160,7 +133,7 @@ static bool add_index(pl_walker *w, pl_value tensor, int axis, pl_value index, b
         return pl_draft_static(w, index);
     int32_t vocab = vocab_of_axis(w, tensor, axis);
     if (vocab >= 0)
-        return add_word(w, index, vocab);
+        return pl_draft_word(w, index, vocab);
     int64_t length = shape->dim[axis];
     if (tensor.kind == PL_WEIGHT ? length <= MOST_LAYERS || shape->rank > 2 : written)
         return pl_draft_static(w, index);

@@ -61,11 +61,30 @@ typedef enum {
     PL_DO_CELL,
     PL_DO_LEN,
     PL_DO_FUNCTION,
-    PL_DO_EMIT, /* `what` is the output or metric */
+    PL_DO_EMIT, /* `what` is the output or metric, and `b` a pl_emit_kind */
 } pl_action;
 
 /* A loop's registers. Over a range, the first is its step. */
 enum { PL_LOOP_ITEMS, PL_LOOP_NEXT, PL_LOOP_LEFT, PL_LOOP_REGISTERS };
+
+/* What an argument of a cell was last time. Only its kind, its type, or what is compiled in still means anything. */
+typedef struct {
+    pl_value value;
+    int32_t vocab;
+    bool compiled_in, is_index;
+    bool is_state; /* it is a variable that the def assigns more than once */
+} pl_habit;
+
+/* What an instruction can read. */
+typedef struct {
+    pl_value *registers;
+    const pl_value *constants;
+} pl_scope;
+
+static inline const pl_value *pl_scope_input(pl_scope scope, int32_t number)
+{
+    return number < 0 ? &scope.constants[~number] : &scope.registers[number];
+}
 
 typedef struct pl_instruction pl_instruction;
 /* Does the walker's current instruction. `args` is a copy of its inputs. */
@@ -79,7 +98,7 @@ struct pl_instruction {
     int32_t what;
     int32_t jump; /* counted from this instruction */
     bool keep;    /* the result is stored or passed on, so a tensor expression ends here */
-    bool spread;  /* an UNPACK of the result comes next, and may be done without making the tuple */
+    bool fused;   /* the UNPACK or BRANCH that alone uses the result comes next, and may be done at once */
     const int32_t *inputs;
     const pl_node *node;
     const pl_str *keys; /* of a RECORD, or those of the record that a FIELD saw last */
@@ -91,6 +110,8 @@ struct pl_instruction {
     uint64_t keys_era;
     int32_t recipe;
     pl_ints parts;
+    int32_t habitual; /* the recipe that a cell's `habits` lead to, or -1 */
+    pl_habit *habits;
 };
 
 typedef struct {

@@ -38,8 +38,10 @@ void pl_def_declare(pl_def_compiler *c, const pl_node *target, size_t scope)
         pl_def_declare(c, target->child[i], scope);
     if (target->kind != PL_NODE_NAME)
         return;
-    const pl_def_variable *known = pl_def_find(c, target->text);
-    if (!known || known < c->variables.at + scope)
+    pl_def_variable *known = pl_def_find(c, target->text);
+    if (known && known >= c->variables.at + scope)
+        known->rebound = true;
+    else
         pl_push(&c->variables, (pl_def_variable){.name = target->text, .place = pl_def_registers(c, 1)});
 }
 
@@ -58,7 +60,8 @@ pl_instruction *pl_def_add(pl_def_compiler *c, pl_action action, const pl_node *
                                                .node = node,
                                                .builtin = -1,
                                                .positional = count,
-                                               .recipe = -1});
+                                               .recipe = -1,
+                                               .habitual = -1});
     return &pl_last(&c->tracer->code);
 }
 
@@ -111,6 +114,8 @@ void pl_def_branch(pl_def_compiler *c, const pl_node *condition, bool when, int3
         int32_t used = c->used;
         c->borrowed = condition;
         int32_t input = pl_def_value(c, condition, PL_ANY_REGISTER, true);
+        if (condition->kind == PL_NODE_BINARY && input >= 0 && !c->failed)
+            pl_last(&c->tracer->code).fused = true;
         pl_def_add(c, PL_DO_BRANCH, condition, 0, &input, 1)->what = when;
         link_last(c, chain);
         c->used = used;
@@ -178,7 +183,7 @@ static void compile_assignment(pl_def_compiler *c, const pl_node *target, const 
         c->borrowed = is_slice(value) ? value->child[0] : NULL;
         int32_t input = pl_def_value(c, value, PL_ANY_REGISTER, true);
         if (value->kind == PL_NODE_CALL && !c->failed)
-            pl_last(&c->tracer->code).spread = true;
+            pl_last(&c->tracer->code).fused = true;
         bind(c, target, input);
     }
 }
@@ -309,6 +314,13 @@ static void compile_exit(pl_def_compiler *c, const pl_node *node)
     pl_push(&c->exits, way_out);
 }
 
+static void compile_emit(pl_def_compiler *c, const pl_node *node, pl_emit_kind kind)
+{
+    pl_instruction *made = pl_def_add(c, PL_DO_EMIT, node, 0, pl_def_values(c, node, true), 1);
+    made->what = (int32_t)node->number;
+    made->b = (int32_t)kind;
+}
+
 static void compile_return(pl_def_compiler *c, const pl_node *value)
 {
     if (value->kind == PL_NODE_TUPLE) {
@@ -345,9 +357,13 @@ static void compile_statement(pl_def_compiler *c, const pl_node *node)
         compile_return(c, node->child[0]);
         break;
     case PL_NODE_OUTPUT:
+        compile_emit(c, node, PL_EMIT_TENSOR);
+        break;
     case PL_NODE_METRIC:
+        compile_emit(c, node, PL_EMIT_METRIC);
+        break;
     case PL_NODE_LOSS:
-        pl_def_add(c, PL_DO_EMIT, node, 0, pl_def_values(c, node, true), 1)->what = (int32_t)node->number;
+        compile_emit(c, node, PL_EMIT_LOSS);
         break;
     default:
         pl_def_values(c, node, true);

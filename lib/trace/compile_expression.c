@@ -288,6 +288,10 @@ static int32_t compile_declared_call(pl_def_compiler *c, const pl_node *node, go
     pl_instruction *made = produce(c, is_def ? PL_DO_DEF : PL_DO_CELL, node, to, inputs, node->count);
     made->what = symbol.index;
     made->b = PL_MAX(first_free, c->used);
+    made->habits = pl_take_zeroed(&c->tracer->storage, pl_habit, node->count);
+    for (int i = 0; i < node->count; i++)
+        pl_each(variable, &c->variables)
+            made->habits[i].is_state |= variable->rebound && variable->place == inputs[i];
     return made->result;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     pl_str name;
     int32_t place;
     bool assigned; /* on every path to here */
+    bool rebound;  /* it is given a value in more than one place */
     int32_t sole;  /* a register, or 0; see compile_assignment */
 } pl_def_variable;
 

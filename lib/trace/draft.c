@@ -207,7 +207,7 @@ const pl_recipe *pl_draft_call(pl_walker *w, pl_draft draft, int32_t *first_resu
         w->located = recipe->form != PL_FORM_CELL; /* for a cell, it shows the cell's line and not the call's */
         return NULL;
     }
-    w->graph_bytes += sizeof(pl_call) + (count + (size_t)recipe->result_count) * sizeof(pl_slot);
+    w->graph_bytes += pl_call_bytes(recipe, count);
     w->strings.count = draft.strings;
     drop(w, draft);
     return recipe;

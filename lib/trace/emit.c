@@ -3,11 +3,16 @@
 
 #include <math.h>
 
-static bool add_emit(pl_walker *w, pl_emit_kind kind, int32_t value)
+static inline bool add_emit(pl_walker *w, pl_emit_kind kind, int32_t value)
 {
     w->graph_bytes += sizeof(pl_emit);
     pl_push(&w->graph->emits, (pl_emit){.example = w->example, .kind = kind, .name = w->at->what, .value = value});
     return true;
+}
+
+static const char *scalar_name(pl_emit_kind kind)
+{
+    return kind == PL_EMIT_LOSS ? "a loss" : "a metric";
 }
 
 static bool emit_tensor(pl_walker *w, pl_emit_kind kind, pl_value value)
@@ -17,7 +22,7 @@ static bool emit_tensor(pl_walker *w, pl_emit_kind kind, pl_value value)
         return false;
     if (pl_as_tensor(tensor).type == PL_ZERO_TYPE)
         tensor = pl_walk_zero(w, PL_FLOAT_TYPE);
-    return (kind == PL_EMIT_TENSOR || pl_walk_check_scalar(w, tensor, kind == PL_EMIT_LOSS ? "a loss" : "a metric")) &&
+    return (kind == PL_EMIT_TENSOR || pl_walk_check_scalar(w, tensor, scalar_name(kind))) &&
            add_emit(w, kind, pl_as_tensor(tensor).slot);
 }
 
@@ -70,15 +75,22 @@ static bool emit_output(pl_walker *w, pl_value value)
     return pl_walk_json(w, value) && emit_text(w, PL_EMIT_JSON, (pl_str){w->text.at, w->text.count});
 }
 
-bool pl_walk_emit(pl_walker *w, pl_value value)
+static __attribute__((noinline)) bool emit_any(pl_walker *w, pl_emit_kind kind, pl_value value)
 {
-    pl_node_kind statement = w->at->node->kind;
-    if (statement == PL_NODE_OUTPUT)
+    if (kind == PL_EMIT_TENSOR)
         return emit_output(w, value);
     if (!pl_is_numeric(value))
-        return pl_walk_fail(w, "a %s must be one number, not %s", statement == PL_NODE_LOSS ? "loss" : "metric",
-                            pl_kind_name(value));
-    return emit_tensor(w, statement == PL_NODE_LOSS ? PL_EMIT_LOSS : PL_EMIT_METRIC, value);
+        return pl_walk_fail(w, "%s must be one number, not %s", scalar_name(kind), pl_kind_name(value));
+    return emit_tensor(w, kind, value);
+}
+
+bool pl_walk_emit(pl_walker *w, pl_value value)
+{
+    pl_emit_kind kind = (pl_emit_kind)w->at->b;
+    pl_tensor tensor = pl_as_tensor(value);
+    bool ready =
+        pl_walk_is_ready(w, value, kind == PL_EMIT_TENSOR ? tensor.type : PL_FLOAT_TYPE) && tensor.type != PL_ZERO_TYPE;
+    return ready ? add_emit(w, kind, tensor.slot) : emit_any(w, kind, value);
 }
 
 bool pl_walk_collect(pl_walker *w, pl_value *args, int count, pl_value *out)

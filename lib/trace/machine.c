@@ -3,17 +3,6 @@
 
 #define QUICK static inline __attribute__((always_inline))
 
-/* What an instruction can read. The loop keeps this in the processor's registers. */
-typedef struct {
-    pl_value *registers;
-    const pl_value *constants;
-} scope;
-
-QUICK const pl_value *input(scope s, int32_t number)
-{
-    return number < 0 ? &s.constants[~number] : &s.registers[number];
-}
-
 /* In two halves, as values are written: one wide load would wait for both stores to retire. */
 QUICK void copy(pl_value *to, const pl_value *from)
 {
@@ -24,21 +13,21 @@ QUICK void copy(pl_value *to, const pl_value *from)
     memcpy(to, &head, sizeof head);
 }
 
-QUICK void copy_inputs(scope s, const pl_instruction *at, pl_value *to)
+QUICK void copy_inputs(pl_scope s, const pl_instruction *at, pl_value *to)
 {
     const int32_t *inputs = at->inputs;
     for (int32_t i = 0, count = at->count; i < count; i++)
-        copy(&to[i], input(s, inputs[i]));
+        copy(&to[i], pl_scope_input(s, inputs[i]));
 }
 
-QUICK pl_value *arguments(pl_walker *w, scope s, const pl_instruction *at)
+QUICK pl_value *arguments(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
     pl_reserve(&w->arguments, (size_t)at->count);
     copy_inputs(s, at, w->arguments.at);
     return w->arguments.at;
 }
 
-static bool call_native(pl_walker *w, scope s, pl_native *native)
+static bool call_native(pl_walker *w, pl_scope s, pl_native *native)
 {
     pl_value result = {.kind = PL_NULL};
     if (!native(w, arguments(w, s, w->at), w->at->count, &result))
@@ -47,7 +36,7 @@ static bool call_native(pl_walker *w, scope s, pl_native *native)
     return true;
 }
 
-static pl_value make_sequence(pl_walker *w, scope s, const pl_instruction *at, uint32_t kind)
+static pl_value make_sequence(pl_walker *w, pl_scope s, const pl_instruction *at, uint32_t kind)
 {
     pl_value made = pl_list(&w->values, (size_t)at->count);
     made.kind = kind;
@@ -55,9 +44,10 @@ static pl_value make_sequence(pl_walker *w, scope s, const pl_instruction *at, u
     return made;
 }
 
-static bool unpack(pl_walker *w, scope s, const pl_instruction *at)
+static bool unpack(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
-    pl_value items = *input(s, at->a);
+    pl_value items;
+    copy(&items, pl_scope_input(s, at->a));
     if (!pl_is_sequence(items) && !pl_walk_items(w, items, &items))
         return false;
     if (items.length != (uint32_t)at->count)
@@ -69,9 +59,9 @@ static bool unpack(pl_walker *w, scope s, const pl_instruction *at)
 }
 
 /* Records share their keys. Those may be freed with an example, so what was seen holds only for one era. */
-QUICK bool get_field(pl_walker *w, scope s, pl_instruction *at)
+QUICK bool get_field(pl_walker *w, pl_scope s, pl_instruction *at)
 {
-    const pl_value *record = input(s, at->a);
+    const pl_value *record = pl_scope_input(s, at->a);
     if (record->kind != PL_RECORD || record->record->keys != at->keys || at->keys_era != w->era ||
         (uint32_t)at->what >= record->length) {
         const pl_value *field;
@@ -85,10 +75,10 @@ QUICK bool get_field(pl_walker *w, scope s, pl_instruction *at)
     return true;
 }
 
-QUICK bool get_item(pl_walker *w, scope s, const pl_instruction *at)
+QUICK bool get_item(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
-    const pl_value *list = input(s, at->a);
-    const pl_value *index = input(s, at->b);
+    const pl_value *list = pl_scope_input(s, at->a);
+    const pl_value *index = pl_scope_input(s, at->b);
     if (pl_is_sequence(*list) && index->kind == PL_NUMBER) {
         double place = index->number < 0 ? index->number + list->length : index->number;
         if (place >= 0 && place < list->length && place == (uint32_t)place) {
@@ -99,9 +89,9 @@ QUICK bool get_item(pl_walker *w, scope s, const pl_instruction *at)
     return call_native(w, s, pl_walk_index);
 }
 
-QUICK bool get_length(pl_walker *w, scope s, const pl_instruction *at)
+QUICK bool get_length(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
-    const pl_value *list = input(s, at->a);
+    const pl_value *list = pl_scope_input(s, at->a);
     if (!pl_is_sequence(*list))
         return call_native(w, s, at->native);
     s.registers[at->result] = pl_number(list->length);
@@ -119,35 +109,39 @@ static bool append(pl_walker *w, pl_value *args, int count, pl_value *out)
     return pl_walk_operator(w, args, count, out);
 }
 
-/* `action` is a constant, so each use comes down to one operation. */
-QUICK bool operate(pl_walker *w, scope s, const pl_instruction *at, pl_action action)
+QUICK bool calculate(pl_walker *w, pl_scope s, const pl_instruction *at, pl_action action)
 {
-    const pl_value *left = input(s, at->a);
-    const pl_value *right = input(s, at->b);
-    pl_value *result = &s.registers[at->result];
-    if (left->kind != PL_NUMBER || right->kind != PL_NUMBER) {
-        if (right->kind != PL_NULL || (action != PL_DO_EQUAL && action != PL_DO_NOT_EQUAL))
-            return call_native(w, s, pl_walk_operator);
-        *result = pl_bool((left->kind == PL_NULL) == (action == PL_DO_EQUAL));
-        return true;
-    }
+    const pl_value *left = pl_scope_input(s, at->a);
+    const pl_value *right = pl_scope_input(s, at->b);
+    if (left->kind != PL_NUMBER || right->kind != PL_NUMBER)
+        return call_native(w, s, pl_walk_operator);
     double a = left->number;
     double b = right->number;
-    if (action == PL_DO_ADD)
-        *result = pl_number(a + b);
-    else if (action == PL_DO_SUBTRACT)
-        *result = pl_number(a - b);
-    else if (action == PL_DO_MULTIPLY)
-        *result = pl_number(a * b);
-    else
-        *result = pl_bool(pl_holds(action, a, b));
+    s.registers[at->result] = pl_number(action == PL_DO_MULTIPLY ? a * b : a + (action == PL_DO_ADD ? b : -b));
     return true;
 }
 
 /* From here on, a function that gives an instruction gives the one to do next, or NULL to stop. */
-QUICK pl_instruction *branch(pl_walker *w, scope s, pl_instruction *at)
+QUICK pl_instruction *compare(pl_walker *w, pl_scope s, pl_instruction *at, pl_action action)
 {
-    const pl_value *condition = input(s, at->a);
+    const pl_value *left = pl_scope_input(s, at->a);
+    const pl_value *right = pl_scope_input(s, at->b);
+    bool holds;
+    if (left->kind == PL_NUMBER && right->kind == PL_NUMBER)
+        holds = pl_holds(action, left->number, right->number);
+    else if (right->kind == PL_NULL && (action == PL_DO_EQUAL || action == PL_DO_NOT_EQUAL))
+        holds = (left->kind == PL_NULL) == (action == PL_DO_EQUAL);
+    else
+        return call_native(w, s, pl_walk_operator) ? at + 1 : NULL;
+    if (at->fused)
+        return at + 1 + (holds == at[1].what ? at[1].jump : 1);
+    s.registers[at->result] = pl_bool(holds);
+    return at + 1;
+}
+
+QUICK pl_instruction *branch(pl_walker *w, pl_scope s, pl_instruction *at)
+{
+    const pl_value *condition = pl_scope_input(s, at->a);
     if (condition->kind == PL_BOOL)
         return at + ((condition->number != 0) == at->what ? at->jump : 1);
     bool truth;
@@ -156,11 +150,11 @@ QUICK pl_instruction *branch(pl_walker *w, scope s, pl_instruction *at)
     return at + (truth == at->what ? at->jump : 1);
 }
 
-static pl_instruction *shortcut(pl_walker *w, scope s, pl_instruction *at)
+static pl_instruction *shortcut(pl_walker *w, pl_scope s, pl_instruction *at)
 {
-    pl_instruction *next = pl_is_tensor(*input(s, at->a)) ? at + 1 : branch(w, s, at);
+    pl_instruction *next = pl_is_tensor(*pl_scope_input(s, at->a)) ? at + 1 : branch(w, s, at);
     if (next && next != at + 1)
-        copy(&s.registers[at->result], input(s, at->a));
+        copy(&s.registers[at->result], pl_scope_input(s, at->a));
     return next;
 }
 
@@ -171,7 +165,7 @@ static bool count_round(pl_walker *w)
     return pl_walk_step(w);
 }
 
-static bool begin_loop(pl_walker *w, scope s, const pl_instruction *at)
+static bool begin_loop(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
     pl_value *state = &s.registers[at->result];
     pl_range range = {0};
@@ -180,7 +174,7 @@ static bool begin_loop(pl_walker *w, scope s, const pl_instruction *at)
             return false;
         state[PL_LOOP_ITEMS] = pl_number(range.step);
     } else {
-        if (!pl_walk_items(w, *input(s, at->a), &state[PL_LOOP_ITEMS]))
+        if (!pl_walk_items(w, *pl_scope_input(s, at->a), &state[PL_LOOP_ITEMS]))
             return false;
         range.count = state[PL_LOOP_ITEMS].length;
     }
@@ -189,7 +183,7 @@ static bool begin_loop(pl_walker *w, scope s, const pl_instruction *at)
     return true;
 }
 
-QUICK pl_instruction *next_item(pl_walker *w, scope s, pl_instruction *at)
+QUICK pl_instruction *next_item(pl_walker *w, pl_scope s, pl_instruction *at)
 {
     pl_value *state = &s.registers[at->a];
     if (state[PL_LOOP_LEFT].number-- <= 0)
@@ -203,7 +197,7 @@ QUICK pl_instruction *next_item(pl_walker *w, scope s, pl_instruction *at)
     return pl_walk_step(w) ? at + at->jump : NULL;
 }
 
-static bool end_comprehension(pl_walker *w, scope s, const pl_instruction *at)
+static bool end_comprehension(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
     size_t mark = s.registers[at->a].length;
     pl_value *list = &s.registers[at->result];
@@ -215,7 +209,7 @@ static bool end_comprehension(pl_walker *w, scope s, const pl_instruction *at)
     return true;
 }
 
-QUICK pl_instruction *call_def(pl_walker *w, scope *s, pl_instruction *at)
+QUICK pl_instruction *call_def(pl_walker *w, pl_scope *s, pl_instruction *at)
 {
     const pl_routine *routine = &w->tracer->routines.at[at->what];
     if (w->frames.count == PL_MOST_NESTED_CALLS) {
@@ -237,35 +231,36 @@ QUICK pl_instruction *call_def(pl_walker *w, scope *s, pl_instruction *at)
     return &w->tracer->code.at[routine->entry];
 }
 
-QUICK pl_value returned(pl_walker *w, scope s, const pl_instruction *at)
+QUICK pl_value returned(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
-    return at->action == PL_DO_RETURN ? *input(s, at->a) : make_sequence(w, s, at, PL_TUPLE);
+    return at->action == PL_DO_RETURN ? *pl_scope_input(s, at->a) : make_sequence(w, s, at, PL_TUPLE);
 }
 
-QUICK pl_instruction *return_to_caller(pl_walker *w, scope *s, const pl_instruction *at)
+QUICK pl_instruction *return_to_caller(pl_walker *w, pl_scope *s, const pl_instruction *at)
 {
     pl_walk_frame frame = w->frames.at[--w->frames.count];
-    scope callee = *s;
+    pl_scope callee = *s;
     w->base = frame.base;
     s->registers = w->registers.at + frame.base;
     const pl_instruction *unpacking = frame.call + 1;
-    if (at->action == PL_DO_RETURN_TUPLE && frame.call->spread && unpacking->count == at->count) {
+    if (at->action == PL_DO_RETURN_TUPLE && frame.call->fused && unpacking->count == at->count) {
         for (int32_t i = 0; i < at->count; i++)
-            copy(&s->registers[unpacking->inputs[i]], input(callee, at->inputs[i]));
+            copy(&s->registers[unpacking->inputs[i]], pl_scope_input(callee, at->inputs[i]));
         return frame.call + 2;
     }
-    s->registers[frame.call->result] = returned(w, callee, at);
+    pl_value result = returned(w, callee, at);
+    copy(&s->registers[frame.call->result], &result);
     return frame.call + 1;
 }
 
-QUICK pl_instruction *call_cell(pl_walker *w, scope s, pl_instruction *at)
+QUICK pl_instruction *call_cell(pl_walker *w, pl_scope s, pl_instruction *at)
 {
     int32_t first;
-    const pl_recipe *recipe = pl_walk_cell(w, arguments(w, s, at), &first);
-    if (!recipe)
+    const pl_recipe *recipe = at->habitual < 0 ? NULL : pl_walk_cell_again(w, s, &first);
+    if (!recipe && !(recipe = pl_walk_cell(w, arguments(w, s, at), &first)))
         return NULL;
     const pl_instruction *unpacking = at + 1;
-    if (recipe->tuple && at->spread && unpacking->count == recipe->result_count) {
+    if (recipe->tuple && at->fused && unpacking->count == recipe->result_count) {
         for (int32_t i = 0; i < recipe->result_count; i++)
             s.registers[unpacking->inputs[i]] = pl_walk_tensor(w, first + i);
         return at + 2;
@@ -291,7 +286,7 @@ static bool make_record(pl_walker *w, pl_value *args, int count, pl_value *out)
     return true;
 }
 
-static bool check_assigned(pl_walker *w, scope s, const pl_instruction *at)
+static bool check_assigned(pl_walker *w, pl_scope s, const pl_instruction *at)
 {
     return s.registers[at->a].kind != PL_UNSET ||
            pl_walk_fail(w, "'%s' is read before it has been assigned", at->node->text.at);
@@ -299,12 +294,12 @@ static bool check_assigned(pl_walker *w, scope s, const pl_instruction *at)
 
 #define THEN_NEXT(done) ((done) ? at + 1 : NULL)
 
-QUICK pl_instruction *perform(pl_walker *w, scope *in, pl_instruction *at)
+QUICK pl_instruction *perform(pl_walker *w, pl_scope *in, pl_instruction *at)
 {
-    scope s = *in;
+    pl_scope s = *in;
     switch (at->action) {
     case PL_DO_MOVE:
-        copy(&s.registers[at->result], input(s, at->a));
+        copy(&s.registers[at->result], pl_scope_input(s, at->a));
         return at + 1;
     case PL_DO_CHECK:
         return THEN_NEXT(check_assigned(w, s, at));
@@ -327,23 +322,23 @@ QUICK pl_instruction *perform(pl_walker *w, scope *in, pl_instruction *at)
     case PL_DO_INDEX_AXES:
         return THEN_NEXT(call_native(w, s, pl_walk_index));
     case PL_DO_ADD:
-        return THEN_NEXT(operate(w, s, at, PL_DO_ADD));
+        return THEN_NEXT(calculate(w, s, at, PL_DO_ADD));
     case PL_DO_SUBTRACT:
-        return THEN_NEXT(operate(w, s, at, PL_DO_SUBTRACT));
+        return THEN_NEXT(calculate(w, s, at, PL_DO_SUBTRACT));
     case PL_DO_MULTIPLY:
-        return THEN_NEXT(operate(w, s, at, PL_DO_MULTIPLY));
+        return THEN_NEXT(calculate(w, s, at, PL_DO_MULTIPLY));
     case PL_DO_EQUAL:
-        return THEN_NEXT(operate(w, s, at, PL_DO_EQUAL));
+        return compare(w, s, at, PL_DO_EQUAL);
     case PL_DO_NOT_EQUAL:
-        return THEN_NEXT(operate(w, s, at, PL_DO_NOT_EQUAL));
+        return compare(w, s, at, PL_DO_NOT_EQUAL);
     case PL_DO_LESS:
-        return THEN_NEXT(operate(w, s, at, PL_DO_LESS));
+        return compare(w, s, at, PL_DO_LESS);
     case PL_DO_LESS_EQUAL:
-        return THEN_NEXT(operate(w, s, at, PL_DO_LESS_EQUAL));
+        return compare(w, s, at, PL_DO_LESS_EQUAL);
     case PL_DO_GREATER:
-        return THEN_NEXT(operate(w, s, at, PL_DO_GREATER));
+        return compare(w, s, at, PL_DO_GREATER);
     case PL_DO_GREATER_EQUAL:
-        return THEN_NEXT(operate(w, s, at, PL_DO_GREATER_EQUAL));
+        return compare(w, s, at, PL_DO_GREATER_EQUAL);
     case PL_DO_APPEND:
         return THEN_NEXT(call_native(w, s, append));
     case PL_DO_JUMP:
@@ -363,7 +358,7 @@ QUICK pl_instruction *perform(pl_walker *w, scope *in, pl_instruction *at)
         s.registers[at->result] = (pl_value){.length = (uint32_t)w->gathered.count};
         return at + 1;
     case PL_DO_GATHER:
-        copy(pl_extend(&w->gathered, 1), input(s, at->a));
+        copy(pl_extend(&w->gathered, 1), pl_scope_input(s, at->a));
         return at + 1;
     case PL_DO_GATHERED:
         return THEN_NEXT(end_comprehension(w, s, at));
@@ -383,7 +378,7 @@ QUICK pl_instruction *perform(pl_walker *w, scope *in, pl_instruction *at)
     case PL_DO_FUNCTION:
         return THEN_NEXT(call_native(w, s, at->native));
     case PL_DO_EMIT:
-        return THEN_NEXT(pl_walk_emit(w, *input(s, at->a)));
+        return THEN_NEXT(pl_walk_emit(w, *pl_scope_input(s, at->a)));
     default:
         return THEN_NEXT(call_native(w, s, pl_walk_operator));
     }
@@ -396,7 +391,7 @@ pl_walk_status pl_walk_run(pl_walker *w, pl_error *err)
     w->located = false;
     w->parts.count = w->operands.count = 0; /* a pause may have left a draft unfinished */
     w->terms = 0;
-    scope s = {w->registers.at + w->base, w->tracer->constants.at};
+    pl_scope s = {w->registers.at + w->base, w->tracer->constants.at};
     for (pl_instruction *at = w->at; at; at = perform(w, &s, at))
         w->at = at;
     return w->stop;

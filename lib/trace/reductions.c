@@ -36,6 +36,8 @@ static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
     bool open_expressions = false;
     for (uint32_t i = 0; i < list.length; i++) {
         tensors[i] = list.items[i];
+        if (found != PL_ZERO_TYPE && pl_walk_is_ready(w, tensors[i], found))
+            continue;
         if (pl_walk_is_open(w, tensors[i]))
             open_expressions |= tensors[i].kind == PL_LAZY;
         else if (!pl_walk_force(w, tensors[i], &tensors[i]))

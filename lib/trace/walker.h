@@ -23,6 +23,7 @@ enum {
 
 typedef union {
     pl_value value;
+    uint64_t halves[2];
     struct {
         uint32_t kind;
         int32_t slot;
@@ -155,7 +156,15 @@ static inline pl_value pl_walk_tensor(const pl_walker *w, int32_t slot)
 {
     pl_tensor tensor = {
         .kind = PL_TENSOR, .slot = slot, .type = w->graph->slots.at[slot].type, .era = (uint32_t)w->era};
+    __asm__("" : "+r"(tensor.halves[0]), "+r"(tensor.halves[1])); /* so that it is stored as it will be loaded */
     return tensor.value;
+}
+
+/* Whether `value` is a slot of this era and of this type. */
+static inline bool pl_walk_is_ready(const pl_walker *w, pl_value value, int32_t type)
+{
+    pl_tensor tensor = pl_as_tensor(value);
+    return value.kind == PL_TENSOR && tensor.type == type && tensor.era == (uint32_t)w->era;
 }
 
 static inline bool pl_holds(pl_action comparison, double a, double b)
@@ -283,8 +292,11 @@ bool pl_walk_keep(pl_walker *w, pl_value *value);
 /* Makes a PL_TENSOR of any tensor, number, entry, or list of those. */
 bool pl_walk_force(pl_walker *w, pl_value value, pl_value *tensor);
 
-/* calls.c */
+/* cells.c. The second is a short cut for an instruction with a habit; when it gives NULL, the first must be called. */
 const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first_result);
+const pl_recipe *pl_walk_cell_again(pl_walker *w, pl_scope scope, int32_t *first_result);
+
+/* calls.c */
 pl_native pl_walk_apply, pl_walk_apply_to_operands, pl_walk_builtin, pl_walk_joined, pl_walk_zeros, pl_walk_subscript;
 bool pl_walk_row(pl_walker *w, pl_value tensor, int64_t row, pl_value *out);
 /* An open value as a tensor of `type`. */

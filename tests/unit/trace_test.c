@@ -16,6 +16,7 @@ static const char prelude[] = "const K = 3\n"
                               "cell pair(h: [2]) { return h, -h }\n"
                               "cell scale(k: const, h: [2]) { return k * h }\n"
                               "cell project(m: [2, 2], h: [2]) { return m @ h }\n"
+                              "cell pick(h: [2], k: int) { return h[k] }\n"
                               "def minus(a, b) { return a - b }\n"
                               "def swap(a, b) { return b, a }\n"
                               "def nothing() { }\n"
@@ -203,7 +204,7 @@ static void test_statements(void)
 
 static void test_errors(void)
 {
-    fails("x = example.label", "data:5: m.pleat:17:13:");
+    fails("x = example.label", "data:5: m.pleat:18:13:");
     fails("x = example.label", "no field 'label'; its fields are x, rows, n, s\n");
     fails("x = example.label", "x = example.label");
     fails("a, b, c = example.x", "expected 3 values to unpack, but there are 2");
@@ -221,6 +222,8 @@ static void test_errors(void)
     fails("x = step(null)", "the argument 'h' of step needs a tensor, not null");
     fails("x = step([1, \"2\"])", "item 1 of this one is a string");
     fails("x = project([[1, 2], [3]], h0)", "row 0 has 2 items and row 1 has 1");
+    fails("for h in [zeros(2), zeros(2), zeros(3)] { x = step(h) }", "[3]");
+    fails("h = step(h0); for k in [0, 1, 2] { x = pick(h, k) }", "index 2 is out of range");
     fails("x = word(1)", "str(");
     fails("x = [step(h0)] + step(h0)", "write xs + [x]");
     fails("x = sum([step(h0), [1, 2, 3]])", "sum needs items of one shape");
@@ -262,6 +265,9 @@ static void test_calls(void)
     makes("a = step(example.x); b = step(a); c = step(zeros(2)); d = step(sum([]))", 4, 1);
     makes("a = step(h0); b = step(a); c = step(h0)", 4, 2); /* h0 is one more call, made once */
     makes("m = transpose(layers[1]); a = project(m, example.x)", 1, 1);
+    makes("b = h0; a = project(w, b)", 1, 1);
+    makes("h = h0; for i in range(3) { h = project(w, h) }", 4, 2);
+    makes("for k in [0, 0, 1, 1] { a = project(layers[k], zeros(2)) }", 4, 2);
     makes("for k in [0, 1, 1, 0] { a = layers[k] @ example.x }", 4, 2);
     makes("for k in [0, 1, 1, 0] { a = scale(k, example.x) }", 4, 2);
     makes("d = dropout(h0, 0.5); a = d + d; b = d * d", 3, 3);
