@@ -79,9 +79,8 @@ static void add_facts(report *r, const pl_profile *p)
     if (!total->calls)
         return;
     add_name(r, "steps");
-    add(r, "%" PRId64 ", which is %.1f%% over the lower bound; %.0f%% have under %d rows", total->steps,
-        100 * per(total->steps - total->bound, total->bound), 100 * per(total->narrow_steps, total->steps),
-        PL_NARROW_STEP);
+    add(r, "%" PRId64 ", against a lower bound of %" PRId64 "; %.0f%% have under %d rows", total->steps, total->bound,
+        100 * per(total->narrow_steps, total->steps), PL_NARROW_STEP);
     add_name(r, "critical path");
     add(r, "%.1f calls a batch; the longest, in example %" PRId64 ", has %" PRId64, per(total->critical, p->batches),
         p->longest_path.id, p->longest_path.calls);
@@ -98,8 +97,7 @@ static void add_counts(report *r, const char *name, const pl_counts *counts)
     add_name(r, name);
     add(r, "%" PRId64, counts->calls);
     add(r, "%" PRId64, counts->steps);
-    if (counts != &r->profile->total)
-        draw_bar(r, per(counts->steps, r->profile->total.steps));
+    draw_bar(r, per(counts->steps, r->profile->total.steps));
     add(r, "%" PRId64, counts->bound);
     add(r, "%.1f", per(counts->calls, counts->steps));
     add(r, "%" PRId64, counts->critical);
