@@ -1,0 +1,94 @@
+#include "run/backward.h"
+
+#include "run/input_grads.h"
+#include "run/tape.h"
+#include "run/upstream.h"
+
+enum { FRAME_EXAMPLES = 1 << 16 };
+
+typedef struct {
+    const pl_backward_options *options;
+    pl_gradients gradients;
+    pl_upstream *upstream;
+    pl_input_grads input_grads;
+    pl_table_writer *writer;
+    pl_table frame;
+} run;
+
+static bool reverse_stretch(pl_session *session, void *context, pl_error *err)
+{
+    run *r = context;
+    if (!r->options->without_loss)
+        pl_session_seed_losses(session);
+    return (!r->upstream || pl_upstream_seed(r->upstream, session, err)) &&
+           (!r->options->inspect || r->options->inspect(session, r->options->context, err)) &&
+           pl_session_backward(session, &r->gradients, err) &&
+           (!session->options.engine.input_grads || pl_input_grads_add(&r->input_grads, session, err));
+}
+
+static bool add_losses(run *r, const pl_session *session, pl_error *err)
+{
+    pl_column *ids = pl_table_column(&r->frame, "ids", PL_I64, PL_EACH, NULL);
+    pl_column *losses = pl_table_column(&r->frame, "loss", PL_F32, PL_EACH, NULL);
+    for (size_t example = 0; example < session->infos.count; example++) {
+        pl_column_append(ids, &session->infos.at[example].id, 1);
+        pl_column_append(losses, &(float){(float)session->results.losses.at[example]}, 1);
+        pl_table_end_example(&r->frame);
+    }
+    if (r->frame.examples < FRAME_EXAMPLES)
+        return true;
+    bool ok = !r->writer || pl_table_writer_put(r->writer, &r->frame, err);
+    pl_table_clear(&r->frame);
+    return ok;
+}
+
+static bool open_files(run *r, const pl_model *model, const char *path, pl_error *err)
+{
+    if (r->options->upstream && !(r->upstream = pl_upstream_read(r->options->upstream, model, err)))
+        return false;
+    if (r->options->discard)
+        return true;
+    pl_header header = {0};
+    pl_header_describe(&header, "gradients", model);
+    r->writer = pl_table_writer_open(path, &header, err);
+    pl_header_free(&header);
+    return r->writer;
+}
+
+static bool finish(run *r, pl_error *err)
+{
+    if (r->upstream && !pl_upstream_finish(r->upstream, err))
+        return false;
+    if (!r->writer)
+        return true;
+    pl_gradients_write(&r->gradients, &r->frame);
+    pl_input_grads_write(&r->input_grads, &r->frame);
+    return pl_table_writer_put(r->writer, &r->frame, err) && pl_table_writer_finish(r->writer, err);
+}
+
+bool pl_run_backward(pl_session *session, pl_batches *batches, const pl_backward_options *options, const char *path,
+                     pl_error *err)
+{
+    run r = {.options = options};
+    pl_table batch = {0};
+    pl_gradients_init(&r.gradients, session->checkpoint->model);
+    session->after_stretch = reverse_stretch;
+    session->context = &r;
+    bool ok = open_files(&r, session->checkpoint->model, path, err) && add_losses(&r, session, err);
+    int status = 0;
+    while (ok && (status = pl_batches_next(batches, &batch, err)) > 0) {
+        ok = pl_session_run(session, batches, &batch, err) && pl_tape_verify(session, &batch, err) &&
+             add_losses(&r, session, err);
+        options->progress(options->context, session->totals.examples);
+    }
+    ok = ok && status == 0 && finish(&r, err);
+    session->after_stretch = NULL;
+    session->context = NULL;
+    pl_table_free(&batch);
+    pl_table_free(&r.frame);
+    pl_table_writer_free(r.writer);
+    pl_input_grads_free(&r.input_grads);
+    pl_upstream_free(r.upstream);
+    pl_gradients_free(&r.gradients);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* Runs batches forward, and writes what they give. */
+#ifndef PL_FORWARD_H
+#define PL_FORWARD_H
+
+#include "run/session.h"
+
+typedef enum { PL_WRITE_RESULTS, PL_WRITE_TAPE, PL_WRITE_JSON, PL_WRITE_SUMMARY } pl_forward_form;
+
+/* Told of the examples done after each batch. */
+typedef void pl_progress(void *context, int64_t examples);
+
+/* The session must gather outputs, unless the form is a summary. */
+bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
+                    pl_progress *progress, void *context, pl_error *err);
+/* Adds one pass over the batches to `summary`. */
+bool pl_run_summary(pl_session *session, pl_batches *batches, pl_summary *summary, pl_error *err);
+
+#endif

@@ -1,0 +1,63 @@
+#include "run/record.h"
+
+void pl_record_begin(pl_record *record)
+{
+    pl_graph_truncate(&record->graph);
+    record->steps.count = 0;
+    record->step_count = 0;
+}
+
+void pl_record_plan(pl_record *record, const pl_plan *plan)
+{
+    pl_extend(&record->steps, plan->order.count);
+    int32_t *steps = record->steps.at + record->graph.calls.count;
+    for (size_t step = 0; step < pl_plan_steps(plan); step++, record->step_count++)
+        for (int32_t i = plan->starts.at[step]; i < plan->starts.at[step + 1]; i++)
+            steps[plan->order.at[i]] = record->step_count;
+}
+
+void pl_record_stretch(pl_record *record, const pl_graph *graph)
+{
+    pl_graph *whole = &record->graph;
+    int32_t slots = pl_graph_place(whole->slots.count + graph->slots.count) - (int32_t)graph->slots.count;
+    int32_t operands = pl_graph_place(whole->operands.count + graph->operands.count) - (int32_t)graph->operands.count;
+    int32_t numbers = pl_graph_place(whole->numbers.count + graph->numbers.count) - (int32_t)graph->numbers.count;
+    int32_t calls = (int32_t)whole->calls.count;
+    pl_each(slot, &graph->slots)
+        pl_push(&whole->slots, (pl_slot){slot->source + (slot->source >= 0 ? calls : 0), slot->type,
+                                         slot->data + (slot->source == PL_SLOT_DATA ? numbers : 0)});
+    pl_each(call, &graph->calls) {
+        pl_push(&whole->calls, *call);
+        pl_last(&whole->calls).first_operand += operands;
+        pl_last(&whole->calls).first_result += slots;
+    }
+    pl_each(operand, &graph->operands)
+        pl_push(&whole->operands, *operand + slots);
+    pl_append(&whole->numbers, graph->numbers.at, graph->numbers.count);
+    pl_each(emit, &graph->emits) {
+        pl_push(&whole->emits, *emit);
+        pl_last(&whole->emits).value += emit->kind <= PL_EMIT_TENSOR ? slots : 0;
+    }
+    pl_each(origin, &graph->origins) {
+        pl_push(&whole->origins, *origin);
+        pl_last(&whole->origins).slot += slots;
+    }
+}
+
+pl_graph pl_record_graph(const pl_record *record, const pl_graph *last)
+{
+    pl_graph whole = *last;
+    whole.slots = record->graph.slots;
+    whole.calls = record->graph.calls;
+    whole.operands = record->graph.operands;
+    whole.numbers = record->graph.numbers;
+    whole.emits = record->graph.emits;
+    whole.origins = record->graph.origins;
+    return whole;
+}
+
+void pl_record_free(pl_record *record)
+{
+    pl_graph_free(&record->graph);
+    pl_release(&record->steps);
+}

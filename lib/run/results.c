@@ -1,0 +1,127 @@
+/* Gathers results from the engine, and adds them up. */
+#include "run/results.h"
+
+#include <inttypes.h>
+
+void pl_results_begin(pl_results *results, const pl_graph *graph)
+{
+    results->graph = graph;
+    pl_fill(&results->losses, graph->examples.count, 0);
+    pl_fill(&results->metrics, graph->examples.count * graph->book->model->metrics.count, 0);
+    results->rows.count = results->floats.count = 0;
+    results->loss_terms = 0;
+}
+
+static bool read_slots(pl_results *results, pl_engine *engine, size_t floats, pl_error *err)
+{
+    bool ok = pl_engine_read(engine, results->slots.at, results->slots.count, pl_extend(&results->floats, floats), err);
+    results->slots.count = 0;
+    return ok;
+}
+
+static bool gather_scalars(pl_results *results, pl_engine *engine, pl_error *err)
+{
+    const pl_graph *graph = results->graph;
+    size_t first = results->floats.count;
+    pl_each(emit, &graph->emits)
+        if (emit->kind < PL_EMIT_TENSOR)
+            pl_push(&results->slots, emit->value);
+    if (!read_slots(results, engine, results->slots.count, err))
+        return false;
+    const float *value = results->floats.at + first;
+    pl_each(emit, &graph->emits) {
+        if (emit->kind == PL_EMIT_LOSS) {
+            results->losses.at[emit->example] += *value++;
+            results->loss_terms++;
+        } else if (emit->kind == PL_EMIT_METRIC) {
+            pl_mean *mean =
+                &results->metrics.at[(size_t)emit->example * graph->book->model->metrics.count + (size_t)emit->name];
+            mean->sum += *value++;
+            mean->count++;
+        }
+    }
+    results->floats.count = first;
+    return true;
+}
+
+static bool gather_rows(pl_results *results, pl_engine *engine, pl_error *err)
+{
+    size_t floats = 0;
+    pl_each(emit, &results->graph->emits) {
+        if (emit->kind < PL_EMIT_TENSOR)
+            continue;
+        pl_result_row row = {*emit, NULL, results->floats.count + floats};
+        if (emit->kind == PL_EMIT_TENSOR) {
+            const pl_type *type = pl_slot_type(results->graph, emit->value);
+            row.shape = &type->shape;
+            floats += (size_t)type->size;
+            pl_push(&results->slots, emit->value);
+        }
+        pl_push(&results->rows, row);
+    }
+    return read_slots(results, engine, floats, err);
+}
+
+bool pl_results_gather(pl_results *results, pl_engine *engine, bool outputs, pl_error *err)
+{
+    return gather_scalars(results, engine, err) && (!outputs || gather_rows(results, engine, err));
+}
+
+static size_t group_of(const pl_results *results, const pl_result_row *row)
+{
+    return (size_t)row->emit.example * results->graph->book->model->outputs.count + (size_t)row->emit.name;
+}
+
+void pl_results_sort(pl_results *results)
+{
+    size_t groups = results->losses.count * results->graph->book->model->outputs.count;
+    pl_fill(&results->starts, groups + 2, 0);
+    pl_fill(&results->order, results->rows.count, 0);
+    int32_t *starts = results->starts.at;
+    pl_each(row, &results->rows)
+        starts[group_of(results, row) + 2]++;
+    for (size_t group = 2; group < groups + 2; group++)
+        starts[group] += starts[group - 1];
+    pl_each(row, &results->rows)
+        results->order.at[starts[group_of(results, row) + 1]++] = (int32_t)(row - results->rows.at);
+}
+
+void pl_results_free(pl_results *results)
+{
+    pl_release(&results->losses);
+    pl_release(&results->metrics);
+    pl_release(&results->rows);
+    pl_release(&results->floats);
+    pl_release(&results->slots);
+    pl_release(&results->order);
+    pl_release(&results->starts);
+}
+
+void pl_summary_add(pl_summary *summary, const pl_results *results)
+{
+    size_t metrics = results->graph->book->model->metrics.count;
+    if (!summary->examples)
+        pl_fill(&summary->metrics, metrics, 0);
+    summary->examples += (int64_t)results->losses.count;
+    summary->loss_terms += results->loss_terms;
+    pl_each(loss, &results->losses)
+        summary->loss += *loss;
+    for (size_t example = 0; example < results->losses.count; example++)
+        for (size_t i = 0; i < metrics; i++) {
+            summary->metrics.at[i].sum += results->metrics.at[example * metrics + i].sum;
+            summary->metrics.at[i].count += results->metrics.at[example * metrics + i].count;
+        }
+}
+
+void pl_summary_put_json(pl_bytes *out, const pl_summary *summary, const pl_model *model)
+{
+    pl_printf(out, "\"examples\":%" PRId64 ",\"loss\":", summary->examples);
+    pl_put_float(out, summary->examples ? (float)(summary->loss / (double)summary->examples) : 0);
+    pl_put_metrics_json(out, model, summary->examples ? summary->metrics.at : NULL);
+}
+
+void pl_summary_free(pl_summary *summary)
+{
+    pl_release(&summary->metrics);
+    *summary = (pl_summary){0};
+}

@@ -1,0 +1,140 @@
+/* Results as the columns of a table. */
+#include "run/results.h"
+
+#include "weights/tensors.h"
+
+#include <jansson.h>
+
+static pl_column *column_in(pl_table *table, pl_bytes *path, const char *group, pl_str name, const pl_column *like)
+{
+    path->count = 0;
+    pl_printf(path, "%s/", group);
+    pl_put_name_part(path, name);
+    pl_put(path, pl_str_of(""));
+    return pl_table_column(table, path->at, like->dtype, like->layout, &like->row);
+}
+
+static void add_scalars(pl_table *table, const pl_results *results, const pl_trace_info *infos, pl_bytes *path)
+{
+    const pl_model *model = results->graph->book->model;
+    size_t examples = results->losses.count;
+    int64_t *ids = pl_column_extend(pl_table_column(table, "ids", PL_I64, PL_EACH, NULL), examples);
+    float *losses = pl_column_extend(pl_table_column(table, "loss", PL_F32, PL_EACH, NULL), examples);
+    for (size_t example = 0; example < examples; example++) {
+        ids[example] = infos[example].id;
+        losses[example] = (float)results->losses.at[example];
+    }
+    for (size_t i = 0; i < model->metrics.count; i++) {
+        pl_column like = {.dtype = PL_F64, .layout = PL_EACH, .row = {1, {2}}};
+        pl_column *column = column_in(table, path, "metrics", pl_str_of(model->metrics.at[i]), &like);
+        for (size_t example = 0; example < examples; example++)
+            pl_column_append(column, &results->metrics.at[example * model->metrics.count + i], 1);
+    }
+}
+
+static pl_output_type type_of_row(const pl_model *model, const pl_result_row *row)
+{
+    bool numbers = row->emit.kind == PL_EMIT_BOOL || (row->shape && model->outputs.at[row->emit.name].vocab < 0);
+    return (pl_output_type){numbers ? PL_F32 : PL_TEXT, numbers && row->shape ? *row->shape : (pl_shape){0}, true,
+                            false};
+}
+
+/* The first row settles an output's type. */
+static bool settle_types(const pl_results *results, pl_results_layout *layout, pl_error *err)
+{
+    const pl_model *model = results->graph->book->model;
+    while (layout->outputs.count < model->outputs.count)
+        pl_push(&layout->outputs, (pl_output_type){.dtype = PL_F32});
+    pl_each(row, &results->rows) {
+        pl_output_type *first = &layout->outputs.at[row->emit.name];
+        pl_output_type type = type_of_row(model, row);
+        if (!first->settled)
+            *first = type;
+        if (first->dtype == type.dtype && pl_shape_equal(&first->row, &type.row))
+            continue;
+        first->uneven = true;
+        if (layout->lenient)
+            continue;
+        pl_error_set(err,
+                     "the output %s has rows of %s and of %s, which one HDF5 dataset cannot hold; use --json, or "
+                     "output their items one by one",
+                     model->outputs.at[row->emit.name].name,
+                     first->dtype == PL_TEXT ? "text" : pl_show_shape(&first->row).text,
+                     type.dtype == PL_TEXT ? "text" : pl_show_shape(&type.row).text);
+        return pl_graph_blame(results->graph, row->emit.example, err);
+    }
+    return true;
+}
+
+static bool add_row(pl_column *column, const pl_results *results, const pl_result_row *row, pl_bytes *text,
+                    pl_error *err)
+{
+    if (column->dtype != PL_TEXT) {
+        pl_column_append(column, row->shape ? results->floats.at + row->first : &(float){(float)row->emit.value}, 1);
+        return true;
+    }
+    text->count = 0;
+    if (!pl_result_row_put(text, results, row, true, err))
+        return false;
+    pl_column_add_text(column, (pl_str){text->at, text->count});
+    return true;
+}
+
+static bool add_output(pl_table *table, const pl_results *results, size_t output, pl_results_layout *layout,
+                       pl_error *err)
+{
+    const pl_model *model = results->graph->book->model;
+    const pl_output_type *first = &layout->outputs.at[output];
+    pl_column *column = column_in(table, &layout->text, "outputs", pl_str_of(model->outputs.at[output].name),
+                                  &(pl_column){.dtype = first->dtype, .layout = PL_RAGGED, .row = first->row});
+    for (size_t example = 0; example < results->losses.count; example++) {
+        const int32_t *starts = results->starts.at + example * model->outputs.count + output;
+        for (int32_t i = starts[0]; i < starts[1] && !first->uneven; i++)
+            if (!add_row(column, results, &results->rows.at[results->order.at[i]], &layout->text, err))
+                return false;
+        pl_push(&column->offsets, (int64_t)column->rows);
+    }
+    return true;
+}
+
+/* A string is stored as it is, and any other value as JSON. */
+static void add_fields(pl_table *table, size_t example, pl_str kept, pl_bytes *path)
+{
+    json_t *fields = json_loadb(kept.at, kept.length, 0, NULL);
+    const char *name;
+    json_t *field;
+    json_object_foreach(fields, name, field) {
+        pl_column *column =
+            column_in(table, path, "fields", pl_str_of(name), &(pl_column){.dtype = PL_TEXT, .layout = PL_EACH});
+        char *json =
+            json_is_string(field) ? NULL : json_dumps(field, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        pl_column_pad(column, example);
+        pl_column_add_text(column, pl_str_of(json ? json : json_is_string(field) ? json_string_value(field) : ""));
+        free(json);
+    }
+    json_decref(fields);
+}
+
+bool pl_results_make_table(pl_table *table, pl_results *results, const pl_trace_info *infos, pl_results_layout *layout,
+                           pl_error *err)
+{
+    pl_table_clear(table);
+    pl_results_sort(results);
+    add_scalars(table, results, infos, &layout->text);
+    bool ok = settle_types(results, layout, err);
+    for (size_t output = 0; ok && output < layout->outputs.count; output++)
+        ok = add_output(table, results, output, layout, err);
+    for (size_t example = 0; example < results->losses.count; example++)
+        if (infos[example].kept.length)
+            add_fields(table, example, infos[example].kept, &layout->text);
+    table->examples = results->losses.count;
+    pl_each(column, &table->columns)
+        pl_column_pad(*column, table->examples);
+    return ok;
+}
+
+void pl_results_layout_free(pl_results_layout *layout)
+{
+    pl_release(&layout->outputs);
+    pl_release(&layout->text);
+}

@@ -1,0 +1,44 @@
+/* run-forward: runs a model on plans, and writes its results. */
+#include "cli/compute.h"
+#include "run/forward.h"
+
+typedef struct {
+    cli_compute compute;
+    pl_forward_form form;
+} request;
+
+static bool run(void *context, pl_error *err)
+{
+    request *r = context;
+    cli_compute *c = &r->compute;
+    bool ok = cli_compute_open_inputs(c, err) && cli_compute_open_session(c, err) &&
+              pl_run_forward(c->session, c->batches, r->form, c->output, cli_compute_progress, c, err);
+    cli_compute_close(c);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    request r = {0};
+    bool tape = false, json = false, summary = false, eval = false;
+    const cli_option options[] = {
+        CLI_COMPUTE_OPTIONS(&r.compute),
+        {"json", 0, CLI_FLAG, &json, NULL, "write a line of JSON for each example"},
+        {"summary", 0, CLI_FLAG, &summary, NULL, "write only the data set's loss and metrics, as JSON"},
+        {"tape", 0, CLI_FLAG, &tape, NULL, "run in training mode, and write a tape for run-backward"},
+        {"eval", 0, CLI_FLAG, &eval, NULL, "with --tape, keep `training` false"},
+        {0},
+    };
+    const cli_tool tool = {
+        "run-forward", "-c CKPT [OPTION]... [PLANS]...",
+        "Run a model on plans or traces, and write each example's outputs, loss and metrics.",
+        "  parse-to-trace -c model.h5 new.txt | schedule -b 256 | run-forward -c model.h5 --json\n"
+        "  run-forward -c model.h5 --summary dev.h5\n"
+        "  schedule train.h5 | run-forward -c start.h5 --tape | run-backward -c start.h5 -o grads.h5",
+        options};
+    cli_compute_parse(&r.compute, &tool, argc, argv);
+    r.form = summary ? PL_WRITE_SUMMARY : json ? PL_WRITE_JSON : tape ? PL_WRITE_TAPE : PL_WRITE_RESULTS;
+    r.compute.options.outputs = !summary;
+    r.compute.options.engine.training = tape && !eval;
+    return cli_run(run, &r);
+}

@@ -1,0 +1,145 @@
+/* train: trains a model on traces, and writes the new checkpoint. */
+#include "base/output.h"
+#include "cli/compute.h"
+#include "cli/optimizer.h"
+#include "train/reports.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    cli_compute compute;
+    cli_list optimizer, valid;
+    pl_train_options options;
+    train_reports reports;
+} request;
+
+static atomic_int interruption;
+
+static void interrupt(int signal)
+{
+    interruption = signal;
+}
+
+/* Hours of training should not end in finding that the result cannot be written. */
+static bool can_write(const char *path, pl_error *err)
+{
+    struct stat status;
+    if (path && !stat(path, &status) && S_ISFIFO(status.st_mode)) /* closing it would end its reader's input */
+        return true;
+    pl_output_file *trial = pl_output_open(path, true, err);
+    pl_output_free(trial);
+    return trial;
+}
+
+/* A failed run leaves its output alone, so what it learnt goes beside it. */
+static void keep_last_good(const cli_compute *c, pl_error *err)
+{
+    struct stat status;
+    pl_bytes path = {0};
+    if (c->output && strcmp(c->output, "-") != 0 && (stat(c->output, &status) || S_ISREG(status.st_mode)))
+        pl_printf(&path, "%s.last-good", c->output);
+    else
+        pl_printf(&path, "train-%ld.last-good", (long)getpid());
+    pl_error saving;
+    if (pl_checkpoint_save(c->checkpoint, path.at, &saving))
+        pl_error_set(err, "%s\nThe last good weights, after step %" PRId64 ", are in %s.", err->text,
+                     c->checkpoint->steps, path.at);
+    pl_release(&path);
+}
+
+static bool train(request *r, pl_error *err)
+{
+    cli_compute *c = &r->compute;
+    int64_t steps = c->checkpoint->steps;
+    r->options.session = c->options;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | (int)SA_RESETHAND}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | (int)SA_RESETHAND}, NULL);
+    bool ok = pl_train(c->checkpoint, &r->options, err);
+    cli_progress_end(&r->reports.bar);
+    if (!ok && !err->quiet && c->checkpoint->steps > steps)
+        keep_last_good(c, err);
+    if (ok && interruption)
+        cli_note("interrupted, and saved after step %" PRId64 "; train from that checkpoint to go on",
+                 c->checkpoint->steps);
+    return ok;
+}
+
+static bool run(void *context, pl_error *err)
+{
+    request *r = context;
+    cli_compute *c = &r->compute;
+    bool ok = cli_compute_load(c, true, err);
+    if (ok)
+        cli_apply_optimizer(c->checkpoint, &r->optimizer);
+    r->reports.checkpoint = c->checkpoint;
+    ok = ok && can_write(c->output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
+         train_reports_open(&r->reports, err) && train(r, err);
+    train_reports_close(&r->reports);
+    cli_compute_close(c);
+    return ok;
+}
+
+static pl_switch choose(const char *name, bool on, bool off)
+{
+    if (on && off)
+        cli_usage_error("--%s and --no-%s contradict each other", name, name);
+    return on ? PL_TURN_ON : off ? PL_TURN_OFF : PL_KEEP_SETTING;
+}
+
+int main(int argc, char **argv)
+{
+    request r = {.options = {.epochs = 1,
+                             .stop = &interruption,
+                             .after_step = train_report_step,
+                             .after_epoch = train_report_epoch,
+                             .context = &r.reports}};
+    pl_train_options *o = &r.options;
+    bool shuffle = false, no_shuffle = false, by_length = false, no_by_length = false;
+    const cli_option options[] = {
+        CLI_COMPUTE_OPTIONS(&r.compute),
+        {"epochs", 0, CLI_WHOLE, &o->epochs, "N", "run N more epochs (1)"},
+        {"shuffle", 0, CLI_FLAG, &shuffle, NULL, "take the examples in a new order each epoch (at first)"},
+        {"no-shuffle", 0, CLI_FLAG, &no_shuffle, NULL, "take them in input order"},
+        {"by-length", 0, CLI_FLAG, &by_length, NULL, "put examples of like size together"},
+        {"no-by-length", 0, CLI_FLAG, &no_by_length, NULL, "do not (at first)"},
+        CLI_OPTIMIZER_OPTIONS(&r.optimizer),
+        {"valid", 0, CLI_LIST, &r.valid, "TRACES", "measure these after each epoch; may be repeated"},
+        {"monitor", 0, CLI_TEXT, &o->monitor, "[min:]NAME", "the metric that says which epoch is best (the loss)"},
+        {"best", 0, CLI_TEXT, &o->best_output, "FILE", "save the best epoch's checkpoint there"},
+        {"patience", 0, CLI_COUNT, &o->patience, "N", "stop after N epochs without a new best"},
+        {"save-every", 0, CLI_COUNT, &o->save_every, "STEPS", "also save to the output this often"},
+        {"log", 0, CLI_TEXT, &r.reports.log_path, "FILE", "write a line of JSON for each epoch"},
+        {"quiet", 'q', CLI_FLAG, &r.reports.quiet, NULL, "show no progress"},
+        {0},
+    };
+    const cli_tool tool = {
+        "train", "-c CKPT [OPTION]... [TRACES]...",
+        "Train a model. The checkpoint remembers the optimiser, the batches and the seed, so a later\n"
+        "run goes on exactly without them. Ctrl-C saves.",
+        "  train -c start.h5 --epochs 2 -b 25 --optimizer adagrad --lr 0.05 --valid dev.h5 train.h5 -o model.h5\n"
+        "  train -c model.h5 --epochs 20 --valid dev.h5 --patience 3 --best best.h5 train.h5 -o model.h5",
+        options};
+    cli_compute_parse(&r.compute, &tool, argc, argv);
+    bool to_file = r.compute.output && strcmp(r.compute.output, "-") != 0;
+    if (!to_file && (o->save_every || (r.reports.log_path && !strcmp(r.reports.log_path, "-"))))
+        cli_usage_error("%s needs -o FILE", o->save_every ? "--save-every" : "--log -");
+    o->paths = r.compute.inputs.at;
+    o->path_count = r.compute.inputs.count;
+    o->valid_paths = r.valid.at;
+    o->valid_count = r.valid.count;
+    o->output = r.compute.output;
+    o->seed = r.compute.seed;
+    o->batch = r.compute.batching.size;
+    o->max_calls = r.compute.batching.max_calls;
+    o->shuffle = choose("shuffle", shuffle, no_shuffle);
+    o->by_length = choose("by-length", by_length, no_by_length);
+    int status = cli_run(run, &r);
+    pl_release(&r.optimizer);
+    pl_release(&r.valid);
+    if (!status && interruption) /* so that a script that was interrupted stops too */
+        raise(interruption);
+    return status;
+}
