@@ -11,7 +11,7 @@ typedef struct {
     pl_table_writer *writer;
     pl_table results, frame;
     pl_results_layout layout;
-    pl_record record;
+    pl_history history;
     int64_t batches;
     pl_output_file *file;
     pl_bytes text;
@@ -26,7 +26,7 @@ static bool open_sink(sink *s, const char *path, pl_error *err)
     pl_header_describe(&header, s->form == PL_WRITE_TAPE ? "tape" : "results", s->session->checkpoint->model);
     if (s->form == PL_WRITE_TAPE) {
         pl_tape_describe(&header, s->session);
-        s->session->record = &s->record;
+        s->session->history = &s->history;
         s->layout.lenient = true;
     }
     s->writer = pl_table_writer_open(path, &header, err);
@@ -85,13 +85,13 @@ bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form fo
         progress(context, s.summary.examples);
     }
     ok = ok && status == 0 && finish(&s, err);
-    session->record = NULL;
+    session->history = NULL;
     pl_table_free(&batch);
     pl_table_writer_free(s.writer);
     pl_table_free(&s.results);
     pl_table_free(&s.frame);
     pl_results_layout_free(&s.layout);
-    pl_record_free(&s.record);
+    pl_history_free(&s.history);
     pl_output_free(s.file);
     pl_release(&s.text);
     pl_summary_free(&s.summary);

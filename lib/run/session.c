@@ -158,8 +158,8 @@ static bool run_round(pl_session *session, int32_t first_call, const int32_t *st
         pl_schedule(&session->plan, &session->graph, first_call, session->options.policy);
     else if (!pl_plan_from_steps(&session->plan, &session->graph, steps, step_count, err))
         return false;
-    if (session->record)
-        pl_record_plan(session->record, &session->plan);
+    if (session->history)
+        pl_history_plan(session->history, &session->plan);
     session->totals.rounds++;
     session->totals.calls += (int64_t)session->plan.order.count;
     session->totals.steps += (int64_t)pl_plan_steps(&session->plan);
@@ -193,8 +193,8 @@ static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_c
         return true;
     if (!pl_results_gather(&session->results, session->engine, session->options.outputs, err))
         return false;
-    if (session->record)
-        pl_record_stretch(session->record, &session->graph);
+    if (session->history)
+        pl_history_stretch(session->history, &session->graph);
     lap(&session->totals.gathering, since);
     return !session->after_stretch || session->after_stretch(session, session->context, err);
 }
@@ -206,8 +206,8 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
         return false;
     size_t step_count = 0;
     const int32_t *steps = session->running.count ? NULL : pl_batches_steps(batches, batch, &step_count);
-    if (session->record)
-        pl_record_begin(session->record);
+    if (session->history)
+        pl_history_begin(session->history);
     while (run_stretch(session, steps, step_count, &since, err)) {
         if (!session->truncated)
             return true;

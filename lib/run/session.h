@@ -6,8 +6,8 @@
 #define PL_SESSION_H
 
 #include "engine/engine.h"
+#include "run/history.h"
 #include "run/journal.h"
-#include "run/record.h"
 #include "run/results.h"
 #include "schedule/batches.h"
 #include "trace/tracer.h"
@@ -46,7 +46,7 @@ struct pl_session {
     /* The caller may set these. The hook sees each stretch after its forward pass, and stops the run by failing. */
     bool (*after_stretch)(pl_session *session, void *context, pl_error *err);
     void *context;
-    pl_record *record;
+    pl_history *history;
     pl_journal *journal;
 
     pl_trace_loader *loader;

@@ -9,7 +9,7 @@
 void pl_header_describe(pl_header *header, const char *kind, const pl_model *model);
 
 void pl_tape_describe(pl_header *header, const pl_session *session);
-/* Adds the session's record to the table of the same batch's results. */
+/* Adds the session's history to the table of the same batch's results. */
 void pl_tape_add_calls(pl_table *results, const pl_session *session, int64_t batch_number);
 
 /* If the batches are a tape: checks that it was made with this checkpoint, and takes its mode and seed. Those in

@@ -1,24 +1,24 @@
-#include "run/record.h"
+#include "run/history.h"
 
-void pl_record_begin(pl_record *record)
+void pl_history_begin(pl_history *history)
 {
-    pl_graph_truncate(&record->graph);
-    record->steps.count = 0;
-    record->step_count = 0;
+    pl_graph_truncate(&history->graph);
+    history->steps.count = 0;
+    history->step_count = 0;
 }
 
-void pl_record_plan(pl_record *record, const pl_plan *plan)
+void pl_history_plan(pl_history *history, const pl_plan *plan)
 {
-    pl_extend(&record->steps, plan->order.count);
-    int32_t *steps = record->steps.at + record->graph.calls.count;
-    for (size_t step = 0; step < pl_plan_steps(plan); step++, record->step_count++)
+    pl_extend(&history->steps, plan->order.count);
+    int32_t *steps = history->steps.at + history->graph.calls.count;
+    for (size_t step = 0; step < pl_plan_steps(plan); step++, history->step_count++)
         for (int32_t i = plan->starts.at[step]; i < plan->starts.at[step + 1]; i++)
-            steps[plan->order.at[i]] = record->step_count;
+            steps[plan->order.at[i]] = history->step_count;
 }
 
-void pl_record_stretch(pl_record *record, const pl_graph *graph)
+void pl_history_stretch(pl_history *history, const pl_graph *graph)
 {
-    pl_graph *whole = &record->graph;
+    pl_graph *whole = &history->graph;
     int32_t slots = pl_graph_place(whole->slots.count + graph->slots.count) - (int32_t)graph->slots.count;
     int32_t operands = pl_graph_place(whole->operands.count + graph->operands.count) - (int32_t)graph->operands.count;
     int32_t numbers = pl_graph_place(whole->numbers.count + graph->numbers.count) - (int32_t)graph->numbers.count;
@@ -44,20 +44,20 @@ void pl_record_stretch(pl_record *record, const pl_graph *graph)
     }
 }
 
-pl_graph pl_record_graph(const pl_record *record, const pl_graph *last)
+pl_graph pl_history_graph(const pl_history *history, const pl_graph *last)
 {
     pl_graph whole = *last;
-    whole.slots = record->graph.slots;
-    whole.calls = record->graph.calls;
-    whole.operands = record->graph.operands;
-    whole.numbers = record->graph.numbers;
-    whole.emits = record->graph.emits;
-    whole.origins = record->graph.origins;
+    whole.slots = history->graph.slots;
+    whole.calls = history->graph.calls;
+    whole.operands = history->graph.operands;
+    whole.numbers = history->graph.numbers;
+    whole.emits = history->graph.emits;
+    whole.origins = history->graph.origins;
     return whole;
 }
 
-void pl_record_free(pl_record *record)
+void pl_history_free(pl_history *history)
 {
-    pl_graph_free(&record->graph);
-    pl_release(&record->steps);
+    pl_graph_free(&history->graph);
+    pl_release(&history->steps);
 }
