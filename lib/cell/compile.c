@@ -46,7 +46,8 @@ static pl_term next_operand(pl_compiler *c, int32_t type_number)
     }
     if (type->kind == PL_TYPE_TEXT)
         term->kind = PL_TERM_WORD;
-    c->operands[term->operand] = (pl_operand_rule){.type = pl_type_of(c, term)};
+    c->operands[term->operand] =
+        (pl_operand_rule){.type = type->kind == PL_TYPE_TEXT ? PL_TEXT_TYPE : pl_type_of(c, term)};
     return term;
 }
 
@@ -111,6 +112,9 @@ static pl_term compile(pl_compiler *c, const pl_recipe *recipe, bool *tuple)
     c->operands = pl_take(&c->arena, pl_operand_rule, recipe->operand_count);
     pl_term *value = pl_take(&c->arena, pl_term, 1);
     *value = pl_as_results(c, evaluate(c, recipe));
+    for (int i = 0; i < c->operand_count; i++)
+        if (c->operands[i].type == PL_TEXT_TYPE)
+            pl_reject_string(c);
     *tuple = (*value)->kind == PL_TERM_TUPLE;
     return *tuple ? *value : pl_term_group(c, PL_TERM_TUPLE, value, 1);
 }

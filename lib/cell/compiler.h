@@ -143,6 +143,7 @@ static inline bool pl_is_sequence(pl_term term)
 
 /* ---- convert.c: each gives a term as its use needs it, or rejects it ---- */
 
+_Noreturn void pl_reject_string(pl_compiler *c);
 pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term);
 pl_term pl_as_tensor(pl_compiler *c, pl_term term);
 pl_term pl_as_sequence(pl_compiler *c, pl_term term); /* a tensor gives its rows */

@@ -3,6 +3,11 @@
 
 #include <math.h>
 
+void pl_reject_string(pl_compiler *c)
+{
+    pl_reject(c, "a string is used where no vocabulary is known; write VOCAB[string], or int(string) for a number");
+}
+
 pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term)
 {
     if (term->kind == PL_TERM_TENSOR)
@@ -10,7 +15,7 @@ pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term)
     if (pl_is_sequence(term))
         return pl_stack(c, term);
     if (term->kind == PL_TERM_WORD || term->kind == PL_TERM_TEXT)
-        pl_reject(c, "a string is used where no vocabulary is known; write VOCAB[string], or pass it to a cell");
+        pl_reject_string(c);
     if (!pl_is_number(term))
         pl_reject(c, "expected a tensor, not %s", pl_show(c, term));
     struct pl_term *tensor = pl_term_derive(c, term, pl_ir_constant(c->program, term->number, 1), NULL);

@@ -194,6 +194,7 @@ pl_term pl_evaluate(pl_compiler *c, const pl_node *expression)
     pl_span outer = c->program->at;
     if (expression->at.line)
         c->program->at = expression->at;
+    pl_spend(c, 1);
     pl_descend(c);
     pl_term value = evaluate(c, expression);
     c->depth--;

@@ -95,9 +95,15 @@ pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
     return pl_do_reduce(c, (pl_term[]){given, in[1], in[2]}, variant);
 }
 
+/* What depends on a vector's length cannot wait for a later use to widen its ZEROs, so each counts as one number. */
+static pl_term with_length_fixed(pl_compiler *c, pl_term x)
+{
+    return x->pieces ? pl_term_derive(c, x, x->ref, &x->axes) : x;
+}
+
 static pl_term as_scores(pl_compiler *c, pl_term term)
 {
-    pl_term x = pl_as_tensor(c, term);
+    pl_term x = with_length_fixed(c, pl_as_tensor(c, term));
     if (x->open)
         pl_reject(c, "these scores come from an empty list, so their number is not known");
     if (!pl_rank(x))
@@ -146,6 +152,9 @@ pl_term pl_do_layer_norm(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
     pl_term x = pl_as_tensor(c, in[0]);
+    if (in[1] && pl_rank(in[1]))
+        x = pl_fit(c, x, &in[1]->axes);
+    x = with_length_fixed(c, x);
     int axis = pl_rank(x) - 1;
     pl_term centred = binary(c, PL_FN_subtract, x, reduce(c, PL_REDUCE_MEAN, x, axis, axis > 0));
     pl_term variance = reduce(c, PL_REDUCE_MEAN, binary(c, PL_FN_multiply, centred, centred), axis, axis > 0);

@@ -86,7 +86,6 @@ void pl_spend(pl_compiler *c, int64_t steps)
 
 void pl_descend(pl_compiler *c)
 {
-    pl_spend(c, 1);
     if (++c->depth > MAX_DEPTH)
         pl_reject(c, "calls, branches and expressions nest more than %d deep here", MAX_DEPTH);
 }
