@@ -126,6 +126,8 @@ static int32_t vocab_of_axis(const pl_walker *w, pl_value tensor, int axis)
 
 static bool add_index(pl_walker *w, pl_value tensor, int axis, pl_value index, bool written)
 {
+    if (index.kind == PL_NULL)
+        return pl_draft_static(w, index);
     if (!pl_is_number(index))
         return pl_draft_value(w, index);
     const pl_shape *shape = pl_is_tensor(tensor) ? &pl_walk_type(w, tensor)->shape : NULL;
@@ -150,8 +152,8 @@ bool pl_walk_subscript(pl_walker *w, pl_value *args, int count, pl_value *out)
     const int32_t *inputs = w->at->inputs + (w->at->count - count);
     pl_draft draft = pl_draft_begin(w);
     bool ok = pl_draft_value(w, args[0]);
-    for (int i = 1; ok && i < count; i++)
-        ok = add_index(w, args[0], i - 1, args[i], inputs[i] < 0);
+    for (int i = 1, axis = 0; ok && i < count; axis += args[i++].kind != PL_NULL)
+        ok = add_index(w, args[0], axis, args[i], inputs[i] < 0);
     return ok && end_builtin(w, draft, args, count, out);
 }
 

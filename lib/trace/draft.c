@@ -250,6 +250,22 @@ void pl_draft_used(pl_walker *w, const pl_value *args, int count)
         }
 }
 
+/* The parts of a split weight are weights, and those of a split ZERO still take the shape that their use asks for. */
+static bool end_each(pl_walker *w, pl_draft draft, int32_t count, pl_value *out)
+{
+    pl_value whole = make_lazy(w, draft);
+    drop(w, draft);
+    pl_value parts = pl_list(&w->values, (size_t)count);
+    parts.kind = PL_TUPLE;
+    for (int32_t i = 0; i < count; i++)
+        if (!add_lazy(w, whole) || !pl_draft_static(w, pl_number(i)) ||
+            !pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->index_builtin, draft.parts) ||
+            !pl_draft_end(w, draft, true, &parts.items[i]))
+            return false;
+    *out = parts;
+    return true;
+}
+
 bool pl_draft_end(pl_walker *w, pl_draft draft, bool keep, pl_value *out)
 {
     int32_t number = w->parts.at[draft.parts];
@@ -257,6 +273,9 @@ bool pl_draft_end(pl_walker *w, pl_draft draft, bool keep, pl_value *out)
     int32_t terms = w->terms - draft.terms;
     bool single = !recipe->tuple && recipe->result_count == 1;
     bool small = single && terms <= MOST_KEPT_TERMS;
+    if (!single && recipe->result_count <= MOST_KEPT_TERMS && !recipe->draws &&
+        (recipe->open || !recipe->operand_count))
+        return end_each(w, draft, recipe->result_count, out);
     if (small && !recipe->operand_count && !recipe->draws) {
         *out = pl_weight_value(number, terms);
     } else if ((single && !keep) || (small && recipe->open)) {
