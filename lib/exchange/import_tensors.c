@@ -185,7 +185,7 @@ static bool fail_shape(const pl_shape *found, const pl_shape *needed, pl_error *
                    pl_show_shape(needed).text, transposed ? "--map can transpose it" : "see --map and --skip");
 }
 
-static bool store(import_job *job, size_t number, const pl_tensor *tensor, pl_error *err)
+static bool store(import_job *job, size_t number, pl_tensor *tensor, pl_error *err)
 {
     const pl_param *param = &job->checkpoint->model->params.at[number];
     const int32_t *places[PL_MAX_RANK] = {0};
@@ -193,6 +193,8 @@ static bool store(import_job *job, size_t number, const pl_tensor *tensor, pl_er
     for (int axis = 0; axis < needed.rank; axis++)
         if (!align_axis(job, number, axis, &places[axis], &needed.dim[axis], err))
             return false;
+    if (!needed.rank && pl_shape_size(&tensor->shape) == 1) /* MATLAB, for one, has no scalars */
+        tensor->shape = needed;
     if (!pl_shape_equal(&tensor->shape, &needed))
         return fail_shape(&tensor->shape, &needed, err);
     if (!isfinite(pl_sum_of_squares(tensor->values, (size_t)pl_shape_size(&needed))))
