@@ -19,17 +19,17 @@ vectors() {
     assert_close 1e-6 y "$(<"$ROOT/tests/pytorch/lstm-outputs.txt")"
 }
 
-@test "a Keras LSTM gives its published outputs" {
+# The "outputs" in keras2-lstm-io.h5 are no use here: they reach 94, and these weights cannot give more than 30.
+@test "a Keras LSTM gives what Keras's equations give" {
     need_shared
-    cp "$PLEAT_SHARED/data/wild/keras2-lstm-io.h5" io.h5 && chmod u+w io.h5
-    start imported-lstm - -D X=1 -D H=50 -D Y=1 -D HARD=1 \
-        < <(in_h5 io.h5 '[print(f"{{\"x\": {x.tolist()}}}") for x in f["inputs/lstm_1_input"]]')
+    "$PYTHON" "$ROOT/tests/keras_lstm.py" "$PLEAT_SHARED"/data/wild/keras2-lstm-{weights,io}.h5 >expected
+    start imported-lstm keras.jsonl -D X=1 -D H=50 -D Y=1 -D HARD=1
     import "$PLEAT_SHARED/data/wild/keras2-lstm-weights.h5" \
         --map 'w = gates(transpose(concat(lstm_1/kernel:0, recurrent_kernel:0)), ifco, ocif)' \
         --map 'b = gates(lstm_1/bias:0, ifco, ocif)' \
         --map 'out_w = transpose(dense_1/kernel:0)' --map 'out_b = dense_1/bias:0'
     run-forward -c new.h5 --json traces.h5 | jq '.outputs.y[][]' >y
-    assert_close 1e-5 y "$(dataset io.h5 /outputs/dense_1)"
+    assert_close 1e-5 y "$(<expected)"
 }
 
 @test "tensors come by name from any HDF5 file, or through maps" {

@@ -68,7 +68,7 @@ EOF
 @test "apply sums files, divides by their examples, and leaves unused rows and parameters alone" {
     start lookup - <<<'a b c'
     in_h5 start.h5 'f["params/embed"][:] = 1'
-    parse-to-trace -c start.h5 <<<$'a a\n\nb\nb' | run-backward -c start.h5 -o first.h5
+    parse-to-trace -c start.h5 <<<$'a a\nb\nb' | run-backward -c start.h5 -o first.h5
     parse-to-trace -c start.h5 <<<'a' | run-backward -c start.h5 |
         checkpoint apply -c start.h5 --optimizer sgd --lr 0.1 --weight-decay 0.5 first.h5 - -o next.h5
     # Each use adds 2 to the gradient: 1 - 0.1 * (3 * 2 / 4 + 0.5) for a, and 1 - 0.1 * (2 * 2 / 4 + 0.5) for b.
