@@ -17,7 +17,7 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
 {
     pl_session *session = pl_new(pl_session, 1);
     *session = (pl_session){.checkpoint = checkpoint, .options = *options};
-    const char *policy = pl_header_get(pl_batches_header(batches), "policy");
+    const char *policy = options->replan ? NULL : pl_header_get(pl_batches_header(batches), "policy");
     bool ok =
         check_model(checkpoint, batches, err) && (!policy || pl_policy_parse(policy, &session->options.policy, err));
     session->options.engine.literal |= session->options.policy == PL_POLICY_NONE;
@@ -205,7 +205,8 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
     if (!load_batch(session, batch, err))
         return false;
     size_t step_count = 0;
-    const int32_t *steps = session->running.count ? NULL : pl_batches_steps(batches, batch, &step_count);
+    bool plans_anew = session->running.count || session->options.replan;
+    const int32_t *steps = plans_anew ? NULL : pl_batches_steps(batches, batch, &step_count);
     if (session->history)
         pl_history_begin(session->history);
     while (run_stretch(session, steps, step_count, &since, err)) {

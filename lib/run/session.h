@@ -18,6 +18,7 @@ enum { PL_BASE_PAUSES = 10000, PL_PAUSES_A_BYTE = 10 };
 typedef struct {
     pl_engine_options engine;
     pl_policy policy; /* for what no plan covers */
+    bool replan;      /* and in place of the input's plans */
     uint64_t seed;
     int64_t max_pauses;
     bool outputs; /* gather them, and not only losses and metrics */

@@ -12,7 +12,7 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
     compute->options.seed = (uint64_t)PL_MAX(compute->seed, 0);
     const char *device = compute->options.engine.device;
     int ordinal;
-    if (!compute->checkpoint_path)
+    if (!compute->checkpoint_path && !compute->checkpoint_optional)
         cli_usage_error("give the checkpoint with -c");
     if (device && strcmp(device, "cpu") != 0 && !pl_cuda_ordinal(device, &ordinal))
         cli_usage_error("--device takes cpu, cuda or cuda:N, not '%s'", device);

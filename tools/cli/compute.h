@@ -9,6 +9,7 @@
 typedef struct {
     cli_list inputs;
     const char *checkpoint_path, *output;
+    bool checkpoint_optional;
     int64_t threads, seed; /* the seed starts as -1, for none given */
     pl_batch_options batching;
     pl_session_options options;
