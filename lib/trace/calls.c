@@ -22,6 +22,15 @@ static bool add_keyword(pl_walker *w, pl_str name, pl_value value)
            pl_draft_group(w, PL_FORM_KEYWORD, 0, first);
 }
 
+/* Elsewhere a single number is broadcast, or is what is wanted. */
+static bool wants_vector(const pl_instruction *at, int position)
+{
+    if (at->action != PL_DO_FUNCTION)
+        return at->action == PL_DO_MATMUL;
+    pl_str name = at->node->text;
+    return at->native == pl_walk_joined || pl_str_is(name, "dot") || (!position && !pl_str_is(name, "one_hot"));
+}
+
 static bool add_argument(pl_walker *w, pl_value value, int position)
 {
     const pl_instruction *at = w->at;
@@ -31,6 +40,8 @@ static bool add_argument(pl_walker *w, pl_value value, int position)
     bool written = value.kind == PL_NUMBER && at->inputs[position] < 0;
     if (written || pl_builtin_is_static(w->tracer->book, at->builtin, position))
         return pl_draft_static(w, value);
+    if (pl_is_blank(value) && value.number != 0 && !wants_vector(at, position))
+        value.origin = 0;
     return pl_draft_value(w, value);
 }
 
@@ -75,6 +86,7 @@ bool pl_walk_builtin(pl_walker *w, pl_value *args, int count, pl_value *out)
         if (!pl_walk_number(w, args[i], "an argument", &x[i]))
             return false;
     *out = pl_number(clips ? fmin(fmax(x[0], x[1]), x[2]) : pl_fn_value((pl_fn)w->at->what, x[0], x[1], x[2]));
+    *out = pl_derived(*out, args, (size_t)count);
     return true;
 }
 
@@ -83,6 +95,10 @@ bool pl_walk_joined(pl_walker *w, pl_value *args, int count, pl_value *out)
 {
     if (w->at->positional != 1 || !pl_is_sequence(args[0]))
         return pl_walk_apply(w, args, count, out);
+    if (pl_walk_is_padding(args[0])) {
+        *out = pl_blank();
+        return true;
+    }
     pl_draft draft = pl_draft_begin(w);
     bool ok = pl_draft_items(w, args[0]);
     for (int i = 1; ok && i < count; i++)
@@ -130,6 +146,8 @@ static bool add_index(pl_walker *w, pl_value tensor, int axis, pl_value index, b
         return pl_draft_static(w, index);
     if (!pl_is_number(index))
         return pl_draft_value(w, index);
+    if (pl_is_blank(index))
+        index.origin = 0;
     const pl_shape *shape = pl_is_tensor(tensor) ? &pl_walk_type(w, tensor)->shape : NULL;
     if (!shape || axis >= shape->rank)
         return pl_draft_static(w, index);
@@ -168,9 +186,9 @@ bool pl_walk_row(pl_walker *w, pl_value tensor, int64_t row, pl_value *out)
 
 bool pl_walk_close(pl_walker *w, pl_value open, int32_t type, pl_value *tensor)
 {
-    if (open.kind == PL_TENSOR) {
-        if (!pl_walk_force(w, open, tensor))
-            return false;
+    if (!w->tracer->book->types.at[type]->shape.rank)
+        return pl_walk_force(w, open, tensor);
+    if (pl_is_blank(open) && open.number == 0) {
         *tensor = pl_walk_zero(w, type);
         return true;
     }

@@ -29,6 +29,10 @@ static bool add_argument(pl_walker *w, const pl_function *cell, int32_t position
         return pl_walk_fail(w, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
                             argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
     }
+    if (pl_walk_is_padding(value))
+        value = pl_blank();
+    if (pl_is_blank(value) && !(argument->kind == PL_ARG_TENSOR && argument->shape->count))
+        value.origin = 0;
     if (argument->kind == PL_ARG_CONST)
         return pl_draft_static(w, value);
     if (argument->kind == PL_ARG_VOCAB)
@@ -46,6 +50,8 @@ static bool note_habits(pl_walker *w, const pl_function *cell, const pl_value *a
         pl_habit *habit = &w->at->habits[i];
         habit->value = args[i];
         habit->vocab = argument->vocab;
+        if (pl_is_blank(args[i]))
+            return false;
         if (habit->compiled_in) {
             if (argument->kind == PL_ARG_CONST && !pl_is_number(args[i]))
                 return false;
@@ -79,7 +85,7 @@ const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first
 
 static inline bool is_habitual(const pl_walker *w, const pl_habit *habit, const pl_value *value)
 {
-    if (value->kind != habit->value.kind)
+    if (value->kind != habit->value.kind || pl_is_blank(*value))
         return false;
     if (value->kind == PL_TENSOR)
         return pl_walk_is_ready(w, *value, pl_as_tensor(habit->value).type);

@@ -71,6 +71,14 @@ static bool add_tensor(pl_walker *w, pl_value value)
     return check_era(w, tensor.era) && add_operand(w, tensor.slot, tensor.type);
 }
 
+static bool add_blank(pl_walker *w, double number)
+{
+    size_t first = w->parts.count;
+    add_operand(w, pl_as_tensor(pl_walk_zero(w, PL_ZERO_TYPE)).slot, PL_ZERO_TYPE);
+    return number == 0 ||
+           (pl_draft_value(w, pl_number(number)) && pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->add_builtin, first));
+}
+
 static bool add_lazy(pl_walker *w, pl_value value)
 {
     const pl_lazy *lazy = value.object;
@@ -149,7 +157,8 @@ bool pl_draft_value(pl_walker *w, pl_value value)
         return true;
     case PL_BOOL:
     case PL_NUMBER:
-        return add_operand(w, pl_walk_literal(w, value), PL_NUMBER_TYPE);
+        return pl_is_blank(value) ? add_blank(w, value.number)
+                                  : add_operand(w, pl_walk_literal(w, value), PL_NUMBER_TYPE);
     case PL_STRING:
         pl_push(&w->strings, pl_value_text(value));
         return add_operand(w, ~((int32_t)w->strings.count - 1), PL_TEXT_TYPE);

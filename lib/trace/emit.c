@@ -20,8 +20,6 @@ static bool emit_tensor(pl_walker *w, pl_emit_kind kind, pl_value value)
     pl_value tensor;
     if (!pl_walk_force(w, value, &tensor))
         return false;
-    if (pl_as_tensor(tensor).type == PL_ZERO_TYPE)
-        tensor = pl_walk_zero(w, PL_FLOAT_TYPE);
     return (kind == PL_EMIT_TENSOR || pl_walk_check_scalar(w, tensor, scalar_name(kind))) &&
            add_emit(w, kind, pl_as_tensor(tensor).slot);
 }
@@ -88,8 +86,7 @@ bool pl_walk_emit(pl_walker *w, pl_value value)
 {
     pl_emit_kind kind = (pl_emit_kind)w->at->b;
     pl_tensor tensor = pl_as_tensor(value);
-    bool ready =
-        pl_walk_is_ready(w, value, kind == PL_EMIT_TENSOR ? tensor.type : PL_FLOAT_TYPE) && tensor.type != PL_ZERO_TYPE;
+    bool ready = pl_walk_is_ready(w, value, kind == PL_EMIT_TENSOR ? tensor.type : PL_FLOAT_TYPE);
     return ready ? add_emit(w, kind, tensor.slot) : emit_any(w, kind, value);
 }
 

@@ -25,10 +25,10 @@ bool pl_walk_length(pl_walker *w, pl_value value, int64_t *length)
         *length = (int64_t)pl_walk_characters(w, value);
     } else if (value.kind == PL_VOCAB) {
         return pl_walk_whole(w, value, "a length", length);
+    } else if (pl_walk_is_open(w, value)) {
+        return pl_walk_fail(w, "this comes from an empty list, so it has no length; add zeros(n) to give it one");
     } else if (pl_is_tensor(value)) {
         const pl_shape *shape = &pl_walk_type(w, value)->shape;
-        if (!shape->rank && pl_walk_is_open(w, value))
-            return pl_walk_fail(w, "this comes from an empty list, so it has no length; add zeros(n) to give it one");
         if (!shape->rank)
             return pl_walk_fail(w, "expected a list or a tensor with rows, not a single number");
         *length = shape->dim[0];
@@ -119,7 +119,7 @@ bool pl_walk_index(pl_walker *w, pl_value *args, int count, pl_value *out)
     for (int i = 1; i < count; i++)
         sliced |= args[i].kind == PL_SLICE;
     for (int i = 0; i + 1 < count; i++) {
-        if (pl_is_tensor(args[i]) || sliced)
+        if (pl_is_tensor(args[i]) || pl_is_blank(args[i]) || sliced)
             return pl_walk_subscript(w, args + i, count - i, out);
         if (!index_once(w, args[i], args[i + 1], out))
             return false;
@@ -161,7 +161,7 @@ bool pl_walk_slice(pl_walker *w, pl_value *args, int count, pl_value *out)
 {
     (void)count;
     pl_value whole = args[0];
-    if (pl_is_tensor(whole))
+    if (pl_is_tensor(whole) || pl_is_blank(whole))
         return pl_walk_subscript(w, (pl_value[]){whole, {.kind = PL_SLICE, .length = 3, .items = args + 1}}, 2, out);
     int64_t length;
     int64_t step = 1;

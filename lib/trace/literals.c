@@ -24,9 +24,19 @@ bool pl_walk_is_data(pl_value list, pl_shape *shape)
     return shape->rank && size <= INT32_MAX && has_shape(list, shape->dim, shape->rank);
 }
 
+bool pl_walk_is_padding(pl_value list)
+{
+    if (!pl_is_sequence(list))
+        return false;
+    for (uint32_t i = 0; i < list.length; i++)
+        if (!pl_is_blank(list.items[i]) || list.items[i].number != 0)
+            return false;
+    return list.length;
+}
+
 static uint32_t origin_of(pl_value number)
 {
-    return number.kind == PL_NUMBER && number.origin != PL_WAS_INDEX ? number.origin : 0;
+    return number.kind == PL_NUMBER && number.origin < PL_BLANK ? number.origin : 0;
 }
 
 static void flatten(pl_walker *w, pl_value list, int64_t rank)
@@ -83,7 +93,7 @@ bool pl_walk_is_open(const pl_walker *w, pl_value value)
 {
     if (value.kind == PL_LAZY)
         return w->tracer->book->recipes.at[((const pl_lazy *)value.object)->recipe]->open;
-    return value.kind == PL_TENSOR && pl_as_tensor(value).type == PL_ZERO_TYPE;
+    return pl_is_blank(value);
 }
 
 bool pl_walk_check_scalar(pl_walker *w, pl_value tensor, const char *purpose)

@@ -109,11 +109,16 @@ static bool append(pl_walker *w, pl_value *args, int count, pl_value *out)
     return pl_walk_operator(w, args, count, out);
 }
 
+QUICK bool is_ordinary_number(const pl_value *value)
+{
+    return value->kind == PL_NUMBER && value->origin != PL_BLANK;
+}
+
 QUICK bool calculate(pl_walker *w, pl_scope s, const pl_instruction *at, pl_action action)
 {
     const pl_value *left = pl_scope_input(s, at->a);
     const pl_value *right = pl_scope_input(s, at->b);
-    if (left->kind != PL_NUMBER || right->kind != PL_NUMBER)
+    if (!is_ordinary_number(left) || !is_ordinary_number(right))
         return call_native(w, s, pl_walk_operator);
     double a = left->number;
     double b = right->number;
@@ -127,7 +132,7 @@ QUICK pl_instruction *compare(pl_walker *w, pl_scope s, pl_instruction *at, pl_a
     const pl_value *left = pl_scope_input(s, at->a);
     const pl_value *right = pl_scope_input(s, at->b);
     bool holds;
-    if (left->kind == PL_NUMBER && right->kind == PL_NUMBER)
+    if (is_ordinary_number(left) && is_ordinary_number(right))
         holds = pl_holds(action, left->number, right->number);
     else if (right->kind == PL_NULL && (action == PL_DO_EQUAL || action == PL_DO_NOT_EQUAL))
         holds = (left->kind == PL_NULL) == (action == PL_DO_EQUAL);

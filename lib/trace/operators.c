@@ -82,10 +82,12 @@ static bool calculate(pl_walker *w, pl_action action, pl_value *args, pl_value *
 {
     pl_value a = args[0];
     pl_value b = args[1];
+    if (action == PL_DO_MATMUL && (pl_is_sequence(a) || pl_is_sequence(b) || pl_is_blank(a)))
+        return pl_walk_apply(w, args, 2, out);
     if (pl_is_numeric(a) && pl_is_numeric(b)) {
         double left;
         double right;
-        *out = pl_number(0);
+        *out = pl_derived(pl_number(0), args, 2);
         return pl_walk_number(w, a, "a number", &left) && pl_walk_number(w, b, "a number", &right) &&
                pl_walk_arithmetic(action, left, right, &out->number, w->err);
     }
@@ -95,7 +97,8 @@ static bool calculate(pl_walker *w, pl_action action, pl_value *args, pl_value *
         return repeat(w, a, b, out);
     if (action == PL_DO_MULTIPLY && is_repeatable(b) && pl_is_numeric(a))
         return repeat(w, b, a, out);
-    if (action == PL_DO_MATMUL && pl_is_sequence(a) && pl_is_sequence(b))
+    pl_shape shape;
+    if ((pl_is_blank(a) && pl_walk_is_data(b, &shape)) || (pl_is_blank(b) && pl_walk_is_data(a, &shape)))
         return pl_walk_apply(w, args, 2, out);
     return mismatch(w, args);
 }
@@ -105,7 +108,7 @@ static bool compare(pl_walker *w, pl_action action, const pl_value *args, pl_val
     double order;
     if (!pl_walk_compare(w, args[0], args[1], action != PL_DO_EQUAL && action != PL_DO_NOT_EQUAL, &order))
         return false;
-    *out = pl_bool(pl_holds(action, order, 0));
+    *out = pl_derived(pl_bool(pl_holds(action, order, 0)), args, 2);
     return true;
 }
 
@@ -117,7 +120,7 @@ static bool unary(pl_walker *w, pl_value *args, pl_value *out)
     double number = 0;
     bool minus = w->at->action == PL_DO_NEGATE;
     bool ok = minus ? pl_walk_number(w, args[0], "the operand of '-'", &number) : pl_walk_truth(w, args[0], &truth);
-    *out = minus ? pl_number(-number) : pl_bool(!truth);
+    *out = pl_derived(minus ? pl_number(-number) : pl_bool(!truth), args, 1);
     return ok;
 }
 

@@ -27,7 +27,8 @@ static bool different_shapes(pl_walker *w, const pl_type *common, const pl_type 
     return pl_walk_fail(w, "%s needs items of one shape, but item %u is %s", w->at->node->text.at, place, w->text.at);
 }
 
-/* Makes a tensor of each item, and gives the type that they share, or else a FLOAT type that suits them all. */
+/* Makes a tensor of each item, and gives the type that they share, or else a FLOAT type that suits them all. If all are
+ * blank zeros, it leaves them and gives the ZERO type. */
 static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
 {
     pl_book *book = w->tracer->book;
@@ -39,7 +40,7 @@ static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
         if (found != PL_ZERO_TYPE && pl_walk_is_ready(w, tensors[i], found))
             continue;
         if (pl_walk_is_open(w, tensors[i]))
-            open_expressions |= tensors[i].kind == PL_LAZY;
+            open_expressions |= tensors[i].kind == PL_LAZY || tensors[i].number != 0;
         else if (!pl_walk_force(w, tensors[i], &tensors[i]))
             return false;
         else if (found == PL_ZERO_TYPE ||
@@ -94,14 +95,9 @@ static bool reduce_tensors(pl_walker *w, pl_segment segment, pl_value list, pl_v
 {
     int32_t type;
     int32_t slot;
-    if (!unify(w, list, staged(w, list.length), &type))
+    if (!unify(w, list, staged(w, list.length), &type) || !call_segment(w, segment, type, 0, list.length, &slot))
         return false;
-    if (type == PL_ZERO_TYPE)
-        *out = pl_walk_zero(w, type);
-    else if (call_segment(w, segment, type, 0, list.length, &slot))
-        *out = pl_walk_tensor(w, slot);
-    else
-        return false;
+    *out = pl_walk_tensor(w, slot);
     return true;
 }
 
@@ -112,7 +108,7 @@ static bool is_plain(pl_value list)
     for (uint32_t i = 0; i < list.length; i++)
         if (pl_is_tensor(list.items[i]) || (list.items[i].kind == PL_LIST && pl_walk_is_data(list.items[i], &shape)))
             return false;
-    return list.length;
+    return true;
 }
 
 static bool add_up(pl_walker *w, pl_value list, double divisor, pl_value *out)
@@ -124,7 +120,7 @@ static bool add_up(pl_walker *w, pl_value list, double divisor, pl_value *out)
             return false;
         total += number;
     }
-    *out = pl_number(total / divisor);
+    *out = pl_derived(pl_number(total / divisor), list.items, list.length);
     return true;
 }
 
@@ -138,11 +134,17 @@ static bool find_extreme(pl_walker *w, pl_segment segment, pl_value list, pl_val
         if (segment == PL_SEGMENT_MAX ? order > 0 : order < 0)
             *out = list.items[i];
     }
+    if (pl_is_number(*out))
+        *out = pl_derived(*out, list.items, list.length);
     return true;
 }
 
 static bool reduce(pl_walker *w, pl_segment segment, pl_value list, pl_value *out)
 {
+    if (!list.length) {
+        *out = pl_blank();
+        return true;
+    }
     if (!is_plain(list))
         return reduce_tensors(w, segment, list, out);
     if (segment == PL_SEGMENT_SUM || segment == PL_SEGMENT_MEAN)
@@ -227,7 +229,7 @@ static bool list_of_zeros(pl_walker *w, int64_t count, pl_value *out)
 {
     *out = pl_list(&w->values, (size_t)count);
     for (int64_t i = 0; i < count; i++)
-        out->items[i] = i ? out->items[0] : pl_walk_zero(w, PL_ZERO_TYPE);
+        out->items[i] = pl_blank();
     return true;
 }
 

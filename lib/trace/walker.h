@@ -20,6 +20,9 @@ enum {
 
 /* The `origin` of a number that was read from a computed index. A vocabulary argument takes such a number. */
 #define PL_WAS_INDEX UINT32_MAX
+/* The `origin` of a *blank*: the sum of an empty list, or what plain arithmetic makes of that. Nothing says whether the
+ * list was one of numbers or of tensors, so a blank is a plain number that can also fill a tensor of any shape. */
+#define PL_BLANK (UINT32_MAX - 1)
 
 typedef union {
     pl_value value;
@@ -124,6 +127,25 @@ struct pl_walker {
 static inline bool pl_is_number(pl_value value)
 {
     return value.kind == PL_NUMBER || value.kind == PL_BOOL;
+}
+
+static inline bool pl_is_blank(pl_value value)
+{
+    return pl_is_number(value) && value.origin == PL_BLANK;
+}
+
+static inline pl_value pl_blank(void)
+{
+    return (pl_value){.kind = PL_NUMBER, .origin = PL_BLANK};
+}
+
+/* `result`, a number or a boolean, as a blank if one of the values it came from is. */
+static inline pl_value pl_derived(pl_value result, const pl_value *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (pl_is_blank(from[i]))
+            result.origin = PL_BLANK;
+    return result;
 }
 
 static inline bool pl_is_sequence(pl_value value)
@@ -279,11 +301,12 @@ void pl_walk_sweep(pl_walker *w);
 
 /* literals.c */
 bool pl_walk_is_data(pl_value list, pl_shape *shape); /* a rectangular list of numbers */
+bool pl_walk_is_padding(pl_value list);               /* all blank zeros, as `top` gives for no items */
 bool pl_walk_data(pl_walker *w, pl_value list, const pl_shape *shape, pl_value *tensor);
 pl_value pl_walk_zero(pl_walker *w, int32_t type);
 int32_t pl_walk_literal(pl_walker *w, pl_value number);
 const pl_type *pl_walk_type(const pl_walker *w, pl_value tensor);
-bool pl_walk_is_open(const pl_walker *w, pl_value value); /* a ZERO, or an expression that rests on one */
+bool pl_walk_is_open(const pl_walker *w, pl_value value); /* a blank, or an expression that rests on one */
 bool pl_walk_check_scalar(pl_walker *w, pl_value tensor, const char *purpose);
 
 /* draft.c */
