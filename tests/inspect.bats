@@ -19,6 +19,8 @@ def encode(node) {
 }
 def main(tree) {
     output h = encode(tree)
+    output size = str(len(tree.children))
+    if len(tree.children) > 0 { metric half = 0.5 }
 }
 END
     printf '%s\n' '(1 (1 a) (1 b))' '(1 (1 (1 a) (1 c)) (1 "<&amp;>\N))' '(1 d)' >trees.txt
@@ -45,6 +47,8 @@ example 0, from "trees.txt" line 1, in batch 0
   %1 = leaf(words["b"])  # step 0
   %2 = join(%0, %1)  # step 1
   output h %2
+  output size "2"
+  metric half 0.5
 END
     inspect --json traces.h5 >lines
     [[ $(jq -sc 'map([.id, .line, (.calls | length)])' lines) == '[[0,1,3],[1,2,5],[2,3,1]]' ]]

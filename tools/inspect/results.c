@@ -1,5 +1,7 @@
-/* Results, an example at a time. */
+/* Stored results, as the lines of JSON that run-forward writes. */
 #include "inspect/inspect.h"
+
+#include "weights/tensors.h"
 
 #include <inttypes.h>
 
@@ -7,41 +9,64 @@ typedef struct {
     int64_t id, shown;
 } search;
 
-static void put_value(pl_bytes *out, const pl_column *column, size_t example)
+static void put_key(pl_bytes *out, const char *name)
 {
+    pl_put(out, pl_str_of(pl_last(out) == '{' ? "" : ", "));
+    pl_put_json_string(out, pl_str_of(name));
+    pl_put(out, pl_str_of(": "));
+}
+
+static void put_rows(pl_bytes *out, const char *name, const pl_column *column, size_t example)
+{
+    put_key(out, name);
     if (column->layout == PL_EACH)
         inspect_put_row(out, column, example);
     else
         inspect_put_rows(out, column, pl_column_first_row(column, example), pl_column_first_row(column, example + 1));
 }
 
-/* The columns under `group`, or those at the root if it is empty. */
-static void put_fields(pl_bytes *out, const pl_table *frame, size_t example, const char *group)
+static void put_mean(pl_bytes *out, const char *name, const pl_column *column, size_t example)
 {
-    size_t start = out->count;
-    pl_each(place, &frame->columns) {
-        const pl_column *column = *place;
-        if (strncmp(column->name, group, strlen(group)) != 0 || !strcmp(column->name, "ids"))
-            continue;
-        const char *name = column->name + strlen(group);
-        if (strchr(name, '/'))
-            continue;
-        pl_put(out, pl_str_of(*group && out->count == start ? "" : ", "));
-        pl_put_json_string(out, pl_str_of(name));
-        pl_put(out, pl_str_of(": "));
-        put_value(out, column, example);
+    if (column->layout != PL_EACH || column->dtype != PL_F64 || pl_shape_size(&column->row) != 2)
+        return;
+    const double *sum_and_count = pl_column_rows(column, example, NULL);
+    if (sum_and_count[1] == 0)
+        return;
+    put_key(out, name);
+    pl_put_float(out, (float)(sum_and_count[0] / sum_and_count[1]));
+}
+
+static bool has_group(const pl_table *frame, const char *group)
+{
+    pl_each(column, &frame->columns)
+        if (pl_name_in_group((*column)->name, group))
+            return true;
+    return false;
+}
+
+static void put_group(pl_bytes *out, const pl_table *frame, size_t example, const char *group,
+                      void (*put)(pl_bytes *out, const char *name, const pl_column *column, size_t example))
+{
+    pl_printf(out, ", \"%s\": {", group);
+    pl_each(column, &frame->columns) {
+        const char *name = pl_name_in_group((*column)->name, group);
+        if (name)
+            put(out, name, *column, example);
     }
+    pl_printf(out, "}");
 }
 
 static void put_json(pl_bytes *out, const pl_table *frame, size_t example)
 {
     pl_printf(out, "{\"id\": %" PRId64, inspect_number(frame, "ids", example));
-    put_fields(out, frame, example, "");
-    pl_printf(out, ", \"metrics\": {");
-    put_fields(out, frame, example, "metrics/");
-    pl_printf(out, "}, \"outputs\": {");
-    put_fields(out, frame, example, "outputs/");
-    pl_printf(out, "}}\n");
+    if (has_group(frame, "fields"))
+        put_group(out, frame, example, "fields", put_rows);
+    const pl_column *loss = pl_table_find(frame, "loss");
+    if (loss)
+        put_rows(out, "loss", loss, example);
+    put_group(out, frame, example, "metrics", put_mean);
+    put_group(out, frame, example, "outputs", put_rows);
+    pl_printf(out, "}\n");
 }
 
 static bool show_frame(inspection *in, const pl_table *frame, void *context, pl_error *err)
