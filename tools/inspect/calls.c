@@ -14,6 +14,8 @@ static bool open_calls(inspect_calls *calls, const inspection *in, pl_error *err
 {
     pl_model *model = inspect_load_model(in, err);
     bool ok = model && (pl_planner_open(&calls->planner, &model->source, err) || inspect_blame(in, err));
+    if (ok)
+        pl_trace_loader_keep_ran(calls->planner.loader);
     pl_model_free(model);
     return ok;
 }
