@@ -1,0 +1,148 @@
+#!/usr/bin/env bats
+# The values and gradients of tensor code. tests/cells/cases.py lists what is compared with NumPy.
+load common
+
+prepare() {
+    parse-to-trace -m model.pleat examples.jsonl -o traces.h5
+    checkpoint init --seed 1 traces.h5 -o start.h5
+}
+
+check_cases() {
+    "$PYTHON" -B "$ROOT/tests/cells/cells.py" write "$1"
+    prepare
+    run-forward -c start.h5 --json traces.h5 >results.jsonl
+    "$PYTHON" -B "$ROOT/tests/cells/cells.py" compare "$1"
+    run-forward -c start.h5 --json -b 1 traces.h5 | cmp - results.jsonl
+    run-backward -c start.h5 --check traces.h5
+}
+
+# model EXAMPLE...: takes the model on standard input.
+model() {
+    { echo 'input jsonl' && cat; } >model.pleat
+    printf '%s\n' "$@" >examples.jsonl
+    prepare
+}
+
+# outputs FILTER [OPTION...]: applies a jq filter to each example's outputs.
+outputs() {
+    run-forward -c start.h5 --json "${@:2}" traces.h5 | jq -c ".outputs | $1"
+}
+
+# Likewise, in training.
+drawn() {
+    run-forward -c start.h5 --tape "${@:2}" traces.h5 -o tape.h5
+    run-forward -c start.h5 --tape --json "${@:2}" traces.h5 | jq -c ".outputs | $1"
+}
+
+gradient() {
+    run-backward -c start.h5 "${@:2}" traces.h5 -o gradients.h5
+    "$PYTHON" -c 'import h5py, sys; print(*h5py.File("gradients.h5")["grads"][sys.argv[1]][()].flat)' "$1" >values
+}
+
+@test "in a cell, every case has NumPy's value and the gradient of finite differences" {
+    check_cases cell
+}
+
+@test "so it has on weights that all rows share" {
+    check_cases weights
+}
+
+@test "so it has in a def" {
+    check_cases def
+}
+
+@test "a grad clause and stop_gradient replace a derivative" {
+    model '{"x": [2, -3]}' '{"x": [-1, 5]}' <<'END'
+param a[2] = constant(1)
+param b[2] = constant(1)
+cell step(slope: const, x: [2]) {
+    return x > 0
+} grad(d) {
+    return slope * d
+}
+def main(example) {
+    output y = step(0.5, a * example.x)
+    loss 3 * sum(step(0.5, a * example.x)) + dot(stop_gradient(b * example.x), b)
+}
+END
+    outputs '.y[][]' >values
+    assert_close 0 values 1 0 0 1
+    gradient a
+    assert_close 1e-6 values 1.5 3
+    gradient b
+    assert_close 1e-6 values 1 2
+}
+
+@test "the zero of an empty list takes the shape that its use asks for" {
+    model '{"xs": []}' '{"xs": [[1, 2], [3, 4]]}' <<'END'
+param w[1, 2] = constant(2)
+param wide[1, 5] = constant(1)
+cell last(x: [2]) { return x[1] }
+def main(example) {
+    xs = [ones(2) * x for x in example.xs]
+    output y = (w @ (sum(xs) + 1))[0]
+    output y = (wide @ concat(mean(xs), 7, exp(0 * max(xs))))[0]
+    output y = last(sum(xs) - 1)
+    output y = dot(sum(xs) + 1, [1, 10])
+    left, right = split(sum([concat(x, 2 * x) for x in xs]), 2)
+    output y = last(right) + (split(transpose(w), 2)[1] @ [1])[0]
+}
+END
+    outputs '.y[]' >values
+    assert_close 1e-6 values 4 9 -1 11 2 24 14 5 75 14
+}
+
+@test "strings find their vocabulary in a def and in a cell" {
+    model '{"word": "a", "tag": "x"}' '{"word": "a", "tag": "x"}' '{"word": "b", "tag": "y"}' <<'END'
+vocab words
+vocab tags closed
+param embed[words, 2] = constant(1)
+param out[tags, 2] = constant(0.5)
+cell is_b(word: words) { return word == words["b"] }
+def main(example) {
+    logits = out @ embed[example.word]
+    output y = cross_entropy(logits, example.tag)
+    output y = argmax(logits) == example.tag
+    output y = is_b(example.word)
+}
+END
+    outputs '.y[]' >values
+    assert_close 1e-6 values 0.693147 1 0 0.693147 1 0 0.693147 0 1
+}
+
+@test "an index out of range names the example" {
+    printf '%s\n' 'input jsonl' 'def main(example) { loss cross_entropy(ones(3), example.k) }' >model.pleat
+    printf '%s\n' '{"k": 2}' '{"k": 3}' >examples.jsonl
+    assert_fails 1 'examples.jsonl:2' parse-to-trace -m model.pleat examples.jsonl
+}
+
+@test "dropout keeps the mean, shares a named mask within an example, and is off out of training" {
+    model '{"n": 1}' '{"n": 2}' <<'END'
+param w[4000] = constant(1)
+cell drop(x: [4000]) { return dropout(x, 0.25), dropout(x, 0.25, "shared") }
+def main(example) {
+    a, b = drop(w)
+    c, d = drop(w)
+    output y = [mean(a), max(a), mean(a == c), mean(b == d), mean(b == dropout(w, 0.25, "shared"))]
+    output mask = b
+}
+END
+    drawn '.y[][]' >values
+    assert_close 0.04 values 1 1.3333 0.625 1 1 1 1.3333 0.625 1 1
+    [[ $(drawn .mask | sort -u | wc -l) == 2 ]]
+    outputs '.y[][]' >values
+    assert_close 0 values 1 1 1 1 1 1 1 1 1 1
+}
+
+@test "sample follows the softmax, and noise is uniform" {
+    model '{}' <<'END'
+param w[1]
+def main(example) {
+    output y = mean([one_hot(sample(log(ones(3) * [1, 3, 6])), 3) for i in range(4000)])
+    u = noise(4000)
+    output z = [mean(u), mean(u * u), min(u) > 0, max(u) < 1, mean(u * noise(4000))]
+}
+END
+    outputs '.y[][], .z[][]' >values
+    assert_close 0.03 values 0.1 0.3 0.6 0.5 0.3333 1 1 0.25
+}
