@@ -15,10 +15,10 @@ static bool survives(pl_compiler *c, task *body, void *context)
 /* Runs `body` with a new compiler. Without a program to fill, it gets one that is thrown away. */
 static bool attempt(pl_book *book, bool training, pl_program *program, task *body, void *context, pl_error *err)
 {
-    pl_program scratch;
-    pl_program_init(&scratch);
+    pl_program scratch = {0};
     pl_compiler c = {.book = book, .model = book->model, .training = training, .err = err};
     c.program = program ? program : &scratch;
+    pl_program_init(c.program);
     bool ok = survives(&c, body, context);
     pl_arena_free(&c.arena);
     pl_release(&c.text);

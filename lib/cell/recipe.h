@@ -113,7 +113,8 @@ int32_t pl_recipe_make(pl_book *book, pl_form form, int32_t what, const int32_t 
 pl_str pl_recipe_spelling(pl_book *book, int32_t recipe);
 int32_t pl_recipe_parse(pl_book *book, pl_str spelling, const int32_t *operand_types, int count, pl_error *err);
 
-/* Fills a fresh program with an argument for each operand and the recipe's results. Not for a SEGMENT. */
+/* Starts `program`, and gives it an argument for each operand and the recipe's results. The caller frees it, also
+ * after a failure. Not for a SEGMENT. */
 bool pl_recipe_compile(pl_book *book, int32_t recipe, bool training, pl_program *program, pl_error *err);
 
 /* A tensor function or a plug-in's operation by name, or an operator as the syntax tree spells it; "neg" is unary

@@ -112,7 +112,6 @@ static bool put_cell(inspection *in, pl_book *book, const char *request, pl_erro
     if (recipe < 0)
         return false;
     pl_program program;
-    pl_program_init(&program);
     bool ok = pl_recipe_compile(book, recipe, true, &program, err);
     if (ok)
         put_kernel(&in->text, book, book->recipes.at[recipe], &program);
