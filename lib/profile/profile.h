@@ -2,9 +2,7 @@
 #ifndef PL_PROFILE_H
 #define PL_PROFILE_H
 
-#include "device/meter.h"
-#include "schedule/batches.h"
-#include "schedule/schedule.h"
+#include "run/session.h"
 
 enum {
     PL_NARROW_STEP = 16,   /* with fewer rows, a product spends its time fetching the weights */
@@ -39,15 +37,16 @@ typedef enum {
     PL_PART_SCHEDULING,
     PL_PART_LAYOUT,
     PL_PART_FORWARD,
+    PL_PART_GATHERING,
     PL_PART_BACKWARD,
     PL_PART_UPDATING,
     PL_PART_COUNTING,
-    PL_PART_OTHER,
     PL_PART_COUNT
 } pl_part;
 extern const char *const pl_part_names[PL_PART_COUNT];
 
 typedef struct {
+    int64_t batch;
     double start, seconds[PL_PART_COUNT];
 } pl_batch_times;
 
@@ -92,12 +91,8 @@ typedef struct {
 } pl_profile;
 
 typedef struct {
-    const char *checkpoint; /* to run and time the batches, or NULL */
-    const char *device;
-    int threads;
-    bool forward_only;
-    pl_policy policy;
-    bool replan; /* even if the input has plans */
+    pl_checkpoint *checkpoint;  /* to run and time the batches, or NULL. Its optimiser is changed, so do not save it */
+    pl_session_options session; /* without a checkpoint, only `policy` and `replan` count */
     bool sweep;
 } pl_profile_options;
 

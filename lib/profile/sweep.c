@@ -99,6 +99,8 @@ static void choose_trials(pl_profile *p, bool wide)
 bool pl_sweep(pl_profile *profile, const pl_table *sample, bool wide, pl_attempt *attempt, void *context, pl_error *err)
 {
     sweeper s = {.profile = profile, .sample = sample, .attempt = attempt, .context = context};
+    if (!profile->total.calls)
+        return true;
     profile->sampled = (int64_t)sample->examples;
     choose_trials(profile, wide);
     bool ok = true;

@@ -1,6 +1,6 @@
 #include "profile/tally.h"
 
-pl_cell_profile *pl_tally_cell(pl_tally *tally, pl_profile *profile, const pl_book *book, int32_t recipe)
+static pl_cell_profile *cell_for(pl_tally *tally, pl_profile *profile, const pl_book *book, int32_t recipe)
 {
     while (tally->cell_of.count <= (size_t)recipe)
         pl_push(&tally->cell_of, -1);
@@ -22,7 +22,7 @@ static void count_steps(pl_tally *tally, pl_profile *profile, const pl_graph *gr
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *calls = plan->order.at + plan->starts.at[step];
         int32_t rows = plan->starts.at[step + 1] - plan->starts.at[step];
-        pl_cell_profile *cell = pl_tally_cell(tally, profile, graph->book, graph->calls.at[*calls].recipe);
+        pl_cell_profile *cell = cell_for(tally, profile, graph->book, graph->calls.at[*calls].recipe);
         cell->counts.calls += rows;
         cell->counts.steps++;
         cell->counts.narrow_steps += rows < PL_NARROW_STEP;
@@ -131,15 +131,45 @@ static void count_padding(pl_tally *tally, pl_profile *profile, const pl_graph *
         profile->cells.at[cell].counts.padded += tally->most.at[cell] * (int64_t)graph->examples.count;
 }
 
-void pl_tally_graph(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_plan *plan)
+static void count_examples(pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos)
 {
-    if (!graph->calls.count)
-        return;
-    count_steps(tally, profile, graph, plan); /* first, as it adds the cells */
-    count_bound(tally, profile, graph);
-    count_critical_path(tally, profile, graph);
-    count_merged(tally, profile, graph);
-    count_padding(tally, profile, graph);
+    int64_t examples = (int64_t)graph->examples.count;
+    for (int64_t i = 0; i < examples; i++) {
+        profile->packed += infos[i].packed.length > 0;
+        profile->unknown += !profile->timed && infos[i].packed.length && !graph->examples.at[i].calls;
+    }
+    profile->examples += examples;
+    profile->largest_batch = PL_MAX(profile->largest_batch, examples);
+    if (!profile->batches++)
+        profile->first_batch_examples = examples;
+}
+
+void pl_tally_batch(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
+                    const pl_plan *plan)
+{
+    if (graph->calls.count) {
+        count_steps(tally, profile, graph, plan); /* first, as it adds the cells */
+        count_bound(tally, profile, graph);
+        count_critical_path(tally, profile, graph);
+        count_padding(tally, profile, graph);
+    }
+    if (!profile->timed) /* else the engine tells what it merged */
+        count_merged(tally, profile, graph);
+    count_examples(profile, graph, infos);
+}
+
+void pl_tally_totals(pl_profile *profile)
+{
+    pl_counts *total = &profile->total;
+    pl_each(cell, &profile->cells) {
+        total->calls += cell->counts.calls;
+        total->steps += cell->counts.steps;
+        total->bound += cell->counts.bound;
+        total->narrow_steps += cell->counts.narrow_steps;
+        total->merged += cell->counts.merged;
+        total->padded += cell->counts.padded;
+        total->critical += cell->counts.critical;
+    }
 }
 
 void pl_tally_free(pl_tally *tally)

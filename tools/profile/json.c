@@ -141,13 +141,12 @@ static void put_parts(pl_bytes *out, const pl_profile *p)
 {
     pl_put(out, pl_str_of(",\n"));
     put_track(out, PART_TRACK, "parts of each batch");
-    for (size_t batch = 0; batch < p->times.count; batch++) {
-        const pl_batch_times *times = &p->times.at[batch];
+    pl_each(times, &p->times) {
         double start = times->start;
         for (int part = 0; part < PL_PART_COUNT; start += times->seconds[part++])
             if (times->seconds[part] > 0)
                 put_event(out, PART_TRACK, pl_part_names[part], 1e6 * start, 1e6 * times->seconds[part],
-                          json_pack("{sI}", "batch", (json_int_t)batch));
+                          json_pack("{sI}", "batch", (json_int_t)times->batch));
     }
 }
 

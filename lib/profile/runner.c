@@ -1,0 +1,62 @@
+#include "profile/runner.h"
+
+#include "base/clock.h"
+
+static bool learn(pl_session *session, void *context, pl_error *err)
+{
+    pl_runner *runner = context;
+    pl_session_seed_losses(session);
+    if (!session->seeds.count)
+        return true;
+    double layout = pl_engine_host_seconds(session->engine);
+    if (!pl_session_backward(session, &runner->gradients, err))
+        return false;
+    runner->backward_layout += pl_engine_host_seconds(session->engine) - layout;
+
+    double start = pl_seconds();
+    if (!pl_optimizer_step(runner->checkpoint, &runner->gradients, (int64_t)session->infos.count,
+                           session->options.engine.pool, err))
+        return false;
+    pl_gradients_clear(&runner->gradients);
+    pl_engine_weights_changed(session->engine);
+    runner->updating += pl_seconds() - start;
+    runner->updates++;
+    return true;
+}
+
+bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batches *batches,
+                    const pl_session_options *options, pl_error *err)
+{
+    runner->checkpoint = checkpoint;
+    runner->session = pl_session_open(checkpoint, batches, options, err);
+    if (!runner->session || !options->engine.backward)
+        return runner->session;
+    checkpoint->optimizer.settings[PL_SETTING_LR] = 0;
+    for (size_t param = 0; param < checkpoint->model->params.count; param++)
+        checkpoint->optimizer.rules[param].has_rate = false;
+    pl_gradients_init(&runner->gradients, checkpoint->model);
+    runner->session->after_stretch = learn;
+    runner->session->context = runner;
+    return true;
+}
+
+void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
+{
+    const pl_session_totals *totals = &runner->session->totals;
+    double layout = pl_engine_host_seconds(runner->session->engine);
+    seconds[PL_PART_TRACING] = totals->tracing;
+    seconds[PL_PART_SCHEDULING] = totals->scheduling;
+    seconds[PL_PART_LAYOUT] = layout;
+    seconds[PL_PART_FORWARD] = totals->forward - (layout - runner->backward_layout);
+    seconds[PL_PART_BACKWARD] = totals->backward - runner->backward_layout;
+    seconds[PL_PART_UPDATING] = runner->updating;
+    seconds[PL_PART_GATHERING] = totals->gathering;
+}
+
+void pl_runner_close(pl_runner *runner)
+{
+    pl_session_free(runner->session);
+    if (runner->gradients.model)
+        pl_gradients_free(&runner->gradients);
+    *runner = (pl_runner){0};
+}
