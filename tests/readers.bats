@@ -53,6 +53,7 @@ row() {
 @test "a bad tree is refused with its line" {
     refuses 'in:2: unbalanced brackets: one is still open' trees '(1 a)\n(1 (2 a)\n(1 b)\n'
     refuses 'in:2: unbalanced brackets: one closes' trees '(1 a)\n(1 (2 a)))\n'
+    refuses 'is part of a word' trees '(SYM \\)\n'
     refuses "in:1: 'Title' is outside" trees 'Title\n(1 a)\n'
     refuses 'in:1: a pair of brackets is empty' trees '(())\n'
     refuses 'need -f brackets' trees '( ( a b ) c )\n'
@@ -60,6 +61,7 @@ row() {
 
 @test "an unbalanced example does not take its neighbours with it" {
     survivors '[0,1] [2,3] [4,5]' trees '(1 a)\n(1 (2 a)\n(1 b)\n(1 (2 a)) (2 b))\n(1 c)\n'
+    survivors '[0,1] [3,4]' trees '(1 a)\n(1 (2 a)\n(1 (2 b)))\n(1 c)\n'
     survivors '[1,2] [3,4]' trees '(1 (2\n(1 a)\n(1 (2 a\n(1 b)\n'
     survivors '[1,3]' trees '( (S\n   (A a))\n( (S\n   (B b)))\n( (S\n  (C c)))\n  (D d)))\n'
     survivors '[0,1] [2,3] [3,4]' brackets '( a b )\n( a b\n7\n( c d )\n'

@@ -35,7 +35,7 @@ static pl_read_status find_first_line(gathering *g, pl_error *err)
 }
 
 /* Whether the current line, which might start an example, is better taken as part of the open one. */
-static bool belongs(gathering *g, pl_lines_mark before, int64_t balance)
+static bool belongs(gathering *g, pl_lines_mark before)
 {
     if (!g->restart.number)
         g->restart = before;
@@ -45,7 +45,7 @@ static bool belongs(gathering *g, pl_lines_mark before, int64_t balance)
     if (g->syntax->separated)
         return expected;
     g->flush |= expected;
-    return !g->indented && (g->flush || balance != 0);
+    return g->flush && !g->indented;
 }
 
 /* A stray closing bracket ends an indented example early, and its other lines would pass for examples. */
@@ -66,12 +66,11 @@ static bool take_lines(gathering *g, pl_error *err)
             pl_lines_go_back(g->lines, before);
             break;
         }
-        int64_t balance = g->syntax->balance(g->lines->line);
-        if (status == PL_READ_END || (might_start_example(g) && !belongs(g, before, balance)))
+        if (status == PL_READ_END || (might_start_example(g) && !belongs(g, before)))
             break;
         g->flawed |= status == PL_READ_BAD;
         g->indented |= !g->restart.number && pl_trim(g->lines->line).length;
-        g->depth += balance;
+        g->depth += g->syntax->balance(g->lines->line);
     }
     return true;
 }

@@ -164,6 +164,8 @@ static pl_read_status read_lines(pl_input *input, bool labelled, size_t *length,
     pl_lines *lines = &input->lines;
     pl_read_status status =
         pl_nested_next(&reader->nested, labelled ? &labelled_syntax : &unlabelled_syntax, lines, err);
+    if (status == PL_READ_BAD && memmem(pl_lines_held(lines).at, pl_lines_held(lines).length, "\\)", 2))
+        pl_error_set(err, "%s; note that \\) is part of a word", err->text);
     if (status != PL_READ_EXAMPLE)
         return status;
     pl_str text = pl_trim(pl_lines_held(lines));
