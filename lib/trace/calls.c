@@ -40,7 +40,7 @@ static bool add_argument(pl_walker *w, pl_value value, int position)
     bool written = value.kind == PL_NUMBER && at->inputs[position] < 0;
     if (written || pl_builtin_is_static(w->tracer->book, at->builtin, position))
         return pl_draft_static(w, value);
-    if (pl_is_blank(value) && value.number != 0 && !wants_vector(at, position))
+    if (pl_is_blank(value) && (value.number != 0 || at->action == PL_DO_FUNCTION) && !wants_vector(at, position))
         value.origin = 0;
     return pl_draft_value(w, value);
 }

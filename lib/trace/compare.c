@@ -16,11 +16,24 @@ static double text_order(pl_value a, pl_value b)
     return order ? order : order_of(a.length, b.length);
 }
 
+/* The strings that a model names are sure to have entries of their own, even before a vocabulary is built. */
+static bool is_named_entry(const pl_walker *w, pl_value value)
+{
+    if (value.kind != PL_ENTRY)
+        return false;
+    pl_each(text, &w->tracer->model->vocabs.at[value.length].required)
+        if (pl_str_equal(*text, *(const pl_str *)value.object))
+            return true;
+    return false;
+}
+
 /* Leaves what is inside two lists or records to a new cursor. */
 static bool compare_surface(pl_walker *w, pl_value a, pl_value b, bool needs_order, double *order)
 {
     *order = 0;
-    if (pl_is_numeric(a) && pl_is_numeric(b)) {
+    if (!needs_order && is_named_entry(w, a) && is_named_entry(w, b) && a.length == b.length) {
+        *order = !pl_str_equal(*(const pl_str *)a.object, *(const pl_str *)b.object);
+    } else if (pl_is_numeric(a) && pl_is_numeric(b)) {
         double left;
         double right;
         if (!pl_walk_number(w, a, "what is compared", &left) || !pl_walk_number(w, b, "what is compared", &right))

@@ -162,6 +162,14 @@ NATIVE(to_int)
     return true;
 }
 
+NATIVE(rounded)
+{
+    *out = pl_number(0);
+    bool ok = pl_walk_number(w, args[0], "the argument of round", &out->number);
+    out->number = rint(out->number) + 0.0;
+    return ok;
+}
+
 NATIVE(to_text)
 {
     pl_value value = args[0];
@@ -230,6 +238,7 @@ const pl_native_info *pl_native_find(pl_str name)
         {"all", 1, 1, .native = all},
         {"int", 1, 1, .native = to_int},
         {"float", 1, 1, .native = to_float},
+        {"round", 1, 1, .native = rounded},
         {"str", 1, 1, .native = to_text},
         {"tokens", 1, 1, .native = tokens},
         {"chars", 1, 1, .native = chars},

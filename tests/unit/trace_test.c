@@ -123,6 +123,8 @@ static void test_numbers(void)
     gives("r = [sum([1, 2]), mean([1, 2]), max([1, 5, 2]), min(4, 3), sum([1], 5), int(sum([]))]", "[3,1.5,5,3,6,0]");
     gives("r = [0 or 5, 2 or 5, 0 and 5, 2 and \"x\", not [], not \"a\", null or []]", "[5,2,0,\"x\",true,false,[]]");
     gives("n = 1 + sum([]); r = [n, range(n + max([])), n > 0, sum([n, mean([])]), [7] * n]", "[1,[0],true,1,[7]]");
+    gives("r = [round(2.5), round(-1.6), words[\"a\"] == words[\"b\"], words[\"a\"] in [words[\"a\"]]]",
+          "[2,-2,false,true]");
     gives("x = 1; y = 2; x = y and x; r = x", "1");
 }
 
@@ -277,6 +279,7 @@ static void test_calls(void)
     makes("a = top(2, [], []); b = softmax([]); c = max([]); d = zeros(4, 5)", 0, 0);
     makes("n = 1 + sum([]); a = step(n); b = w @ n; c = pick(a, n) * n; d = one_hot(n, 3); e = mean([a, n])", 7, 7);
     makes("z = mean([]) / 2; a = step(concat([1], z)); b = step(z[:2]); c = project(top(2, [], []), z)", 3, 3);
+    makes("a, b = split(layers[0], 2); x = a @ example.x + b @ h0; k = one_hot(sum([]), 2)", 2, 2);
     makes("a, b = pair(example.x); rows = [x for x in a]", 3, 2);
     makes("h = step(example.x); if h != null and len(h) == 2 { a = h[0] }", 2, 2);
 }
