@@ -134,3 +134,35 @@ ids() {
     assert_fails 2 'its own format and files' parse-to-trace -m m.pleat --field a=text:all.jsonl all.jsonl
     assert_fails 1 'absent.jsonl: No such file' parse-to-trace -m m.pleat all.jsonl absent.jsonl
 }
+
+@test "kept fields and ids reach the results, also through a join" {
+    parse-to-trace -m m.pleat --keep meta.name --keep n all.jsonl -o all.h5
+    checkpoint init all.h5 -o start.h5
+    [[ $(parse-to-trace --shard 4/20 all.h5 | run-forward -c start.h5 --json | jq -c '[.id, .fields]') == \
+        '[4,{"meta.name":"s4","n":4}]' ]]
+    assert_fails 1 "all.jsonl:1: there is no field 'meta.age' to keep" parse-to-trace -m m.pleat --keep meta.age all.jsonl
+}
+
+@test "one model's results feed the next, from a file or a pipe" {
+    printf 'input jsonl\ndef main(rows) {\n for row in rows {\n output x = row + zeros(2)\n }\n}\n' >first.pleat
+    printf '%s\n' '[[1, 2], [3, 4]]' '[]' '[[5, 6]]' | parse-to-trace -m first.pleat -o first.h5
+    checkpoint init first.h5 -o start.h5
+    run-forward -c start.h5 first.h5 -o results.h5
+    parse-to-trace -f hdf5 --dump results.h5 | jq -c .x >found
+    printf '%s\n' '[[1,2],[3,4]]' '[]' '[[5,6]]' | cmp - found
+    run-forward -c start.h5 first.h5 | parse-to-trace -f hdf5 --dump | jq -c .x | cmp - found
+}
+
+@test "a pipeline answers each line as it comes" {
+    parse-to-trace -m m.pleat all.jsonl | checkpoint init -o start.h5
+    mkfifo questions answers
+    parse-to-trace -c start.h5 <questions | parse-to-trace | run-forward -b 1 -c start.h5 --json >answers &
+    exec {ask}>questions {hear}<answers
+    for id in 0 1; do
+        echo '{"words": ["a"]}' >&"$ask"
+        read -r -t 20 answer <&"$hear"
+        [[ $(jq .id <<<"$answer") == "$id" ]]
+    done
+    exec {ask}>&- {hear}<&-
+    wait $!
+}
