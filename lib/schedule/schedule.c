@@ -41,8 +41,8 @@ const char *pl_policy_name(pl_policy policy)
 static int32_t largest_component(const pl_components *components)
 {
     int32_t largest = 0;
-    pl_each(size, &components->sizes)
-        largest = PL_MAX(largest, *size);
+    pl_each(component, &components->of)
+        largest = PL_MAX(largest, component->size);
     return largest;
 }
 
@@ -66,39 +66,36 @@ static void try_order(scratch *s, void (*order)(pl_tangle *))
         s->step_of.at[member->call] = member->step;
 }
 
-/* Puts the components one after another. A component of one kind takes a step for each level. */
-static void line_up_components(scratch *s)
+/* Puts the components one after another. `tangled` has the steps of each that was ordered anew, and else 0. */
+static void line_up_components(scratch *s, const int32_t *tangled)
 {
     const pl_components *c = &s->components;
-    pl_fill(&s->first_steps, c->sizes.count, 0);
+    pl_reserve(&s->first_steps, c->of.count);
     int32_t *first_steps = s->first_steps.at;
-    pl_each(kind, &c->kinds)
-        first_steps[kind->component] =
-            c->sizes.at[kind->component] > 1 ? s->tangle.steps.at[kind->component] : kind->levels;
     s->steps = 0;
-    pl_each(first, &s->first_steps) {
-        int32_t own = *first;
-        *first = s->steps;
-        s->steps += own;
+    for (size_t i = 0; i < c->of.count; i++) {
+        first_steps[i] = s->steps;
+        s->steps += tangled && tangled[i] ? tangled[i] : pl_reach_steps(c->of.at[i].furthest);
     }
-    for (size_t i = 0; i < c->calls.count; i++)
-        s->step_of.at[i] = first_steps[c->kinds.at[c->calls.at[i].kind].component] + c->calls.at[i].level;
+    for (size_t i = 0; i < c->calls.count; i++) {
+        pl_placed_call call = c->calls.at[i];
+        s->step_of.at[i] = first_steps[c->kinds.at[call.kind].component] + pl_reach_steps(call.reach) - 1;
+    }
 }
 
 static void plan_by_components(scratch *s)
 {
     const pl_components *c = &s->components;
-    int32_t largest = largest_component(c);
-    if (largest <= 1) {
-        line_up_components(s);
+    if (c->best) {
+        line_up_components(s, NULL);
         return;
     }
     pl_tangle_of_components(&s->tangle, c);
     bool best = pl_order_by_critical_path(&s->tangle);
-    line_up_components(s);
+    line_up_components(s, s->tangle.steps.at);
     pl_each(member, &s->tangle.members)
         s->step_of.at[member->call] = s->first_steps.at[c->kinds.at[member->kind].component] + member->step;
-    if (best || (largest <= MOST_KINDS_TO_BOUND && s->steps == bound_steps(s)))
+    if (best || (largest_component(c) <= MOST_KINDS_TO_BOUND && s->steps == bound_steps(s)))
         return;
     pl_tangle_of_all(&s->tangle, c);
     try_order(s, pl_order_by_depth);

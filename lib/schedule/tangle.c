@@ -31,9 +31,9 @@ static void gather(pl_tangle *t, const pl_components *c, bool all)
 {
     t->members.count = t->links.count = t->queues.count = 0;
     pl_reserve(&t->member_of, c->calls.count);
-    pl_fill(&t->steps, all ? 1 : c->sizes.count, 0);
+    pl_fill(&t->steps, all ? 1 : c->of.count, 0);
     pl_each(kind, &c->kinds) {
-        int32_t part = c->sizes.at[kind->component] > 1 ? kind->component : -1;
+        int32_t part = c->of.at[kind->component].size > 1 ? kind->component : -1;
         pl_push(&t->queues, (pl_queue){.part = all ? 0 : part, .ready = -1});
     }
     for (size_t i = 0; i < c->calls.count; i++)
@@ -218,7 +218,7 @@ void pl_tangle_bound(pl_tangle *tangle, const pl_components *components, pl_ints
     int32_t places = 0;
     most->count = 0;
     pl_each(kind, &components->kinds) {
-        pl_push(most, kind->levels);
+        pl_push(most, tangle->queues.at[most->count].part < 0 ? pl_reach_steps(kind->furthest) : 0);
         places = PL_MAX(places, kind->place + 1);
     }
     pl_reserve(&tangle->counts, tangle->members.count);

@@ -3,7 +3,7 @@
 #include "check.h"
 #include "schedule/planner.h"
 
-enum { KINDS = 80, NO_CALL = -1 };
+enum { KINDS = 100, NO_CALL = -1 };
 
 static pl_error err;
 static pl_planner planner;
@@ -113,9 +113,9 @@ static int64_t distinct_depths_and_recipes(int32_t *depths)
 
 static void test_random_graphs(void)
 {
-    enum { MOST_CALLS = 200 };
+    enum { MOST_CALLS = 400 };
     int32_t counts[MOST_CALLS];
-    for (int round = 0; round < 1500; round++) {
+    for (int round = 0; round < 800; round++) {
         int32_t calls = draw(MOST_CALLS);
         int32_t kinds = 1 + draw(round % 10 ? 6 : KINDS);
         random_graph(calls, kinds, 1 + draw(60));
@@ -190,6 +190,17 @@ static void test_chains(int32_t kinds, int32_t longest)
     CHECK(steps_of(PL_POLICY_DEPTH, 0) == (kinds + 1) * longest);
 }
 
+/* Two kinds that form a cycle only at the very end, after chains that show none. */
+static void test_late_cycle(void)
+{
+    start_graph();
+    int32_t last = NO_CALL;
+    for (int chain = 0; chain < 3000; chain++)
+        last = call(1, call(0, NO_CALL, NO_CALL), NO_CALL);
+    call(0, last, NO_CALL);
+    CHECK(steps_of(PL_POLICY_DEFAULT, 0) == 3);
+}
+
 static void test_recipe_numbers_do_not_matter(void)
 {
     for (int policy = 0; policy < PL_POLICY_COUNT; policy++) {
@@ -235,6 +246,7 @@ int main(void)
     test_chains(1, 100000);
     test_chains(3, 30000);
     test_chains(KINDS - 1, 10);
+    test_late_cycle();
     test_recipe_numbers_do_not_matter();
     test_stored_steps();
     pl_planner_close(&planner);
