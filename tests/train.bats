@@ -95,8 +95,8 @@ def main(length) {
 EOF
     printf '%s\n' 9000 10 7001 | parse-to-trace -m long.pleat -o long.h5
     checkpoint init long.h5 -o start.h5
-    stop_after_a_save TERM --max-pauses 20000 long.h5
-    resumes_exactly long.h5 --max-pauses 20000
+    stop_after_a_save TERM long.h5
+    resumes_exactly long.h5
 }
 
 @test "a loss that is not finite names its step, and keeps the last good weights beside an unharmed output" {

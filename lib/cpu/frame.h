@@ -1,6 +1,6 @@
 /* A launch as the CPU sees it: where each value of each row lies. */
-#ifndef PL_FRAME_H
-#define PL_FRAME_H
+#ifndef PL_CPU_FRAME_H
+#define PL_CPU_FRAME_H
 
 #include "device/device.h"
 

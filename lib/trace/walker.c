@@ -117,7 +117,8 @@ pl_walk_status pl_walker_advance(pl_walker *w, pl_error *err)
     pl_walk_status status = pl_walk_run(w, err);
     bool paused = status == PL_WALK_READ || status == PL_WALK_TRUNCATE;
     if (paused && w->options.max_pauses && ++w->pauses > w->options.max_pauses) {
-        pl_error_set(err, "this example has paused %lld times without ending", (long long)w->options.max_pauses);
+        pl_error_set(err, "this example has paused %lld times without ending; if it needs more, raise --max-pauses",
+                     (long long)w->options.max_pauses);
         status = PL_WALK_FAILED;
     }
     if (status == PL_WALK_FAILED) {
