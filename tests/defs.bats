@@ -97,6 +97,12 @@ expect() {
     expect '.outputs | [.seen, .r]' '[["a","end","a","late","<unk>"],[[2,1,0,4]]]'
 }
 
+@test "top of computed indices gives an index" {
+    prepare 'best = top(1, [1, 2], [argmax(number(word)) for word in e])[0]
+        output seen: words = argmax(number(best))' '["a", "b"]'
+    expect .outputs.seen '["b"]'
+}
+
 @test "one draw is shared by all its uses" {
     prepare 'u = noise(2)
         output r = u - same(u)

@@ -183,12 +183,16 @@ static inline bool sign_call(pl_trace_loader *loader, pl_head *head, int32_t *op
 static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t count)
 {
     int32_t type = PL_ZERO_TYPE;
+    bool alike = true;
     for (int32_t i = 0; i < count; i++) {
         if (pl_slot_type(graph, items[i])->kind == PL_TYPE_FLOAT)
             return graph->slots.at[items[i]].type;
         if (type == PL_ZERO_TYPE)
             type = graph->slots.at[items[i]].type;
+        alike &= graph->slots.at[items[i]].type == type;
     }
+    if (alike && graph->book->types.at[type]->kind == PL_TYPE_INDEX)
+        return type; /* what `top` picks from indices is an index */
     return pl_book_type(graph->book, PL_TYPE_FLOAT, &graph->book->types.at[type]->shape, -1);
 }
 
