@@ -28,14 +28,8 @@ outputs() {
     run-forward -c start.h5 --json "${@:2}" traces.h5 | jq -c ".outputs | $1"
 }
 
-# Likewise, in training.
-drawn() {
-    run-forward -c start.h5 --tape "${@:2}" traces.h5 -o tape.h5
-    run-forward -c start.h5 --tape --json "${@:2}" traces.h5 | jq -c ".outputs | $1"
-}
-
 gradient() {
-    run-backward -c start.h5 "${@:2}" traces.h5 -o gradients.h5
+    run-backward -c start.h5 traces.h5 -o gradients.h5
     "$PYTHON" -c 'import h5py, sys; print(*h5py.File("gradients.h5")["grads"][sys.argv[1]][()].flat)' "$1" >values
 }
 
@@ -127,9 +121,9 @@ def main(example) {
     output mask = b
 }
 END
-    drawn '.y[][]' >values
+    outputs '.y[][]' --tape >values
     assert_close 0.04 values 1 1.3333 0.625 1 1 1 1.3333 0.625 1 1
-    [[ $(drawn .mask | sort -u | wc -l) == 2 ]]
+    [[ $(outputs .mask --tape | sort -u | wc -l) == 2 ]]
     outputs '.y[][]' >values
     assert_close 0 values 1 1 1 1 1 1 1 1 1 1
 }

@@ -1,7 +1,6 @@
 /* Elementwise operations, which broadcast as NumPy's do, and products. */
 #include "cell/builtins.h"
-
-#include <math.h>
+#include "lang/constant.h"
 
 static bool keeps_wholeness(pl_fn fn)
 {
@@ -123,14 +122,37 @@ static pl_term with_wholeness(pl_compiler *c, pl_term term, pl_wholeness wholene
     return copy;
 }
 
+pl_term pl_do_ceil(pl_compiler *c, const pl_term *in, int variant)
+{
+    (void)variant;
+    pl_term negated = pl_map(c, PL_FN_negate, in[0], NULL, NULL);
+    return pl_map(c, PL_FN_negate, pl_map(c, PL_FN_floor, negated, NULL, NULL), NULL, NULL);
+}
+
+/* Gives what a `const` declaration would, or NULL unless both sides are numbers. */
+static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in)
+{
+    double value;
+    if (!pl_is_number(in[0]) || !pl_is_number(in[1]) ||
+        !pl_constant_binary(pl_str_of(operator_name), in[0]->number, in[1]->number, &value))
+        return NULL;
+    return pl_term_number(c, value);
+}
+
 pl_term pl_do_floor_divide(pl_compiler *c, const pl_term *in, int variant)
 {
+    pl_term folded = fold(c, "//", in);
+    if (folded)
+        return folded;
     pl_term quotient = pl_map(c, PL_FN_floor, pl_do_map(c, in, variant), NULL, NULL);
     return with_wholeness(c, quotient, pl_wholeness_of(in, 2));
 }
 
 pl_term pl_do_remainder(pl_compiler *c, const pl_term *in, int variant)
 {
+    pl_term folded = fold(c, "%", in);
+    if (folded)
+        return folded;
     pl_term multiple = pl_map(c, PL_FN_multiply, pl_do_floor_divide(c, in, variant), in[1], NULL);
     return pl_map(c, PL_FN_subtract, in[0], multiple, NULL);
 }

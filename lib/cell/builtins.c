@@ -65,6 +65,7 @@ static const builtin builtins[] = {
     POINTWISE(cos),
     POINTWISE(floor),
     POINTWISE(sign),
+    UNARY("ceil", pl_do_ceil, 0),
     BINARY("pow", pl_do_map, PL_FN_pow),
     BINARY("minimum", pl_do_map, PL_FN_minimum),
     BINARY("maximum", pl_do_map, PL_FN_maximum),

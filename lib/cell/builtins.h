@@ -11,8 +11,8 @@ enum { PL_REDUCE_SUM, PL_REDUCE_MEAN, PL_REDUCE_MAX, PL_REDUCE_MIN, PL_REDUCE_AR
 
 /* arithmetic.c */
 pl_builtin_function pl_do_map, pl_do_swapped, pl_do_add, pl_do_multiply, pl_do_floor_divide, pl_do_remainder,
-    pl_do_equal, pl_do_in, pl_do_logic, pl_do_not, pl_do_clip, pl_do_int, pl_do_float, pl_do_stop, pl_do_matmul,
-    pl_do_outer;
+    pl_do_equal, pl_do_in, pl_do_logic, pl_do_not, pl_do_ceil, pl_do_clip, pl_do_int, pl_do_float, pl_do_stop,
+    pl_do_matmul, pl_do_outer;
 /* layout.c */
 pl_builtin_function pl_do_concat, pl_do_stack, pl_do_split, pl_do_reshape, pl_do_transpose, pl_do_fill;
 /* index.c */

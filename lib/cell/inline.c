@@ -156,6 +156,8 @@ static pl_ref make_rule(pl_compiler *c, int32_t index, const pl_term *arguments)
         floats += argument->kind == PL_ARG_TENSOR;
     bool several = given && (given->kind == PL_TERM_TUPLE || (given->kind == PL_TERM_LIST && floats > 1));
     int count = several ? given->count : given != NULL;
+    if (!floats)
+        return pl_ir_rule(c->program, index, NULL, NULL, 0);
     if (count != floats || !given)
         pl_reject(c, "grad must return a gradient for each float argument of %s: %d, not %d", cell->name, floats,
                   count);

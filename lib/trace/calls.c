@@ -93,7 +93,10 @@ bool pl_walk_builtin(pl_walker *w, pl_value *args, int count, pl_value *out)
 /* For concat and stack, a list that stands alone holds the pieces. */
 bool pl_walk_joined(pl_walker *w, pl_value *args, int count, pl_value *out)
 {
-    if (w->at->positional != 1 || !pl_is_sequence(args[0]))
+    pl_shape shape;
+    bool listed = w->at->positional && pl_is_sequence(args[0]);
+    bool with_axis = listed && w->at->positional == 2 && args[1].kind == PL_NUMBER && !pl_walk_is_data(args[0], &shape);
+    if (!listed || (w->at->positional != 1 && !with_axis))
         return pl_walk_apply(w, args, count, out);
     if (pl_walk_is_padding(args[0])) {
         *out = pl_blank();

@@ -12,7 +12,7 @@ EXPRESSIONS: list[Case] = [
     "x % 0.3", "x % -p", "s * x", "1 - s / p", "m + z", "m * x[:, null]", "x[:, null] - z", "c / p[:, null] + z",
     "x < y", "x <= y", "x > y", "x >= x", "k == 1", "k != 1", "x * (y > 0)", "(k + 2) % 3", "(k - 1) // 2",
     ("x > 0 and y > 0", "(x > 0) & (y > 0)"), ("x > 0 or y > 0", "(x > 0) | (y > 0)"), ("not x > 0", "x <= 0"),
-    "x * [1, 2, 3]", "x - [s, t, 1]",
+    "s * (-7 // 2) + 1 % 0.1", "x * [1, 2, 3]", "x - [s, t, 1]",
     # Products
     "m @ z", "x @ m", "m @ n", "x @ y", "c @ z", "c @ n", "x @ c", "transpose(m) @ x", "z @ transpose(m)",
     "transpose(n) @ transpose(m)", "transpose(m) @ c", "c @ transpose(c, 0, 2, 1)", "dot(x, y)", "dot(m, z)",
@@ -21,7 +21,8 @@ EXPRESSIONS: list[Case] = [
     "tanh(m) @ z", "m @ z + y", "m @ z * (m @ tanh(z))", "sum(m) * (m @ z)",
     # Elementwise functions
     "sigmoid(4 * x)", "tanh(4 * x)", "relu(x)", "softplus(9 * x)", "exp(x)", "log(p)", "sqrt(p)", "abs(x)", "pow(p, s)",
-    "sin(9 * x)", "cos(9 * x)", "floor(3 * x)", "sign(x)", "clip(x, -0.3, 0.4)", "clip(m, -p[0], abs(z))",
+    "sin(9 * x)", "cos(9 * x)", "floor(3 * x)", "sign(x)", "ceil(3 * x)",
+    "clip(x, -0.3, 0.4)", "clip(m, -p[0], abs(z))",
     "minimum(x, y)", "maximum(m, z)", "maximum(x, 0.1)", "where(x > 0, y, s)", "where(s > 0, m, z)",
     "where(x > 0, sqrt(abs(x)), 0)",
     # Indexing
@@ -33,23 +34,23 @@ EXPRESSIONS: list[Case] = [
     "concat([c, c], axis=-2)", "stack([x, y])", "stack([s, t])", "stack([m, c[0]], axis=1)", "split(z, 2)[1]",
     "split(z, [1, 3])[1]", "split(m, 2, axis=1)[0]", "split(c, [1], 1)[1]", "reshape(m, [2, 6])",
     "reshape(c, -1, 3)", "reshape(m, -1)", "transpose(c)", "transpose(c, [1, 2, 0])", "zeros(3) + x",
-    "ones([2, 3]) * x", "x / len(m)",
+    "ones([2, 3]) * x", "concat([m, m], 1)", "stack([x, y], 1)", "x / len(m)",
     # Reductions
-    "sum(x)", "sum(m)", "sum(m, 0)", "sum(m, axis=1)", "sum(c, axis=-2)", "mean(m)", "mean(c, 0)",
+    "s + sum(x[:0])", "sum(x)", "sum(m)", "sum(m, 0)", "sum(m, axis=1)", "sum(c, axis=-2)", "mean(m)", "mean(c, 0)",
     "m - mean(m, axis=1, keepdims=true)", "max(x)", "max(m, 0)", "max(c, axis=1)", "min(x)", "min(m, axis=-1)",
     ("max(s, t)", "maximum(s, t)"), ("min(s, 0.1, t)", "min([s, 0.1, t])"), ("max(x, y)", "maximum(x, y)"),
     ("sum([x, y, p])", "x + y + p"), ("mean([x, y])", "(x + y) / 2"), ("min([x, y])", "minimum(x, y)"),
     "argmax(x)", "argmax(m)", "argmax(m, 0)", "argmin(x)", "softmax(x)", "softmax(m)", "softmax(m, axis=0)",
-    "softmax(x + 200 * [1, 1, 1][0])", "log_softmax(x)", "log_softmax(c, 1)", "cross_entropy(x, k)",
+    "softmax(x + 200)", "log_softmax(x)", "log_softmax(c, 1)", "cross_entropy(x, k)",
     "cross_entropy(100 * z, 1)", "cross_entropy(x, argmax(y))", "layer_norm(z)", "layer_norm(x, y, p)",
     "layer_norm(m, z)",
 ]
 
-# Only a cell has these. The last line of a body is its last statement.
+# Only a cell has these. One with a `return` is a whole body.
 BODIES: list[Case] = [
     "s and t", "s > 0 or t", "-0.5 < s < 0.5", "k in [0, 2]", "k not in [1]", "m.T", "m.shape[1] * s", "int(3 * s)",
     "float(k) / 2", "z[int(3 * abs(s)) % 4]", "[[s, t], [1, 2]]", "[x, y, p][k]", "[2, 0, 1][k]", "m[argmax(m, 0)]",
-    "concat([m, m], 1)", "x * ([2] * 3)", "z * ([1, 2] + [3, 4])", "k < 2 and x[k + 1]",
+    "x * ([2] * 3)", "z * ([1, 2] + [3, 4])", "k < 2 and x[k + 1]",
     "concat([a * i for i, a in enumerate(split(z, 2), 1)])",
     "stack([x[i] * y[j] for i in range(3) for j in range(i, 3) if i + j != 2])",
     "stack([a * row for a, row in zip(x, reversed(m))])",

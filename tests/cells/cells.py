@@ -35,8 +35,8 @@ def concat(*parts, axis=0):
     return np.concatenate([np.atleast_1d(part) for part in parts], axis)
 
 
-SAME_IN_NUMPY = """abs append argmax argmin clip cos dot exp floor log max maximum mean min minimum ones outer prod
-    sign sin split sqrt stack sum tanh where zeros"""
+SAME_IN_NUMPY = """abs append argmax argmin ceil clip cos dot exp floor log max maximum mean min minimum ones outer
+    prod sign sin split sqrt stack sum tanh where zeros"""
 FUNCTIONS = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "null": None,
     "true": True,
