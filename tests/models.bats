@@ -1,0 +1,25 @@
+#!/usr/bin/env bats
+# Each bundled model against its NumPy form: values, gradients, batched against one call at a time, and without labels.
+load common
+
+compare() {
+    "$PYTHON" -B "$ROOT/tests/reference/compare.py" "$@"
+}
+
+@test "treelstm matches NumPy" { compare treelstm; }
+@test "tree-gru matches NumPy" { compare tree-gru; }
+@test "lstm-block matches NumPy" { compare lstm-block; }
+@test "dynamic-rnn matches NumPy" { compare dynamic-rnn; }
+@test "word-lm matches NumPy" { compare word-lm; }
+@test "char-lstm matches NumPy" { compare char-lstm; }
+@test "lstm-tagger matches NumPy" { compare lstm-tagger; }
+@test "bilstm-tagger matches NumPy" { compare bilstm-tagger; }
+@test "child-sum matches NumPy" { compare child-sum; }
+@test "graph-conv matches NumPy" { compare graph-conv; }
+@test "protein matches NumPy" { compare protein; }
+@test "shift-reduce matches NumPy" { compare shift-reduce; }
+@test "spinn matches NumPy" { compare spinn; }
+@test "seq2seq matches NumPy" { compare seq2seq; }
+@test "moe matches NumPy" { compare moe; }
+@test "hm-lstm matches NumPy when it skips" { compare hm-lstm SKIP=1; }
+@test "hm-lstm matches NumPy when it masks" { compare hm-lstm SKIP=0; }

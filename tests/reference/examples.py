@@ -1,0 +1,90 @@
+"""Random examples for the bundled models, as the readers would give them. Each takes a generator and a size from 0."""
+
+WORDS = ["a", "the", "The", "cat", "sat", "naïve", "mats", "on"]
+
+
+def words(draw, count):
+    return [WORDS[i] for i in draw.integers(len(WORDS), size=count)]
+
+
+def rows(draw, *shape):
+    return draw.normal(size=shape).round(3).tolist()
+
+
+def tree(draw, size):
+    label = str(draw.integers(5))
+    if size == 0:
+        return {"label": label, "word": words(draw, 1)[0], "children": []}
+    left = draw.integers(size)
+    return {"label": label, "word": None, "children": [tree(draw, left), tree(draw, size - 1 - left)]}
+
+
+def sequence(draw, size):
+    return {"x": rows(draw, size, 3), "h0": rows(draw, 5), "cs0": rows(draw, 5), "target": rows(draw, size, 5)}
+
+
+def text(draw, size):
+    tokens = words(draw, size)
+    return {"text": " ".join(tokens), "tokens": tokens}
+
+
+def text_with_state(draw, size):
+    return text(draw, size) | ({"h": rows(draw, 2, 5), "c": rows(draw, 2, 5)} if size % 2 else {})
+
+
+def sentence(draw, size):
+    return {"tokens": [{"form": word, "upos": "NVD"[draw.integers(3)]} for word in words(draw, size)]}
+
+
+def dependencies(draw, size):
+    heads = [-1] + [draw.integers(-1, at) for at in range(1, size + 1)]
+    children = [[at for at, head in enumerate(heads) if head == parent] for parent in range(-1, len(heads))]
+    tokens = [{"form": word, "children": own} for word, own in zip(words(draw, len(heads)), children[1:])]
+    return {"tokens": tokens, "roots": children[0]}
+
+
+def scored_pair(draw, size):
+    score = {"text": str(min(5, 1 + 0.7 * size))}
+    return {"a": dependencies(draw, size), "b": dependencies(draw, draw.integers(1, 6)), "score": score}
+
+
+def graph(draw, size):
+    def item(features):
+        return {"label": str(draw.integers(4)), "features": rows(draw, features)}
+
+    def node():
+        neighbors = draw.permutation(size + 1)[: draw.integers(size + 1)].tolist()
+        return item(2) | {"neighbors": neighbors, "edges": [item(3) for _ in neighbors]}
+
+    return {"label": ["-1", "1"][size % 2], "nodes": [node() for _ in range(size + 1)]}
+
+
+def labelled_tokens(draw, size):
+    return {"tokens": words(draw, size + 1), "label": int(draw.integers(10))}
+
+
+def tokens_or_tree(draw, size):
+    def brackets(node):
+        return node["word"] or "( {} {} )".format(*map(brackets, node["children"]))
+
+    return labelled_tokens(draw, size) | ({} if size % 2 else {"tree": brackets(tree(draw, size))})
+
+
+def translation(draw, size):
+    return {"source": text(draw, size), "target": text(draw, draw.integers(3))}
+
+
+def point(draw, size):
+    return {"x": rows(draw, 3), "label": size}
+
+
+def without_labels(value):
+    """Readers give null for a label that a tree, graph or token lacks. Other records just lack the field."""
+    if isinstance(value, list):
+        return [without_labels(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "nodes" in value:
+        return value | {"label": None}
+    nulls = {key: None for key in ("label", "upos") if isinstance(value.get(key), str)}
+    return {key: without_labels(item) for key, item in value.items() if key not in ("label", "target", "score")} | nulls

@@ -1,0 +1,334 @@
+"""Each bundled model for one example in plain NumPy, in float64. `p` holds its weights and `k` its constants."""
+
+import numpy as np
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum()
+
+
+def join(*vectors):
+    return np.concatenate(vectors)
+
+
+def average(vectors, size):
+    return np.mean(vectors, axis=0) if vectors else np.zeros(size)
+
+
+def surprise(logits, label):
+    return -np.log(softmax(logits)[label])
+
+
+def judge(run, logits, label, metric="accuracy"):
+    run.loss += surprise(logits, label)
+    run.metric(metric, logits.argmax() == label)
+
+
+def lstm(w, b, x, h, c):
+    i, f, g, o = np.split(w @ join(x, h) + b, 4)
+    c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+    return sigmoid(o) * np.tanh(c), c
+
+
+def read_sequence(w, b, xs):
+    h = c = np.zeros(len(b) // 4)
+    hs = []
+    for x in xs:
+        h, c = lstm(w, b, x, h, c)
+        hs.append(h)
+    return hs, c
+
+
+def compose(p, left, right, forget_bias=0):
+    i, fl, fr, o, u = np.split(p.inner_w @ join(left[0], right[0]) + p.inner_b, 5)
+    c = sigmoid(i) * np.tanh(u) + sigmoid(fl + forget_bias) * left[1] + sigmoid(fr + forget_bias) * right[1]
+    return sigmoid(o) * np.tanh(c), c
+
+
+def classify_nodes(run, p, tree, leaf, inner):
+    def encode(node):
+        if node["children"]:
+            state = inner(*(encode(child)[0] for child in node["children"]))
+        else:
+            state = leaf(p.leaf_w @ p.embed[run.entry("words", node["word"])] + p.leaf_b)
+        logits = p.out_w @ state[0] + p.out_b
+        run.output("logits", logits)
+        if node["label"] is not None:
+            judge(run, logits, int(node["label"]), "node_accuracy")
+        return state, logits.argmax()
+
+    guess = encode(tree)[1]
+    run.output("class", guess)
+    if tree["label"] is not None:
+        run.metric("root_accuracy", guess == int(tree["label"]))
+
+
+def treelstm(run, p, k, tree):
+    def leaf(gates):
+        i, o, u = np.split(gates, 3)
+        c = sigmoid(i) * np.tanh(u)
+        return sigmoid(o) * np.tanh(c), c
+
+    classify_nodes(run, p, tree, leaf, lambda left, right: compose(p, left, right))
+
+
+def tree_gru(run, p, k, tree):
+    def inner(left, right):
+        (hl,), (hr,) = left, right
+        rl, rr, zl, zr = np.split(sigmoid(p.gate_w @ join(hl, hr) + p.gate_b), 4)
+        new = np.tanh(p.new_w @ join(rl * hl, rr * hr) + p.new_b)
+        return ((zl * hl + zr * hr + (2 - zl - zr) * new) / 2,)
+
+    classify_nodes(run, p, tree, lambda total: (np.tanh(total),), inner)
+
+
+def dynamic_rnn(run, p, k, example):
+    h = example["h0"]
+    for t, x in enumerate(example["x"]):
+        h = sigmoid(x @ p.w + h @ p.u)
+        run.output("h", h)
+        if "target" in example:
+            run.loss += ((h - example["target"][t]) ** 2).sum() / 2
+
+
+def lstm_block(run, p, k, example):
+    cs, h = np.array(example["cs0"]), example["h0"]
+    for x, target in zip(example["x"], example["target"]):
+        i, ci, f, o = np.split(join(x, h) @ p.w + p.b, 4)
+        i, f, ci = sigmoid(i + p.wci * cs), sigmoid(f + k.FORGET_BIAS + p.wcf * cs), np.tanh(ci)
+        cs = i * ci + f * cs
+        cs = cs + run.hold(np.clip(cs, -k.CELL_CLIP, k.CELL_CLIP) - cs)
+        o, co = sigmoid(o + p.wco * cs), np.tanh(cs)
+        h = o * co
+        for name, row in dict(i=i, cs=cs, f=f, o=o, ci=ci, co=co, h=h).items():
+            run.output(name, row)
+        run.loss += ((h - target) ** 2).sum() / 2
+
+
+def predict_symbol(run, logits, symbol):
+    entry = run.entry("symbols", symbol)
+    run.loss += surprise(logits, entry)
+    run.metric("bits", surprise(logits, entry) / np.log(2))
+    return entry
+
+
+def language_model(run, p, k, text, example):
+    h, c = (np.array(example.get(name, np.zeros((len(p.lstm_b), k.H)))) for name in "hc")
+    for t, symbol in enumerate(text):
+        if t % k.BPTT == 0:
+            h, c = run.hold(h), run.hold(c)
+        x = p.embed[predict_symbol(run, p.out_w @ h[-1] + p.out_b, symbol)]
+        for layer in range(len(h)):
+            h[layer], c[layer] = lstm(p.lstm_w[layer], p.lstm_b[layer], x, h[layer], c[layer])
+            x = h[layer].copy()
+    run.output("next", run.string("symbols", (p.out_w @ h[-1] + p.out_b).argmax()))
+    for layer in range(len(h)):
+        run.output("h", h[layer])
+        run.output("c", c[layer])
+
+
+def word_lm(run, p, k, example):
+    language_model(run, p, k, example["tokens"], example)
+
+
+def char_lstm(run, p, k, example):
+    language_model(run, p, k, example["text"], example)
+
+
+def tag(run, p, states, sentence):
+    for h, token in zip(states, sentence["tokens"]):
+        logits = p.out_w @ h + p.out_b
+        run.output("tag", run.string("tags", logits.argmax()))
+        if token["upos"] is not None:
+            judge(run, logits, run.entry("tags", token["upos"]))
+
+
+def lstm_tagger(run, p, k, sentence):
+    xs = [p.embed[run.entry("words", token["form"])] for token in sentence["tokens"]]
+    lower, _ = read_sequence(p.lower_w, p.lower_b, xs)
+    tag(run, p, read_sequence(p.upper_w, p.upper_b, lower)[0], sentence)
+
+
+def bilstm_tagger(run, p, k, sentence):
+    def represent(word):
+        xs = [p.char_embed[run.entry("letters", letter)] for letter in word]
+        ending = read_sequence(p.char_forward_w, p.char_forward_b, xs)[0][-1]
+        beginning = read_sequence(p.char_backward_w, p.char_backward_b, xs[::-1])[0][-1]
+        return join(p.word_embed[run.entry("words", word.lower())], ending, beginning)
+
+    xs = [represent(token["form"]) for token in sentence["tokens"]]
+    forward, _ = read_sequence(p.forward_w, p.forward_b, xs)
+    backward, _ = read_sequence(p.backward_w, p.backward_b, xs[::-1])
+    tag(run, p, map(join, forward, backward[::-1]), sentence)
+
+
+def child_sum(run, p, k, pair):
+    def encode(tokens, at):
+        x = p.embed[run.entry("words", tokens[at]["form"].lower())]
+        children = [encode(tokens, child) for child in tokens[at]["children"]]
+        i, o, u = np.split(p.node_w @ join(x, sum((h for h, _ in children), np.zeros(k.H))) + p.node_b, 3)
+        c = sigmoid(i) * np.tanh(u) + sum(sigmoid(p.forget_w @ join(x, h) + p.forget_b) * c for h, c in children)
+        return sigmoid(o) * np.tanh(c), c
+
+    a, b = (average([encode(pair[side]["tokens"], root)[0] for root in pair[side]["roots"]], k.H) for side in "ab")
+    shares = softmax(p.out_w @ sigmoid(p.head_w @ join(a * b, abs(a - b)) + p.head_b) + p.out_b)
+    guess = shares @ np.arange(1, 6)
+    run.output("score", guess)
+    if "score" in pair:
+        y = float(pair["score"]["text"])
+        target = {int(y): int(y) + 1 - y, int(y) + 1: y - int(y)}
+        run.loss += sum(t * np.log(t / shares[grade - 1]) for grade, t in target.items() if t > 0)
+        run.metric("squared_error", (guess - y) ** 2)
+
+
+def classify_graph(run, p, pooled, graph):
+    logits = p.out_w @ relu(p.dense_w @ pooled + p.dense_b) + p.out_b
+    run.output("class", run.string("classes", logits.argmax()))
+    if graph["label"] is not None:
+        judge(run, logits, run.entry("classes", graph["label"]))
+
+
+def graph_conv(run, p, k, graph):
+    hs = [p.embed[run.entry("kinds", node["label"])] for node in graph["nodes"]]
+    for own, near, b in zip(p.self_w, p.near_w, p.conv_b):
+        nears = [average([hs[j] for j in node["neighbors"]], k.H) for node in graph["nodes"]]
+        hs = [relu(own @ h + near @ m + b) for h, m in zip(hs, nears)]
+    classify_graph(run, p, join(np.mean(hs, axis=0), np.max(hs, axis=0)), graph)
+
+
+def protein(run, p, k, graph):
+    def describe(item, vocab, table, w):
+        return table[run.entry(vocab, item["label"])] + np.tanh(w @ join(item["features"], [1]) * k.SCALE)
+
+    hs = [describe(node, "node_kinds", p.node_embed, p.node_w) for node in graph["nodes"]]
+    for w, b in zip(p.conv_w, p.conv_b):
+        own, near, along = np.split(w, [k.H, 2 * k.H], axis=1)
+        before, hs = hs, []
+        for h, node in zip(before, graph["nodes"]):
+            edges = [describe(edge, "edge_kinds", p.edge_embed, p.edge_w) for edge in node["edges"]]
+            messages = [near @ before[j] + along @ edge for j, edge in zip(node["neighbors"], edges)]
+            hs.append(relu(own @ h + average(messages, k.H) + b))
+    best = [sigmoid(p.rank_w @ h) * h for h in sorted(hs, key=lambda h: -p.rank_w @ h)] + [np.zeros(k.H)] * k.K
+    classify_graph(run, p, join(*best[: k.K]), graph)
+
+
+def hm_lstm(run, p, k, example):
+    """A boundary is its held value plus the change in q, so its slope is the straight-through gradient."""
+
+    def predict():
+        r = sigmoid(p.gate_w @ h.ravel())
+        return p.out_w @ relu(p.mix_w @ (r[:, None] * h).ravel()) + p.out_b
+
+    def gated(z, product):
+        return 0 if k.SKIP and z < 0.5 else z * product
+
+    h, c, z = np.zeros((3, k.H)), np.zeros((3, k.H)), np.zeros(3)
+    for t, symbol in enumerate(example["text"]):
+        if t % k.BPTT == 0:
+            h, c, z = run.hold(h), run.hold(c), run.hold(z)
+        below, zb = p.embed[predict_symbol(run, predict(), symbol)], 1
+        for l in range(3):
+            if not (k.SKIP and z[l] < 0.5 and zb < 0.5):
+                total = p.own_w[l] @ h[l] + gated(zb, p.below_w[l] @ below) + p.layer_b[l]
+                total += gated(z[l], p.above_w[l] @ h[l + 1]) if l < 2 else 0
+                f, i, o, g = np.split(total[:-1], 4)
+                fresh, copy = sigmoid(i) * np.tanh(g), (1 - z[l]) * (1 - zb)
+                c[l] = z[l] * fresh + (1 - z[l]) * zb * (sigmoid(f) * c[l] + fresh) + copy * c[l]
+                h[l] = (1 - copy) * sigmoid(o) * np.tanh(c[l]) + copy * h[l]
+                q = np.clip((total[-1] + k.BOUNDARY_BIAS + 1) / 2, 0, 1)
+                z[l] = (1 - copy) * (q + run.hold((q > 0.5) - q)) if l < 2 else 0
+            below, zb = h[l], z[l]
+        for l in (1, 2):
+            run.output(f"boundary{l}", z[l - 1])
+            run.metric(f"rate{l}", z[l - 1])
+    run.output("next", run.string("symbols", predict().argmax()))
+
+
+def shift_reduce(run, p, k, example):
+    """In training it makes the moves that Pleat drew."""
+    queue = [np.split(p.embed[run.entry("words", word)], 2) for word in example["tokens"]]
+    stack, surprises = [], 0
+    for t in range(2 * len(queue) - 1):
+        reduce = len(stack) > 1
+        if reduce and queue:
+            scores = p.act_w @ join(stack[-2][0], stack[-1][0], queue[0][0])
+            reduce = int(run.drawn["reduce"][t]) if run.training else scores.argmax()
+            surprises += surprise(scores, reduce)
+        stack = stack[:-2] + [compose(p, *stack[-2:])] if reduce else stack + [queue.pop(0)]
+        run.output("reduce", reduce)
+    judge(run, p.out_w @ stack[0][0], example["label"])
+    if run.training:
+        run.loss += (k.BASELINE - run.hold(run.loss)) * surprises
+
+
+def spinn(run, p, k, example):
+    given = [token for token in example["tree"].split() if token != "("] if "tree" in example else None
+    words = [token for token in given if token != ")"] if given else example["tokens"]
+    queue = [(*np.split(p.embed[run.entry("words", word)], 2), word) for word in words]
+    stack, nothing = [], (np.zeros(k.H),)
+    h = c = np.zeros(k.TRACKER)
+    for t in range(2 * len(words) - 1):
+        seen = [item[0] for item in ([nothing] * 2 + stack)[-2:] + (queue + [nothing])[:1]]
+        h, c = lstm(p.tracker_w, p.tracker_b, join(*seen), h, c)
+        scores, reduce = p.move_w @ h + p.move_b, len(stack) > 1
+        if reduce and queue:
+            reduce = int(given[t] == ")") if given else scores.argmax()
+            if given:
+                judge(run, scores, reduce, "move_accuracy")
+        if reduce:
+            right, left = stack.pop(), stack.pop()
+            stack.append((*compose(p, left, right, forget_bias=1), f"( {left[2]} {right[2]} )"))
+        else:
+            stack.append(queue.pop(0))
+    logits = p.out_w @ stack[0][0] + p.out_b
+    run.output("class", logits.argmax())
+    run.output("tree", stack[0][2])
+    if "label" in example:
+        judge(run, logits, example["label"])
+
+
+def seq2seq(run, p, k, pair):
+    source = pair["source"]["tokens"]
+    xs = [p.source_embed[run.entry("sources", word)] for word in source + ["</s>"]]
+    memory, last_c = read_sequence(p.encoder_w, p.encoder_b, xs)
+
+    def step(word, fed, h, c):
+        h, c = lstm(p.decoder_w, p.decoder_b, join(p.target_embed[run.entry("targets", word)], fed), h, c)
+        context = sum(share * m for share, m in zip(softmax(np.array([h @ m for m in memory])), memory))
+        fed = np.tanh(p.mix_w @ join(h, context))
+        return p.out_w @ fed + p.out_b, (fed, h, c)
+
+    start = state = np.zeros(k.H), memory[-1], last_c
+    if "target" in pair:
+        target = pair["target"]["tokens"]
+        for previous, word in zip(["</s>"] + target, target + ["</s>"]):
+            logits, state = step(previous, *state)
+            run.loss += surprise(logits, run.entry("targets", word))
+    if not run.training:
+        answer, word, state = [], "</s>", start
+        for _ in range(2 * len(source) + k.SLACK):
+            logits, state = step(word, *state)
+            if (word := run.string("targets", logits.argmax())) == "</s>":
+                break
+            answer.append(word)
+            run.output("word", word)
+        if "target" in pair:
+            run.metric("accuracy", answer == target)
+
+
+def moe(run, p, k, example):
+    shares = softmax(p.router_w @ example["x"])
+    best = shares.argmax()
+    logits = shares[best] * (p.out_w[best] @ relu(p.hidden_w[best] @ example["x"] + p.hidden_b[best]))
+    run.output("class", logits.argmax())
+    run.output("expert", best)
+    if "label" in example:
+        judge(run, logits, example["label"])
