@@ -74,7 +74,7 @@ matches_expected() {
     done
     run-forward -c model.h5 --json traces.h5 | jq -se 'map(.metrics | .rate1, .rate2) | all(0 < . and . < 1)'
     assert_close 1e-6 values0 "$(<values1)"
-    run -1 h5diff -q -d 1e-3 gradients0.h5 gradients1.h5 /grads/own_w
+    run -1 h5diff -q -d 1e-5 gradients0.h5 gradients1.h5 /grads/own_w
 }
 
 @test "the taggers learn from CoNLL-U and tag a file without tags" {

@@ -50,10 +50,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--stock-peers", action="store_true", help="run the peers on PyTorch's own BLAS only")
     parser.add_argument("--quick", action="store_true", help="one short pass on little data: rough figures")
     parser.add_argument("--check", action="store_true", help="compare the peers' losses with Pleat's; time nothing")
-    parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make the scratch files here, and leave them")
+    parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make this folder for the files, and leave it")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(suites):
         parser.error(f"no suite is called {unknown.pop()}")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists already")
     if not options.data:
         parser.error("name the public data with --data or PLEAT_SHARED")
     if not all(0 < threads <= len(os.sched_getaffinity(0)) for threads in options.threads):
@@ -174,7 +176,9 @@ class Bench:
 def main() -> int:
     options = parse_options()
     with tempfile.TemporaryDirectory(prefix="pleat-bench-") as temporary:
-        bench = Bench(options, Path(tempfile.mkdtemp(dir=options.keep) if options.keep else temporary))
+        if options.keep:
+            options.keep.mkdir(parents=True)
+        bench = Bench(options, options.keep or Path(temporary))
         return 0 if (bench.check_all() if options.check else bench.time_all()) else 1
 
 

@@ -23,7 +23,7 @@ class Model:
     data: Dataset
     peer: str = ""  # a module in peers/
     defines: str = ""  # NAME=VALUE ...
-    boundary_rate: float = 0  # if not 0, BOUNDARY_BIAS is searched for that makes this the metric rate1
+    boundary_rate: float = 0  # if not 0, hm-lstm's biases are set to give both layers this many boundaries a step
     taught_on: Dataset | None = None  # trained on this first, where the weights decide the work
     checked_with: str | None = ""  # more defines under which the peer has the same gradients; None if it has no loss
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import subprocess
 import time
@@ -10,8 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
 from cases import Case, Model
 from datasets import Dataset
@@ -67,16 +66,16 @@ class Files:
         schedule = command(f"schedule --shuffle -b {case.batch}", self.traces)
         return [schedule] if case.mode == "schedule" else [schedule, ["run-forward", *engine]]
 
-    def results(self, checkpoint: Path) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in run("run-forward --json -c", checkpoint, self.traces).splitlines()]
+    def loss(self, checkpoint: Path) -> float:
+        lines = run("run-forward --json -c", checkpoint, self.traces).splitlines()
+        return math.fsum(json.loads(line)["loss"] for line in lines)
 
     def losses(self, rate: float) -> tuple[float, float]:
         """The summed loss before and after one SGD step on all the examples, without sampling."""
         gradients, stepped = self.traces.with_name("gradients.h5"), self.traces.with_name("stepped.h5")
         run("run-backward --eval -c", self.checkpoint, self.traces, "-o", gradients)
         run(f"checkpoint apply --optimizer sgd --lr {rate} -c", self.checkpoint, gradients, "-o", stepped)
-        before, after = (sum(row["loss"] for row in self.results(c)) for c in (self.checkpoint, stepped))
-        return before, after
+        return self.loss(self.checkpoint), self.loss(stepped)
 
 
 class Workshop:
@@ -94,7 +93,7 @@ class Workshop:
         if model.data not in self.loaded:
             self.loaded[model.data] = model.data.load(self.public)
         lines, units = self.loaded[model.data]
-        folder = self.scratch / f"{model.data.name}-{next(self.numbers)}"
+        folder = self.scratch / f"{next(self.numbers):03}-{Path(model.source).stem}-{model.data.name}"
         folder.mkdir()
         files = Files(folder / "data.txt", units[:limit], folder / "traces.h5", folder / "start.h5")
         files.data.write_text("".join(f"{line}\n" for line in lines[:limit]), encoding="utf-8")
@@ -110,20 +109,27 @@ class Workshop:
         run(f"train {options} -c", taught.checkpoint, taught.traces, "-o", taught.checkpoint)
         return replace(self.start(model, self.limit), checkpoint=taught.checkpoint)
 
+    def with_rates(self, model: Model, defines: str) -> Files:
+        """Measures the boundary rates on a few examples, with the vocabulary and so the weights of all of them."""
+        files = self.start(model, self.limit, defines)
+        few = files.traces.with_name("few.h5")
+        run("parse-to-trace --take 16 -f jsonl -c", files.checkpoint, files.data, "-o", few)
+        metrics = json.loads(run("run-forward --summary -c", files.checkpoint, few))["metrics"]
+        return replace(files, metrics={name: metrics[name] for name in ("rate1", "rate2")})
+
     def tune_boundaries(self, model: Model) -> Files:
-        """Bisects the bias. Each try runs a few examples, with the vocabulary and so the weights of all of them."""
-        low, high = -0.5, 0.5
-        for _ in range(8):
-            bias = (low + high) / 2
-            files = self.start(model, self.limit, f"BOUNDARY_BIAS={bias}")
-            few = files.data.with_name("few.txt")
-            few.write_text("".join(files.data.read_text().splitlines(keepends=True)[:16]))
-            sample = replace(files, traces=few.with_suffix(".h5"))
-            run("parse-to-trace -f jsonl -c", files.checkpoint, few, "-o", sample.traces)
-            outputs = [row["outputs"] for row in sample.results(files.checkpoint)]
-            rates = {f"rate{k}": fmean(z for row in outputs for z in row[f"boundary{k}"]) for k in (1, 2)}
-            low, high = (bias, high) if rates["rate1"] < model.boundary_rate else (low, bias)
-        return replace(files, metrics=rates)
+        """Bisects each layer's bias in turn."""
+        settled = ""
+        for constant, metric in (("BOUNDARY_BIAS", "rate1"), ("MIDDLE_BIAS", "rate2")):
+            low, high = -0.5, 0.5
+            for _ in range(12):
+                bias = (low + high) / 2
+                files = self.with_rates(model, f"{settled} {constant}={bias}")
+                if math.isclose(files.metrics[metric], model.boundary_rate, rel_tol=0.05):
+                    break
+                low, high = (bias, high) if files.metrics[metric] < model.boundary_rate else (low, bias)
+            settled += f" {constant}={bias}"
+        return files
 
     def prepare(self, model: Model) -> Files:
         if model not in self.prepared:

@@ -16,6 +16,7 @@ import numpy as np
 
 SIZES = [3, 0, 6, 1, 8, 2, 5, 4, 7]
 STEP = 1e-6
+BRANCHES = {"boundary1": 2, "boundary2": 2, "reduce": 2, "expert": 4}  # outputs that show a choice, of how many
 
 
 @dataclass
@@ -38,11 +39,11 @@ TABLE = {
     "child-sum": Setting(examples.scored_pair, "E=4 H=5 HEAD=3"),
     "graph-conv": Setting(examples.graph, "H=7"),
     "protein": Setting(examples.graph, "NODE_FEATURES=2 EDGE_FEATURES=3 SCALE=0.5 H=7 EDGE_H=2 K=3 DENSE=9 DROPOUT=0"),
-    "hm-lstm": Setting(examples.text, "H=5 BPTT=13 SKIP=1 BOUNDARY_BIAS=-0.1", exact_gradients=False),
+    "hm-lstm": Setting(examples.text, "H=6 BPTT=13 SKIP=1 BOUNDARY_BIAS=-0.1", exact_gradients=False),
     "shift-reduce": Setting(examples.labelled_tokens, "H=5 BASELINE=1.5", True, False),
     "spinn": Setting(examples.tokens_or_tree, "H=5 TRACKER=3"),
     "seq2seq": Setting(examples.translation, "E=4 H=5 SLACK=2"),
-    "moe": Setting(examples.point, "I=3 H=5"),
+    "moe": Setting(examples.point, "I=3 H=6"),
 }
 
 
@@ -117,6 +118,9 @@ class Comparison:
                     assert_close(actual["outputs"][name], rows, name)
             for name, numbers in expected.metrics.items():
                 assert_close(actual["metrics"][name], np.mean(numbers), name)
+        for name, count in BRANCHES.items():
+            taken = {row for line in lines.splitlines() for row in json.loads(line)["outputs"].get(name, [])}
+            assert len(taken) in (0, count), f"{name} is only ever {taken}, so a branch goes untested"
 
     def read_gradient(self, file, name):
         gradient = np.zeros_like(self.params[name])
@@ -145,7 +149,7 @@ class Comparison:
                 assert scale > 1e-4, f"{name} has no gradient, so this tests nothing"
                 assert_close((gradient * direction).sum() / scale, slope / scale, f"gradient of {name}", 1e-4)
         if self.setting.exact_gradients:
-            shell("run-backward -c model.h5 --check traces.h5")
+            shell("run-backward -c model.h5 --check traces.h5 -o checked.h5")
 
     def check_all(self):
         self.check_values(self.examples)
