@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 PASSES = 3
-PEER_PASS_SECONDS = 0.4
-PLEAT_BUDGET_SECONDS = 2.5  # no pass starts after this
+PEER_PASS_SECONDS = 0.35
+PLEAT_BUDGET_SECONDS = 1.5  # no pass starts after this
 QUICK_EXAMPLES = 512
 CHECK_RATE = 0.002
 CHECK_EXAMPLES = 8
@@ -127,7 +127,7 @@ class Bench:
         result = Result(self.time_pleat(case, files, cores), metrics=files.metrics)
 
         def peer(launcher: ProcessPoolExecutor, impl: str) -> Timing:
-            arguments = (case, impl, files, threads, self.options.device, self.passes)
+            arguments: list[Any] = [case, impl, files, threads, self.options.device, self.passes]
             return launcher.submit(in_fork, pinned, cores, time_peer, *arguments).result()
 
         for goal in () if self.options.pleat_only else case.goals:

@@ -63,6 +63,7 @@ class Driver:
             took = self.run(trial, batch, training)
         wanted = max(self.peer.least_count, batch * int(seconds / took * len(trial) / batch), batch)
         examples = self.examples(wanted)
+        passes = min(passes, 2) if took > 2 * seconds else passes  # one batch is a long pass already
         best = min(self.run(examples, batch, training) for _ in range(passes))
         return len(examples), best, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
