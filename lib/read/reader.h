@@ -49,5 +49,7 @@ void pl_reader_free(pl_reader *reader);
 bool pl_parse_text(pl_str text, pl_str format, pl_arena *arena, pl_value *value, pl_error *err);
 /* The runs between ASCII white space, as a list of strings that borrow from `text`. */
 pl_value pl_split_tokens(pl_str text, pl_arena *arena);
+/* The same, with `mark` in the place of each line feed. */
+pl_value pl_split_marking_lines(pl_str text, pl_value mark, pl_arena *arena);
 
 #endif

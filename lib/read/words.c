@@ -40,6 +40,22 @@ pl_value pl_split_tokens(pl_str text, pl_arena *arena)
     return tokens;
 }
 
+pl_value pl_split_marking_lines(pl_str text, pl_value mark, pl_arena *arena)
+{
+    pl_words lines = {0};
+    pl_split(&lines, text, '\n');
+    pl_value tokens = pl_list(arena, pl_count_words(text) + lines.count - 1);
+    pl_value *next = tokens.items;
+    for (size_t i = 0; i < lines.count; i++) {
+        if (i)
+            *next++ = mark;
+        for (pl_str word; (word = pl_next_word(&lines.at[i])).length;)
+            *next++ = pl_string(word);
+    }
+    pl_release(&lines);
+    return tokens;
+}
+
 void pl_split(pl_words *parts, pl_str text, char separator)
 {
     parts->count = 0;

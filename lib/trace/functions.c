@@ -202,9 +202,10 @@ static bool need_text(pl_walker *w, pl_value value)
 
 NATIVE(tokens)
 {
-    if (!need_text(w, args[0]) || !pl_walk_afford(w, 0))
+    if (!need_text(w, args[0]) || !need_text(w, args[count - 1]) || !pl_walk_afford(w, 0))
         return false;
-    *out = pl_split_tokens(pl_value_text(args[0]), &w->values);
+    pl_str text = pl_value_text(args[0]);
+    *out = count == 1 ? pl_split_tokens(text, &w->values) : pl_split_marking_lines(text, args[1], &w->values);
     return true;
 }
 
@@ -240,7 +241,7 @@ const pl_native_info *pl_native_find(pl_str name)
         {"float", 1, 1, .native = to_float},
         {"round", 1, 1, .native = rounded},
         {"str", 1, 1, .native = to_text},
-        {"tokens", 1, 1, .native = tokens},
+        {"tokens", 1, 2, .native = tokens},
         {"chars", 1, 1, .native = chars},
         {"lower", 1, 1, .native = lower},
         {"parse", 2, 2, .native = parse},

@@ -182,6 +182,8 @@ static void test_strings(void)
           "[4,\"é\",\"€\",\"é€\",\"!€én\",[\"€\",\"!\"]]");
     gives("r = [lower(\"AbC\"), lower(\"ÉÇΩ\"), tokens(\" a  b \"), \"ab\" * 2, str(1.5) + str(2)]",
           "[\"abc\",\"éçω\",[\"a\",\"b\"],\"abab\",\"1.52\"]");
+    gives("r = [tokens(\"a b \\n\\n c\", \".\"), tokens(\"a\\n\", \".\"), tokens(\"\", \".\")]",
+          "[[\"a\",\"b\",\".\",\".\",\"c\"],[\"a\",\".\"],[]]");
     gives("a = \"xx\" + \"y\"; b = a + \"1\"; c = a + \"2\"; r = [a, b, c]", "[\"xxy\",\"xxy1\",\"xxy2\"]");
     gives("r = parse(\"(3 (1 a) (2 b))\", \"trees\").children[1].word", "b");
 }
