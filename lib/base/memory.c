@@ -78,14 +78,11 @@ void pl_floats_reserve(pl_floats *buffer, size_t count)
     if (skipped)
         munmap(mapped, skipped);
     munmap(start + bytes, unit - skipped);
+    /* Moving the pages costs far less than faulting in new ones and copying. */
+    if (buffer->at &&
+        mremap(buffer->at, buffer->capacity * sizeof(float), bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
+        pl_out_of_memory(bytes);
     madvise(start, bytes, MADV_HUGEPAGE);
-    /* Piece by piece, so that the old and the new copy are never both in memory. */
-    char *old = (char *)buffer->at;
-    for (size_t done = 0, size = buffer->capacity * sizeof(float); done < size; done += HUGE_PAGE) {
-        size_t piece = PL_MIN(size - done, (size_t)HUGE_PAGE);
-        memcpy(start + done, old + done, piece);
-        munmap(old + done, piece);
-    }
     *buffer = (pl_floats){(float *)start, bytes / sizeof(float)};
 }
 

@@ -1,25 +1,42 @@
-/* Joins an addition with the product, multiplication or addition that it alone reads, saving a pass over memory. */
+/* Joins an operation with the one before it that it alone reads, saving a pass over memory. */
 #include "ir/passes.h"
+
+/* outer(inner(a, b), c) is fused(a, b, c). */
+static const struct {
+    pl_fn outer, inner, fused;
+} FUSIONS[] = {
+    {PL_FN_add, PL_FN_add, PL_FN_add3},
+    {PL_FN_add, PL_FN_multiply, PL_FN_multiply_add},
+    {PL_FN_sigmoid_slope, PL_FN_multiply, PL_FN_sigmoid_slope3},
+    {PL_FN_tanh_slope, PL_FN_multiply, PL_FN_tanh_slope3},
+};
 
 static bool is_map(const pl_op *op, pl_fn fn)
 {
     return op->code == PL_OP_MAP && op->index == (int32_t)fn;
 }
 
-/* Makes `sum` do the work of its input `which` too, if one operation can. */
-static bool absorb(pl_program *program, pl_op *sum, int which)
+/* Turns `inner` into the operation that does the work of `outer` too, if there is one. */
+static bool widen(pl_op *inner, const pl_op *outer, const pl_op *other)
 {
-    pl_op inner = program->ops.at[pl_input(program, sum, which)];
-    pl_ref other = pl_input(program, sum, !which);
-    if (inner.block != sum->block || inner.size != sum->size)
+    for (size_t i = 0; i < PL_COUNT(FUSIONS); i++)
+        if (is_map(outer, FUSIONS[i].outer) && is_map(inner, FUSIONS[i].inner)) {
+            inner->index = (int32_t)FUSIONS[i].fused;
+            return true;
+        }
+    return is_map(outer, PL_FN_add) && inner->code == PL_OP_PRODUCT && inner->input_count == 1 &&
+           other->size == outer->size;
+}
+
+static bool absorb(pl_program *program, pl_op *outer, int which)
+{
+    pl_op inner = program->ops.at[pl_input(program, outer, which)];
+    pl_ref other = pl_input(program, outer, !which);
+    if (inner.block != outer->block || inner.size != outer->size || !widen(&inner, outer, &program->ops.at[other]))
         return false;
-    if (is_map(&inner, PL_FN_add) || is_map(&inner, PL_FN_multiply))
-        inner.index = is_map(&inner, PL_FN_add) ? PL_FN_add3 : PL_FN_multiply_add;
-    else if (inner.code != PL_OP_PRODUCT || inner.input_count != 1 || program->ops.at[other].size != sum->size)
-        return false;
-    *sum = inner;
-    sum->first_input = (int32_t)program->inputs.count;
-    sum->input_count++;
+    *outer = inner;
+    outer->first_input = (int32_t)program->inputs.count;
+    outer->input_count++;
     for (int i = 0; i < inner.input_count; i++)
         pl_push(&program->inputs, pl_input(program, &inner, i));
     pl_push(&program->inputs, other);
@@ -31,7 +48,9 @@ void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref firs
     int32_t *uses = pl_count_uses(program, roots, count, NULL, true);
     for (size_t ref = (size_t)first; ref < program->ops.count; ref++) {
         pl_op *op = &program->ops.at[ref];
-        for (int which = 1; uses[ref] && is_map(op, PL_FN_add) && which >= 0; which--) {
+        if (!uses[ref] || op->code != PL_OP_MAP || op->input_count != 2)
+            continue;
+        for (int which = is_map(op, PL_FN_add); which >= 0; which--) { /* a sum can take either of its inputs */
             pl_ref input = pl_input(program, op, which);
             if (input >= first && uses[input] == 1 && absorb(program, op, which))
                 break;

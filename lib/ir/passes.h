@@ -33,7 +33,7 @@ static inline bool pl_is_lookup(const pl_program *program, const pl_op *op)
 /* Copies the program, turning multiplications by weights into PRODUCTs, split by operand where that allows hoisting. */
 void pl_find_products(pl_program *to, const pl_program *from);
 void pl_split_stages(pl_kernel *kernel, const pl_program *program);
-/* Joins additions with what they add, among the operations from `first` on. */
+/* Joins pairs of operations into one, among the operations from `first` on. */
 void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref first);
 /* Appends the backward pass, and fills `feed_gradients` and `sinks`. */
 void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules);

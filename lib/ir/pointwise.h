@@ -43,6 +43,8 @@
     /* The rest appear only in derivatives. */ \
     X(sigmoid_slope, 2, a * b * (1.0f - b),                             "", "", "") \
     X(tanh_slope,   2, a * m_fma(-b, b, m_all(1)),                      "", "", "") \
+    X(sigmoid_slope3, 3, a * b * c * (1.0f - c),                        "", "", "") \
+    X(tanh_slope3,  3, a * b * m_fma(-c, c, m_all(1)),                  "", "", "") \
     X(if_positive,  2, m_if(b > 0.0f, a, m_all(0)),                     "", "", "") \
     X(times,        2, m_if(a == 0.0f, a, a * b),                       "", "", "") \
     X(over,         2, m_if(a == 0.0f, a, a / b),                       "", "", "")

@@ -74,21 +74,48 @@ static int64_t vectors_in(int64_t columns)
     return (columns + LANES - 1) / LANES;
 }
 
-/* Runs one panel over `rows` rows, in blocks of nearly equal height, and fetches `next` on the way. */
-static void multiply_panel(block job, int rows, int64_t columns, const float *next)
+/* Runs of floats that will be wanted soon. A few are fetched before each block, while the multipliers are busy. */
+typedef struct {
+    const float *const *rows;
+    int64_t count, first, length;
+    int64_t share; /* rows for each block */
+} wishes;
+
+INLINE void fetch(const float *at, int64_t length)
+{
+    for (const float *line = at; line < at + length; line += LINE)
+        __builtin_prefetch(line, 0, 2);
+    __builtin_prefetch(at + length - 1, 0, 2);
+}
+
+INLINE void fetch_wishes(wishes *w)
+{
+    for (int64_t i = 0; i < w->share && w->count; i++, w->count--)
+        fetch(*w->rows++ + w->first, w->length);
+}
+
+/* Runs one panel over `rows` rows, in blocks of nearly equal height, and fetches the `next` panel on the way. */
+static void multiply_panel(block job, int rows, int64_t columns, const float *next, wishes *soon)
 {
     int64_t vectors = vectors_in(columns);
     job.last_lanes = (int)(columns - (vectors - 1) * LANES);
-    for (int left = (rows + KERNEL_ROWS - 1) / KERNEL_ROWS, done = 0; left; left--, done++) {
-        int height =
-            rows >= (left - 1) * KERNEL_ROWS + KERNEL_ROWS - 1 && left > 1 ? KERNEL_ROWS : (rows + left - 1) / left;
+    for (int done = 0; rows; done++) {
+        int height = rows >= 2 * KERNEL_ROWS ? KERNEL_ROWS : rows > KERNEL_ROWS ? (rows + 1) / 2 : rows;
         job.ahead = (int64_t)done * LINE < PANEL ? next + (int64_t)done * job.depth * LINE : job.b;
+        for (int m = done ? height : 0; m < PL_MIN(rows, height + KERNEL_ROWS); m++)
+            fetch(job.c[m] + job.column, columns);
+        fetch_wishes(soon);
         shapes[(height - 1) * 4 + vectors - 1](&job);
         job.a += height;
         job.c += height;
         job.start = job.start ? job.start + height : NULL;
         rows -= height;
     }
+}
+
+static int64_t blocks_in(int64_t rows, int64_t columns)
+{
+    return (rows + KERNEL_ROWS - 1) / KERNEL_ROWS * ((columns + PANEL - 1) / PANEL);
 }
 
 void ISA(pl_multiply)(const pl_product *p)
@@ -102,13 +129,15 @@ void ISA(pl_multiply)(const pl_product *p)
                      .at = k,
                      .step = 1,
                      .depth = PL_MIN(depth, p->inputs - k)};
+        int64_t later = PL_MIN(depth, p->inputs - k - job.depth);
+        wishes soon = {p->x, later ? p->rows : 0, k + job.depth, later, 1};
         for (job.column = p->first; job.column < p->end; job.column += PANEL) {
             int64_t columns = PL_MIN(PANEL, p->end - job.column);
             job.b = p->packed + job.column * p->inputs + k * vectors_in(columns) * LANES;
             const float *next = job.column + PANEL < p->end
                                     ? job.b + PANEL * p->inputs
                                     : p->packed + p->first * p->inputs + (k + job.depth) * PANEL;
-            multiply_panel(job, p->rows, columns, next);
+            multiply_panel(job, p->rows, columns, next, &soon);
         }
     }
 }
@@ -191,9 +220,14 @@ static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_
                  .c = c,
                  .step = PL_OUTER_BAND,
                  .depth = depth};
+    wishes soon = {o->left + first_row, depth, first_i + height, PL_MIN(PL_OUTER_BAND, o->end_i - first_i - height), 0};
+    if (!soon.length) /* the last band fetches the next rows of the other factor */
+        soon = (wishes){o->right + first_row + depth, PL_MIN(depth, o->rows - first_row - depth), o->first_j,
+                        o->end_j - o->first_j, 0};
+    soon.share = soon.count / blocks_in(height, o->end_j - o->first_j) + 1;
     for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
         job.b = panels + (job.column - o->first_j) * depth;
-        multiply_panel(job, height, PL_MIN(PANEL, o->end_j - job.column), job.b);
+        multiply_panel(job, height, PL_MIN(PANEL, o->end_j - job.column), job.b, &soon);
     }
 }
 
