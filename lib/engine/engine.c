@@ -62,11 +62,13 @@ void pl_engine_free(pl_engine *engine)
         engine->inflows.at,          engine->sums.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
+    pl_memo_free(&engine->memo);
     free(engine);
 }
 
 void pl_engine_weights_changed(pl_engine *engine)
 {
+    pl_memo_forget(&engine->memo);
     engine->device->methods->weights_changed(engine->device);
 }
 
@@ -122,7 +124,7 @@ const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error
     }
     pl_each(unit, &compiled->units) {
         unit->recipe = recipe;
-        unit->salt = pl_random((uint64_t)recipe, (uint64_t)(unit - compiled->units.at));
+        unit->salt = pl_scramble((uint64_t)recipe << 32 | (uint64_t)(unit - compiled->units.at + 1));
         unit->mergeable &= !engine->options.literal;
         unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
     }

@@ -5,6 +5,7 @@
 
 void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment)
 {
+    pl_memo_begin(engine, moment.epoch);
     engine->graph = graph;
     engine->moment = moment;
     pl_each(whole, &engine->wholes_used)
@@ -12,14 +13,15 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment)
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
     engine->arguments.count = engine->buckets.count = engine->launches.count = engine->notes.count = 0;
     engine->members.count = engine->index.count = engine->sums.count = 0;
-    engine->top = engine->zeros = 0;
-    pl_push(&engine->values, (pl_tape_value){.launch = -1});
+    engine->top = engine->memo.room;
+    engine->zeros = 0;
+    pl_push(&engine->values, (pl_tape_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
 }
 
 /* This round's literals go to the top of memory, once `upload` is complete. */
 static int32_t add_literal(pl_engine *engine, const float *floats, int64_t size, bool varies)
 {
-    pl_push(&engine->values, (pl_tape_value){engine->top + (int64_t)engine->upload.count, -1, varies});
+    pl_push(&engine->values, (pl_tape_value){engine->top + (int64_t)engine->upload.count, -1, varies, {0}});
     pl_append(&engine->upload, floats, (size_t)size);
     return (int32_t)engine->values.count - 1;
 }
@@ -31,6 +33,7 @@ static int32_t whole_value(pl_engine *engine, int32_t whole)
     if (!engine->whole_value.at[whole]) {
         pl_push(&engine->wholes_used, whole);
         engine->whole_value.at[whole] = add_literal(engine, &(float){(float)whole}, 1, false);
+        pl_last(&engine->values).identity = pl_identity_of_whole(whole);
     }
     return engine->whole_value.at[whole];
 }
@@ -119,7 +122,13 @@ static void open_launch(pl_engine *engine, pl_unit *unit)
 static int32_t add_task(pl_engine *engine, pl_unit *unit, int32_t call, int32_t count)
 {
     const int32_t *arguments = engine->arguments.at + engine->arguments.count;
-    if (unit->mergeable) {
+    pl_identity identity = {0};
+    if (unit->mergeable && engine->memo.room && (!count || engine->values.at[arguments[0]].identity.name)) {
+        int32_t known = pl_memo_recall(engine, unit, arguments, count, &identity);
+        if (known >= 0)
+            return known;
+    }
+    if (unit->mergeable && !identity.name) {
         pl_task_bucket *bucket = find_task(engine, unit, arguments, count);
         if (bucket->task >= 0)
             return engine->tasks.at[bucket->task].first_value;
@@ -139,8 +148,8 @@ static int32_t add_task(pl_engine *engine, pl_unit *unit, int32_t call, int32_t 
                                       (int32_t)engine->arguments.count, count});
     engine->arguments.count += (size_t)count;
     engine->notes.at[launch].operands += count;
-    for (int32_t i = pl_result_count(&unit->blank, count); i--;)
-        pl_push(&engine->values, (pl_tape_value){.launch = launch, .varies = varies});
+    for (int32_t i = pl_result_count(&unit->blank, count); i--; identity.name += identity.name != 0)
+        pl_push(&engine->values, (pl_tape_value){.launch = launch, .varies = varies, .identity = identity});
     return first_value;
 }
 
@@ -302,13 +311,14 @@ bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_err
             return false;
     }
     place_zeros(engine, first_launch, zeros);
-    int64_t end = place_round(engine, first_launch, first_task, last);
+    engine->high_water = place_round(engine, first_launch, first_task, last);
     engine->host_seconds += pl_seconds() - start;
 
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, first_launch);
     pl_fault fault = {.op = PL_NO_REF};
-    return device->methods->reserve(device, end, err) &&
+    return device->methods->reserve(device, engine->high_water, err) &&
            device->methods->write(device, upload_address, engine->upload.at, engine->upload.count, err) &&
-           (device->methods->forward(device, &work, &fault, err) || pl_engine_blame(engine, fault, err));
+           (device->methods->forward(device, &work, &fault, err) || pl_engine_blame(engine, fault, err)) &&
+           pl_memo_save(engine, err);
 }

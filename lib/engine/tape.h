@@ -7,6 +7,7 @@
 
 #include "device/device.h"
 #include "engine/engine.h"
+#include "engine/memo.h"
 
 enum { PL_ZERO_VALUE };
 
@@ -14,7 +15,7 @@ enum { PL_ZERO_VALUE };
 typedef struct {
     pl_launch blank; /* what all its launches have in common */
     int32_t recipe;
-    uint64_t salt; /* sets its tasks' hashes apart */
+    uint64_t salt; /* its own; it sets its tasks' hashes apart */
     bool mergeable, hoisted;
     int64_t widest;        /* of its arguments and results */
     uint64_t wanted_sinks; /* pl_serves_sink bits */
@@ -32,6 +33,7 @@ typedef struct {
     int64_t address;
     int32_t launch; /* that makes it, or -1 */
     bool varies;    /* something that wants a gradient lies behind it */
+    pl_identity identity;
 } pl_tape_value;
 
 typedef struct {
@@ -81,7 +83,9 @@ struct pl_engine {
     PL_VEC(pl_launch_note) notes; /* by launch */
     pl_ints members;
     pl_longs index;
-    int64_t top;   /* the first free address */
+    int64_t top;        /* the first free address */
+    int64_t high_water; /* of the last forward round */
+    pl_memo memo;
     int64_t zeros; /* floats at the zero value's address */
 
     PL_VEC(float) upload; /* floats on their way to the device */
@@ -97,6 +101,15 @@ const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error
 /* Puts the model's line and the example's before the device's message. Always false. */
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
+
+/* Call it before the tape is cleared. */
+void pl_memo_begin(pl_engine *engine, int64_t epoch);
+/* The task's first value, if it is known. Otherwise -1; if the memo then wants the task's results, it sets their
+ * `first` identity, and they must be the next values on the tape. */
+int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count,
+                       pl_identity *first);
+/* Copies the wanted results, once they are computed. */
+bool pl_memo_save(pl_engine *engine, pl_error *err);
 
 static inline int64_t pl_claim(int64_t *top, int64_t size)
 {
