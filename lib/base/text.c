@@ -110,28 +110,37 @@ void pl_put_double(pl_bytes *out, double number)
     pl_put(out, pl_str_of(text));
 }
 
+/* Most words fit in `start`, so finding one reads nothing but its bucket. */
 struct pl_name_bucket {
     uint32_t hash;
     int32_t number; /* -1 where empty */
+    uint64_t start; /* the length, up to 8, and then the first 7 bytes */
 };
 
-static struct pl_name_bucket *bucket_for(const pl_names *table, pl_str name, uint32_t hash)
+static struct pl_name_bucket describe(pl_str name)
 {
-    for (size_t i = hash;; i++) {
+    uint64_t start = PL_MIN(name.length, sizeof start);
+    for (size_t i = 0; i < PL_MIN(name.length, sizeof start - 1); i++)
+        start |= (uint64_t)(unsigned char)name.at[i] << 8 * (i + 1);
+    uint64_t hash =
+        name.length < sizeof start ? pl_hash_step(pl_hash_step(0, start), 0) : pl_hash_bytes(name.at, name.length);
+    return (struct pl_name_bucket){(uint32_t)hash, -1, start};
+}
+
+static struct pl_name_bucket *bucket_for(const pl_names *table, pl_str name, struct pl_name_bucket wanted)
+{
+    for (size_t i = wanted.hash;; i++) {
         struct pl_name_bucket *bucket = &table->buckets.at[i & (table->buckets.count - 1)];
-        if (bucket->number < 0 || (bucket->hash == hash && pl_str_equal(table->names.at[bucket->number], name)))
+        if (bucket->number < 0 ||
+            (bucket->hash == wanted.hash && bucket->start == wanted.start &&
+             (name.length < sizeof wanted.start || pl_str_equal(table->names.at[bucket->number], name))))
             return bucket;
     }
 }
 
-static uint32_t hash_of(pl_str name)
-{
-    return (uint32_t)pl_hash_bytes(name.at, name.length);
-}
-
 int32_t pl_names_find(const pl_names *table, pl_str name)
 {
-    return table->buckets.count ? bucket_for(table, name, hash_of(name))->number : -1;
+    return table->buckets.count ? bucket_for(table, name, describe(name))->number : -1;
 }
 
 int32_t pl_names_add(pl_names *table, pl_str name)
@@ -139,15 +148,17 @@ int32_t pl_names_add(pl_names *table, pl_str name)
     if (2 * table->names.count >= table->buckets.count) {
         pl_fill(&table->buckets, PL_MAX(128, 2 * table->buckets.count), 0xff);
         for (size_t i = 0; i < table->names.count; i++) {
-            uint32_t hash = hash_of(table->names.at[i]);
-            *bucket_for(table, table->names.at[i], hash) = (struct pl_name_bucket){hash, (int32_t)i};
+            struct pl_name_bucket old = describe(table->names.at[i]);
+            old.number = (int32_t)i;
+            *bucket_for(table, table->names.at[i], old) = old;
         }
     }
-    uint32_t hash = hash_of(name);
-    struct pl_name_bucket *bucket = bucket_for(table, name, hash);
+    struct pl_name_bucket wanted = describe(name);
+    struct pl_name_bucket *bucket = bucket_for(table, name, wanted);
     if (bucket->number < 0) {
+        wanted.number = (int32_t)table->names.count;
         pl_push(&table->names, pl_str_copy(&table->storage, name));
-        *bucket = (struct pl_name_bucket){hash, (int32_t)table->names.count - 1};
+        *bucket = wanted;
     }
     return bucket->number;
 }

@@ -88,6 +88,8 @@ static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const
         .blank.stage = stage, .mergeable = stage->mergeable, .hoisted = stage != &pl_last(&compiled->kernel)};
     pl_each(argument, &program->arguments)
         unit.widest = PL_MAX(unit.widest, program->ops.at[*argument].size);
+    pl_each(result, &program->results)
+        unit.widest = PL_MAX(unit.widest, program->ops.at[*result].size);
     for (size_t i = 0; i < stage->sinks.count; i++) {
         int32_t param = pl_sink_param(&program->ops.at[stage->sinks.at[i]]);
         if (!engine->options.skip_frozen || !pl_optimizer_frozen(engine->checkpoint, param))
@@ -123,8 +125,7 @@ const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error
         return NULL;
     }
     pl_each(unit, &compiled->units) {
-        unit->recipe = recipe;
-        unit->salt = pl_scramble((uint64_t)recipe << 32 | (uint64_t)(unit - compiled->units.at + 1));
+        unit->number = ++engine->unit_count;
         unit->mergeable &= !engine->options.literal;
         unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
     }

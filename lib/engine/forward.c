@@ -89,7 +89,7 @@ static void make_room_for_tasks(pl_engine *engine, size_t more)
 /* The bucket of the task with these arguments, or the empty one where it belongs. */
 static pl_task_bucket *find_task(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count)
 {
-    uint64_t hash = unit->salt;
+    uint64_t hash = (uint64_t)unit->number << 32;
     for (int32_t i = 0; i < count; i++)
         hash = pl_hash_step(hash, (uint32_t)arguments[i]);
     for (size_t place = (uint32_t)hash;; place++) {

@@ -1,19 +1,17 @@
+#include "base/hash.h"
 #include "engine/tape.h"
 
-enum { LEAST_ROOM = 4 << 20 }; /* floats */
+enum { LEAST_ROOM = 4 << 20, MOST_ROOM = 1 << 28, FLOATS_FOR_AN_ENTRY = 32 }; /* floats */
 
 void pl_memo_forget(pl_memo *memo)
 {
-    pl_names_clear(&memo->keys);
-    memo->entries.count = memo->pending.count = 0;
+    memo->count = memo->entries.count = memo->pending.count = 0;
     memo->used = memo->saved = memo->names = 0;
 }
 
 void pl_memo_free(pl_memo *memo)
 {
-    pl_names_free(&memo->keys);
     pl_release(&memo->entries);
-    pl_release(&memo->key);
     pl_release(&memo->pending);
 }
 
@@ -22,10 +20,10 @@ void pl_memo_begin(pl_engine *engine, int64_t epoch)
 {
     pl_memo *memo = &engine->memo;
     if (!memo->room && engine->tasks.count && !engine->options.backward && !engine->options.literal)
-        memo->room = PL_MAX(LEAST_ROOM, engine->high_water);
-    if (epoch != engine->moment.epoch || memo->saved != memo->used) /* the second after a round that failed */
+        memo->room = PL_MIN(PL_MAX(LEAST_ROOM, engine->high_water), MOST_ROOM);
+    /* A round that failed leaves entries without results. */
+    if (!++memo->batch || epoch != engine->moment.epoch || memo->saved != memo->used)
         pl_memo_forget(memo);
-    memo->batch++;
 }
 
 static int64_t result_size(const pl_stage *stage, size_t result)
@@ -33,22 +31,52 @@ static int64_t result_size(const pl_stage *stage, size_t result)
     return stage->program.ops.at[stage->program.results.at[result]].size;
 }
 
-/* Builds the task's key, unless an argument has no name or they depend on several words. */
-static bool make_key(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count, int32_t *word)
+/* The entry with this key, or the empty one where it belongs. */
+static pl_memo_entry *find_entry(const pl_memo *memo, const pl_memo_key *key)
 {
-    pl_ints *key = &engine->memo.key;
-    *word = 0;
-    key->count = 0;
-    int32_t *names = pl_extend(key, (size_t)count + 2);
+    uint64_t halves[2];
+    memcpy(halves, key, sizeof halves);
+    for (size_t place = pl_hash_step(pl_hash_step(0, halves[0]), halves[1]);; place++) {
+        pl_memo_entry *entry = &memo->entries.at[place & (memo->entries.count - 1)];
+        if (!entry->key.unit || !memcmp(&entry->key, key, sizeof *key))
+            return entry;
+    }
+}
+
+static void grow_table(pl_memo *memo)
+{
+    pl_memo grown = {0};
+    pl_fill(&grown.entries, PL_MAX(1024, 2 * memo->entries.count), 0);
+    pl_each(entry, &memo->entries)
+        if (entry->key.unit)
+            *find_entry(&grown, &entry->key) = *entry;
+    free(memo->entries.at);
+    memo->entries = grown.entries;
+}
+
+/* False if an argument has no name, or they depend on several words. */
+static bool make_key(const pl_engine *engine, const int32_t *arguments, int32_t count, pl_memo_key *key, int32_t *word)
+{
     for (int32_t i = 0; i < count; i++) {
         pl_identity identity = engine->values.at[arguments[i]].identity;
         if (!identity.name || (*word && identity.word && identity.word != *word))
             return false;
         *word = *word ? *word : identity.word;
-        names[i] = identity.name;
+        key->names[i] = identity.name;
     }
-    memcpy(names + count, &unit->salt, sizeof unit->salt);
     return true;
+}
+
+static int32_t bring_back(pl_engine *engine, const pl_stage *stage, pl_memo_entry *entry, int32_t word)
+{
+    if (entry->batch == engine->memo.batch)
+        return entry->first_value;
+    entry->batch = engine->memo.batch;
+    entry->first_value = (int32_t)engine->values.count;
+    int64_t address = entry->address;
+    for (size_t i = 0; i < stage->program.results.count; address += result_size(stage, i++))
+        pl_push(&engine->values, (pl_tape_value){address, -1, false, {entry->first_name + (int32_t)i, word}});
+    return entry->first_value;
 }
 
 int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count,
@@ -56,32 +84,25 @@ int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *ar
 {
     pl_memo *memo = &engine->memo;
     const pl_stage *stage = unit->blank.stage;
-    int32_t word;
-    if (!stage || !make_key(engine, unit, arguments, count, &word))
+    pl_memo_key key = {.unit = unit->number};
+    int32_t word = 0;
+    if (!stage || count > PL_MOST_MEMO_ARGUMENTS || !make_key(engine, arguments, count, &key, &word))
         return -1;
-    pl_str key = {(const char *)memo->key.at, memo->key.count * sizeof *memo->key.at};
+    if (2 * memo->count >= memo->entries.count)
+        grow_table(memo);
+    pl_memo_entry *entry = find_entry(memo, &key);
+    if (entry->key.unit)
+        return bring_back(engine, stage, entry, word);
+
+    /* The table counts too, or tiny results would never fill the room. */
     size_t results = stage->program.results.count;
-    int32_t next_value = (int32_t)engine->values.count;
-    int32_t number = pl_names_find(&memo->keys, key);
-    if (number >= 0) {
-        pl_memo_entry *entry = &memo->entries.at[number];
-        if (entry->batch == memo->batch)
-            return entry->first_value;
-        int64_t address = entry->address;
-        for (size_t i = 0; i < results; address += result_size(stage, i++))
-            pl_push(&engine->values, (pl_tape_value){address, -1, false, {entry->first_name + (int32_t)i, word}});
-        entry->batch = memo->batch;
-        return entry->first_value = next_value;
-    }
-    /* An entry's own bookkeeping counts too, or tiny results would never fill the room. */
-    int64_t bookkeeping = (int64_t)(memo->entries.count * sizeof(pl_memo_entry));
-    if (memo->used + unit->widest * (int64_t)results + bookkeeping > memo->room)
+    if (memo->used + unit->widest * (int64_t)results + FLOATS_FOR_AN_ENTRY * (int64_t)memo->count > memo->room)
         return -1;
-    pl_names_add(&memo->keys, key);
-    pl_push(&memo->entries, (pl_memo_entry){memo->used, memo->names + 1, next_value, memo->batch});
     *first = (pl_identity){memo->names + 1, word};
+    *entry = (pl_memo_entry){key, (int32_t)memo->used, first->name, (int32_t)engine->values.count, memo->batch};
+    memo->count++;
     for (size_t i = 0; i < results; i++, memo->names++) {
-        pl_push(&memo->pending, next_value + (int64_t)i);
+        pl_push(&memo->pending, entry->first_value + (int64_t)i);
         pl_push(&memo->pending, result_size(stage, i));
         memo->used += result_size(stage, i);
     }

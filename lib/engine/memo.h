@@ -6,7 +6,7 @@
 #ifndef PL_MEMO_H
 #define PL_MEMO_H
 
-#include "base/text.h"
+#include "base/memory.h"
 
 /* Names a value across batches. All zeros is a value that has no such name. */
 typedef struct {
@@ -14,23 +14,31 @@ typedef struct {
     int32_t word; /* the name of the one whole number that it depends on, or 0 for none */
 } pl_identity;
 
+enum { PL_MOST_MEMO_ARGUMENTS = 3 };
+
 typedef struct {
-    int64_t address; /* of the results, end to end */
+    int32_t unit; /* from 1; 0 marks an empty entry */
+    int32_t names[PL_MOST_MEMO_ARGUMENTS];
+} pl_memo_key;
+
+/* Half a cache line, so that finding one takes a single miss. */
+typedef struct {
+    pl_memo_key key;
+    int32_t address; /* of the results, end to end */
     int32_t first_name;
     int32_t first_value; /* on the tape of this `batch` */
-    int64_t batch;
+    uint32_t batch;
 } pl_memo_entry;
 
 /* All zeros is an empty memo without room. */
 typedef struct {
     int64_t room, used; /* floats */
     int64_t saved;      /* those past this are yet to be copied from `pending` */
-    int64_t batch;
+    uint32_t batch;
     int32_t names;
-    pl_names keys;
-    PL_VEC(pl_memo_entry) entries; /* by key */
-    pl_ints key;
-    pl_longs pending; /* pairs of a value and its size */
+    size_t count;
+    PL_VEC(pl_memo_entry) entries; /* a hash table */
+    pl_longs pending;              /* pairs of a value and its size */
 } pl_memo;
 
 static inline pl_identity pl_identity_of_whole(int32_t whole)

@@ -14,8 +14,7 @@ enum { PL_ZERO_VALUE };
 /* A stage of a recipe's kernel, or a recipe that is a segment operation. */
 typedef struct {
     pl_launch blank; /* what all its launches have in common */
-    int32_t recipe;
-    uint64_t salt; /* its own; it sets its tasks' hashes apart */
+    int32_t number;  /* among all units, from 1 */
     bool mergeable, hoisted;
     int64_t widest;        /* of its arguments and results */
     uint64_t wanted_sinks; /* pl_serves_sink bits */
@@ -67,6 +66,7 @@ struct pl_engine {
     pl_engine_options options;
     pl_device *device;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
+    int32_t unit_count;
     double host_seconds;
 
     const pl_graph *graph;

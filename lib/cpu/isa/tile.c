@@ -68,10 +68,28 @@ static float place_of_largest(const float *x, int64_t size)
     return (float)place;
 }
 
+/* Folding a vector's lanes takes longer than going through a few numbers. */
+static float reduce_few(pl_opcode code, const float *x, int64_t length)
+{
+    float sum = 0;
+    float best = -INFINITY;
+    float place = 0;
+    for (int64_t i = length; i--;) {
+        sum += x[i];
+        place = x[i] >= best ? (float)i : place;
+        best = x[i] > best ? x[i] : best;
+    }
+    if (code != PL_OP_SUM && isnan(sum))
+        return code == PL_OP_MAX ? largest(x, length) : place_of_largest(x, length);
+    return code == PL_OP_SUM ? sum : code == PL_OP_MAX ? best : place;
+}
+
 static void reduce(const pl_op *op, float *out, const float *x, int64_t length)
 {
+    enum { FEW = 8 };
     for (int64_t run = 0; run < op->size; run++, x += length)
-        out[run] = op->code == PL_OP_SUM   ? dot(x, NULL, length)
+        out[run] = length <= FEW           ? reduce_few(op->code, x, length)
+                   : op->code == PL_OP_SUM ? dot(x, NULL, length)
                    : op->code == PL_OP_MAX ? largest(x, length)
                                            : place_of_largest(x, length);
 }
