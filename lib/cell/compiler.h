@@ -173,11 +173,11 @@ pl_term pl_stack(pl_compiler *c, pl_term sequence);
 /* ---- builtins.c, plugin.c ---- */
 
 /* Arguments may end in KEYWORDs. */
-pl_term pl_call_builtin(pl_compiler *c, int32_t builtin, const pl_term *arguments, int32_t count);
-pl_term pl_call_named(pl_compiler *c, const char *builtin, const pl_term *arguments, int32_t count);
+pl_term pl_call_builtin(pl_compiler *c, int32_t number, const pl_term *arguments, int32_t count);
+pl_term pl_call_named(pl_compiler *c, const char *name, const pl_term *arguments, int32_t count);
 /* Suggests a name that is close, or else gives the advice. */
 _Noreturn void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char *advice);
-const char *pl_builtin_name(int32_t builtin);
+const char *pl_builtin_name(int32_t number);
 int32_t pl_builtin_among(pl_str name, int32_t plugin_count);
 int32_t pl_plugin_count(void);
 const pleat_operation *pl_plugin_at(int32_t operation);
@@ -200,7 +200,7 @@ pl_term pl_branch(pl_compiler *c, pl_term condition, pl_arm *arm, const void *if
 /* The shape that a cell declares for each tensor argument, given its `const` ones. */
 pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments);
 /* Replaces `arguments` by what the cell's body sees. */
-pl_term pl_inline_cell(pl_compiler *c, int32_t cell, pl_term *arguments, int32_t count);
+pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_t count);
 /* What a call hands back: a tensor, or a TUPLE of them. */
 pl_term pl_as_results(pl_compiler *c, pl_term value);
 
