@@ -1,6 +1,6 @@
 #include "schedule/planner.h"
 
-enum { FRAME_BYTES = 256 << 10 }; /* enough to hide what a frame costs, and little enough to stay in cache */
+enum { FRAME_BYTES = 512 << 10 }; /* enough to hide what a frame costs, and little enough to fit in a pipe */
 
 bool pl_planner_open(pl_planner *planner, const pl_source *source, pl_error *err)
 {

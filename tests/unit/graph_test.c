@@ -168,7 +168,8 @@ static void test_what_ran(pl_table *traces)
     pl_table_clear(traces);
     build(&bound, "cat", "noun");
     build(&bound, "dog", "verb");
-    call(&bound, 0, PL_FORM_CELL, LOOK, bound.operands.at + bound.calls.at[5].first_operand, 2);
+    const int32_t *shared = bound.operands.at + bound.calls.at[5].first_operand; /* literals of the other example */
+    call(&bound, 0, PL_FORM_CELL, LOOK, (int32_t[]){shared[0], shared[1]}, 2);
     pl_trace_info infos[] = {{.id = 3, .packed = pl_str_of("bytes")}, {.id = 4}};
     pl_trace_write_ran(traces, infos, &bound, (int32_t[]){0, 0, 1, 2, 3, 0, 0, 1, 2, 3, 4});
     size_t count;
