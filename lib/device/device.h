@@ -6,7 +6,7 @@
 #include "cell/recipe.h"
 #include "device/meter.h"
 #include "ir/kernel.h"
-#include "weights/gradients.h"
+#include "weights/checkpoint.h"
 
 /* A gradient that is the sum of several: the floats at `count` addresses, listed from `first` in the index. */
 typedef struct {
@@ -69,6 +69,11 @@ typedef struct {
     bool (*backward)(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err);
     void (*weights_changed)(pl_device *device);
     void (*free)(pl_device *device);
+
+    /* Only a device with its own copy of the weights has these. Given no `gradients`, its `backward` keeps them for
+     * `step`, which leaves the checkpoint's weights and moments behind until `fetch`. */
+    bool (*step)(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+    bool (*fetch)(pl_device *device, pl_checkpoint *checkpoint, pl_error *err);
 } pl_device_methods;
 
 struct pl_device {

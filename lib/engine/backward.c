@@ -146,6 +146,7 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
         reverse_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
     engine->host_seconds += pl_seconds() - start;
 
+    gradients = gradients ? gradients : pl_engine_kept_gradients(engine);
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, 0);
     pl_fault fault = {.op = PL_NO_REF};

@@ -52,6 +52,7 @@ void pl_engine_free(pl_engine *engine)
     if (!engine)
         return;
     engine->device->methods->free(engine->device);
+    pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)
         free_compiled(*compiled);
     void *arrays[] = {
@@ -70,6 +71,29 @@ void pl_engine_weights_changed(pl_engine *engine)
 {
     pl_memo_forget(&engine->memo);
     engine->device->methods->weights_changed(engine->device);
+}
+
+pl_gradients *pl_engine_kept_gradients(pl_engine *engine)
+{
+    if (engine->device->methods->step)
+        return NULL;
+    if (!engine->kept.model)
+        pl_gradients_init(&engine->kept, engine->checkpoint->model);
+    pl_gradients_clear(&engine->kept);
+    return &engine->kept;
+}
+
+bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
+{
+    if (engine->device->methods->step)
+        return engine->device->methods->step(engine->device, checkpoint, examples, err);
+    pl_engine_weights_changed(engine);
+    return pl_optimizer_step(checkpoint, &engine->kept, examples, engine->options.pool, err);
+}
+
+bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err)
+{
+    return !engine->device->methods->fetch || engine->device->methods->fetch(engine->device, checkpoint, err);
 }
 
 static pl_unit segment_unit(const pl_book *book, const pl_recipe *recipe)

@@ -51,10 +51,15 @@ bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_err
 /* Copies these slots' values, end to end. */
 bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
 
-/* Adds to `gradients`. It may be called once for each begin. */
+/* Adds to `gradients`, or if that is NULL keeps them for pl_engine_step. It may be called once for each begin. */
 bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err);
 /* After that, with `input_grads`: the gradients of these literal slots, end to end. */
 bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
+
+/* One optimiser step on the gradients that were kept, as pl_optimizer_step takes it, in the engine's own checkpoint.
+ * The new weights and moments may stay on the device: fetch them before anything else reads or changes those. */
+bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err);
 
 /* With `metered`: the totals for a recipe, or NULL if it has not run. */
 const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe);

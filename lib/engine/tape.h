@@ -95,11 +95,14 @@ struct pl_engine {
     pl_ints first_inflow; /* by value, or -1 */
     PL_VEC(pl_inflow) inflows;
     PL_VEC(pl_sum) sums;
+    pl_gradients kept; /* for pl_engine_step, unless the device keeps its own */
 };
 
 const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);
 /* Puts the model's line and the example's before the device's message. Always false. */
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
+/* Where a backward pass puts gradients that are to be kept. NULL if they stay on the device. */
+pl_gradients *pl_engine_kept_gradients(pl_engine *engine);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
 
 /* Call it before the tape is cleared. */

@@ -9,16 +9,13 @@ static bool learn(pl_session *session, void *context, pl_error *err)
     if (!session->seeds.count)
         return true;
     double layout = pl_engine_host_seconds(session->engine);
-    if (!pl_session_backward(session, &runner->gradients, err))
+    if (!pl_session_backward(session, NULL, err))
         return false;
     runner->backward_layout += pl_engine_host_seconds(session->engine) - layout;
 
     double start = pl_seconds();
-    if (!pl_optimizer_step(runner->checkpoint, &runner->gradients, (int64_t)session->infos.count,
-                           session->options.engine.pool, err))
+    if (!pl_engine_step(session->engine, runner->checkpoint, (int64_t)session->infos.count, err))
         return false;
-    pl_gradients_clear(&runner->gradients);
-    pl_engine_weights_changed(session->engine);
     runner->updating += pl_seconds() - start;
     runner->updates++;
     return true;
@@ -34,7 +31,6 @@ bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batch
     checkpoint->optimizer.settings[PL_SETTING_LR] = 0;
     for (size_t param = 0; param < checkpoint->model->params.count; param++)
         checkpoint->optimizer.rules[param].has_rate = false;
-    pl_gradients_init(&runner->gradients, checkpoint->model);
     runner->session->after_stretch = learn;
     runner->session->context = runner;
     return true;
@@ -56,7 +52,5 @@ void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
 void pl_runner_close(pl_runner *runner)
 {
     pl_session_free(runner->session);
-    if (runner->gradients.model)
-        pl_gradients_free(&runner->gradients);
     *runner = (pl_runner){0};
 }

@@ -8,7 +8,6 @@
 typedef struct {
     pl_session *session;
     pl_checkpoint *checkpoint;
-    pl_gradients gradients;
     int64_t updates;
     double updating, backward_layout; /* seconds */
 } pl_runner;

@@ -13,7 +13,6 @@ typedef struct {
     pl_train_memory memory;
     pl_batches *batches, *valid_batches;
     pl_session *session, *validator;
-    pl_gradients gradients;
     pl_table batch;
     pl_summary train, valid;
     pl_train_report report;
@@ -26,7 +25,8 @@ typedef struct {
 static bool save(trainer *t, const char *path, pl_error *err)
 {
     pl_train_memory_write(&t->memory, t->checkpoint);
-    return pl_checkpoint_save(t->checkpoint, path, err);
+    return pl_engine_fetch_weights(t->session->engine, t->checkpoint, err) &&
+           pl_checkpoint_save(t->checkpoint, path, err);
 }
 
 static void report_step(trainer *t)
@@ -58,12 +58,8 @@ static bool take_step(trainer *t, pl_session *session, pl_error *err)
     t->report.rate = pl_optimizer_rate(t->checkpoint);
     if (!pl_session_losses_finite(session, err))
         return pl_fail_in(err, "step %" PRId64, t->checkpoint->steps + 1);
-    pl_gradients_clear(&t->gradients);
-    if (!pl_session_backward(session, &t->gradients, err) ||
-        !pl_optimizer_step(t->checkpoint, &t->gradients, (int64_t)examples, session->options.engine.pool, err))
-        return false;
-    pl_engine_weights_changed(session->engine);
-    return true;
+    return pl_session_backward(session, NULL, err) &&
+           pl_engine_step(session->engine, t->checkpoint, (int64_t)examples, err);
 }
 
 static bool train_stretch(pl_session *session, void *context, pl_error *err)
@@ -115,7 +111,8 @@ static bool validate(trainer *t, pl_error *err)
 {
     pl_engine_weights_changed(t->validator->engine);
     t->report.valid = &t->valid;
-    return pl_batches_rewind(t->valid_batches, 0, err) &&
+    return pl_engine_fetch_weights(t->session->engine, t->checkpoint, err) &&
+           pl_batches_rewind(t->valid_batches, 0, err) &&
            pl_run_summary(t->validator, t->valid_batches, &t->valid, err);
 }
 
@@ -230,7 +227,7 @@ static bool open_sessions(trainer *t, pl_error *err)
 bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_error *err)
 {
     trainer t = {.checkpoint = checkpoint, .options = options};
-    pl_gradients_init(&t.gradients, checkpoint->model);
+    int64_t first_step = checkpoint->steps;
     bool ok = pl_train_memory_read(&t.memory, checkpoint, err) && find_monitored(&t, err) && open_batches(&t, err) &&
               open_sessions(&t, err);
     bool patient = true;
@@ -238,15 +235,19 @@ bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_err
         ok = train_epoch(&t, err);
         patient = !options->patience || t.memory.epochs_since_best < options->patience;
     }
+    ok |= t.stopped;
+    if (t.session && !pl_engine_fetch_weights(t.session->engine, checkpoint, err)) {
+        checkpoint->steps = first_step; /* the device has lost what it learnt */
+        ok = false;
+    }
     pl_session_free(t.session); /* before saving, which needs memory of its own */
     pl_session_free(t.validator);
     pl_batches_free(t.batches);
     pl_batches_free(t.valid_batches);
-    pl_gradients_free(&t.gradients);
     pl_table_free(&t.batch);
     pl_summary_free(&t.train);
     pl_summary_free(&t.valid);
     pl_train_memory_write(&t.memory, checkpoint);
     pl_train_memory_free(&t.memory);
-    return (ok || t.stopped) && pl_checkpoint_save(checkpoint, options->output, err);
+    return ok && pl_checkpoint_save(checkpoint, options->output, err);
 }

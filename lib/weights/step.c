@@ -1,5 +1,6 @@
 /* One optimiser step: a pass that measures the gradients, and a pass that applies them. */
-#include "weights/checkpoint.h"
+#include "weights/step.h"
+
 #include "weights/loops.h"
 
 #include <inttypes.h>
@@ -10,23 +11,6 @@ enum { PART_FLOATS = 16384, TRIAL_FLOATS = 1024, CACHE_LINE_FLOATS = 16 };
 /* While gradients and rates stay under this, their squares and products cannot overflow. */
 #define HARMLESS_SIZE 1e12
 
-/* A run of a gradient's values. The cuts depend on the gradients alone, so sums do not depend on the threads. */
-struct pl_step_part {
-    int32_t param;
-    float rate;
-    int64_t first, count; /* whole rows, if the gradient is sparse */
-    double squares;
-    bool overflowed;
-};
-
-typedef struct {
-    pl_checkpoint *checkpoint;
-    const pl_gradients *gradients;
-    pl_formula formula;
-    pl_step_constants constants;
-    bool trial; /* only find out whether the step overflows */
-} step;
-
 /* Returns the highest rate. */
 static double cut_parts(pl_checkpoint *checkpoint, const pl_gradients *gradients)
 {
@@ -34,11 +18,11 @@ static double cut_parts(pl_checkpoint *checkpoint, const pl_gradients *gradients
     double highest = 0;
     optimizer->parts.count = 0;
     for (int32_t param = 0; param < (int32_t)checkpoint->model->params.count; param++) {
-        const pl_gradient *gradient = &gradients->of[param];
-        int64_t size = pl_gradient_size(gradients, param);
+        int64_t size = gradients ? pl_gradient_size(gradients, param) : 1;
         if (!size || pl_optimizer_frozen(checkpoint, param))
             continue;
-        int64_t stride = gradient->sparse ? PL_ROUND_UP(PART_FLOATS / 2, gradient->width) : PART_FLOATS;
+        bool sparse = gradients && gradients->of[param].sparse;
+        int64_t stride = sparse ? PL_ROUND_UP(PART_FLOATS / 2, gradients->of[param].width) : PART_FLOATS;
         double rate = pl_optimizer_param_rate(checkpoint, param);
         highest = fmax(highest, rate);
         for (int64_t first = 0; first < size; first += stride)
@@ -52,15 +36,16 @@ static double cut_parts(pl_checkpoint *checkpoint, const pl_gradients *gradients
 static void measure_part(void *context, int number, int thread)
 {
     (void)thread;
-    const step *s = context;
+    const pl_step *s = context;
     struct pl_step_part *part = &s->checkpoint->optimizer.parts.at[number];
     part->squares = pl_sum_of_squares(s->gradients->of[part->param].values.at + part->first, (size_t)part->count);
 }
 
-static bool measure(step *s, int64_t examples, pl_pool *pool, pl_error *err)
+static bool measure(pl_step *s, int64_t examples, pl_error *err)
 {
     pl_optimizer *optimizer = &s->checkpoint->optimizer;
-    pl_pool_run(pool, (int)optimizer->parts.count, measure_part, s);
+    if (!s->measure(s, err))
+        return false;
     double squares = 0;
     pl_each(part, &optimizer->parts) {
         if (!isfinite(part->squares))
@@ -96,7 +81,7 @@ static pl_step_constants step_constants(const pl_checkpoint *checkpoint, int64_t
 }
 
 /* A moment that the formula lacks is given as the weights, so that every pointer can be read. */
-static pl_weight_run run_at(const step *s, const float *gradient, int64_t offset, int64_t count)
+static pl_weight_run run_at(const pl_step *s, const float *gradient, int64_t offset, int64_t count)
 {
     const pl_checkpoint *checkpoint = s->checkpoint;
     int moments = pl_formula_moments(s->formula);
@@ -134,7 +119,7 @@ static void prefetch_run(pl_weight_run run)
 static void update_part(void *context, int number, int thread)
 {
     (void)thread;
-    const step *s = context;
+    const pl_step *s = context;
     struct pl_step_part *part = &s->checkpoint->optimizer.parts.at[number];
     const pl_gradient *gradient = &s->gradients->of[part->param];
     int64_t offset = s->checkpoint->model->params.at[part->param].offset;
@@ -153,11 +138,12 @@ static void update_part(void *context, int number, int thread)
     }
 }
 
-static bool update(step *s, bool trial, pl_pool *pool, pl_error *err)
+static bool update(pl_step *s, bool trial, pl_error *err)
 {
     pl_optimizer *optimizer = &s->checkpoint->optimizer;
     s->trial = trial;
-    pl_pool_run(pool, (int)optimizer->parts.count, update_part, s);
+    if (!s->update(s, err))
+        return false;
     pl_each(part, &optimizer->parts)
         if (part->overflowed)
             return pl_fail(err,
@@ -166,30 +152,50 @@ static bool update(step *s, bool trial, pl_pool *pool, pl_error *err)
     return true;
 }
 
-static bool take_step(step *s, int64_t examples, pl_pool *pool, pl_error *err)
+static bool take_step(pl_step *s, int64_t examples, pl_error *err)
 {
     pl_checkpoint *checkpoint = s->checkpoint;
     if (examples < 1)
         return pl_fail(err, "there are no examples");
     double rate = cut_parts(checkpoint, s->gradients);
-    if (!measure(s, examples, pool, err))
+    if (!measure(s, examples, err))
         return false;
     for (int i = 0; i < pl_formula_moments(s->formula); i++)
         pl_floats_reserve(&checkpoint->moments[i], (size_t)checkpoint->model->weight_count);
     s->constants = step_constants(checkpoint, examples);
     /* A step that might overflow is tried on copies first, so that usual ones need no copy to fall back on. */
     bool risky = fmax(1, rate) * fmax(1, checkpoint->optimizer.norm) > HARMLESS_SIZE || rate * s->constants.decay > 1;
-    return (!risky || update(s, true, pool, err)) && update(s, false, pool, err);
+    return (!risky || update(s, true, err)) && update(s, false, err);
+}
+
+bool pl_step_take(pl_step *step, int64_t examples, pl_error *err)
+{
+    pl_checkpoint *checkpoint = step->checkpoint;
+    step->formula = pl_optimizer_formula(&checkpoint->optimizer);
+    if (!take_step(step, examples, err))
+        return pl_fail_in(err, "step %" PRId64, checkpoint->steps + 1);
+    checkpoint->optimizer_steps++;
+    checkpoint->steps++;
+    return true;
+}
+
+static bool measure_on_pool(pl_step *s, pl_error *err)
+{
+    (void)err;
+    pl_pool_run(s->context, (int)s->checkpoint->optimizer.parts.count, measure_part, s);
+    return true;
+}
+
+static bool update_on_pool(pl_step *s, pl_error *err)
+{
+    (void)err;
+    pl_pool_run(s->context, (int)s->checkpoint->optimizer.parts.count, update_part, s);
+    return true;
 }
 
 bool pl_optimizer_step(pl_checkpoint *checkpoint, const pl_gradients *gradients, int64_t examples, pl_pool *pool,
                        pl_error *err)
 {
-    step s = {
-        .checkpoint = checkpoint, .gradients = gradients, .formula = pl_optimizer_formula(&checkpoint->optimizer)};
-    if (!take_step(&s, examples, pool, err))
-        return pl_fail_in(err, "step %" PRId64, checkpoint->steps + 1);
-    checkpoint->optimizer_steps++;
-    checkpoint->steps++;
-    return true;
+    pl_step step = {checkpoint, gradients, measure_on_pool, update_on_pool, .context = pool};
+    return pl_step_take(&step, examples, err);
 }
