@@ -155,7 +155,7 @@ pl_term pl_do_layer_norm(pl_compiler *c, const pl_term *in, int variant)
     (void)variant;
     pl_term x = pl_as_tensor(c, in[0]);
     if (in[1] && pl_rank(in[1]))
-        x = pl_fit(c, x, &in[1]->axes);
+        x = pl_fit(c, x, &pl_as_tensor(c, in[1])->axes);
     x = with_length_fixed(c, x);
     int axis = pl_rank(x) - 1;
     pl_term centred = binary(c, PL_FN_subtract, x, reduce(c, PL_REDUCE_MEAN, x, axis, axis > 0));
