@@ -21,7 +21,8 @@ static void outer_part(void *context, int part, int thread)
     block.end_i = pl_part_start(job->whole.end_i, PL_OUTER_BAND, i + 1, job->i_parts);
     block.first_j = pl_part_start(job->whole.end_j, job->cpu->kernels->panel, j, job->j_parts);
     block.end_j = pl_part_start(job->whole.end_j, job->cpu->kernels->panel, j + 1, job->j_parts);
-    job->cpu->kernels->outer(&block, job->cpu->threads[thread].scratch.at);
+    if (block.first_j < block.end_j)
+        job->cpu->kernels->outer(&block, job->cpu->threads[thread].scratch.at);
 }
 
 /* `sum` is the weight's place in its gradient. Its contiguous axis goes along the vectors. */
