@@ -179,7 +179,6 @@ pl_term pl_call_named(pl_compiler *c, const char *name, const pl_term *arguments
 _Noreturn void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char *advice);
 const char *pl_builtin_name(int32_t number);
 int32_t pl_builtin_among(pl_str name, int32_t plugin_count);
-int32_t pl_plugin_count(void);
 const pleat_operation *pl_plugin_at(int32_t operation);
 pl_term pl_call_plugin(pl_compiler *c, const pleat_operation *operation, const pl_term *arguments, int32_t count);
 

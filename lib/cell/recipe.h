@@ -126,5 +126,6 @@ bool pl_builtin_is_static(const pl_book *book, int32_t builtin, int position);
 
 /* Loads a plug-in for all books that are made afterwards. Call it before starting threads. */
 bool pl_plugin_load(const char *path, pl_error *err);
+int32_t pl_plugin_count(void); /* of the operations loaded */
 
 #endif

@@ -1,6 +1,7 @@
 #include "run/forward.h"
 
 #include "base/output.h"
+#include "run/lanes.h"
 #include "run/tape.h"
 
 enum { FRAME_BYTES = 1 << 20 };
@@ -11,8 +12,10 @@ typedef struct {
     pl_table_writer *writer;
     pl_table results, frame;
     pl_results_layout layout;
-    pl_history history;
-    int64_t batches;
+    pl_batches *batches;
+    int64_t batch_count;
+    pl_progress *progress;
+    void *context;
     pl_output_file *file;
     pl_bytes text;
     pl_summary summary;
@@ -26,7 +29,6 @@ static bool open_sink(sink *s, const char *path, pl_error *err)
     pl_header_describe(&header, s->form == PL_WRITE_TAPE ? "tape" : "results", s->session->checkpoint->model);
     if (s->form == PL_WRITE_TAPE) {
         pl_tape_describe(&header, s->session);
-        s->session->history = &s->history;
         s->layout.lenient = true;
     }
     s->writer = pl_table_writer_open(path, &header, err);
@@ -37,18 +39,12 @@ static bool open_sink(sink *s, const char *path, pl_error *err)
     return pl_results_make_table(&s->frame, &s->session->results, NULL, &s->layout, err);
 }
 
-static bool add_batch(sink *s, pl_error *err)
+static bool add_table(sink *s, pl_session *session, pl_error *err)
 {
-    pl_session *session = s->session;
-    pl_summary_add(&s->summary, &session->results);
-    if (s->form == PL_WRITE_SUMMARY)
-        return true;
-    if (s->form == PL_WRITE_JSON)
-        return pl_results_put_json(&s->text, &session->results, session->infos.at, err);
     if (!pl_results_make_table(&s->results, &session->results, session->infos.at, &s->layout, err))
         return false;
     if (s->form == PL_WRITE_TAPE)
-        pl_tape_add_calls(&s->results, session, s->batches++);
+        pl_tape_add_calls(&s->results, session, s->batch_count++);
     return pl_table_copy_examples(&s->frame, &s->results, 0, s->results.examples, err);
 }
 
@@ -59,6 +55,23 @@ static bool flush(sink *s, pl_error *err)
     pl_table_clear(&s->frame);
     s->text.count = 0;
     return ok;
+}
+
+static bool digest(void *context, pl_session *session, pl_bytes *text, pl_error *err)
+{
+    const sink *s = context;
+    return s->form != PL_WRITE_JSON || pl_results_put_json(text, &session->results, session->infos.at, err);
+}
+
+static bool deliver(void *context, pl_session *session, pl_str text, pl_error *err)
+{
+    sink *s = context;
+    pl_summary_add(&s->summary, &session->results);
+    s->progress(s->context, s->summary.examples);
+    pl_put(&s->text, text);
+    if (s->writer && !add_table(s, session, err))
+        return false;
+    return (s->text.count + pl_table_bytes(&s->frame) < FRAME_BYTES && !pl_batches_idle(s->batches)) || flush(s, err);
 }
 
 static bool finish(sink *s, pl_error *err)
@@ -74,24 +87,13 @@ static bool finish(sink *s, pl_error *err)
 bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
                     pl_progress *progress, void *context, pl_error *err)
 {
-    sink s = {.session = session, .form = form};
-    pl_table batch = {0};
-    bool ok = open_sink(&s, path, err);
-    int status = 0;
-    while (ok && (status = pl_batches_next(batches, &batch, err)) > 0) {
-        ok = pl_session_run(session, batches, &batch, err) && add_batch(&s, err);
-        if (ok && (s.text.count + pl_table_bytes(&s.frame) >= FRAME_BYTES || pl_batches_idle(batches)))
-            ok = flush(&s, err);
-        progress(context, s.summary.examples);
-    }
-    ok = ok && status == 0 && finish(&s, err);
-    session->history = NULL;
-    pl_table_free(&batch);
+    sink s = {.session = session, .form = form, .batches = batches, .progress = progress, .context = context};
+    pl_lane_work work = {digest, deliver, &s, form == PL_WRITE_TAPE};
+    bool ok = open_sink(&s, path, err) && pl_run_lanes(session, batches, &work, err) && finish(&s, err);
     pl_table_writer_free(s.writer);
     pl_table_free(&s.results);
     pl_table_free(&s.frame);
     pl_results_layout_free(&s.layout);
-    pl_history_free(&s.history);
     pl_output_free(s.file);
     pl_release(&s.text);
     pl_summary_free(&s.summary);

@@ -1,0 +1,149 @@
+#include "run/lanes.h"
+
+#include <pthread.h>
+
+/* A slower batch has steps long enough to share, and memory that should not be multiplied. */
+static const double QUICK_SECONDS = 0.04;
+enum { TIMED_BATCH = 2 }; /* the first one also packs the weights */
+
+typedef struct {
+    pl_batches *batches;
+    const pl_lane_work *work;
+    pthread_mutex_t lock;
+    pthread_cond_t turn;
+    int64_t taken, delivered;
+    bool ended, failed;
+    pl_error *err;
+} road;
+
+typedef struct {
+    road *road;
+    pl_pool *pool;
+    pl_session *session;
+    pl_history history;
+    pl_table batch;
+    pl_bytes text;
+    bool has_batch, started;
+    pthread_t thread;
+} lane;
+
+static bool take(void *context, pl_error *err)
+{
+    lane *l = context;
+    road *r = l->road;
+    /* A live input may be waiting for the answers that other lanes still hold. */
+    while (!r->ended && r->delivered < r->taken && pl_batches_idle(r->batches))
+        pthread_cond_wait(&r->turn, &r->lock);
+    int status = r->ended ? 0 : pl_batches_next(r->batches, &l->batch, err);
+    l->has_batch = status > 0;
+    return status >= 0;
+}
+
+static bool compute(void *context, pl_error *err)
+{
+    lane *l = context;
+    const pl_lane_work *work = l->road->work;
+    l->text.count = 0;
+    l->session->history = work->with_history ? &l->history : NULL;
+    return pl_session_run(l->session, l->road->batches, &l->batch, err) &&
+           work->digest(work->context, l->session, &l->text, err);
+}
+
+static bool deliver(void *context, pl_error *err)
+{
+    lane *l = context;
+    return l->road->work->deliver(l->road->work->context, l->session, (pl_str){l->text.at, l->text.count}, err);
+}
+
+/* Takes, runs and delivers one batch. A failure waits for its turn too, so the first in the input is the one told.
+ * Each part has its own guard, so that running out of memory cannot leave the lock held. */
+static bool drive(lane *l)
+{
+    road *r = l->road;
+    pl_error err;
+    pthread_mutex_lock(&r->lock);
+    l->has_batch = false;
+    bool ok = pl_guard(take, l, &err);
+    int64_t ticket = r->taken++;
+    r->ended |= !l->has_batch;
+    pthread_mutex_unlock(&r->lock);
+
+    ok = ok && (!l->has_batch || pl_guard(compute, l, &err));
+
+    pthread_mutex_lock(&r->lock);
+    while (r->delivered < ticket)
+        pthread_cond_wait(&r->turn, &r->lock);
+    if (!r->failed && !(ok && (!l->has_batch || pl_guard(deliver, l, &err)))) {
+        r->failed = r->ended = true;
+        *r->err = err;
+    }
+    r->delivered++;
+    bool more = !r->ended;
+    pthread_cond_broadcast(&r->turn);
+    pthread_mutex_unlock(&r->lock);
+    return more;
+}
+
+static void *drive_to_the_end(void *context)
+{
+    while (drive(context))
+        continue;
+    return NULL;
+}
+
+static void release_lane(lane *l)
+{
+    pl_history_free(&l->history);
+    pl_table_free(&l->batch);
+    pl_release(&l->text);
+}
+
+static void run_in_lanes(road *r, const pl_session *first, int count)
+{
+    lane *lanes = pl_new(lane, (size_t)count);
+    pl_session_options options = first->options;
+    for (lane *l = lanes; l < lanes + count && !r->failed; l++) {
+        l->road = r;
+        options.engine.pool = l->pool = pl_pool_new(1, r->err);
+        r->failed = !(l->session = pl_session_open(first->checkpoint, r->batches, &options, r->err));
+    }
+    if (!r->failed) {
+        for (lane *l = lanes + 1; l < lanes + count; l++) /* the others do the work of one that cannot start */
+            l->started = !pthread_create(&l->thread, NULL, drive_to_the_end, l);
+        drive_to_the_end(lanes);
+    }
+    for (lane *l = lanes; l < lanes + count; l++) {
+        if (l->started)
+            pthread_join(l->thread, NULL);
+        pl_session_free(l->session);
+        pl_pool_free(l->pool);
+        release_lane(l);
+    }
+    free(lanes);
+}
+
+bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *work, pl_error *err)
+{
+    road r = {.batches = batches,
+              .work = work,
+              .lock = PTHREAD_MUTEX_INITIALIZER,
+              .turn = PTHREAD_COND_INITIALIZER,
+              .err = err};
+    lane alone = {.road = &r, .session = session};
+    const pl_engine_options *engine = &session->options.engine;
+    int threads = pl_pool_threads(engine->pool);
+    /* A plug-in need not be safe in threads. */
+    bool may_split = threads > 1 && (!engine->device || !strcmp(engine->device, "cpu")) && !pl_plugin_count();
+    for (bool more = true; more;) {
+        pl_session_totals before = session->totals;
+        more = drive(&alone);
+        double busy = session->totals.tracing + session->totals.forward - before.tracing - before.forward;
+        if (more && may_split && r.taken == TIMED_BATCH && busy < QUICK_SECONDS) {
+            run_in_lanes(&r, session, threads);
+            break;
+        }
+    }
+    session->history = NULL;
+    release_lane(&alone);
+    return !r.failed;
+}

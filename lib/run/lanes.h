@@ -1,0 +1,21 @@
+/* Runs batches forward, and hands them over in order.
+ *
+ * A quick batch is mostly bookkeeping and short steps, which threads share badly. So once batches prove quick, each
+ * thread becomes a *lane*, with a session of its own, and takes whole batches. The results are the same bits. */
+#ifndef PL_LANES_H
+#define PL_LANES_H
+
+#include "run/session.h"
+
+typedef struct {
+    /* Both get the session that has just run a batch, and a text of that lane's own. The first may run in several
+     * threads at once. The second runs in one at a time, and nothing else then uses the batches or the store. */
+    bool (*digest)(void *context, pl_session *session, pl_bytes *text, pl_error *err);
+    bool (*deliver)(void *context, pl_session *session, pl_str text, pl_error *err);
+    void *context;
+    bool with_history;
+} pl_lane_work;
+
+bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *work, pl_error *err);
+
+#endif
