@@ -7,13 +7,33 @@ enum { HUGE_PAGE = 2 << 20, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 16 << 20 };
 
 static _Thread_local jmp_buf *innermost_guard;
 static _Thread_local size_t refused_bytes;
+static _Thread_local pthread_mutex_t *held_mutex;
+
+pthread_mutex_t *pl_hold(pthread_mutex_t *mutex)
+{
+    if (held_mutex == mutex)
+        return NULL;
+    pthread_mutex_lock(mutex);
+    return held_mutex = mutex;
+}
+
+void pl_let_go(pthread_mutex_t **taken)
+{
+    if (!*taken)
+        return;
+    pthread_mutex_unlock(*taken);
+    held_mutex = NULL;
+}
 
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err)
 {
     jmp_buf here;
     jmp_buf *outer = innermost_guard;
+    pthread_mutex_t *held_outside = held_mutex;
     if (setjmp(here)) {
         innermost_guard = outer;
+        if (!held_outside)
+            pl_let_go(&held_mutex);
         return pl_fail(err, "out of memory (asked for %zu bytes); a smaller batch or model needs less", refused_bytes);
     }
     innermost_guard = &here;

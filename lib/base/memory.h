@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -20,6 +21,12 @@
 /* Runs `body`. If an allocation fails inside it, returns false with a message; what `body` held is not freed. */
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err);
 _Noreturn void pl_out_of_memory(size_t bytes);
+
+/* Holds a mutex to the end of the enclosing block, or until a failed allocation unwinds past it. A thread may take
+ * again the one that it holds, but must not take another. */
+#define PL_HOLD(mutex) __attribute__((cleanup(pl_let_go), unused)) pthread_mutex_t *held_ = pl_hold(mutex)
+pthread_mutex_t *pl_hold(pthread_mutex_t *mutex); /* NULL if this thread had it already */
+void pl_let_go(pthread_mutex_t **taken);
 
 void *pl_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed; release with free() */
 void *pl_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -68,21 +68,32 @@ static bool visit_object(walk *walk, hid_t group, const char *name)
     return ok;
 }
 
+typedef struct {
+    walk *walk;
+    hid_t group;
+    const char *name;
+    bool hard;
+} link_visit;
+
+static bool follow_link(void *context, pl_error *err)
+{
+    const link_visit *link = context;
+    walk *walk = link->walk;
+    pl_printf(&walk->path, walk->path.count ? "/%s" : "%s", link->name);
+    if (!link->hard || strchr(link->name, '/'))
+        return pl_fail(err, "/%s is a soft or external link, which is not followed", walk->path.at);
+    if (walk->depth > MAX_DEPTH || !walk->links_left--)
+        return pl_fail(err, "its groups are nested too deeply, or hold themselves");
+    return visit_object(walk, link->group, link->name);
+}
+
 static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, void *context)
 {
     walk *walk = context;
     size_t parent = walk->path.count;
-    pl_printf(&walk->path, parent ? "/%s" : "%s", name);
-    bool ok;
-    if (link->type != H5L_TYPE_HARD || strchr(name, '/'))
-        ok = pl_fail(walk->err, "/%s is a soft or external link, which is not followed", walk->path.at);
-    else if (walk->depth > MAX_DEPTH || !walk->links_left--)
-        ok = pl_fail(walk->err, "its groups are nested too deeply, or hold themselves");
-    else
-        ok = visit_object(walk, group, name);
+    walk->reported = !pl_guard(follow_link, &(link_visit){walk, group, name, link->type == H5L_TYPE_HARD}, walk->err);
     walk->path.count = parent;
-    walk->reported = !ok;
-    return ok ? 0 : -1;
+    return walk->reported ? -1 : 0;
 }
 
 static bool walk_group(walk *walk, hid_t group)
@@ -111,6 +122,7 @@ static int by_path(const void *a, const void *b)
 
 bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_container *container = &catalog->container;
     if (!pl_container_open(container, err) || !pl_notes_read(container, &catalog->header, err) ||
         !check_format(catalog, err))
@@ -141,6 +153,7 @@ pl_dataset *pl_catalog_find(const pl_catalog *catalog, pl_str name, const char *
 
 void pl_catalog_close(pl_catalog *catalog)
 {
+    PL_HOLD_HDF5();
     pl_each(dataset, &catalog->datasets)
         pl_dataset_close(dataset);
     pl_release(&catalog->datasets);

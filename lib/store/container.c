@@ -139,6 +139,12 @@ static const H5FD_class_t driver_class = {
     .fl_map = H5FD_FLMAP_DICHOTOMY,
 };
 
+pthread_mutex_t *pl_hdf5_mutex(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    return &mutex;
+}
+
 static hid_t driver; /* set once */
 
 static void start_hdf5(void)

@@ -104,6 +104,7 @@ static void guess_layouts(pl_decoder *decoder)
 
 bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
 {
+    PL_HOLD_HDF5();
     if (!pl_catalog_open(&decoder->catalog, err))
         return false;
     const pl_header *header = &decoder->catalog.header;
@@ -123,6 +124,7 @@ bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
 
 bool pl_decoder_open_flat(pl_decoder *decoder, pl_error *err)
 {
+    PL_HOLD_HDF5();
     bool ok = pl_catalog_open(&decoder->catalog, err);
     pl_each(dataset, &decoder->catalog.datasets)
         if (ok && dataset->usable)
@@ -147,6 +149,7 @@ static bool measure(pl_decoder *decoder, size_t first, size_t count, double *byt
 
 int64_t pl_decoder_frame_size(pl_decoder *decoder, size_t first, pl_error *err)
 {
+    PL_HOLD_HDF5();
     double total = 1;
     pl_each(column, &decoder->columns)
         if (column->form.layout != PL_WHOLE)
@@ -210,6 +213,7 @@ static pl_column *column_at(pl_table *frame, size_t position, const pl_column *f
 
 bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *frame, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_table_clear(frame);
     size_t used = 0;
     pl_each(stored, &decoder->columns) {

@@ -78,6 +78,7 @@ static bool write_column(pl_container *container, const pl_column *column, pl_by
 
 bool pl_encode_image(pl_bytes *image, const pl_header *header, const pl_table *table, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_container container = {.image = image};
     pl_bytes lines = {0};
     pl_bytes path = {0};
@@ -96,6 +97,7 @@ bool pl_encode_image(pl_bytes *image, const pl_header *header, const pl_table *t
 
 pl_encoder *pl_encoder_new(int fd, const pl_header *header, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_encoder *encoder = pl_new(pl_encoder, 1);
     encoder->container.fd = fd;
     pl_header_copy(&encoder->header, header);
@@ -172,6 +174,7 @@ static bool put_example(file_column *column, size_t example, pl_error *err)
 
 bool pl_encoder_put(pl_encoder *encoder, const pl_table *frame, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_each(column, &encoder->columns)
         column->source = NULL;
     pl_each(source, &frame->columns)
@@ -191,6 +194,7 @@ bool pl_encoder_put(pl_encoder *encoder, const pl_table *frame, pl_error *err)
 
 bool pl_encoder_finish(pl_encoder *encoder, pl_error *err)
 {
+    PL_HOLD_HDF5();
     pl_bytes lines = {0};
     bool ok = true;
     pl_each(column, &encoder->columns) {
@@ -205,6 +209,7 @@ bool pl_encoder_finish(pl_encoder *encoder, pl_error *err)
 
 void pl_encoder_free(pl_encoder *encoder)
 {
+    PL_HOLD_HDF5();
     if (!encoder)
         return;
     pl_container_close(&encoder->container);

@@ -58,30 +58,51 @@ static herr_t read_text(hid_t attribute, hid_t type, pl_bytes *text)
     return status;
 }
 
-static herr_t read_attribute(hid_t root, const char *name, const H5A_info_t *info, void *header)
+typedef struct {
+    pl_container *container;
+    pl_header *header;
+    pl_error *err;
+    bool reported;
+    const char *name; /* of the attribute at hand */
+    bool empty;
+} reading;
+
+static bool read_attribute(void *context, pl_error *err)
 {
-    hid_t attribute = H5Aopen(root, name, H5P_DEFAULT);
-    if (attribute < 0)
-        return -1;
+    const reading *notes = context;
+    hid_t attribute = H5Aopen(notes->container->file, notes->name, H5P_DEFAULT);
+    if (!pl_container_check(notes->container, attribute, err))
+        return false;
     hid_t type = H5Aget_type(attribute);
     hid_t space = H5Aget_space(attribute);
     H5T_class_t class = H5Tget_class(type);
     bool is_note = (class == H5T_STRING || class == H5T_INTEGER) && H5Sget_simple_extent_npoints(space) == 1;
     pl_bytes text = {0};
-    herr_t status = is_note && info->data_size ? read_text(attribute, type, &text) : 0;
+    bool ok = !is_note || notes->empty || pl_container_check(notes->container, read_text(attribute, type, &text), err);
     if (text.at)
-        pl_header_set(header, name, text.at);
+        pl_header_set(notes->header, notes->name, text.at);
     pl_release(&text);
     H5Sclose(space);
     H5Tclose(type);
     H5Aclose(attribute);
-    return status;
+    return ok;
+}
+
+static herr_t visit_attribute(hid_t root, const char *name, const H5A_info_t *info, void *context)
+{
+    (void)root;
+    reading *notes = context;
+    notes->name = name;
+    notes->empty = !info->data_size;
+    notes->reported = !pl_guard(read_attribute, notes, notes->err);
+    return notes->reported ? -1 : 0;
 }
 
 bool pl_notes_read(pl_container *container, pl_header *header, pl_error *err)
 {
-    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, read_attribute, (void *)header);
-    return pl_container_check(container, status, err);
+    reading notes = {.container = container, .header = header, .err = err};
+    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, &notes);
+    return !notes.reported && pl_container_check(container, status, err);
 }
 
 void pl_put_column_line(pl_bytes *out, const pl_column *column)

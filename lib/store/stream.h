@@ -1,8 +1,7 @@
 /* Reads and writes tables: as one HDF5 file where the target is a regular file, and as checksummed frames elsewhere.
  * Only this folder knows HDF5. A path of NULL or "-" is standard input or output.
  *
- * HDF5 is not thread-safe unless it was built so. Pleat therefore calls the store from one thread at a time, and never
- * from a pool's jobs. */
+ * Any number of threads may each use readers and writers of their own; they take turns inside HDF5. */
 #ifndef PL_STREAM_H
 #define PL_STREAM_H
 
