@@ -16,6 +16,7 @@ typedef struct {
     size_t path_count;
     const char *last_path;
     pl_input input; /* open if it has a state */
+    const char *text;
 } strand;
 
 struct pl_reader {
@@ -43,6 +44,12 @@ bool pl_format_exists(const char *format)
     return find_format(pl_str_of(format), &ignored) != NULL;
 }
 
+static bool reads_strings(const pl_format *format, pl_error *err)
+{
+    return format->reads == PL_READS_LINES ||
+           pl_fail(err, "the format %s is read from files, not from a string", format->name);
+}
+
 static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_str format_name,
                        const char *const *paths, size_t path_count, pl_error *err)
 {
@@ -51,13 +58,16 @@ static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_s
         return false;
     if (format == &pl_text_format && options->chunks)
         format = &pl_chunks_format;
+    if (options->text && !reads_strings(format, err))
+        return false;
     if (format == &pl_parents_format && path_count != 2 && path_count != 3)
         return pl_fail(err, "the format parents takes a file of tokens, one of parents, and perhaps one of relations");
     pl_input input = {.columns = reader->columns,
                       .chunks = options->chunks,
                       .on_idle = options->on_idle,
                       .lasting = &reader->lasting};
-    pl_push(&reader->strands, (strand){format, paths, path_count, path_count ? paths[path_count - 1] : "", input});
+    pl_push(&reader->strands,
+            (strand){format, paths, path_count, path_count ? paths[path_count - 1] : "", input, options->text});
     return true;
 }
 
@@ -155,7 +165,7 @@ static bool files_exist(const pl_reader *reader, pl_error *err)
 pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err)
 {
     pl_reader *reader = plan_reader(options, err);
-    if (reader && files_exist(reader, err))
+    if (reader && (options->text || files_exist(reader, err)))
         return reader;
     pl_reader_free(reader);
     return NULL;
@@ -183,7 +193,10 @@ static bool open_next_file(strand *from, pl_error *err)
     input->path_count = from->format->reads == PL_READS_ALL_PATHS ? from->path_count : 1;
     from->paths += input->path_count;
     from->path_count -= input->path_count;
-    if (from->format->reads == PL_READS_LINES && !pl_lines_open(&input->lines, input->paths[0], input->on_idle, err))
+    if (from->text)
+        pl_lines_of_text(&input->lines, input->paths[0], pl_str_of(from->text));
+    else if (from->format->reads == PL_READS_LINES &&
+             !pl_lines_open(&input->lines, input->paths[0], input->on_idle, err))
         return false;
     return start_input(from->format, input, err);
 }
@@ -268,10 +281,8 @@ static bool read_only_example(const pl_format *format, pl_input *input, pl_value
 bool pl_parse_text(pl_str text, pl_str format_name, pl_arena *arena, pl_value *value, pl_error *err)
 {
     const pl_format *format = find_format(format_name, err);
-    if (!format)
+    if (!format || !reads_strings(format, err))
         return false;
-    if (format->reads != PL_READS_LINES)
-        return pl_fail(err, "the format %s is read from files, not from a string", format->name);
     if (format == &pl_text_format) {
         *value = pl_text_record(text, arena);
         return true;

@@ -15,6 +15,7 @@ typedef struct {
     const char *format;
     const char *const *paths; /* "-" is standard input */
     size_t path_count;
+    const char *text;          /* if not NULL, the contents of the one path, which is then only a name */
     const char *const *fields; /* NAME=FORMAT:FILE[,FILE], zipped into one record for each example */
     size_t field_count;
     const char *columns; /* comma-separated names, or NULL */

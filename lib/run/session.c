@@ -17,9 +17,9 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
 {
     pl_session *session = pl_new(pl_session, 1);
     *session = (pl_session){.checkpoint = checkpoint, .options = *options};
-    const char *policy = options->replan ? NULL : pl_header_get(pl_batches_header(batches), "policy");
-    bool ok =
-        check_model(checkpoint, batches, err) && (!policy || pl_policy_parse(policy, &session->options.policy, err));
+    const char *policy = options->replan || !batches ? NULL : pl_header_get(pl_batches_header(batches), "policy");
+    bool ok = (!batches || check_model(checkpoint, batches, err)) &&
+              (!policy || pl_policy_parse(policy, &session->options.policy, err));
     session->options.engine.literal |= session->options.policy == PL_POLICY_NONE;
     session->graph.book = session->book = ok ? pl_book_new(checkpoint->model, err) : NULL;
     session->engine = session->book ? pl_engine_new(checkpoint, session->book, &session->options.engine, err) : NULL;
@@ -81,18 +81,26 @@ static bool start_walker(pl_session *session, int32_t example, pl_error *err)
     return true;
 }
 
-static bool load_batch(pl_session *session, const pl_table *batch, pl_error *err)
+void pl_session_clear(pl_session *session)
 {
     pl_graph_clear(&session->graph);
     pl_arena_reset(&session->values);
-    session->running.count = session->cut.count = session->infos.count = 0;
-    if (!pl_trace_load(session->loader, batch, &session->graph, pl_extend(&session->infos, batch->examples), err))
-        return false;
-    for (size_t example = 0; example < batch->examples; example++)
+    session->running.count = session->cut.count = session->infos.count = session->seeds.count = 0;
+}
+
+int32_t pl_session_add(pl_session *session, const pl_trace_info *info)
+{
+    pl_push(&session->infos, *info);
+    return pl_graph_example_add(&session->graph, info->id, info->file, info->line);
+}
+
+static bool start_examples(pl_session *session, pl_error *err)
+{
+    for (size_t example = 0; example < session->infos.count; example++)
         if (session->infos.at[example].packed.length && !start_walker(session, (int32_t)example, err))
             return false;
     pl_results_begin(&session->results, &session->graph);
-    session->totals.examples += (int64_t)batch->examples;
+    session->totals.examples += (int64_t)session->infos.count;
     return true;
 }
 
@@ -151,11 +159,11 @@ static void resume_walkers(pl_session *session)
         pl_walker_resume(session->walkers.at[session->running.at[i]], floats);
 }
 
-static bool run_round(pl_session *session, int32_t first_call, const int32_t *steps, size_t step_count, double *since,
+static bool run_round(pl_session *session, const int32_t *steps, size_t step_count, bool last, double *since,
                       pl_error *err)
 {
     if (!steps)
-        pl_schedule(&session->plan, &session->graph, first_call, session->options.policy);
+        pl_schedule(&session->plan, &session->graph, session->calls_run, session->options.policy);
     else if (!pl_plan_from_steps(&session->plan, &session->graph, steps, step_count, err))
         return false;
     if (session->history)
@@ -164,23 +172,33 @@ static bool run_round(pl_session *session, int32_t first_call, const int32_t *st
     session->totals.calls += (int64_t)session->plan.order.count;
     session->totals.steps += (int64_t)pl_plan_steps(&session->plan);
     lap(&session->totals.scheduling, since);
-    return pl_engine_forward(session->engine, &session->plan, !session->running.count, err);
+    session->calls_run = (int32_t)session->graph.calls.count;
+    return pl_engine_forward(session->engine, &session->plan, last, err);
+}
+
+bool pl_session_run_pending(pl_session *session, bool last, pl_error *err)
+{
+    double since = pl_seconds();
+    return run_round(session, NULL, 0, last, &since, err);
+}
+
+void pl_session_begin_stretch(pl_session *session)
+{
+    session->moment = (pl_moment){session->options.seed, session->checkpoint->steps, session->checkpoint->epochs};
+    session->calls_run = 0;
+    pl_engine_begin(session->engine, &session->graph, session->moment);
 }
 
 static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_count, double *since, pl_error *err)
 {
-    const pl_checkpoint *checkpoint = session->checkpoint;
     bool computes = !replaying(session);
-    session->moment = (pl_moment){session->options.seed, checkpoint->steps, checkpoint->epochs};
-    pl_engine_begin(session->engine, &session->graph, session->moment);
-    for (int32_t first_call = 0;; resume_walkers(session)) {
+    for (pl_session_begin_stretch(session);; resume_walkers(session)) {
         if (!advance_walkers(session, err))
             return false;
         lap(&session->totals.tracing, since);
-        if (computes && !run_round(session, first_call, steps, step_count, since, err))
-            return false;
-        first_call = (int32_t)session->graph.calls.count;
         bool last = !session->running.count;
+        if (computes && !run_round(session, steps, step_count, last, since, err))
+            return false;
         session->truncated = last && session->cut.count;
         if ((!last || session->truncated) &&
             !fetch_awaited(session, last ? &session->cut : &session->running, last, err))
@@ -199,14 +217,8 @@ static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_c
     return !session->after_stretch || session->after_stretch(session, session->context, err);
 }
 
-bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
+static bool run_stretches(pl_session *session, const int32_t *steps, size_t step_count, double since, pl_error *err)
 {
-    double since = pl_seconds();
-    if (!load_batch(session, batch, err))
-        return false;
-    size_t step_count = 0;
-    bool plans_anew = session->running.count || session->options.replan;
-    const int32_t *steps = plans_anew ? NULL : pl_batches_steps(batches, batch, &step_count);
     if (session->history)
         pl_history_begin(session->history);
     while (run_stretch(session, steps, step_count, &since, err)) {
@@ -219,6 +231,25 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
         resume_walkers(session);
     }
     return false;
+}
+
+bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
+{
+    double since = pl_seconds();
+    pl_session_clear(session);
+    if (!pl_trace_load(session->loader, batch, &session->graph, pl_extend(&session->infos, batch->examples), err) ||
+        !start_examples(session, err))
+        return false;
+    size_t step_count = 0;
+    bool plans_anew = session->running.count || session->options.replan;
+    const int32_t *steps = plans_anew ? NULL : pl_batches_steps(batches, batch, &step_count);
+    return run_stretches(session, steps, step_count, since, err);
+}
+
+bool pl_session_run_added(pl_session *session, pl_error *err)
+{
+    double since = pl_seconds();
+    return start_examples(session, err) && run_stretches(session, NULL, 0, since, err);
 }
 
 void pl_session_seed_losses(pl_session *session)

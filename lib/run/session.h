@@ -53,6 +53,7 @@ struct pl_session {
     pl_trace_loader *loader;
     pl_tracer *tracer;
     pl_plan plan;
+    int32_t calls_run;           /* of the graph's */
     PL_VEC(pl_walker *) walkers; /* by example */
     pl_ints running, cut;        /* examples that can go on, and those that wait for the stretch to end */
     pl_arena values;
@@ -61,13 +62,22 @@ struct pl_session {
 };
 
 /* Borrows the checkpoint, which must hold the model that the batches were traced with, and the options' pool.
- * Plans that were made under the policy `none` are followed to the letter. */
+ * Plans that were made under the policy `none` are followed to the letter. `batches` may be NULL. */
 pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *batches,
                             const pl_session_options *options, pl_error *err);
 void pl_session_free(pl_session *session);
 
 /* Runs the batch that `batches` has just given, by its stored plan if it has one. */
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err);
+
+/* A batch that comes from no table starts empty, and gets its examples one by one. Adding returns the example's number.
+ * Packed ones are then run all at once. */
+void pl_session_clear(pl_session *session);
+int32_t pl_session_add(pl_session *session, const pl_trace_info *info);
+bool pl_session_run_added(pl_session *session, pl_error *err);
+/* Or the caller begins a stretch, adds calls to the graph itself, and has a round run whenever it needs values. */
+void pl_session_begin_stretch(pl_session *session);
+bool pl_session_run_pending(pl_session *session, bool last, pl_error *err);
 
 /* For a hook: add the stretch's losses to the seeds; run backward from the seeds, which are then dropped. */
 void pl_session_seed_losses(pl_session *session);
