@@ -1,0 +1,139 @@
+/* A batch's life: its start, its examples, its rounds and its losses. */
+#include "api/api.h"
+
+static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *err)
+{
+    bool trains = mode == PLEAT_TRAIN;
+    pl_session_options options = {
+        .engine = {.device = model->options.device,
+                   .pool = model->pool,
+                   .training = trains,
+                   .backward = trains,
+                   .input_grads = trains && model->options.input_gradients},
+        .seed = model->options.seed,
+        .outputs = true,
+    };
+    pl_session *session = pl_session_open(model->checkpoint, NULL, &options, err);
+    if (session && trains) {
+        pl_gradients_init(&model->gradients, model->checkpoint->model);
+        session->after_stretch = pl_api_add_gradients;
+        session->context = model;
+    }
+    return session;
+}
+
+void pl_api_close_sessions(pleat_model *model)
+{
+    pl_gradients_free(&model->gradients);
+    model->gradient_examples = 0;
+    model->session = NULL;
+    for (size_t i = 0; i < PL_COUNT(model->sessions); i++) {
+        pl_session_free(model->sessions[i]);
+        model->sessions[i] = NULL;
+    }
+}
+
+bool pl_api_start_batch(pleat_model *model, pleat_mode mode, pl_error *err)
+{
+    model->state = PL_BATCH_SPOILED;
+    model->era++;
+    if (mode != PLEAT_PREDICT && mode != PLEAT_TRAIN)
+        return pl_fail(err, "the mode must be PLEAT_PREDICT or PLEAT_TRAIN");
+    if (!model->sessions[mode] && !(model->sessions[mode] = open_session(model, mode, err)))
+        return false;
+    model->session = model->sessions[mode];
+    pl_session_clear(model->session);
+    return true;
+}
+
+bool pl_api_wrong_state(const pleat_model *model, pl_error *err)
+{
+    static const char *const causes[] = {
+        [PL_BATCH_NONE] = "there is no batch, or it has ended; call pleat_begin",
+        [PL_BATCH_OPEN] = "the batch has not been run backward yet",
+        [PL_BATCH_REVERSED] = "the batch has been run backward; call pleat_begin for another",
+        [PL_BATCH_RAN] = "the batch is one that pleat_run has finished; call pleat_begin for another",
+    };
+    return model->state != PL_BATCH_SPOILED && pl_fail(err, "%s", causes[model->state]);
+}
+
+static bool begin(pleat_model *model, void *mode, pl_error *err)
+{
+    if (!pl_api_start_batch(model, *(pleat_mode *)mode, err))
+        return false;
+    pl_session_begin_stretch(model->session);
+    pl_names_clear(&model->ids);
+    model->example = -1;
+    model->slots_run = 0;
+    model->state = PL_BATCH_OPEN;
+    return true;
+}
+
+bool pleat_begin(pleat_model *model, pleat_mode mode)
+{
+    return pl_api_enter(model, begin, &mode);
+}
+
+static bool choose_example(pleat_model *model, void *id, pl_error *err)
+{
+    if (model->state != PL_BATCH_OPEN)
+        return pl_api_wrong_state(model, err);
+    model->example = pl_names_add(&model->ids, (pl_str){id, sizeof(int64_t)});
+    if ((size_t)model->example == model->session->infos.count)
+        pl_session_add(model->session, &(pl_trace_info){.id = *(int64_t *)id, .file = pl_str_of("")});
+    return true;
+}
+
+bool pleat_example(pleat_model *model, int64_t id)
+{
+    return pl_api_enter(model, choose_example, &id);
+}
+
+bool pl_api_run_pending(pleat_model *model, bool last, pl_error *err)
+{
+    if (model->slots_run == model->session->graph.slots.count)
+        return true;
+    model->slots_run = model->session->graph.slots.count;
+    if (pl_session_run_pending(model->session, last, err))
+        return true;
+    model->state = PL_BATCH_SPOILED;
+    return false;
+}
+
+bool pl_api_gather(pleat_model *model, bool last, pl_error *err)
+{
+    pl_session *session = model->session;
+    pl_results_begin(&session->results, &session->graph);
+    return pl_api_run_pending(model, last, err) && pl_results_gather(&session->results, session->engine, false, err);
+}
+
+static bool add_loss(pleat_model *model, void *term, pl_error *err)
+{
+    pl_graph *graph = &model->session->graph;
+    int32_t slot = pl_api_slot(model, *(pleat_value *)term, err);
+    if (slot < 0)
+        return false;
+    const pl_type *type = pl_slot_type(graph, slot);
+    if (type->size != 1)
+        return pl_fail(err, "a loss must be one number, not a tensor of shape %s", pl_show_shape(&type->shape).text);
+    pl_push(&graph->emits, (pl_emit){.example = model->example, .kind = PL_EMIT_LOSS, .value = slot});
+    return true;
+}
+
+bool pleat_loss(pleat_model *model, pleat_value term)
+{
+    return pl_api_build(model, add_loss, &term);
+}
+
+static bool find_losses(pleat_model *model, void *request, pl_error *err)
+{
+    (void)request;
+    if (model->state == PL_BATCH_OPEN)
+        return pl_api_gather(model, false, err);
+    return model->state == PL_BATCH_REVERSED || model->state == PL_BATCH_RAN || pl_api_wrong_state(model, err);
+}
+
+const double *pleat_losses(pleat_model *model)
+{
+    return pl_api_enter(model, find_losses, NULL) ? model->session->results.losses.at : NULL;
+}

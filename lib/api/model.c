@@ -1,0 +1,222 @@
+/* Loads, makes, describes and saves models. */
+#include "api/api.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#include <stdio.h>
+
+const char *pleat_version(void)
+{
+    return PLEAT_VERSION;
+}
+
+static void pass_on(const char *message, pleat_error *error)
+{
+    if (error)
+        snprintf(error->text, sizeof error->text, "%s", message);
+}
+
+static bool load_plugin(void *path, pl_error *err)
+{
+    return pl_api_given(path, "the path", err) && pl_plugin_load(path, err);
+}
+
+bool pleat_load_plugin(const char *path, pleat_error *error)
+{
+    pl_error err = {0};
+    bool ok = pl_guard(load_plugin, (void *)path, &err);
+    pass_on(err.text, error);
+    return ok;
+}
+
+static bool take_options(pleat_model *model, void *request, pl_error *err)
+{
+    pleat_options options = request ? *(const pleat_options *)request : (pleat_options){0};
+    options.device = pl_copy_text(options.device ? options.device : "cpu");
+    model->options = options;
+    model->pool = pl_pool_new(options.threads < 0 ? 0 : PL_MAX(options.threads, 1), err);
+    return model->pool;
+}
+
+/* Opening a session checks the cells and the device, so that those mistakes show at once. */
+static bool try_out(pleat_model *model, void *request, pl_error *err)
+{
+    (void)request;
+    bool ok = pl_api_start_batch(model, PLEAT_PREDICT, err);
+    model->state = PL_BATCH_NONE;
+    return ok;
+}
+
+static pleat_model *open_model(pl_api_body *get_checkpoint, const void *from, const pleat_options *options,
+                               pleat_error *error)
+{
+    pleat_model *model = calloc(1, sizeof *model);
+    if (!model || !(model->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0))) {
+        pass_on("out of memory", error);
+        free(model);
+        return NULL;
+    }
+    model->era = (uint32_t)pl_random((uintptr_t)model, (uint64_t)(pl_seconds() * 1e9));
+    bool ok = pl_api_enter(model, take_options, (void *)options) && pl_api_enter(model, get_checkpoint, (void *)from) &&
+              pl_api_enter(model, try_out, NULL);
+    pass_on(ok ? "" : model->error.text, error);
+    if (ok)
+        return model;
+    pleat_free(model);
+    return NULL;
+}
+
+/* The tools take "-" for a standard stream, which a library must leave alone. */
+static const char *file_named(const char *path)
+{
+    return strcmp(path, "-") ? path : "./-";
+}
+
+static bool load(pleat_model *model, void *path, pl_error *err)
+{
+    return pl_api_given(path, "the path", err) && (model->checkpoint = pl_checkpoint_load(file_named(path), true, err));
+}
+
+pleat_model *pleat_load(const char *checkpoint, const pleat_options *options, pleat_error *error)
+{
+    return open_model(load, checkpoint, options, error);
+}
+
+static pl_model *parse_source(const pleat_source *given, pl_error *err)
+{
+    pl_source source = {0};
+    bool ok = given->text ? pl_source_from_text(&source, given->name ? given->name : "model", given->text, err)
+                          : pl_api_given(given->name, "the source's name", err) &&
+                                pl_source_read(&source, file_named(given->name), err);
+    for (const char *const *define = given->defines; ok && define && *define; define++)
+        ok = pl_source_define(&source, *define, err);
+    pl_model *parsed = ok ? pl_model_load(&source, err) : NULL;
+    pl_source_free(&source);
+    return parsed;
+}
+
+static bool fill_vocab(const pl_vocab *declared, const char *const *entries, pl_names *table, pl_error *err)
+{
+    if (!declared->closed && !(*entries && !strcmp(*entries, PL_UNKNOWN_ENTRY)))
+        pl_names_add(table, pl_str_of(PL_UNKNOWN_ENTRY));
+    for (size_t i = 0; entries[i]; i++) {
+        pl_str entry = pl_str_of(entries[i]);
+        if (pl_utf8_prefix(entry) < entry.length)
+            return pl_fail(err, "entry %zu of the vocabulary %s is not UTF-8", i, declared->name);
+        if (pl_names_find(table, entry) >= 0)
+            return pl_fail(err, "the vocabulary %s has '%s' twice", declared->name, entries[i]);
+        pl_names_add(table, entry);
+    }
+    pl_each(entry, &declared->required)
+        pl_names_add(table, *entry);
+    return true;
+}
+
+static bool fill_vocabs(pleat_model *model, const pleat_vocab *given, pl_error *err)
+{
+    const pl_model *parsed = model->checkpoint->model;
+    pl_names *tables = model->checkpoint->vocabs = pl_new(pl_names, parsed->vocabs.count);
+    for (; given && given->name; given++) {
+        int32_t vocab = pl_api_find(model, given->name, PL_IS_VOCAB, err);
+        if (vocab < 0 || !pl_api_given(given->entries, "a vocabulary's list of entries", err))
+            return false;
+        if (tables[vocab].names.count)
+            return pl_fail(err, "the vocabulary %s is given twice", given->name);
+        if (!fill_vocab(&parsed->vocabs.at[vocab], given->entries, &tables[vocab], err))
+            return false;
+    }
+    pl_each(vocab, &parsed->vocabs)
+        if (!tables[vocab - parsed->vocabs.at].names.count)
+            return pl_fail(err, "no entries are given for the vocabulary %s", vocab->name);
+    return true;
+}
+
+static bool create(pleat_model *model, void *request, pl_error *err)
+{
+    const pleat_source *source = request;
+    pl_checkpoint *parts = model->checkpoint = pl_new(pl_checkpoint, 1); /* owns them, should something fail */
+    if (!pl_api_given(source, "the source", err) || !(parts->model = parse_source(source, err)) ||
+        !fill_vocabs(model, source->vocabs, err))
+        return false;
+    pl_checkpoint taken = *parts;
+    free(parts);
+    model->checkpoint = NULL;
+    model->checkpoint = pl_checkpoint_new(taken.model, taken.vocabs, model->options.seed, err);
+    return model->checkpoint;
+}
+
+pleat_model *pleat_create(const pleat_source *source, const pleat_options *options, pleat_error *error)
+{
+    return open_model(create, source, options, error);
+}
+
+static bool save(pleat_model *model, void *path, pl_error *err)
+{
+    return pl_api_given(path, "the path", err) && pl_checkpoint_save(model->checkpoint, file_named(path), err);
+}
+
+bool pleat_save(pleat_model *model, const char *checkpoint)
+{
+    return pl_api_enter(model, save, (void *)checkpoint);
+}
+
+void pleat_free(pleat_model *model)
+{
+    if (!model)
+        return;
+    pl_api_close_sessions(model);
+    pl_checkpoint_free(model->checkpoint);
+    pl_pool_free(model->pool);
+    pl_names_free(&model->ids);
+    pl_arena_free(&model->packed);
+    pl_release(&model->parts);
+    pl_release(&model->operands);
+    pl_release(&model->text);
+    pl_release(&model->floats);
+    freelocale(model->locale);
+    free((char *)model->options.device);
+    free(model);
+}
+
+typedef struct {
+    const char *name;
+    double *constant;
+    int64_t number;
+    const char *entry;
+} lookup;
+
+static bool find_constant(pleat_model *model, void *request, pl_error *err)
+{
+    const lookup *wanted = request;
+    int32_t constant = pl_api_find(model, wanted->name, PL_IS_CONSTANT, err);
+    if (constant < 0 || !pl_api_given(wanted->constant, "the place for the value", err))
+        return false;
+    *wanted->constant = model->checkpoint->model->constants.at[constant].value;
+    return true;
+}
+
+bool pleat_constant(pleat_model *model, const char *name, double *value)
+{
+    return pl_api_enter(model, find_constant, &(lookup){.name = name, .constant = value});
+}
+
+static bool find_entry(pleat_model *model, void *request, pl_error *err)
+{
+    lookup *wanted = request;
+    int32_t vocab = pl_api_find(model, wanted->name, PL_IS_VOCAB, err);
+    if (vocab < 0)
+        return false;
+    const pl_names *table = &model->checkpoint->vocabs[vocab];
+    if ((uint64_t)wanted->number >= table->names.count)
+        return pl_fail(err, "the vocabulary %s has no entry %lld", wanted->name, (long long)wanted->number);
+    wanted->entry = table->names.at[wanted->number].at;
+    return true;
+}
+
+const char *pleat_entry(pleat_model *model, const char *vocab, int64_t number)
+{
+    lookup wanted = {.name = vocab, .number = number};
+    pl_api_enter(model, find_entry, &wanted);
+    return wanted.entry;
+}
