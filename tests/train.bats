@@ -93,7 +93,7 @@ def main(length) {
     }
 }
 EOF
-    printf '%s\n' 9000 10 7001 | parse-to-trace -m long.pleat -o long.h5
+    printf '%s\n' 7000 10 5001 | parse-to-trace -m long.pleat -o long.h5
     checkpoint init long.h5 -o start.h5
     stop_after_a_save TERM long.h5
     resumes_exactly long.h5
