@@ -25,10 +25,12 @@ LINK = $(CC) $(PLEAT_CFLAGS) $(CFLAGS) $(LDFLAGS)
 ISAS := base $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512vl -mfma
+ISA_FLAGS_bf16 := $(ISA_FLAGS_avx512) -mavx512bw -mavx512bf16 -DPL_PAIRED
 ISA_SOURCES := $(wildcard lib/cpu/isa/*.c)
 
 LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lib/*/*.c)) \
-	$(foreach isa,$(ISAS),$(ISA_SOURCES:%.c=$(BUILD)/%.$(isa).o))
+	$(foreach isa,$(ISAS),$(ISA_SOURCES:%.c=$(BUILD)/%.$(isa).o)) \
+	$(if $(filter avx512,$(ISAS)),$(BUILD)/lib/cpu/isa/product.bf16.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/*/*.c))
 TOOLS := $(patsubst tools/%.c,$(BIN)/%,$(wildcard tools/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
@@ -52,7 +54,7 @@ $$(BUILD)/%.$(1).o: %.c
 	@mkdir -p $$(@D)
 	$$(COMPILE) $$(ISA_FLAGS_$(1)) -DPL_ISA=$(1) -c $$< -o $$@
 endef
-$(foreach isa,$(ISAS),$(eval $(call ISA_RULE,$(isa))))
+$(foreach isa,$(ISAS) bf16,$(eval $(call ISA_RULE,$(isa))))
 
 # The bundled models are part of the library, so that the tools work from any folder.
 $(BUILD)/bundled.inc: $(wildcard data/*.pleat) data

@@ -106,6 +106,21 @@ EOF
     ((passed))
 }
 
+@test "bf16 stays near float32 and ignores the batch, or is refused" {
+    start_treelstm 30
+    PLEAT_ISA=sse2 run -1 run-forward -c start.h5 --precision bf16 --json trees.h5
+    if ! grep -qw avx512_bf16 /proc/cpuinfo; then
+        assert_fails 1 "AVX-512 BF16" run-forward -c start.h5 --precision bf16 --json trees.h5
+        return
+    fi
+    cmp <(run-forward -c start.h5 --precision bf16 -b 1 --json trees.h5) <(run-forward -c start.h5 --precision bf16 --json trees.h5)
+    train -q -c start.h5 --optimizer sgd --lr 1 trees.h5 -o full.h5
+    run-forward -c start.h5 --precision bf16 --tape trees.h5 | run-backward -c start.h5 |
+        checkpoint apply -c start.h5 --optimizer sgd --lr 1 -o half.h5
+    checkpoint diff --tolerance 1e-2 full.h5 half.h5
+    run ! checkpoint diff --tolerance 1e-6 full.h5 half.h5
+}
+
 @test "a tape replays its draws, and only with its own weights, mode and seed" {
     start_treelstm 20 -D DROPOUT=0.5
     run-forward -c start.h5 --tape --seed 7 trees.h5 -o tape.h5

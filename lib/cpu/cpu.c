@@ -109,8 +109,7 @@ static void sum_part(void *context, int part, int thread)
     const pl_frame *frame = job->frame;
     int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
     for (const pl_sum *sum = job->sums + pl_part_start(job->count, 1, part, job->parts); sum < job->sums + end; sum++)
-        job->cpu->kernels->sum(frame->memory + sum->to, frame->memory, frame->index + sum->first, sum->count,
-                               sum->size);
+        job->cpu->kernels.sum(frame->memory + sum->to, frame->memory, frame->index + sum->first, sum->count, sum->size);
 }
 
 static void segment_part(void *context, int part, int thread)
@@ -121,9 +120,9 @@ static void segment_part(void *context, int part, int thread)
     int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
     for (int64_t i = pl_part_start(job->count, 1, part, job->parts); i < end; i++) {
         if (frame->backward)
-            job->cpu->kernels->segment_backward(frame, frame->index[frame->launch->active + (size_t)i], scratch);
+            job->cpu->kernels.segment_backward(frame, frame->index[frame->launch->active + (size_t)i], scratch);
         else
-            job->cpu->kernels->segment_forward(frame, i, scratch);
+            job->cpu->kernels.segment_forward(frame, i, scratch);
     }
 }
 
@@ -236,10 +235,16 @@ pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *poo
         return NULL;
     }
     pl_cpu *cpu = pl_new(pl_cpu, 1);
-    *cpu = (pl_cpu){.device.methods = &methods, .kernels = kernels, .model = model, .weights = weights, .pool = pool};
+    *cpu = (pl_cpu){.device.methods = &methods, .kernels = *kernels, .model = model, .weights = weights, .pool = pool};
     cpu->thread_count = pl_pool_threads(pool);
     cpu->threads = pl_new(pl_cpu_thread, (size_t)cpu->thread_count);
     for (int i = 0; i < cpu->thread_count; i++)
         cpu->threads[i].bad.op = PL_NO_REF;
     return &cpu->device;
+}
+
+bool pl_cpu_use_bf16(pl_device *device, pl_error *err)
+{
+    return pl_kernels_use_bf16(&((pl_cpu *)device)->kernels) ||
+           pl_fail(err, "--precision bf16 needs a processor with AVX-512 BF16; here it would gain nothing");
 }

@@ -23,6 +23,24 @@ const pl_kernels *pl_kernels_find(const char *name)
     return NULL;
 }
 
+bool pl_kernels_use_bf16(pl_kernels *kernels)
+{
+#if defined(__x86_64__)
+    extern __typeof__(*kernels->pack) pl_pack_bf16;
+    extern __typeof__(*kernels->product) pl_multiply_bf16;
+    extern __typeof__(*kernels->outer) pl_add_outer_bf16;
+    if (kernels->tile == pl_kernels_avx512.tile && __builtin_cpu_supports("avx512bf16") &&
+        __builtin_cpu_supports("avx512bw")) {
+        kernels->pack = pl_pack_bf16;
+        kernels->product = pl_multiply_bf16;
+        kernels->outer = pl_add_outer_bf16;
+        return true;
+    }
+#endif
+    (void)kernels;
+    return false;
+}
+
 const char *pl_cpu_kernel_name(void)
 {
     const char *asked = getenv("PLEAT_ISA");

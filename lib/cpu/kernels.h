@@ -13,7 +13,9 @@ typedef struct {
     const float *packed;
     int64_t inputs, outputs;
     int64_t first, end;
+    bool from_the_end; /* take the columns in that order, which changes nothing but what stays in cache */
 } pl_product;
+enum { PL_MOST_PRODUCT_ROWS = 192 };
 
 /* sum[i * stride + j] += left[r][i] * right[r][j], over all r in order, for a block of i and j. */
 typedef struct {
@@ -53,5 +55,7 @@ typedef struct {
 
 /* Those of that name, or the best for NULL. NULL if this processor cannot run them. */
 const pl_kernels *pl_kernels_find(const char *name);
+/* Changes the products to ones that round their factors to bfloat16, if the processor and these kernels can. */
+bool pl_kernels_use_bf16(pl_kernels *kernels);
 
 #endif

@@ -19,10 +19,10 @@ static void outer_part(void *context, int part, int thread)
     int j = part % job->j_parts;
     block.first_i = pl_part_start(job->whole.end_i, PL_OUTER_BAND, i, job->i_parts);
     block.end_i = pl_part_start(job->whole.end_i, PL_OUTER_BAND, i + 1, job->i_parts);
-    block.first_j = pl_part_start(job->whole.end_j, job->cpu->kernels->panel, j, job->j_parts);
-    block.end_j = pl_part_start(job->whole.end_j, job->cpu->kernels->panel, j + 1, job->j_parts);
+    block.first_j = pl_part_start(job->whole.end_j, job->cpu->kernels.panel, j, job->j_parts);
+    block.end_j = pl_part_start(job->whole.end_j, job->cpu->kernels.panel, j + 1, job->j_parts);
     if (block.first_j < block.end_j)
-        job->cpu->kernels->outer(&block, job->cpu->threads[thread].scratch.at);
+        job->cpu->kernels.outer(&block, job->cpu->threads[thread].scratch.at);
 }
 
 /* `sum` is the weight's place in its gradient. Its contiguous axis goes along the vectors. */
@@ -58,9 +58,9 @@ static void accumulate_part(void *context, int part, int thread)
     (void)thread;
     const accumulate_job *job = context;
     const pl_pointers *lists = job->cpu->pointers;
-    job->cpu->kernels->accumulate(lists[TARGETS].at, (const float **)lists[FIRST].at, (int64_t)lists[FIRST].count,
-                                  pl_part_start(job->size, PL_ALIGNMENT, part, job->parts),
-                                  pl_part_start(job->size, PL_ALIGNMENT, part + 1, job->parts));
+    job->cpu->kernels.accumulate(lists[TARGETS].at, (const float **)lists[FIRST].at, (int64_t)lists[FIRST].count,
+                                 pl_part_start(job->size, PL_ALIGNMENT, part, job->parts),
+                                 pl_part_start(job->size, PL_ALIGNMENT, part + 1, job->parts));
 }
 
 /* Makes the gradient hold `size` floats from `offset` in its parameter, and says where in its values they are.

@@ -6,7 +6,7 @@
 #include "cpu/state.h"
 
 enum {
-    MOST_CHUNK_ROWS = 192,
+    MOST_CHUNK_ROWS = PL_MOST_PRODUCT_ROWS,
     LEAST_CHUNK_ROWS = 48,     /* enough to repay a pass over the weights */
     CHUNK_FLOATS = 96 << 10,   /* of passing values, to fit the second-level cache */
     CACHED_WEIGHTS = 48 << 10, /* every thread can keep this many */
@@ -37,14 +37,14 @@ static void pack_part(void *context, int part, int thread)
     const pack_job *j = context;
     const pl_cpu *cpu = j->cpu;
     const pl_weight *weight = &j->packed->weight;
-    cpu->kernels->pack(cpu->panels.at + j->packed->start, cpu->weights + cpu->model->params.at[weight->param].offset,
-                       weight, pl_part_start(weight->outputs, cpu->kernels->panel, part, j->parts),
-                       pl_part_start(weight->outputs, cpu->kernels->panel, part + 1, j->parts));
+    cpu->kernels.pack(cpu->panels.at + j->packed->start, cpu->weights + cpu->model->params.at[weight->param].offset,
+                      weight, pl_part_start(weight->outputs, cpu->kernels.panel, part, j->parts),
+                      pl_part_start(weight->outputs, cpu->kernels.panel, part + 1, j->parts));
 }
 
 static int64_t panels_of(const pl_cpu *cpu, const pl_weight *weight)
 {
-    return (weight->outputs + cpu->kernels->panel - 1) / cpu->kernels->panel;
+    return (weight->outputs + cpu->kernels.panel - 1) / cpu->kernels.panel;
 }
 
 static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
@@ -70,6 +70,7 @@ static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
         return;
     if (!cpu->packed.at[entry].fresh)
         refresh_packed(cpu, &cpu->packed.at[entry]);
+    cpu->packed.at[entry].from_the_end ^= true;
     if (j->frame->launch->meter)
         j->frame->launch->meter->flops[j->frame->backward] += 2 * (double)phase->cost * (double)j->rows->count;
 }
@@ -80,6 +81,7 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
     const pl_op *op = &program->ops.at[ref];
     const pl_weight *weight = &op->weight;
     const pl_cpu *cpu = j->cpu;
+    const pl_packed *packed = &cpu->packed.at[j->prepared->packed.at[ref]];
     float *x[MOST_CHUNK_ROWS], *addend[MOST_CHUNK_ROWS], *y[MOST_CHUNK_ROWS];
     pl_locate(frame, pl_input(program, op, 0), rows, x);
     pl_locate(frame, op->input_count > 1 ? pl_input(program, op, 1) : ref, rows, addend);
@@ -88,14 +90,15 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
                           .x = (const float **)x,
                           .y = y,
                           .addend = op->input_count > 1 ? (const float **)addend : NULL,
-                          .packed = cpu->panels.at + cpu->packed.at[j->prepared->packed.at[ref]].start,
+                          .packed = cpu->panels.at + packed->start,
+                          .from_the_end = packed->from_the_end,
                           .inputs = weight->inputs,
                           .outputs = weight->outputs,
-                          .first = pl_part_start(weight->outputs, cpu->kernels->panel, column_part, j->column_parts),
-                          .end = pl_part_start(weight->outputs, cpu->kernels->panel, column_part + 1, j->column_parts)};
+                          .first = pl_part_start(weight->outputs, cpu->kernels.panel, column_part, j->column_parts),
+                          .end = pl_part_start(weight->outputs, cpu->kernels.panel, column_part + 1, j->column_parts)};
     int64_t runs = op->size / weight->outputs;
     if (runs == 1) {
-        cpu->kernels->product(&product);
+        cpu->kernels.product(&product);
         return;
     }
     float *run_x[MOST_CHUNK_ROWS], *run_addend[MOST_CHUNK_ROWS], *run_y[MOST_CHUNK_ROWS];
@@ -108,7 +111,7 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
         run_addend[product.rows] = addend[i / runs] + i % runs * weight->outputs;
         run_y[product.rows++] = y[i / runs] + i % runs * weight->outputs;
         if (product.rows == MOST_CHUNK_ROWS || i + 1 == total) {
-            cpu->kernels->product(&product);
+            cpu->kernels.product(&product);
             product.rows = 0;
         }
     }
@@ -127,7 +130,7 @@ static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase
     for (int done = 0; done < chunk->count; done += frame->tile_rows) {
         pl_rows tile = {chunk->numbers + done, PL_MIN(frame->tile_rows, chunk->count - done), done, own->scratch.at};
         pl_bad_index bad;
-        if (!j->cpu->kernels->tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
+        if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
             own->bad = bad;
     }
 }

@@ -12,6 +12,7 @@ typedef struct {
     pl_weight weight;
     int64_t start; /* in the device's `panels` */
     bool fresh;
+    bool from_the_end; /* it alternates, so that a pass starts on what the last one left in cache */
 } pl_packed;
 
 typedef struct {
@@ -31,7 +32,7 @@ typedef PL_VEC(float *) pl_pointers;
 
 typedef struct {
     pl_device device;
-    const pl_kernels *kernels;
+    pl_kernels kernels;
     const pl_model *model;
     const float *weights;
     pl_pool *pool;

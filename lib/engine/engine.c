@@ -18,6 +18,10 @@ uint64_t pl_call_key(uint64_t example_key, int32_t number)
 static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_options *options, pl_error *err)
 {
     int ordinal;
+    if (options->bf16 && options->device && strcmp(options->device, "cpu") != 0) {
+        pl_error_set(err, "only the CPU has --precision bf16");
+        return NULL;
+    }
     if (options->device && pl_cuda_ordinal(options->device, &ordinal))
         return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, err);
     if (!options->device || !strcmp(options->device, "cpu"))
@@ -32,6 +36,10 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const p
     pl_device *device = open_device(checkpoint, options, err);
     if (!device)
         return NULL;
+    if (options->bf16 && !pl_cpu_use_bf16(device, err)) {
+        device->methods->free(device);
+        return NULL;
+    }
     pl_engine *engine = pl_new(pl_engine, 1);
     *engine = (pl_engine){.checkpoint = checkpoint, .book = book, .options = *options, .device = device};
     return engine;

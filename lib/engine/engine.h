@@ -12,6 +12,7 @@
 typedef struct {
     const char *device; /* "cpu", "cuda" or "cuda:N"; NULL is the CPU */
     pl_pool *pool;
+    bool bf16;        /* products with weights round their factors to bfloat16 */
     bool training;    /* as cells read it */
     bool backward;    /* keep what a backward pass needs */
     bool input_grads; /* it must reach the examples' numbers */

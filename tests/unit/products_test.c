@@ -9,6 +9,7 @@
 enum { TRIALS = 60, MOST_ROWS = 300, MARGIN = 3 };
 
 static uint64_t draws;
+static bool exact_in_bf16;
 
 static int64_t up_to(int64_t most)
 {
@@ -20,7 +21,7 @@ static float *random_floats(int64_t count)
 {
     float *floats = pl_new(float, (size_t)count);
     for (int64_t i = 0; i < count; i++)
-        floats[i] = (float)pl_random_unit(2, draws++) - 0.5F;
+        floats[i] = exact_in_bf16 ? (float)(up_to(255) - 128) / 256 : (float)pl_random_unit(2, draws++) - 0.5F;
     return floats;
 }
 
@@ -57,11 +58,13 @@ static void test_product(const pl_kernels *kernels, int rows, int64_t inputs, in
     kernels->pack(packed, w, &weight, 0, middle);
     kernels->pack(packed, w, &weight, middle, outputs);
     pl_product product = {
-        rows, (const float **)x_rows, (const float **)addend_rows, y_rows, packed, inputs, outputs, 0, outputs};
+        rows,    (const float **)x_rows, (const float **)addend_rows, y_rows, packed, inputs, outputs, 0, outputs,
+        rows % 2};
     kernels->product(&product);
 
     int last = rows - 1;
-    product = (pl_product){1, product.x + last, product.addend + last, &alone, packed, inputs, outputs, 0, middle};
+    product =
+        (pl_product){1, product.x + last, product.addend + last, &alone, packed, inputs, outputs, 0, middle, false};
     kernels->product(&product);
     product.first = middle;
     product.end = outputs;
@@ -98,18 +101,29 @@ static void test_outer(const pl_kernels *kernels, int rows, int64_t height, int6
         free(all[i]);
 }
 
+static void test_kernels(const pl_kernels *kernels)
+{
+    for (int trial = 0; trial < TRIALS; trial++) {
+        bool deep = trial % 5 == 0; /* past one block of the sum */
+        test_product(kernels, (int)up_to(30), up_to(deep ? 1200 : 70), up_to(200), trial % 2);
+        test_outer(kernels, (int)up_to(deep ? MOST_ROWS : 20), up_to(110), up_to(deep ? 70 : PL_OUTER_COLUMNS),
+                   trial % 2);
+    }
+}
+
 int main(void)
 {
     const char *names[] = {"avx512", "avx2", "sse2", "neon"};
     openblas_set_num_threads(1);
     for (size_t i = 0; i < PL_COUNT(names); i++) {
-        const pl_kernels *kernels = pl_kernels_find(names[i]);
-        for (int trial = 0; kernels && trial < TRIALS; trial++) {
-            bool deep = trial % 5 == 0; /* past one block of the sum */
-            test_product(kernels, (int)up_to(30), up_to(deep ? 1200 : 40), up_to(200), trial % 2);
-            test_outer(kernels, (int)up_to(deep ? MOST_ROWS : 20), up_to(110), up_to(deep ? 70 : PL_OUTER_COLUMNS),
-                       trial % 2);
-        }
+        if (!pl_kernels_find(names[i]))
+            continue;
+        pl_kernels kernels = *pl_kernels_find(names[i]);
+        exact_in_bf16 = false;
+        test_kernels(&kernels);
+        exact_in_bf16 = true;
+        if (pl_kernels_use_bf16(&kernels))
+            test_kernels(&kernels);
     }
     return check_status();
 }

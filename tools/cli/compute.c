@@ -14,6 +14,9 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
     int ordinal;
     if (!compute->checkpoint_path && !compute->checkpoint_optional)
         cli_usage_error("give the checkpoint with -c");
+    compute->options.engine.bf16 = compute->precision && !strcmp(compute->precision, "bf16");
+    if (compute->precision && !compute->options.engine.bf16 && strcmp(compute->precision, "float32") != 0)
+        cli_usage_error("--precision takes float32 or bf16, not '%s'", compute->precision);
     if (device && strcmp(device, "cpu") != 0 && !pl_cuda_ordinal(device, &ordinal))
         cli_usage_error("--device takes cpu, cuda or cuda:N, not '%s'", device);
 }

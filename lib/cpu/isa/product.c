@@ -1,8 +1,40 @@
 /* Matrix products from one microkernel. Each output is a single running sum over the inputs in order, so its bits do
- * not depend on the number of rows or on how the work is cut. */
+ * not depend on the number of rows or on how the work is cut.
+ *
+ * This file is compiled once more for bfloat16, where the 32 bits that the microkernel takes for a float hold a pair of
+ * factors. Sums are float32 either way. */
 #include "cpu/isa/vector.h"
 
 enum { DEPTH = 512, LINE = 16 }; /* inputs in one block, so that a panel stays in cache; floats in a cache line */
+
+#if defined(PL_PAIRED)
+enum { PACKING = 2 };
+#define multiply_add(x, y, sum) ((vec)_mm512_dpbf16_ps(sum, (__m512bh)(x), (__m512bh)(y)))
+
+INLINE vec pair(vec a, vec b)
+{
+    ivec low = lane_numbers() | (lane_numbers() + LANES) << 16;
+    return (vec)_mm512_permutexvar_epi16((__m512i)low, (__m512i)_mm512_cvtne2ps_pbh(b, a));
+}
+#else
+enum { PACKING = 1 };
+#define multiply_add m_fma
+#define pair(a, b) (a)
+#endif
+
+/* The floats at `a`, paired with the first `partners` of those at `b`. */
+INLINE vec load_factors(const float *a, int64_t n, const float *b, int64_t partners)
+{
+    (void)b;
+    (void)partners;
+    return pair(load_part(a, n), partners > 0 ? load_part(b, PL_MIN(partners, LANES)) : m_all(0));
+}
+
+/* The microkernel's depth for this many inputs. An input's partner is LANES after it. */
+static int64_t depth_of(int64_t inputs)
+{
+    return inputs / (PACKING * LANES) * LANES + PL_MIN(inputs % (PACKING * LANES), LANES);
+}
 
 /* c[m][column...] = start[m][column...] + the sum over k of a[m][at + k * step] * b[k][...] */
 typedef struct {
@@ -43,7 +75,7 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors)
             vec x = m_all(a[m][k]);
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
-                sums[m][v] = m_fma(x, weights[v], sums[m][v]);
+                sums[m][v] = multiply_add(x, weights[v], sums[m][v]);
         }
     }
 #pragma GCC unroll 8
@@ -118,37 +150,57 @@ static int64_t blocks_in(int64_t rows, int64_t columns)
     return (rows + KERNEL_ROWS - 1) / KERNEL_ROWS * ((columns + PANEL - 1) / PANEL);
 }
 
-void ISA(pl_multiply)(const pl_product *p)
+static void multiply_panels(const pl_product *p, block job, int64_t k, wishes *soon)
 {
-    int64_t blocks = (p->inputs + DEPTH - 1) / DEPTH;
-    int64_t depth = PL_ROUND_UP((p->inputs + blocks - 1) / blocks, LINE);
-    for (int64_t k = 0; k < p->inputs; k += depth) {
-        block job = {.a = p->x,
-                     .start = k ? (const float *const *)p->y : p->addend,
-                     .c = p->y,
-                     .at = k,
-                     .step = 1,
-                     .depth = PL_MIN(depth, p->inputs - k)};
-        int64_t later = PL_MIN(depth, p->inputs - k - job.depth);
-        wishes soon = {p->x, later ? p->rows : 0, k + job.depth, later, 1};
-        for (job.column = p->first; job.column < p->end; job.column += PANEL) {
-            int64_t columns = PL_MIN(PANEL, p->end - job.column);
-            job.b = p->packed + job.column * p->inputs + k * vectors_in(columns) * LANES;
-            const float *next = job.column + PANEL < p->end
-                                    ? job.b + PANEL * p->inputs
-                                    : p->packed + p->first * p->inputs + (k + job.depth) * PANEL;
-            multiply_panel(job, p->rows, columns, next, &soon);
-        }
+    int64_t panels = (p->end - p->first + PANEL - 1) / PANEL;
+    int64_t onward = p->from_the_end ? -PANEL : PANEL;
+    int64_t start = p->first + (p->from_the_end ? (panels - 1) * PANEL : 0);
+    for (job.column = start; panels--; job.column += onward) {
+        int64_t columns = PL_MIN(PANEL, p->end - job.column);
+        job.b = p->packed + job.column * p->inputs + k * vectors_in(columns) * LANES;
+        const float *next = panels         ? p->packed + (job.column + onward) * p->inputs + k * PANEL
+                            : soon->length ? p->packed + start * p->inputs + (k + job.depth) * PANEL
+                                           : job.b;
+        multiply_panel(job, p->rows, columns, next, soon);
     }
 }
 
-/* Transposes up to LANES runs of `length` floats, `stride` apart, into `length` vectors `width` apart. */
+void ISA(pl_multiply)(const pl_product *p)
+{
+    float pairs[PACKING > 1 ? PL_MOST_PRODUCT_ROWS : 1][DEPTH / PACKING + LINE];
+    const float *paired_rows[PL_COUNT(pairs)];
+    int64_t blocks = (p->inputs + DEPTH - 1) / DEPTH;
+    int64_t span = PL_ROUND_UP((p->inputs + blocks - 1) / blocks, PACKING * LINE);
+    for (int64_t k = 0; k < p->inputs; k += span) {
+        int64_t inputs = PL_MIN(span, p->inputs - k);
+        for (int r = 0; PACKING > 1 && r < p->rows; r++) {
+            paired_rows[r] = pairs[r];
+            for (int64_t i = 0; i < inputs; i += PACKING * LANES) {
+                const float *x = p->x[r] + k + i;
+                store(pairs[r] + i / PACKING,
+                      load_factors(x, PL_MIN(inputs - i, LANES), x + LANES, inputs - i - LANES));
+            }
+        }
+        block job = {.a = PACKING > 1 ? paired_rows : p->x,
+                     .start = k ? (const float *const *)p->y : p->addend,
+                     .c = p->y,
+                     .at = PACKING > 1 ? 0 : k,
+                     .step = 1,
+                     .depth = depth_of(inputs)};
+        int64_t later = PL_MIN(span, p->inputs - k - inputs);
+        multiply_panels(p, job, k / PACKING, &(wishes){p->x, later ? p->rows : 0, k + inputs, later, 1});
+    }
+}
+
+/* Transposes up to LANES runs of `length` floats, `stride` apart, into vectors `width` apart. */
 INLINE void transpose(float *to, int64_t width, const float *from, int64_t stride, int64_t runs, int64_t length)
 {
     vec rows[LANES], zipped[LANES];
 #pragma GCC unroll 16
     for (int64_t i = 0; i < LANES; i++)
-        rows[i] = i < runs ? load_part(from + i * stride, length) : m_all(0);
+        rows[i] =
+            i < runs ? load_factors(from + i * stride, PL_MIN(length, LANES), from + i * stride + LANES, length - LANES)
+                     : m_all(0);
 #pragma GCC unroll 4
     for (int round = 1; round < LANES; round *= 2) {
 #pragma GCC unroll 8
@@ -166,27 +218,32 @@ INLINE void transpose(float *to, int64_t width, const float *from, int64_t strid
             store(to + i * width, rows[i]);
 }
 
-/* Writes whole vectors, padded with zeros. */
-INLINE void copy_padded(float *to, const float *from, int64_t size)
+/* Writes whole vectors, padded with zeros. `partner` is a row to pair with, or NULL. */
+INLINE void copy_padded(float *to, const float *row, const float *partner, int64_t first, int64_t size)
 {
-    EACH_VECTOR(size, store(to + i, load_part(from + i, n)));
+    EACH_VECTOR(
+        size, store(to + i, load_factors(row + first + i, n, (partner ? partner : row) + first + i, partner ? n : 0)));
 }
 
-/* Deals one row of `columns` floats out to row k of each panel of `depth` rows. */
-INLINE void pack_row(float *panels, int64_t depth, int64_t k, const float *row, int64_t columns)
+/* Deals columns [first, end) of one row out to row k of each panel of `depth` rows. */
+INLINE void pack_row(float *panels, int64_t depth, int64_t k, const float *row, const float *partner, int64_t first,
+                     int64_t end)
 {
-    int64_t column = 0;
-    for (; column + PANEL <= columns; column += PANEL)
-        copy_padded(panels + column * depth + k * PANEL, row + column, PANEL);
-    copy_padded(panels + column * depth + k * vectors_in(columns - column) * LANES, row + column, columns - column);
+    for (; first + PANEL <= end; first += PANEL, panels += PANEL * depth)
+        copy_padded(panels + k * PANEL, row, partner, first, PANEL);
+    copy_padded(panels + k * vectors_in(end - first) * LANES, row, partner, first, end - first);
 }
 
 void ISA(pl_pack)(float *packed, const float *param, const pl_weight *w, int64_t first, int64_t end)
 {
     const float *from = param + w->offset;
     if (w->output_stride == 1) {
-        for (int64_t k = 0; k < w->inputs; k++)
-            pack_row(packed + first * w->inputs, w->inputs, k, from + k * w->input_stride + first, end - first);
+        for (int64_t k = 0; k < depth_of(w->inputs); k++) {
+            int64_t input = k / LANES * LANES * PACKING + k % LANES;
+            const float *row = from + input * w->input_stride;
+            pack_row(packed + first * w->inputs, w->inputs, k, row,
+                     input + LANES < w->inputs ? row + LANES * w->input_stride : NULL, first, end);
+        }
         return;
     }
     for (int64_t column = first; column < end; column += LANES) {
@@ -195,11 +252,18 @@ void ISA(pl_pack)(float *packed, const float *param, const pl_weight *w, int64_t
         float *to = packed + panel * w->inputs + (column - panel);
         const float *runs = from + column * w->output_stride;
         int64_t k = 0;
-        for (; column + LANES <= end && k + LANES <= w->inputs; k += LANES)
-            transpose(to + k * width, width, runs + k, w->output_stride, LANES, LANES);
-        for (; k < w->inputs; k += LANES)
-            transpose(to + k * width, width, runs + k, w->output_stride, end - column, PL_MIN(LANES, w->inputs - k));
+        for (; column + LANES <= end && k + PACKING * LANES <= w->inputs; k += PACKING * LANES)
+            transpose(to + k / PACKING * width, width, runs + k, w->output_stride, LANES, PACKING * LANES);
+        for (; k < w->inputs; k += PACKING * LANES)
+            transpose(to + k / PACKING * width, width, runs + k, w->output_stride, end - column,
+                      PL_MIN(PACKING * LANES, w->inputs - k));
     }
+}
+
+/* For the sum over rows, a row's partner is the next one. */
+INLINE const float *partner_of(const float *const *rows, int64_t k, int64_t depth)
+{
+    return k + 1 < depth ? rows[k + 1] : NULL;
 }
 
 /* The same microkernel, with the rows of the batch as its depth. */
@@ -209,8 +273,9 @@ static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_
     int height = (int)PL_MIN(PL_OUTER_BAND, o->end_i - first_i);
     const float *a[PL_OUTER_BAND];
     float *c[PL_OUTER_BAND];
-    for (int64_t k = 0; k < depth; k++)
-        copy_padded(band + k * PL_OUTER_BAND, o->left[first_row + k] + first_i, height);
+    for (int64_t k = 0; k < depth; k += PACKING)
+        copy_padded(band + k / PACKING * PL_OUTER_BAND, o->left[first_row + k],
+                    partner_of(o->left + first_row, k, depth), first_i, height);
     for (int m = 0; m < height; m++) {
         a[m] = band + m;
         c[m] = o->sum + (first_i + m) * o->stride;
@@ -219,14 +284,14 @@ static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_
                  .start = o->fresh && !first_row ? NULL : (const float **)c,
                  .c = c,
                  .step = PL_OUTER_BAND,
-                 .depth = depth};
+                 .depth = (depth + PACKING - 1) / PACKING};
     wishes soon = {o->left + first_row, depth, first_i + height, PL_MIN(PL_OUTER_BAND, o->end_i - first_i - height), 0};
     if (!soon.length) /* the last band fetches the next rows of the other factor */
         soon = (wishes){o->right + first_row + depth, PL_MIN(depth, o->rows - first_row - depth), o->first_j,
                         o->end_j - o->first_j, 0};
     soon.share = soon.count / blocks_in(height, o->end_j - o->first_j) + 1;
     for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
-        job.b = panels + (job.column - o->first_j) * depth;
+        job.b = panels + (job.column - o->first_j) * job.depth;
         multiply_panel(job, height, PL_MIN(PANEL, o->end_j - job.column), job.b, &soon);
     }
 }
@@ -236,8 +301,9 @@ void ISA(pl_add_outer)(const pl_outer *o, float *scratch)
     float *panels = scratch + (ptrdiff_t)PL_OUTER_DEPTH * PL_OUTER_BAND;
     for (int64_t row = 0, left = (o->rows + PL_OUTER_DEPTH - 1) / PL_OUTER_DEPTH; left; left--) {
         int64_t depth = (o->rows - row + left - 1) / left;
-        for (int64_t k = 0; k < depth; k++)
-            pack_row(panels, depth, k, o->right[row + k] + o->first_j, o->end_j - o->first_j);
+        for (int64_t k = 0; k < depth; k += PACKING)
+            pack_row(panels, (depth + PACKING - 1) / PACKING, k / PACKING, o->right[row + k],
+                     partner_of(o->right + row, k, depth), o->first_j, o->end_j);
         for (int64_t i = o->first_i; i < o->end_i; i += PL_OUTER_BAND)
             add_band(o, row, depth, i, scratch, panels);
         row += depth;
@@ -255,8 +321,8 @@ double ISA(pl_burn)(int64_t rounds)
     for (int64_t round = 0; round < rounds; round++)
 #pragma GCC unroll 24
         for (int i = 0; i < SUMS; i++)
-            sums[i] = m_fma(sums[i], factor, factor);
+            sums[i] = multiply_add(factor, factor, sums[i]);
     for (int i = 0; i < SUMS; i++)
         opaque = sums[i][0];
-    return (double)rounds * SUMS * LANES;
+    return (double)rounds * SUMS * LANES * PACKING;
 }
