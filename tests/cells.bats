@@ -140,3 +140,16 @@ END
     outputs '.y[][], .z[][]' >values
     assert_close 0.03 values 0.1 0.3 0.6 0.5 0.3333 1 1 0.25
 }
+
+@test "the mean of a vector whose length only a later use would settle is refused" {
+    cat >open.pleat <<'EOF'
+input jsonl
+param w[2, 5]
+def main(example) {
+    v = concat(w[0][:2], sum([w[1][:3] for _ in example]))
+    output y = w @ (v - mean(v))
+}
+EOF
+    echo '[1]' | parse-to-trace -m open.pleat -o full.h5
+    assert_fails 1 "its length is not known" parse-to-trace -m open.pleat <<<'[]'
+}

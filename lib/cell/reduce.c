@@ -73,6 +73,10 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
     pl_term x = pl_as_tensor(c, in[0]);
     if (in[1] && x->open && !pl_rank(x) && variant < PL_REDUCE_ARGMAX)
         return x;
+    if (x->pieces &&
+        variant == PL_REDUCE_MEAN) /* a later use could still widen it, and this result would then be wrong */
+        pl_reject(
+            c, "part of this vector comes from an empty list, so its length is not known; add zeros(n) to that part");
     int axis = in[1] ? pl_as_axis(c, in[1], pl_rank(x)) : ALL_AXES;
     return reduce(c, variant, x, axis, in[2] && pl_as_whole(c, in[2], "keepdims"));
 }
