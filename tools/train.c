@@ -2,6 +2,7 @@
 #include "base/output.h"
 #include "cli/compute.h"
 #include "cli/optimizer.h"
+#include "ranks/mpi.h"
 #include "train/reports.h"
 
 #include <inttypes.h>
@@ -14,6 +15,9 @@ typedef struct {
     cli_list optimizer, valid;
     pl_train_options options;
     train_reports reports;
+    pl_ranks ranks;
+    char device[32];
+    bool parted; /* every rank knows how the job has ended */
 } request;
 
 static atomic_int interruption;
@@ -59,24 +63,61 @@ static bool train(request *r, pl_error *err)
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | (int)SA_RESETHAND}, NULL);
     bool ok = pl_train(c->checkpoint, &r->options, err);
     cli_progress_end(&r->reports.bar);
+    if (r->ranks.rank)
+        return ok;
     if (!ok && !err->quiet && c->checkpoint->steps > steps)
         keep_last_good(c, err);
-    if (ok && interruption)
+    if (ok && r->ranks.stop)
         cli_note("interrupted, and saved after step %" PRId64 "; train from that checkpoint to go on",
                  c->checkpoint->steps);
     return ok;
+}
+
+static void take_share_of_machine(request *r)
+{
+    const char **device = &r->compute.options.engine.device;
+    r->compute.cores = r->ranks.threads;
+    if (r->ranks.count > 1 && *device && !strcmp(*device, "cuda")) {
+        snprintf(r->device, sizeof r->device, "cuda:%d", r->ranks.local_rank);
+        *device = r->device;
+    }
+}
+
+static bool open_outputs(request *r, pl_error *err)
+{
+    r->reports.checkpoint = r->compute.checkpoint;
+    return can_write(r->compute.output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
+           train_reports_open(&r->reports, err);
+}
+
+/* Each rank reads all of every input, and a pipe's bytes would reach only one. */
+static bool all_can_read(const request *r, const char *const *paths, size_t count, pl_error *err)
+{
+    struct stat status;
+    for (size_t i = 0; r->ranks.count > 1 && i < count; i++) {
+        bool standard = !strcmp(paths[i], "-");
+        if (standard || (!stat(paths[i], &status) && !S_ISREG(status.st_mode)))
+            return pl_fail(err, "several ranks cannot share %s; name a file that all of them can read",
+                           standard ? "standard input" : paths[i]);
+    }
+    return true;
 }
 
 static bool run(void *context, pl_error *err)
 {
     request *r = context;
     cli_compute *c = &r->compute;
-    bool ok = cli_compute_load(c, true, err);
+    if (!pl_ranks_join(&r->ranks, err))
+        return false;
+    take_share_of_machine(r);
+    bool ok = all_can_read(r, &c->checkpoint_path, 1, err) && all_can_read(r, c->inputs.at, c->inputs.count, err) &&
+              all_can_read(r, r->valid.at, r->valid.count, err) && cli_compute_load(c, true, err);
     if (ok)
         cli_apply_optimizer(c->checkpoint, &r->optimizer);
-    r->reports.checkpoint = c->checkpoint;
-    ok = ok && can_write(c->output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
-         train_reports_open(&r->reports, err) && train(r, err);
+    ok = ok && (r->ranks.rank || open_outputs(r, err));
+    ok = pl_ranks_agree(&r->ranks, ok, err) && train(r, err);
+    r->parted = true;
+    err->quiet |= r->ranks.rank > 0;
     train_reports_close(&r->reports);
     cli_compute_close(c);
     return ok;
@@ -91,8 +132,9 @@ static pl_switch choose(const char *name, bool on, bool off)
 
 int main(int argc, char **argv)
 {
-    request r = {.options = {.epochs = 1,
-                             .stop = &interruption,
+    request r = {.ranks = {.count = 1, .signal = &interruption},
+                 .options = {.epochs = 1,
+                             .ranks = &r.ranks,
                              .after_step = train_report_step,
                              .after_epoch = train_report_epoch,
                              .context = &r.reports}};
@@ -126,6 +168,8 @@ int main(int argc, char **argv)
     bool to_file = r.compute.output && strcmp(r.compute.output, "-") != 0;
     if (!to_file && (o->save_every || (r.reports.log_path && !strcmp(r.reports.log_path, "-"))))
         cli_usage_error("%s needs -o FILE", o->save_every ? "--save-every" : "--log -");
+    if (!to_file && pl_mpi_launched() > 1)
+        cli_usage_error("several ranks need -o FILE");
     o->paths = r.compute.inputs.at;
     o->path_count = r.compute.inputs.count;
     o->valid_paths = r.valid.at;
@@ -139,7 +183,11 @@ int main(int argc, char **argv)
     int status = cli_run(run, &r);
     pl_release(&r.optimizer);
     pl_release(&r.valid);
-    if (!status && interruption) /* so that a script that was interrupted stops too */
-        raise(interruption);
+    if (r.parted) /* else the others may be waiting for this rank, and the launcher must end them */
+        pl_ranks_leave(&r.ranks);
+    if (!status && r.ranks.stop) { /* so that a script that was interrupted stops too */
+        signal(r.ranks.stop, SIG_DFL);
+        raise(r.ranks.stop);
+    }
     return status;
 }

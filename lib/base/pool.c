@@ -54,10 +54,9 @@ enum { FLUSH_DENORMALS = 1 << 24 };
 #error "Pleat runs on x86-64 and aarch64"
 #endif
 
-int pl_available_threads(void)
+int pl_thread_quota(void)
 {
-    cpu_set_t allowed;
-    long threads = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+    long threads = INT_MAX;
     FILE *limit = fopen("/sys/fs/cgroup/cpu.max", "re");
     char line[64];
     if (limit && fgets(line, sizeof line, limit)) {
@@ -70,6 +69,14 @@ int pl_available_threads(void)
     if (limit)
         fclose(limit);
     return (int)threads;
+}
+
+int pl_available_threads(void)
+{
+    cpu_set_t allowed;
+    int cores = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+    int quota = pl_thread_quota();
+    return PL_MIN(cores, quota);
 }
 
 /* Takes the thread's own share first, so that it meets the same weights step after step and keeps them in its cache.

@@ -7,6 +7,8 @@
 typedef struct pl_pool pl_pool;
 typedef void pl_job(void *context, int part, int thread);
 
+/* The cores that the cgroup's quota pays for, or INT_MAX if there is none. */
+int pl_thread_quota(void);
 /* The lesser of the affinity mask and the cgroup's quota. */
 int pl_available_threads(void);
 

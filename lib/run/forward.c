@@ -99,13 +99,3 @@ bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form fo
     pl_summary_free(&s.summary);
     return ok;
 }
-
-bool pl_run_summary(pl_session *session, pl_batches *batches, pl_summary *summary, pl_error *err)
-{
-    pl_table batch = {0};
-    int status;
-    while ((status = pl_batches_next(batches, &batch, err)) > 0 && pl_session_run(session, batches, &batch, err))
-        pl_summary_add(summary, &session->results);
-    pl_table_free(&batch);
-    return status == 0;
-}

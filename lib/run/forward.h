@@ -12,7 +12,5 @@ typedef void pl_progress(void *context, int64_t examples);
 /* The session must gather outputs, unless the form is a summary. */
 bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
                     pl_progress *progress, void *context, pl_error *err);
-/* Adds one pass over the batches to `summary`. */
-bool pl_run_summary(pl_session *session, pl_batches *batches, pl_summary *summary, pl_error *err);
 
 #endif

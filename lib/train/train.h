@@ -2,9 +2,7 @@
 #ifndef PL_TRAIN_H
 #define PL_TRAIN_H
 
-#include "run/session.h"
-
-#include <stdatomic.h>
+#include "ranks/ranks.h"
 
 typedef struct {
     int64_t epoch;           /* from 1 */
@@ -14,6 +12,8 @@ typedef struct {
     double loss;             /* of the last step, for an example */
     double seconds, rate;
     bool best;
+    const pl_longs *examples_by_rank; /* this and the next, at the end of an epoch */
+    int64_t bytes_per_step;
 } pl_train_report;
 
 typedef enum { PL_KEEP_SETTING, PL_TURN_ON, PL_TURN_OFF } pl_switch;
@@ -32,7 +32,7 @@ typedef struct {
     const char *monitor; /* [min:|max:]NAME, where NAME is "loss" or a metric; NULL for the loss */
     int64_t patience, save_every;
 
-    const atomic_int *stop; /* once it is not 0, training saves and ends */
+    pl_ranks *ranks; /* once any has a signal, training saves and ends. Only rank 0 saves and reports */
     void (*after_step)(void *context, const pl_train_report *report);
     bool (*after_epoch)(void *context, const pl_train_report *report, pl_error *err);
     void *context;

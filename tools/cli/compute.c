@@ -23,8 +23,8 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
 
 bool cli_compute_load(cli_compute *compute, bool with_moments, pl_error *err)
 {
-    int64_t threads = compute->threads ? PL_MIN(compute->threads, MOST_THREADS)
-                                       : PL_MIN(pl_available_threads(), MOST_DEFAULT_THREADS);
+    int cores = compute->cores ? compute->cores : pl_available_threads();
+    int64_t threads = compute->threads ? PL_MIN(compute->threads, MOST_THREADS) : PL_MIN(cores, MOST_DEFAULT_THREADS);
     compute->checkpoint = pl_checkpoint_load(compute->checkpoint_path, with_moments, err);
     compute->options.engine.pool = compute->pool = compute->checkpoint ? pl_pool_new((int)threads, err) : NULL;
     return compute->pool;

@@ -11,6 +11,7 @@ typedef struct {
     const char *checkpoint_path, *output, *precision;
     bool checkpoint_optional;
     int64_t threads, seed; /* the seed starts as -1, for none given */
+    int cores;             /* those that it may count on; 0 for all that are available */
     pl_batch_options batching;
     pl_session_options options;
 

@@ -57,6 +57,10 @@ static bool log_epoch(const train_reports *reports, const pl_train_report *repor
     pl_put_float(&line, (float)report->rate);
     pl_printf(&line, ",\"seconds\":%.4f,", report->seconds);
     pl_summary_put_json(&line, report->train, model);
+    pl_printf(&line, ",\"examples_by_rank\":");
+    pl_each(count, report->examples_by_rank)
+        pl_printf(&line, "%c%" PRId64, count == report->examples_by_rank->at ? '[' : ',', *count);
+    pl_printf(&line, "],\"bytes_per_step\":%" PRId64, report->bytes_per_step);
     if (report->valid) {
         pl_printf(&line, ",\"valid\":{");
         pl_summary_put_json(&line, report->valid, model);
