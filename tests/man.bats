@@ -48,7 +48,7 @@ help_of() {
         [[ -s options ]]
         unescape_roff <"$ROOT/man/$tool.1" >page
         while read -r option; do
-            grep -qE -- "(Fl -|Fl Fl |--)$option([^a-z0-9-]|\$)" page || failed+=" $tool --$option,"
+            grep -qE -- "(Fl -|Fl .* , -|Fl Fl |--)$option([^a-z0-9-]|\$)" page || failed+=" $tool --$option,"
         done <options
     done
     echo "not in the manual:$failed"
