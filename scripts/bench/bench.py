@@ -14,6 +14,7 @@ import math
 import multiprocessing
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import report
-from cases import CASES, ON_OPENBLAS, Case, Result, Timing
+from cases import CASES, ON_OPENBLAS, RANKS, Case, Result, Timing
 from pleat import Files, Workshop, time_pipeline
 
 if TYPE_CHECKING:
@@ -137,12 +138,17 @@ class Bench:
                 result.peers[best + ON_OPENBLAS] = peer(self.openblas_launcher, best)
         return result
 
+    def cases_for(self, threads: int) -> list[Case]:
+        """Ranks are compared where each can have a core."""
+        with_ranks = threads == RANKS[-1].ranks and self.options.device == "cpu" and shutil.which("mpirun")
+        return [case for case in self.options.cases if with_ranks or not case.ranks]
+
     def time_all(self) -> bool:
         """Returns whether every case ran."""
         results: dict[int, dict[Case, Result]] = {threads: {} for threads in self.options.threads}
         print(report.heading(report.CASE_COLUMNS))
         for threads, found in results.items():
-            for case in self.options.cases:
+            for case in self.cases_for(threads):
                 try:
                     found[case] = self.measure(case, threads)
                     print(*report.case_rows(case, threads, found[case]), sep="\n", flush=True)
@@ -151,7 +157,7 @@ class Bench:
                     print(f"bench: {error}\n{error.stderr}", file=sys.stderr)
         if rows := [row for threads, found in results.items() for row in report.claim_rows(threads, found)]:
             print("", report.heading(report.CLAIM_COLUMNS), *rows, sep="\n")
-        return all(len(found) == len(self.options.cases) for found in results.values())
+        return all(len(found) == len(self.cases_for(threads)) for threads, found in results.items())
 
     def check_all(self) -> bool:
         """Each peer must give Pleat's loss, and the same change in it after a step, which tests its gradients."""

@@ -45,6 +45,7 @@ class Case:
     batch: int
     goals: tuple[Goal, ...] = ()
     epochs: int = 1
+    ranks: int = 0  # if not 0, it runs under mpirun, with one thread on each rank
 
     @property
     def name(self) -> str:
@@ -134,6 +135,11 @@ PAUSES = [
     chain("10,000 pauses", 128, 10_000),
 ]
 
+RANKS = [
+    replace(treelstm(256, 256, "train"), suite="ranks", title=f"treelstm H=256, mpirun -n {n}", epochs=3, ranks=n)
+    for n in (1, 2)
+]
+
 BIG_GRAPHS = [
     Case("scaling", f"graph-conv, {edges:,} edges", Model("graph-conv", datasets.one_graph(edges)), "train", 2)
     for edges in (100_000, 1_000_000)
@@ -165,6 +171,7 @@ CASES = [
     *PAUSES,
     *BIG_GRAPHS,
     *LONG_SEQUENCES,
+    *RANKS,
 ]
 
 
@@ -210,6 +217,7 @@ CLAIMS = [
         for case in (HM_FIFTH[1], *HM_OTHERS)
         for cases in [(HM_MASKED, case)]
     ),
+    Claim("speed of two ranks over one", RANKS[::-1], time_ratio, "at least", 1.7),
     Claim("microseconds for a pause", PAUSES[:2], pause_microseconds, "at most", 1),
     Claim("time for a round, on a tape ten times as long", PAUSES[1:], time_ratio, "at most", 1.25),
     *(

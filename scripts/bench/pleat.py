@@ -17,6 +17,7 @@ from datasets import Dataset
 
 Command = list[str]
 RATE = 1e-5  # the weights barely move, so a model that branches keeps its share of work
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --stdin none -n"
 
 
 def command(words: str, *more: object) -> Command:
@@ -59,10 +60,11 @@ class Files:
     metrics: dict[str, float] = field(default_factory=dict)
 
     def pipeline(self, case: Case, threads: int, device: str) -> list[Command]:
-        engine = command(f"-j {threads} --device {device} -c", self.checkpoint)
+        engine = command(f"-j {1 if case.ranks else threads} --device {device} -c", self.checkpoint)
         if case.mode == "train":
             options = command(f"--epochs {case.epochs} -b {case.batch} --optimizer sgd --lr {RATE}", self.traces)
-            return [["train", *engine, *options, "-o", str(self.traces.with_name("trained.h5"))]]
+            launcher = command(MPIRUN, case.ranks) if case.ranks else []
+            return [[*launcher, "train", *engine, *options, "-o", str(self.traces.with_name("trained.h5"))]]
         schedule = command(f"schedule --shuffle -b {case.batch}", self.traces)
         return [schedule] if case.mode == "schedule" else [schedule, ["run-forward", *engine]]
 
