@@ -47,6 +47,8 @@ EOF
     assert_close 0 <(dataset grads.h5 grads/w) 36
     assert_close 0 <(dataset grads.h5 input_grads/xs) 4 20 -8
     assert_close 0 <(dataset grads.h5 input_grads/target) -12 0 4
+    run-forward -c start.h5 --tape line.h5 | run-backward -c start.h5 --input-grads -o taped.h5
+    assert_close 0 <(dataset taped.h5 input_grads/xs) 4 20 -8
 }
 
 @test "an upstream gradient adds to the model's own, and must fit the outputs" {

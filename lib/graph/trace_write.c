@@ -300,13 +300,17 @@ static void write_work(writer *w, selection calls, selection emits)
     write_emits(w, emits);
 }
 
-static void write_inputs(writer *w)
+static void write_inputs(writer *w, selection fields, selection origins)
 {
-    pl_each(field, &w->graph->fields)
+    for (size_t i = 0; i < fields.count; i++) {
+        const pl_input_field *field = &w->graph->fields.at[selected(fields, i)];
         add_row(w, PL_TRACE_FIELDS, (int32_t[]){string_of(w, field->name), field->count, field->width});
-    pl_each(run, &w->graph->origins)
+    }
+    for (size_t i = 0; i < origins.count; i++) {
+        const pl_origin *run = &w->graph->origins.at[selected(origins, i)];
         if (w->value_of[run->slot] >= 0)
             add_row(w, PL_TRACE_ORIGINS, (int32_t[]){w->value_of[run->slot], run->offset, run->count, run->origin});
+    }
 }
 
 static writer open_writer(pl_table *traces, const pl_graph *graph)
@@ -344,39 +348,51 @@ void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph 
             if (graph->slots.at[slot].source == PL_SLOT_ENTRY)
                 need_slot(&w, (int32_t)slot);
         write_work(&w, (selection){NULL, graph->calls.count}, (selection){NULL, graph->emits.count});
-        write_inputs(&w);
+        write_inputs(&w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count});
     }
     pl_table_end_example(traces);
     close_writer(&w);
 }
 
+/* Groups one of the graph's arrays by its items' examples. */
+#define by_example(graph, items)                                            \
+    ({                                                                      \
+        pl_ints keys_ = {0};                                                \
+        pl_groups groups_ = {0};                                            \
+        pl_each(item_, &(graph)->items)                                     \
+            pl_push(&keys_, item_->example);                                \
+        pl_group(&groups_, keys_.at, keys_.count, (graph)->examples.count); \
+        pl_release(&keys_);                                                 \
+        groups_;                                                            \
+    })
+
+static selection group_of(const pl_groups *groups, size_t example)
+{
+    return (selection){groups->order.at + groups->starts.at[example], pl_group_size(groups, example)};
+}
+
 void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps)
 {
     writer w = open_writer(traces, graph);
-    pl_ints keys = {0};
-    pl_groups calls = {0};
-    pl_groups emits = {0};
-    pl_each(call, &graph->calls)
-        pl_push(&keys, call->example);
-    pl_group(&calls, keys.at, keys.count, graph->examples.count);
-    keys.count = 0;
-    pl_each(emit, &graph->emits)
-        pl_push(&keys, emit->example);
-    pl_group(&emits, keys.at, keys.count, graph->examples.count);
-
+    pl_groups calls = by_example(graph, calls);
+    pl_groups emits = by_example(graph, emits);
+    pl_groups fields = by_example(graph, fields);
+    pl_groups origins = by_example(graph, origins);
     pl_column *step_column = steps ? pl_table_column(traces, "steps", PL_I32, PL_RAGGED, NULL) : NULL;
     for (size_t example = 0; example < graph->examples.count; example++) {
-        selection own_calls = {calls.order.at + calls.starts.at[example], pl_group_size(&calls, example)};
-        selection own_emits = {emits.order.at + emits.starts.at[example], pl_group_size(&emits, example)};
+        selection own_calls = group_of(&calls, example);
+        selection own_emits = group_of(&emits, example);
         start_example(&w, &infos[example]);
         write_work(&w, own_calls, own_emits);
+        write_inputs(&w, group_of(&fields, example), group_of(&origins, example));
         visit_read_slots(&w, own_calls, own_emits, forget_slot); /* another example may read the same literal */
         for (size_t i = 0; steps && i < own_calls.count; i++)
             pl_column_append(step_column, &steps[own_calls.listed[i]], 1);
         pl_table_end_example(traces);
     }
-    pl_release(&keys);
     pl_groups_free(&calls);
     pl_groups_free(&emits);
+    pl_groups_free(&fields);
+    pl_groups_free(&origins);
     close_writer(&w);
 }
