@@ -1,0 +1,35 @@
+#!/usr/bin/env bats
+# Every release must open the files in format-1/, which release 0.1.0 wrote. Never make them again.
+# They hold model.pleat and examples.jsonl; the checkpoint has had two epochs of Adam, and the tape is a saved stream too.
+load common
+
+STORED=$ROOT/tests/format-1
+
+@test "stored traces, plans and tapes give NumPy's results and gradients with the stored checkpoint" {
+    for input in traces.h5 plans.h5 tape.h5 tape.stream; do
+        run-forward -c "$STORED/checkpoint.h5" --json "$STORED/$input" >"$input.jsonl"
+        run-backward -c "$STORED/checkpoint.h5" "$STORED/$input" -o "$input.gradients"
+        cmp traces.h5.jsonl "$input.jsonl"
+        h5diff --delta=1e-4 traces.h5.gradients "$input.gradients" /grads
+    done
+    "$PYTHON" "$STORED/expected.py" traces.h5.jsonl traces.h5.gradients
+}
+
+@test "the stored checkpoint takes new data, and trains on with its optimiser's state" {
+    parse-to-trace -c "$STORED/checkpoint.h5" "$STORED/examples.jsonl" | train -c "$STORED/checkpoint.h5" -o new.h5
+    train -c "$STORED/checkpoint.h5" "$STORED/traces.h5" -o old.h5
+    checkpoint diff new.h5 old.h5
+    h5dump -d /counters/epochs old.h5 | grep '(0): 3$'
+    h5dump -d /counters/optimizer_steps old.h5 | grep '(0): 6$'
+}
+
+@test "a newer format is refused by name" {
+    cp "$STORED"/{checkpoint,traces,plans,tape}.h5 .
+    "$PYTHON" -c 'import sys, h5py
+for name in sys.argv[1:]: h5py.File(name, "r+").attrs["pleat_format"] = "2"' ./*.h5
+    local newer='it has format version 2, and this Pleat reads version 1'
+    assert_fails 1 "checkpoint.h5: $newer" run-backward -c checkpoint.h5 "$STORED/traces.h5"
+    for input in traces.h5 plans.h5 tape.h5; do
+        assert_fails 1 "$input: $newer" run-backward -c "$STORED/checkpoint.h5" "$input"
+    done
+}
