@@ -53,21 +53,19 @@ static void adopt_rows(pl_gradient *own, pl_gradient *united)
     *united = old;
 }
 
-void pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients)
+void pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients, pl_gradients *spare)
 {
-    if (!ranks->spare.model)
-        pl_gradients_init(&ranks->spare, gradients->model);
     size_t stride;
     const int32_t *lists = gather_rows(ranks, gradients, &stride);
     pl_rescue_allow(ranks->rescue, true);
-    unite_rows(lists, stride, ranks->count, gradients, &ranks->spare);
+    unite_rows(lists, stride, ranks->count, gradients, spare);
     for (int32_t param = 0; param < (int32_t)gradients->model->params.count; param++) {
         if (gradients->of[param].sparse)
-            adopt_rows(&gradients->of[param], &ranks->spare.of[param]);
+            adopt_rows(&gradients->of[param], &spare->of[param]);
         int64_t size = pl_gradient_size(gradients, param);
         pl_mpi_sum(ranks->mpi, gradients->of[param].values.at, (size_t)size);
         ranks->bytes += size * (int64_t)sizeof(float);
     }
-    pl_gradients_clear(&ranks->spare);
+    pl_gradients_clear(spare);
     pl_rescue_allow(ranks->rescue, false);
 }

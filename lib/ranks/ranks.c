@@ -72,7 +72,6 @@ void pl_ranks_leave(pl_ranks *ranks)
     pl_release(&ranks->owners);
     pl_release(&ranks->rows);
     pl_table_free(&ranks->share);
-    pl_gradients_free(&ranks->spare);
 }
 
 static bool learn_failure(pl_ranks *ranks, int rank, pl_error *err)

@@ -33,7 +33,6 @@ typedef struct {
     pl_longs order, scratch, loads;
     pl_ints owners, rows;
     pl_table share;
-    pl_gradients spare;
 } pl_ranks;
 
 /* Joins the other ranks, if a launcher has started any. */
@@ -54,7 +53,8 @@ bool pl_ranks_run_share(pl_ranks *ranks, pl_session *session, const pl_batches *
 
 /* These may only follow a meeting. The first gives every rank's bytes, end to end, until the next exchange. */
 const void *pl_ranks_gather(pl_ranks *ranks, const void *mine, size_t bytes);
-/* A parameter stays sparse, with the rows that any rank holds, unless one holds it whole. */
-void pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients);
+/* A parameter stays sparse, with the rows that any rank holds, unless one holds it whole. `spare` is working
+ * space, and is clear before and after. */
+void pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients, pl_gradients *spare);
 
 #endif

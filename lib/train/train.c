@@ -15,7 +15,7 @@ typedef struct {
     pl_train_memory memory;
     pl_batches *batches, *valid_batches;
     pl_session *session, *validator;
-    pl_gradients gradients; /* only on several ranks: the engine of a lone process keeps its own */
+    pl_gradients gradients, spare; /* only on several ranks: the engine of a lone process keeps its own */
     pl_table batch, valid_batch;
     pl_vote vote; /* this rank's, on the batch at hand */
     pl_longs examples_by_rank;
@@ -69,7 +69,7 @@ static bool take_step(trainer *t, double loss, pl_error *err)
     t->report.rate = pl_optimizer_rate(t->checkpoint);
     if (t->ranks->count == 1)
         return pl_engine_step(t->session->engine, t->checkpoint, examples, err);
-    pl_ranks_sum_gradients(t->ranks, &t->gradients);
+    pl_ranks_sum_gradients(t->ranks, &t->gradients, &t->spare);
     bool ok = pl_optimizer_step(t->checkpoint, &t->gradients, examples, t->session->options.engine.pool, err);
     pl_engine_weights_changed(t->session->engine);
     pl_gradients_clear(&t->gradients);
@@ -292,6 +292,7 @@ static bool start_together(trainer *t, pl_error *err)
     pl_journal_clear(&t->memory.journal); /* it is of a whole batch, which therefore starts again */
     pl_train_memory_write(&t->memory, t->checkpoint);
     pl_gradients_init(&t->gradients, t->checkpoint->model);
+    pl_gradients_init(&t->spare, t->checkpoint->model);
     if (!pl_ranks_meet(ranks, &(pl_vote){.topic = fingerprint(t)}, err))
         return false;
     struct stat status;
@@ -338,6 +339,7 @@ bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_err
     pl_batches_free(t.batches);
     pl_batches_free(t.valid_batches);
     pl_gradients_free(&t.gradients);
+    pl_gradients_free(&t.spare);
     pl_table_free(&t.batch);
     pl_table_free(&t.valid_batch);
     pl_release(&t.examples_by_rank);
