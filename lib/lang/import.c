@@ -175,18 +175,29 @@ static bool follow_imports(pl_source *source, bool from_disk, pl_error *err)
     return ok;
 }
 
+/* The other bundled files are only for models to import. */
+static bool is_model(const pl_bundled_file *file)
+{
+    return file && strstr(file->text, "\ndef main(");
+}
+
 static bool fail_unknown_model(const char *name, pl_error *err)
 {
     pl_suggestion near = {.typed = pl_str_of(name)};
     pl_bytes models = {0};
     for (const pl_bundled_file *file = pl_bundled_files; file->name; file++) {
-        if (strstr(file->text, "\ndef main(")) {
+        if (is_model(file)) {
             pl_suggest_offer(&near, pl_str_of(file->name));
             pl_printf(&models, "%s%s", models.count ? ", " : "", file->name);
         }
     }
-    pl_error_set(err, "%s: no such file or bundled model (those are %s)", name, models.at);
-    pl_suggest_tell(&near, err);
+    if (find_bundled(name, "")) {
+        pl_error_set(err, "%s is not a model, but a file that models import (the bundled models are %s)", name,
+                     models.at);
+    } else {
+        pl_error_set(err, "%s: no such file or bundled model (those are %s)", name, models.at);
+        pl_suggest_tell(&near, err);
+    }
     pl_release(&models);
     return false;
 }
@@ -194,9 +205,9 @@ static bool fail_unknown_model(const char *name, pl_error *err)
 bool pl_source_read(pl_source *source, const char *path_or_name, pl_error *err)
 {
     const pl_bundled_file *bundled = find_bundled(path_or_name, "");
-    if (!bundled && !strchr(path_or_name, '/') && access(path_or_name, F_OK))
+    if (!is_model(bundled) && !strchr(path_or_name, '/') && access(path_or_name, F_OK))
         return fail_unknown_model(path_or_name, err);
-    bool ok = bundled ? add_bundled_file(source, bundled, err) : add_disk_file(source, path_or_name, err);
+    bool ok = is_model(bundled) ? add_bundled_file(source, bundled, err) : add_disk_file(source, path_or_name, err);
     return ok && follow_imports(source, true, err);
 }
 

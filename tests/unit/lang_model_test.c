@@ -223,8 +223,13 @@ static void check_damaged_sources(void)
 
 static void check_bundled(void)
 {
-    for (const pl_bundled_file *file = pl_bundled_files; file->name; file++)
-        pl_model_free(loaded(try_file(file->name)));
+    for (const pl_bundled_file *file = pl_bundled_files; file->name; file++) {
+        if (!strcmp(file->name, "lstm") || !strcmp(file->name, "lstm-lm"))
+            refused(try_file(file->name), "is not a model, but a file that models import");
+        else
+            pl_model_free(loaded(try_file(file->name)));
+    }
+    CHECK(!strstr(err.text, " lstm,") && !strstr(err.text, " lstm-lm,"));
     refused(try_file("treeltsm"), "graph-conv, ");
     CHECK_CONTAINS(err.text, "did you mean 'treelstm'?");
 }
