@@ -1,7 +1,5 @@
 #include "prepare/outlet.h"
 
-enum { FRAME_BYTES = 256 << 10 };
-
 static pl_table_writer *open_traces(const char *path, const pl_model *model, pl_error *err)
 {
     pl_bytes source = {0};
@@ -40,7 +38,7 @@ bool pl_outlet_flush(void *context, pl_error *err)
 
 bool pl_outlet_flush_if_large(pl_outlet *outlet, pl_error *err)
 {
-    return pl_table_bytes(&outlet->frame) + outlet->text.count < FRAME_BYTES || pl_outlet_flush(outlet, err);
+    return pl_table_bytes(&outlet->frame) + outlet->text.count < PL_FRAME_BYTES || pl_outlet_flush(outlet, err);
 }
 
 bool pl_outlet_finish(pl_outlet *outlet, pl_error *err)

@@ -4,8 +4,6 @@
 #include "run/lanes.h"
 #include "run/tape.h"
 
-enum { FRAME_BYTES = 1 << 20 };
-
 typedef struct {
     pl_session *session;
     pl_forward_form form;
@@ -71,7 +69,8 @@ static bool deliver(void *context, pl_session *session, pl_str text, pl_error *e
     pl_put(&s->text, text);
     if (s->writer && !add_table(s, session, err))
         return false;
-    return (s->text.count + pl_table_bytes(&s->frame) < FRAME_BYTES && !pl_batches_idle(s->batches)) || flush(s, err);
+    return (s->text.count + pl_table_bytes(&s->frame) < PL_FRAME_BYTES && !pl_batches_idle(s->batches)) ||
+           flush(s, err);
 }
 
 static bool finish(sink *s, pl_error *err)

@@ -1,7 +1,5 @@
 #include "schedule/planner.h"
 
-enum { FRAME_BYTES = 512 << 10 }; /* enough to hide what a frame costs, and little enough to fit in a pipe */
-
 bool pl_planner_open(pl_planner *planner, const pl_source *source, pl_error *err)
 {
     planner->model = pl_model_load(source, err);
@@ -57,11 +55,11 @@ static bool flush(plan_writer *w, pl_error *err)
 
 static bool pass_on(plan_writer *w, pl_batches *batches, pl_error *err)
 {
-    if (!w->frame.examples && pl_table_bytes(&w->batch) >= FRAME_BYTES)
+    if (!w->frame.examples && pl_table_bytes(&w->batch) >= PL_FRAME_BYTES)
         return pl_table_writer_put(w->writer, &w->batch, err);
     if (!pl_table_copy_examples(&w->frame, &w->batch, 0, w->batch.examples, err))
         return false;
-    return (pl_table_bytes(&w->frame) < FRAME_BYTES && !pl_batches_idle(batches)) || flush(w, err);
+    return (pl_table_bytes(&w->frame) < PL_FRAME_BYTES && !pl_batches_idle(batches)) || flush(w, err);
 }
 
 static bool write_batches(plan_writer *w, pl_batches *batches, pl_policy policy, pl_error *err)

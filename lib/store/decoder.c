@@ -1,8 +1,7 @@
 #include "store/decoder.h"
 
 #include "store/notes.h"
-
-enum { FRAME_BYTES = 1 << 20 };
+#include "store/stream.h"
 
 static bool add_column(pl_decoder *decoder, pl_str name, pl_column_layout layout, const pl_column *declared,
                        pl_dataset *values, pl_dataset *offsets, pl_error *err)
@@ -154,12 +153,12 @@ int64_t pl_decoder_frame_size(pl_decoder *decoder, size_t first, pl_error *err)
     pl_each(column, &decoder->columns)
         if (column->form.layout != PL_WHOLE)
             total += (double)(column->form.rows * column->values->row_bytes + decoder->examples * sizeof(int64_t));
-    size_t count = PL_MIN(decoder->examples - first, 1 + (size_t)((double)decoder->examples * FRAME_BYTES / total));
+    size_t count = PL_MIN(decoder->examples - first, 1 + (size_t)((double)decoder->examples * PL_FRAME_BYTES / total));
     /* Large examples may lie together. */
     for (double bytes; count > 1; count /= 2) {
         if (!measure(decoder, first, count, &bytes, err))
             return -1;
-        if (bytes <= 2 * FRAME_BYTES)
+        if (bytes <= 2 * PL_FRAME_BYTES)
             break;
     }
     return (int64_t)count;

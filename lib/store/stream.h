@@ -10,6 +10,9 @@
 #define PL_FORMAT_NOTE "pleat_format"
 #define PL_FORMAT_VERSION "1"
 
+/* A frame costs HDF5 about as much time, at each end, as a third of a megabyte of traces costs the tools. */
+enum { PL_FRAME_BYTES = 1 << 20 };
+
 typedef struct pl_table_writer pl_table_writer;
 typedef struct pl_table_reader pl_table_reader;
 
