@@ -84,7 +84,8 @@ static void consider_cell(ideas *list, const pl_profile *p, const pl_cell_profil
 static const char *last_word(const pl_profile *p)
 {
     if (p->unknown)
-        return "Give a checkpoint with -c, or a tape: this model's calls depend on what it computes.";
+        return "Give a checkpoint with -c, or a tape without -b or --policy: this model's calls depend on what it "
+               "computes.";
     if (!p->total.calls)
         return "There are no calls to improve.";
     return p->timed
