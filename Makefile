@@ -86,8 +86,12 @@ $(BIN)/%: $(BUILD)/tools/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(PLEAT_LIBS) -o $@
 
+OPENBLAS_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs openblas)
 $(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libunit.a $(BUILD)/libpleat.a
-	$(LINK) $^ $(PLEAT_LIBS) -Wl,--as-needed $(shell $(PKG_CONFIG) --libs openblas) -o $@
+	$(LINK) $^ $(PLEAT_LIBS) $(OPENBLAS_LIBS) -o $@
+
+$(BUILD)/scripts/bench/products: $(BUILD)/scripts/bench/products.o $(BUILD)/libpleat.a | $(BUILD)/hdf5.flags
+	$(LINK) $^ $(PLEAT_LIBS) $(OPENBLAS_LIBS) -o $@
 
 # A file is checked again whenever its object is rebuilt.
 TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11

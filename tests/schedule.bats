@@ -125,3 +125,9 @@ column() {
     assert_fails 2 "there is no policy 'best'" schedule --policy best
     assert_fails 2 'whole number from 1' schedule -b 0
 }
+
+@test "on every bundled model the default policy takes the fewest steps, and is near the bound for trees and chains" {
+    "$PYTHON" -B "$ROOT/scripts/bench/bench.py" policies | tee table
+    grep ': met |' table | cut -d' ' -f2 | sort >counted
+    grep -l '^def main(' "$ROOT"/data/*.pleat | xargs basename -s .pleat | sort | diff - counted
+}

@@ -4,6 +4,9 @@ Pleat is timed as a whole process on a shuffled epoch: `train`, or `schedule | r
 weights and is timed warm, without imports or parsing, on as many of the same examples as fill a short pass. Both are
 held to as many cores as threads, and the best pass counts. PyTorch's own BLAS leaves half of some CPUs unused, so the
 best form of each peer runs again on the system's OpenBLAS, and the better rate is the one to beat.
+
+Three suites are of other kinds. `wide` times every bundled model, reader and tool on generated inputs of three sizes,
+`policies` counts each scheduling policy's steps, and `products` times the matrix products alone.
 """
 
 from __future__ import annotations
@@ -23,9 +26,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import policies
 import report
-from cases import CASES, ON_OPENBLAS, RANKS, Case, Result, Timing
-from pleat import Files, Workshop, time_pipeline
+from cases import CASES, MANUAL_INFERENCE, ON_OPENBLAS, RANKS, Case, Result, Timing
+from pleat import Files, Workshop, best_cost, on_cores
+from wide import Wide
 
 if TYPE_CHECKING:
     from peers.drive import Driver
@@ -37,10 +42,12 @@ PLEAT_BUDGET_SECONDS = 1.5  # no pass starts after this
 QUICK_EXAMPLES = 512
 CHECK_RATE = 0.002
 CHECK_EXAMPLES = 8
+OTHER_SUITES = ("wide", "policies", "products")
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def parse_options() -> argparse.Namespace:
-    suites = list(dict.fromkeys(case.suite for case in CASES))
+    suites = [*dict.fromkeys(case.suite for case in CASES), *OTHER_SUITES]
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
     parser.add_argument("--data", default=os.environ.get("PLEAT_SHARED"), help="holds data/ (default: $PLEAT_SHARED)")
@@ -50,6 +57,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--pleat-only", action="store_true", help="leave out the peers")
     parser.add_argument("--stock-peers", action="store_true", help="run the peers on PyTorch's own BLAS only")
     parser.add_argument("--quick", action="store_true", help="one short pass on little data: rough figures")
+    parser.add_argument("--cpu-time", action="store_true", help="in `wide`, count CPU time, as for a busy machine")
     parser.add_argument("--check", action="store_true", help="compare the peers' losses with Pleat's; time nothing")
     parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make this folder for the files, and leave it")
     options = parser.parse_args()
@@ -57,19 +65,21 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no suite is called {unknown.pop()}")
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists already")
-    if not options.data:
-        parser.error("name the public data with --data or PLEAT_SHARED")
-    if not all(0 < threads <= len(os.sched_getaffinity(0)) for threads in options.threads):
-        parser.error("--threads must be from 1 to the number of cores")
     options.cases = [c for c in CASES if c.suite in (options.suites or suites) and options.only.search(c.name)]
-    if not options.cases:
+    if not options.suites and not options.check and not options.only.pattern:
+        options.suites = suites
+    if not options.cases and not set(options.suites) & set(OTHER_SUITES):
         parser.error("no case matches")
+    if options.cases and not options.data:
+        parser.error("name the public data with --data or PLEAT_SHARED")
+    if options.cases and not all(0 < threads <= len(os.sched_getaffinity(0)) for threads in options.threads):
+        parser.error("--threads must be from 1 to the number of cores")
     return options
 
 
 def pinned(cores: list[int], function: Callable[..., T], *arguments: Any) -> T:
-    os.sched_setaffinity(0, cores)
-    return function(*arguments)
+    with on_cores(cores):
+        return function(*arguments)
 
 
 def preload(library: str) -> None:
@@ -117,15 +127,13 @@ class Bench:
 
     def time_pleat(self, case: Case, files: Files, cores: list[int]) -> Timing:
         pipeline = files.pipeline(case, len(cores), self.options.device)
-        runs: list[tuple[float, int]] = []
-        while len(runs) < self.passes and sum(seconds for seconds, _ in runs) < PLEAT_BUDGET_SECONDS:
-            runs.append(self.launcher.submit(pinned, cores, time_pipeline, pipeline).result())
-        seconds, peak = min(runs)
-        return Timing(seconds, case.epochs * sum(files.units) / seconds, peak / 1024)
+        best = best_cost(pipeline, cores, self.passes, PLEAT_BUDGET_SECONDS)
+        return Timing(best.seconds, case.epochs * sum(files.units) / best.seconds, best.peak_mib)
 
     def measure(self, case: Case, threads: int) -> Result:
         files, cores = self.workshop.prepare(case.model), sorted(os.sched_getaffinity(0))[:threads]
-        result = Result(self.time_pleat(case, files, cores), metrics=files.metrics)
+        share = files.scheduling_share(case, threads, self.options.device) if case.profiled else 0
+        result = Result(self.time_pleat(case, files, cores), metrics=files.metrics, scheduling_share=share)
 
         def peer(launcher: ProcessPoolExecutor, impl: str) -> Timing:
             arguments: list[Any] = [case, impl, files, threads, self.options.device, self.passes]
@@ -179,13 +187,50 @@ class Bench:
         return all_agree
 
 
+def time_widely(options: argparse.Namespace, scratch: Path) -> None:
+    scratch.mkdir()
+    wide = Wide(options)
+    wide.time_generated(scratch)
+    if options.data and options.only.search("sst"):
+        bench = Bench(options, scratch)
+        peer_rate = max((peer.rate for peer in bench.measure(MANUAL_INFERENCE, 1).peers.values()), default=None)
+        wide.time_sst(bench.workshop.prepare(MANUAL_INFERENCE.model), peer_rate)
+    wide.print_targets()
+
+
+def time_products() -> None:
+    program = "build/scripts/bench/products"
+    subprocess.run(["make", "-s", program], cwd=ROOT, stdout=sys.stderr, check=True)
+    subprocess.run(ROOT / program, check=True)
+
+
+def run_suites(options: argparse.Namespace, scratch: Path) -> bool:
+    ok = True
+    if options.cases:
+        bench = Bench(options, scratch)
+        ok = bench.check_all() if options.check else bench.time_all()
+    for suite in (suite for suite in OTHER_SUITES if suite in options.suites):
+        if len(options.suites) > 1:
+            print(f"\n### {suite}\n", flush=True)
+        if suite == "wide":
+            time_widely(options, scratch / suite)
+        elif suite == "policies":
+            ok &= policies.tabulate(scratch, options.only)
+        else:
+            time_products()
+    return ok
+
+
 def main() -> int:
     options = parse_options()
     with tempfile.TemporaryDirectory(prefix="pleat-bench-") as temporary:
         if options.keep:
             options.keep.mkdir(parents=True)
-        bench = Bench(options, options.keep or Path(temporary))
-        return 0 if (bench.check_all() if options.check else bench.time_all()) else 1
+        try:
+            return 0 if run_suites(options, options.keep or Path(temporary)) else 1
+        except subprocess.CalledProcessError as error:
+            print(f"bench: {error}\n{error.stderr or ''}", file=sys.stderr)
+            return 1
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from datasets import Dataset
 
 HERE = Path(__file__).parent
 ON_OPENBLAS = "+openblas"  # ends the name of a peer that ran on it
-Mode = Literal["train", "infer", "schedule"]
+Mode = Literal["train", "infer"]
 MODES: tuple[Mode, Mode] = ("train", "infer")
 
 
@@ -45,6 +45,7 @@ class Case:
     batch: int
     goals: tuple[Goal, ...] = ()
     epochs: int = 1
+    profiled: bool = False  # also find the share of scheduling
     ranks: int = 0  # if not 0, it runs under mpirun, with one thread on each rank
 
     @property
@@ -68,9 +69,21 @@ class Result:
     pleat: Timing
     peers: dict[str, Timing] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # of a model with a boundary rate
+    scheduling_share: float = 0  # of a profiled case
 
     def rivals(self, goal: Goal) -> dict[str, Timing]:
         return {name: peer for name, peer in self.peers.items() if name.removesuffix(ON_OPENBLAS) in goal.impls}
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    relation: Literal["at least", "at most"]
+    bound: float
+
+    def gap(self, figure: float) -> float:
+        """By what factor the figure misses the bound: 1 or less if it is met."""
+        return self.bound / figure if self.relation == "at least" else figure / self.bound
 
 
 @dataclass(frozen=True)
@@ -82,6 +95,10 @@ class Claim:
     figure: Callable[..., float]
     relation: Literal["at least", "at most"]
     bound: float
+
+    @property
+    def target(self) -> Target:
+        return Target(self.text, self.relation, self.bound)
 
     @property
     def needs_peers(self) -> bool:
@@ -112,8 +129,9 @@ def chain(title: str, count: int, steps: int, read: bool = True) -> Case:
 
 SIZES = ((150, 25), (256, 64), (512, 256))
 TREES = {mode: [treelstm(*size, mode, goal(1.5, "manual", "level")) for size in SIZES] for mode in MODES}
-SCHEDULING = treelstm(150, 25, "schedule")
+TREES["train"][0] = replace(TREES["train"][0], profiled=True)
 THREE_EPOCHS = replace(treelstm(150, 25, "train"), epochs=3)
+MANUAL_INFERENCE = treelstm(150, 25, "infer", goal(1.5, "manual"))
 TREE_GRU = Model("tree-gru", datasets.SST, "torch_tree_gru", "H=173 E=101")
 
 TAGGER = Model("lstm-tagger", datasets.SENTENCES, "torch_lstm")
@@ -153,7 +171,6 @@ CASES = [
     *TREES["train"],
     *TREES["infer"],
     treelstm(256, 1, "infer", goal(2.6, "manual", "level", "naive")),
-    SCHEDULING,
     THREE_EPOCHS,
     *both("treelstm", "tree-gru H=173 E=101", TREE_GRU, 37, goal(2, "level")),
     Case("lstm", "lstm-tagger", TAGGER, "train", 32, (goal(2.5, "packed", "padded"), goal(1.4, "sorted"))),
@@ -183,6 +200,10 @@ def worst_memory_share(*results: Result) -> float:
     return max(result.pleat.peak_mib / min(peer.peak_mib for peer in result.peers.values()) for result in results)
 
 
+def scheduling_share(result: Result) -> float:
+    return result.scheduling_share
+
+
 def time_ratio(base: Result, other: Result) -> float:
     return other.pleat.seconds / base.pleat.seconds
 
@@ -209,7 +230,7 @@ def time_over_products(masked: Result, skipping: Result) -> float:
 CLAIMS = [
     Claim("treelstm training: geometric mean of the ratios", TREES["train"], mean_ratio, "at least", 2),
     Claim("treelstm inference: geometric mean of the ratios", TREES["infer"], mean_ratio, "at least", 2),
-    Claim("a whole `schedule` process over an epoch", [TREES["train"][0], SCHEDULING], time_ratio, "at most", 0.03),
+    Claim("scheduling's share of a training step", TREES["train"][:1], scheduling_share, "at most", 0.03),
     Claim("treelstm training: peak memory over the peer's", TREES["train"], worst_memory_share, "at most", 0.5),
     Claim("peak memory of three epochs over one", [TREES["train"][0], THREE_EPOCHS], memory_ratio, "at most", 1.05),
     *(

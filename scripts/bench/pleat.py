@@ -7,7 +7,8 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,8 @@ from datasets import Dataset
 
 Command = list[str]
 RATE = 1e-5  # the weights barely move, so a model that branches keeps its share of work
+# A process's peak memory is never below that of the one that started it, so GNU time does that, and not Python.
+REPORT_PEAK = ["time", "--format=%M"]
 MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --stdin none -n"
 
 
@@ -28,27 +31,54 @@ def run(words: str, *more: object) -> str:
     return subprocess.run(command(words, *more), capture_output=True, check=True, text=True).stdout
 
 
-def time_pipeline(commands: Sequence[Command]) -> tuple[float, int]:
-    """The seconds that the commands take, joined by pipes, and the sum of their peaks in KiB."""
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+@contextmanager
+def on_cores(cores: Sequence[int]) -> Iterator[None]:
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def time_pipeline(commands: Sequence[Command]) -> Cost:
+    """What the commands cost, joined by pipes. The peak is the sum of theirs."""
     start = time.perf_counter()
     stages: list[subprocess.Popen[bytes]] = []
     for words in commands:
         source = stages[-1].stdout if stages else None
         sink = subprocess.DEVNULL if words is commands[-1] else subprocess.PIPE
-        stages.append(subprocess.Popen(words, stdin=source, stdout=sink, stderr=subprocess.PIPE))
+        stages.append(subprocess.Popen([*REPORT_PEAK, *words], stdin=source, stdout=sink, stderr=subprocess.PIPE))
         if source:
             source.close()
-    peak = 0
-    for stage in reversed(stages):
+    peak_kib, cpu_seconds = 0, 0.0
+    for stage, words in zip(reversed(stages), reversed(commands)):
         assert stage.stderr
         with stage.stderr:
             messages = stage.stderr.read().decode()
         _, status, usage = os.wait4(stage.pid, 0)
         stage.returncode = os.waitstatus_to_exitcode(status)
         if stage.returncode:
-            raise subprocess.CalledProcessError(stage.returncode, stage.args, None, messages)
-        peak += usage.ru_maxrss
-    return time.perf_counter() - start, peak
+            raise subprocess.CalledProcessError(stage.returncode, words, None, messages)
+        peak_kib += int(messages.split()[-1])
+        cpu_seconds += usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - start, cpu_seconds, peak_kib / 1024)
+
+
+def best_cost(commands: Sequence[Command], cores: Sequence[int], passes: int, budget_seconds: float) -> Cost:
+    """The quickest of some passes. None starts once the budget is spent."""
+    costs: list[Cost] = []
+    with on_cores(cores):
+        while len(costs) < passes and sum(cost.seconds for cost in costs) < budget_seconds:
+            costs.append(time_pipeline(commands))
+    return min(costs, key=lambda cost: cost.seconds)
 
 
 @dataclass(frozen=True)
@@ -65,8 +95,13 @@ class Files:
             options = command(f"--epochs {case.epochs} -b {case.batch} --optimizer sgd --lr {RATE}", self.traces)
             launcher = command(MPIRUN, case.ranks) if case.ranks else []
             return [[*launcher, "train", *engine, *options, "-o", str(self.traces.with_name("trained.h5"))]]
-        schedule = command(f"schedule --shuffle -b {case.batch}", self.traces)
-        return [schedule] if case.mode == "schedule" else [schedule, ["run-forward", *engine]]
+        return [command(f"schedule --shuffle -b {case.batch}", self.traces), ["run-forward", *engine]]
+
+    def scheduling_share(self, case: Case, threads: int, device: str) -> float:
+        """Of a training step, as `profile` measures it. Its own counting is no part of a step."""
+        options = f"-b {case.batch} -j {threads} --device {device}"
+        profile = json.loads(run(f"profile --json {options} -c", self.checkpoint, self.traces))
+        return float(profile["seconds"]["scheduling"] / (profile["wall_seconds"] - profile["seconds"]["counting"]))
 
     def loss(self, checkpoint: Path) -> float:
         lines = run("run-forward --json -c", checkpoint, self.traces).splitlines()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cases import CLAIMS, Case, Result
+from cases import CLAIMS, Case, Result, Target
 
 CASE_COLUMNS = ("Case", "Threads", "Pleat", "Peers", "Ratio (to stock PyTorch)", "Target", "Peak MiB (peer's)")
 CLAIM_COLUMNS = ("Figure", "Threads", "Measured", "Target")
@@ -20,6 +20,10 @@ def heading(columns: tuple[str, ...]) -> str:
 
 def verdict(met: bool) -> str:
     return "met" if met else "**not met**"
+
+
+def bound(target: Target, figure: float) -> str:
+    return f"{target.relation} {target.bound:g} {verdict(target.gap(figure) <= 1)}"
 
 
 def case_rows(case: Case, threads: int, result: Result) -> Iterator[str]:
@@ -42,5 +46,4 @@ def claim_rows(threads: int, results: dict[Case, Result]) -> Iterator[str]:
     for claim in CLAIMS:
         if all(case in results and (results[case].peers or not claim.needs_peers) for case in claim.cases):
             figure = claim.figure(*(results[case] for case in claim.cases))
-            met = figure >= claim.bound if claim.relation == "at least" else figure <= claim.bound
-            yield row(claim.text, threads, f"{figure:.3g}", f"{claim.relation} {claim.bound:g} {verdict(met)}")
+            yield row(claim.text, threads, f"{figure:.3g}", bound(claim.target, figure))

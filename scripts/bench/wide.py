@@ -1,0 +1,217 @@
+"""The suite `wide`: every bundled model, reader and tool on three sizes of input, and the targets that follow."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from subprocess import CalledProcessError
+
+import report
+from cases import Target
+from pleat import RATE, Command, Cost, Files, best_cost, command, run
+from samples import MODELS, READERS, Sample
+
+HIDDEN, SMALLEST_HIDDEN = 88, 16
+TINY, READER_EXAMPLES, TOOL_EXAMPLES = 2, 5000, 5000
+PASSES, BUDGET_SECONDS = 3, 0.15  # no pass starts after this
+MISSES_SHOWN = 4
+SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
+
+TO_PLANS = Target("text to plans, over the `manual` peer's inference on one thread", "at least", 15)
+PIPELINE = Target("a pipeline's speed over one process's", "at least", 0.85)
+SHARED_PIPELINE = Target("the same with two threads, on two shared cores", "at least", 0.85)
+START = Target("ms for a tool on a tiny input", "at most", 20)
+ANSWER = Target("ms to answer one sentence with the SST model", "at most", 100)
+TIME_GROWTH = Target("time for ten times the data", "at most", 11)
+MEMORY_GROWTH = Target("a streaming tool's memory for ten times the data", "at most", 1.1)
+BATCHING = Target("speed at batch 64 over batch 1", "at least", 1)
+THREADS = Target("speed on two threads over one", "at least", 1)
+BF16 = Target("speed with `--precision bf16` over float32", "at least", 1)
+
+TRAIN = f"train -q --optimizer sgd --lr {RATE} -c {{start}} {{traces}} -o {{out}}"
+INFER = "run-forward -c {start} {traces}"
+MODEL_ROUTES = {  # `;` separates commands that run in turn
+    "files": "parse-to-trace {input} -o {traces}; schedule {traces} -o {plans};run-forward -c {start} {plans} -o {out}",
+    "pipes": "parse-to-trace {input} | schedule | run-forward -c {start}",
+    "train": TRAIN,
+}
+STREAMING_TOOLS = {
+    "parse-to-trace": "parse-to-trace {input} -o {traces}",
+    "parse-to-trace --dump": "parse-to-trace --dump {input}",
+    "parse-to-trace --stats": "parse-to-trace --stats {input}",
+    "parse-to-trace --fold": "parse-to-trace --except-fold 0/10 {traces}",
+    "schedule": "schedule {traces} -o {plans}",
+    "checkpoint init": "checkpoint init {traces} -o {start}",
+    "run-forward": "run-forward -c {start} {plans} -o {results}",
+    "run-forward --json": "run-forward --json -c {start} {plans}",
+    "run-forward --tape": "run-forward --tape -c {start} {plans} -o {tape}",
+    "run-backward": "run-backward -c {start} {tape} -o {gradients}",
+    "checkpoint apply": "checkpoint apply -c {start} {gradients} -o {out}",
+    "profile": "profile {plans}",
+    "inspect": "inspect {plans}",
+    "reader hdf5": "parse-to-trace --dump --filter false -f hdf5 {results}",
+}
+SHUFFLING_TOOLS = {"schedule --shuffle": "schedule --shuffle {traces}", "train": TRAIN}  # which hold up to 64 MB
+
+
+@dataclass(frozen=True)
+class Place:
+    """An input, and the folder for the files that are made from it."""
+
+    folder: Path
+    input: list[str]  # parse-to-trace's arguments
+
+    def words(self, line: str) -> Command:
+        def expand(word: str) -> list[str]:
+            if word == "{input}":
+                return self.input
+            return [str(self.folder / f"{word[1:-1]}.h5") if word.startswith("{") else word]
+
+        return [part for word in line.split() for part in expand(word)]
+
+    def prepare(self) -> None:
+        for line in ("parse-to-trace {input} -o {traces}", "checkpoint init --seed 1 {traces} -o {start}"):
+            run("", *self.words(line))
+
+
+class Wide:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.cores = sorted(os.sched_getaffinity(0))[:2]
+        self.figures: dict[Target, dict[str, float]] = defaultdict(dict)
+
+    def time(self, pipeline: Sequence[Command]) -> Cost:
+        cost = best_cost(pipeline, self.cores, 1 if self.options.quick else PASSES, BUDGET_SECONDS)
+        return replace(cost, seconds=cost.cpu_seconds) if self.options.cpu_time else cost
+
+    def cost(self, place: Place, route: str) -> Cost:
+        costs = [self.time([place.words(stage) for stage in part.split("|")]) for part in route.split(";")]
+        return Cost(sum(c.seconds for c in costs), sum(c.cpu_seconds for c in costs), max(c.peak_mib for c in costs))
+
+    def compare(self, target: Target, subject: str, base: Cost, other: Cost) -> None:
+        self.figures[target][subject] = base.seconds / other.seconds
+
+    def scale(self, subject: str, places: Sequence[Place], route: str, streams: bool = False) -> str:
+        """Times the route on the three sizes, and returns the table's cell."""
+        tiny, usual, large = (self.cost(place, route) for place in places)
+        self.compare(TIME_GROWTH, subject, large, usual)
+        if streams:
+            self.figures[MEMORY_GROWTH][subject] = large.peak_mib / usual.peak_mib
+        if subject in STREAMING_TOOLS | SHUFFLING_TOOLS:
+            self.figures[START][subject] = 1e3 * tiny.seconds
+        times = ", ".join(f"{1e3 * cost.seconds:,.0f}" for cost in (tiny, usual, large))
+        return f"{times} ({usual.peak_mib:.0f}, {large.peak_mib:.0f})"
+
+    def compare_settings(self, subject: str, place: Place, with_bf16: bool) -> None:
+        for mode, route in (("infer", INFER), ("train", TRAIN)):
+            name, base = f"{subject} {mode}", self.cost(place, f"{route} -j 1 -b 64")
+            self.compare(BATCHING, name, self.cost(place, f"{route} -j 1 -b 1"), base)
+            if len(self.cores) > 1:
+                self.compare(THREADS, name, base, self.cost(place, f"{route} -j 2 -b 64"))
+            if with_bf16:
+                self.compare(BF16, name, base, self.cost(place, f"{route} -j 1 -b 64 --precision bf16"))
+
+    def compare_pipelines(self, model: str, place: Place) -> None:
+        for target, threads in ((PIPELINE, 1), (SHARED_PIPELINE, 2))[: len(self.cores)]:
+            piped = self.cost(place, f"schedule {{traces}} | run-forward -j {threads} -c {{start}}")
+            self.compare(target, model, self.cost(place, f"{INFER} -j {threads}"), piped)
+
+    def time_model(self, model: str, sample: Sample, scratch: Path) -> str:
+        places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))
+        [small] = model_places(scratch, model, SMALLEST_HIDDEN, [(sample.examples, 2)])
+        for place in (*places, small):
+            place.prepare()
+        cells = [self.scale(f"{model} {name}", places, route) for name, route in MODEL_ROUTES.items()]
+        self.compare_pipelines(model, places[-1])
+        self.compare_settings(f"{model} H={HIDDEN}", places[1], has_bf16(places[0]))
+        self.compare_settings(f"{model} H={SMALLEST_HIDDEN}", small, with_bf16=False)
+        return report.row(model, sample.examples, *cells)
+
+    def time_models(self, scratch: Path) -> None:
+        print(f"Models at H = {HIDDEN}: {SIZES}\n")
+        print(report.heading(("Model", "Usual examples", *(name.capitalize() for name in MODEL_ROUTES))))
+        for model in filter(self.options.only.search, MODELS):
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                print(self.time_model(model, MODELS[model], Path(folder)), flush=True)
+
+    def time_readers(self, scratch: Path) -> None:
+        for name, source in READERS.items():
+            if self.options.only.search(subject := f"reader {name}"):
+                count = READER_EXAMPLES // (5 if name == "tu" else 1)
+                with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                    places = make_places(Path(folder), three_sizes(count), source.write)
+                    cell = self.scale(subject, places, "parse-to-trace --dump --filter false {input}", streams=True)
+                print(report.row(subject, count, cell), flush=True)
+
+    def time_tools(self, scratch: Path) -> None:
+        """Each tool reads what an earlier one wrote, so they run all or none."""
+        tools = STREAMING_TOOLS | SHUFFLING_TOOLS
+        if any(map(self.options.only.search, tools)):
+            places = model_places(scratch, "treelstm", SMALLEST_HIDDEN, three_sizes(TOOL_EXAMPLES))
+            for name, route in tools.items():
+                cell = self.scale(name, places, route, streams=name in STREAMING_TOOLS)
+                print(report.row(name, TOOL_EXAMPLES, cell), flush=True)
+
+    def time_sst(self, files: Files, peer_rate: float | None) -> None:
+        sentence = files.data.with_name("sentence.txt")
+        sentence.write_text(files.data.read_text(encoding="utf-8").partition("\n")[0], encoding="utf-8")
+        stages = [command("parse-to-trace -c", files.checkpoint, sentence), command("schedule")]
+        cost = self.time([*stages, command("run-forward --json -c", files.checkpoint)])
+        self.figures[ANSWER]["treelstm"] = 1e3 * cost.seconds
+        cost = self.time([command("parse-to-trace -m treelstm", files.data), command("schedule")])
+        rate = sum(files.units) / cost.seconds
+        print(f"\nText to plans on SST: {rate:,.0f} trees/s")
+        if peer_rate:
+            self.figures[TO_PLANS]["treelstm"] = rate / peer_rate
+
+    def print_targets(self) -> None:
+        def worst_first(target: Target) -> list[tuple[str, float]]:
+            return sorted(self.figures[target].items(), key=lambda item: -target.gap(item[1]))
+
+        print("", report.heading(("Figure", "Target", "Met", "Worst")), sep="\n")
+        for target in sorted(self.figures, key=lambda target: -target.gap(worst_first(target)[0][1])):
+            found = worst_first(target)
+            misses = sum(target.gap(figure) > 1 for _, figure in found)
+            shown = found[: min(max(misses, 1), MISSES_SHOWN)]
+            worst = "; ".join(f"{subject}: {figure:.3g}" for subject, figure in shown)
+            print(
+                report.row(target.text, report.bound(target, found[0][1]), f"{len(found) - misses}/{len(found)}", worst)
+            )
+        if unmeasured := [target.text for target in (TO_PLANS, ANSWER, THREADS, BF16) if target not in self.figures]:
+            print(f"\nNot measured here: {'; '.join(unmeasured)}.")
+
+    def time_generated(self, scratch: Path) -> None:
+        self.time_models(scratch)
+        print(f"\nReaders, and tools on treelstm at H = {SMALLEST_HIDDEN}\n")
+        print(report.heading(("Reader or tool", "Usual examples", SIZES)))
+        self.time_readers(scratch)
+        self.time_tools(scratch)
+
+
+def three_sizes(usual: int) -> list[tuple[int, int]]:
+    """Examples, and copies of them."""
+    return [(TINY, 1), (usual, 1), (usual, 10)]
+
+
+def make_places(scratch: Path, sizes: list[tuple[int, int]], write: Callable[..., list[str]]) -> list[Place]:
+    folders = [Path(tempfile.mkdtemp(dir=scratch)) for _ in sizes]
+    return [Place(folder, write(folder, *size)) for folder, size in zip(folders, sizes)]
+
+
+def model_places(scratch: Path, model: str, hidden: int, sizes: list[tuple[int, int]]) -> list[Place]:
+    return make_places(scratch, sizes, lambda folder, *size: ["-m", model, *MODELS[model].write(folder, hidden, *size)])
+
+
+def has_bf16(place: Place) -> bool:
+    try:
+        run("", *place.words(f"{INFER} --summary --precision bf16"))
+    except CalledProcessError as refusal:
+        if "bf16" not in refusal.stderr:
+            raise
+        return False
+    return True
