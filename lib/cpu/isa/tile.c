@@ -27,13 +27,13 @@ INLINE void fill(float *to, float number, int64_t size)
     EACH_VECTOR(size, store_part(to + i, m_all(number), n));
 }
 
-INLINE void add_scaled(float *to, float scale, const float *from, int64_t size)
+INLINE void add(float *to, const float *from, int64_t size)
 {
-    EACH_VECTOR(size, store_part(to + i, m_fma(m_all(scale), load_part(from + i, n), load_part(to + i, n)), n));
+    EACH_VECTOR(size, store_part(to + i, load_part(to + i, n) + load_part(from + i, n), n));
 }
 
-/* The sum of x * y, or of x if y is NULL. Four running sums hide the adder's latency. */
-INLINE float dot(const float *x, const float *y, int64_t size)
+/* Four running sums hide the adder's latency. */
+INLINE float total(const float *x, int64_t size)
 {
     enum { WAYS = 4 };
     vec sums[WAYS] = {0};
@@ -41,9 +41,9 @@ INLINE float dot(const float *x, const float *y, int64_t size)
     for (; done + WAYS * LANES <= size; done += WAYS * LANES)
 #pragma GCC unroll 4
         for (int64_t way = 0; way < WAYS; way++)
-            sums[way] = m_fma(load(x + done + way * LANES), y ? load(y + done + way * LANES) : m_all(1), sums[way]);
+            sums[way] += load(x + done + way * LANES);
     vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    EACH_VECTOR(size - done, sum = m_fma(load_part(x + done + i, n), y ? load_part(y + done + i, n) : m_all(1), sum));
+    EACH_VECTOR(size - done, sum += load_part(x + done + i, n));
     return FOLD_LANES(sum, a + b);
 }
 
@@ -89,7 +89,7 @@ static void reduce(const pl_op *op, float *out, const float *x, int64_t length)
     enum { FEW = 8 };
     for (int64_t run = 0; run < op->size; run++, x += length)
         out[run] = length <= FEW           ? reduce_few(op->code, x, length)
-                   : op->code == PL_OP_SUM ? dot(x, NULL, length)
+                   : op->code == PL_OP_SUM ? total(x, length)
                    : op->code == PL_OP_MAX ? largest(x, length)
                                            : place_of_largest(x, length);
 }
@@ -127,26 +127,61 @@ static void remap(const pl_op *op, float *flat, float *strided)
             for (int64_t i = 0; i < length; i++)
                 flat[i] = at[i * step];
         else if (step == 1)
-            add_scaled(at, 1, flat, length);
+            add(at, flat, length);
         else if (step == 0)
-            *at += dot(flat, NULL, length);
+            *at += total(flat, length);
         else
             for (int64_t i = 0; i < length; i++)
                 at[i * step] += flat[i];
     }
 }
 
+/* Up to four dot products with one vector. Their sums are folded together, which halves the shuffles. */
+static void dot_four(float *out, const float *x, const float *rows, int64_t count, int64_t size)
+{
+    const float *y[] = {rows, rows + (count > 1) * size, rows + (count > 2) * 2 * size, rows + (count > 3) * 3 * size};
+    vec s[4] = {0};
+    EACH_VECTOR(size, ({
+                    vec part = load_part(x + i, n);
+                    s[0] = m_fma(part, load_part(y[0] + i, n), s[0]);
+                    s[1] = m_fma(part, load_part(y[1] + i, n), s[1]);
+                    s[2] = m_fma(part, load_part(y[2] + i, n), s[2]);
+                    s[3] = m_fma(part, load_part(y[3] + i, n), s[3]);
+                }));
+    vec even = zip_low(s[0], s[2]) + zip_high(s[0], s[2]);
+    vec odd = zip_low(s[1], s[3]) + zip_high(s[1], s[3]);
+    vec all = zip_low(even, odd) + zip_high(even, odd); /* lane l now holds a part of sum l % 4 */
+    for (int width = 4; width < LANES; width *= 2)
+        all = zip_low(all, all) + zip_high(all, all);
+    for (int64_t i = 0; i < PL_MIN(count, 4); i++)
+        out[i] = all[i * (LANES / 4)];
+}
+
+/* The sum of `count` rows of `width` floats, each times its weight, for `vectors` of their vectors. */
+INLINE void weigh_rows(float *out, const float *weights, int64_t step, const float *rows, int64_t count, int64_t width,
+                       const int vectors, int lanes)
+{
+    vec sums[4] = {0};
+    for (int64_t k = 0; k < count; k++)
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++)
+            sums[v] = m_fma(m_all(weights[k * step]), load_part(rows + k * width + v * LANES, lanes), sums[v]);
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < vectors; v++)
+        store_part(out + v * LANES, sums[v], lanes);
+}
+
 static void matmul(const pl_matmul *s, float *out, const float *a, const float *b)
 {
-    for (int64_t m = 0; m < s->m; m++, out += s->n) {
-        if (s->flip_b) {
-            for (int64_t n = 0; n < s->n; n++)
-                out[n] = dot(a + m * s->k, b + n * s->k, s->k);
-            continue;
-        }
-        fill(out, 0, s->n);
-        for (int64_t k = 0; k < s->k; k++)
-            add_scaled(out, a[s->flip_a ? k * s->m + m : m * s->k + k], b + k * s->n, s->n);
+    enum { WIDE = 4 * LANES };
+    int64_t step = s->flip_a ? s->m : 1;
+    for (int64_t m = 0; m < s->m; m++, out += s->n, a += s->flip_a ? 1 : s->k) {
+        int64_t done = 0;
+        for (; s->flip_b && done < s->n; done = PL_MIN(done + 4, s->n))
+            dot_four(out + done, a, b + done * s->k, s->n - done, s->k);
+        for (; done + WIDE <= s->n; done += WIDE)
+            weigh_rows(out + done, a, step, b + done, s->k, s->n, 4, LANES);
+        EACH_VECTOR(s->n - done, weigh_rows(out + done + i, a, step, b + done + i, s->k, s->n, 1, n));
     }
 }
 
