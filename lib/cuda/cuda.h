@@ -7,5 +7,7 @@
 /* Whether `name` is "cuda" or "cuda:N". */
 bool pl_cuda_ordinal(const char *name, int *ordinal);
 pl_device *pl_cuda_open(int ordinal, const pl_model *model, const float *weights, pl_error *err);
+/* Appends the releases of the driver and of NVRTC that would be used, or that they are missing. */
+void pl_cuda_describe(pl_bytes *out);
 
 #endif

@@ -1,6 +1,8 @@
 #include "cli.h"
 
 #include "cell/recipe.h"
+#include "cpu/cpu.h"
+#include "cuda/cuda.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -11,14 +13,14 @@
 
 enum { MAX_OPTIONS = 64, FIRST_LONG_CODE = 256, HELP_COLUMN = 30 };
 
-static const char *tool_name = "pleat";
+static char tool_name[256] = "pleat";
 static cli_list plugins, operands;
 static bool wants_help, wants_version;
 
 static const cli_option common_options[] = {
     {"plugin", 0, CLI_LIST, &plugins, "FILE", "load operations from a shared object; may be repeated"},
     {"help", 'h', CLI_FLAG, &wants_help, NULL, "show this help"},
-    {"version", 0, CLI_FLAG, &wants_version, NULL, "show the version"},
+    {"version", 0, CLI_FLAG, &wants_version, NULL, "show the version, and the kernels in use"},
     {0},
 };
 
@@ -49,13 +51,32 @@ void cli_usage_error(const char *format, ...)
 
 static void show_help(const cli_tool *tool, const cli_option *options, int count)
 {
-    printf("Usage: %s %s\n%s\n\n", tool->name, tool->usage, tool->summary);
+    printf("Usage: %s %s\n%s\n\n", tool_name, tool->usage, tool->summary);
     for (const cli_option *option = options; option < options + count; option++) {
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
         width += printf("--%s %s", option->name, option->value ? option->value : "");
         printf("%*s%s\n", PL_MAX(1, HELP_COLUMN - width), "", option->help);
     }
     printf("\nExamples:\n%s\n", tool->examples);
+}
+
+static void show_version(void)
+{
+    pl_bytes cuda = {0};
+    pl_cuda_describe(&cuda);
+    printf("%s (Pleat) %s\nCPU kernels: %s\nBLAS: none; Pleat's own kernels do all products\nCUDA: %s\n", tool_name,
+           PLEAT_VERSION, pl_cpu_kernel_name(), cuda.at);
+    pl_release(&cuda);
+}
+
+/* A tool may be installed with a prefix to its name. */
+static void take_name(const char *name)
+{
+    const char *called = program_invocation_short_name;
+    size_t program = strcspn(name, " ");
+    size_t prefix = strlen(called) - PL_MIN(program, strlen(called));
+    bool prefixed = !strncmp(called + prefix, name, program);
+    snprintf(tool_name, sizeof tool_name, "%.*s%s", prefixed ? (int)prefix : 0, called, name);
 }
 
 static void take_value(const cli_option *option, const char *value)
@@ -103,7 +124,7 @@ static int add_options(cli_option *all, int count, const cli_option *more)
 
 cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
 {
-    tool_name = tool->name;
+    take_name(tool->name);
     cli_option options[MAX_OPTIONS];
     int count = add_options(options, add_options(options, 0, tool->options), common_options);
 
@@ -136,7 +157,7 @@ cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
     if (wants_help)
         show_help(tool, options, count);
     else if (wants_version)
-        printf("%s (Pleat) %s\n", tool->name, PLEAT_VERSION);
+        show_version();
     if (wants_help || wants_version)
         exit(fflush(stdout) ? 1 : 0);
 
