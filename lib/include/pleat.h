@@ -121,12 +121,12 @@ bool pleat_loss(pleat_model *model, pleat_value term); /* adds it to the example
 size_t pleat_size(pleat_model *model, pleat_value value); /* in floats; 0 for a failure */
 bool pleat_read(pleat_model *model, pleat_value value, float *values, size_t count);
 bool pleat_write(pleat_model *model, pleat_value weight, const float *values, size_t count); /* ends the batch */
-const double *pleat_losses(pleat_model *model); /* so far, by example in order of arrival; until the next call */
+const double *pleat_losses(pleat_model *model); /* so far, by example in order of arrival; until the batch changes */
 
 /* Batches that the model's own `main` builds */
 
 /* Runs all the examples in `text`, and returns their number, or -1. A NULL format is the model's own. PLEAT_TRAIN runs
- * the backward pass too. The next two, like pleat_losses, give memory that lasts until the next call. */
+ * the backward pass too. The next two give memory that lasts until the next call. */
 int64_t pleat_run(pleat_model *model, pleat_mode mode, const char *format, const char *text);
 const float *pleat_output(pleat_model *model, size_t example, const char *name, size_t *count); /* rows, end to end */
 const char *pleat_json(pleat_model *model); /* the lines of run-forward --json */
