@@ -1,9 +1,13 @@
 # Builds the library into $(BUILD) and the tools into $(BIN). `make SANITIZE=address,undefined BUILD=... BIN=...`
-# builds an instrumented copy beside the usual one.
+# builds an instrumented copy beside the usual one. `make install` and `make uninstall` take PREFIX, LIBDIR, DESTDIR
+# and PROGRAM_PREFIX, which goes before the tools' names; `make deb` takes the last.
 VERSION := 0.1.0
 BUILD ?= build
 BIN ?= bin
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 CLANG_TIDY ?= clang-tidy
 
@@ -37,11 +41,11 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
 
-.PHONY: all unit-tests tidy clean
+.PHONY: all library install uninstall deb unit-tests tidy clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(TOOLS)
+all: $(TOOLS) $(if $(SANITIZE),,library)
 
 unit-tests: $(UNIT_TESTS)
 
@@ -92,6 +96,36 @@ $(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libunit.a $(BU
 
 $(BUILD)/scripts/bench/products: $(BUILD)/scripts/bench/products.o $(BUILD)/libpleat.a | $(BUILD)/hdf5.flags
 	$(LINK) $^ $(PLEAT_LIBS) $(OPENBLAS_LIBS) -o $@
+
+# The library for other programs has only what the public interface needs, and shows no other symbol. It uses the shared
+# HDF5, which those programs may use too.
+SONAME := libpleat.so.0
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldl -lm -pthread
+library: $(BUILD)/public/libpleat.a $(BUILD)/public/$(SONAME)
+$(BUILD)/public/pleat.o: $(filter $(BUILD)/lib/api/%,$(LIB_OBJECTS)) $(BUILD)/libpleat.a
+	@mkdir -p $(@D)
+	$(CC) -r -nostdlib $^ -o $@
+	$(OBJCOPY) --wildcard --keep-global-symbol='pleat_*' $@
+$(BUILD)/public/libpleat.a: $(BUILD)/public/pleat.o
+	$(AR) rcs $@ $^
+$(BUILD)/public/$(SONAME): $(BUILD)/public/pleat.o
+	$(LINK) -shared -Wl,-soname,$(SONAME),-z,defs,-z,nodelete $^ $(LIBRARY_LIBS) -o $@
+$(BUILD)/public/graph-conv: data/examples/graph-conv.c $(BUILD)/public/$(SONAME)
+	$(LINK) -Ilib/include $^ -Wl,-rpath,'$$ORIGIN' -o $@
+
+INSTALL_SETTINGS := PREFIX LIBDIR DESTDIR PROGRAM_PREFIX BUILD BIN VERSION SONAME LIBRARY_LIBS
+INSTALL = $(foreach name,$(INSTALL_SETTINGS),$(name)='$($(name))') scripts/package/install
+install: all
+install uninstall:
+	@$(INSTALL) $@
+
+deb: override DESTDIR = $(BUILD)/deb/debian/pleat
+deb: override PREFIX = /usr
+deb: override LIBDIR = /usr/lib/$(shell dpkg-architecture -qDEB_HOST_MULTIARCH)
+deb: all
+	@$(RM) -r $(BUILD)/deb
+	@$(INSTALL) install
+	@scripts/package/deb $(BUILD)/deb $(VERSION)
 
 # A file is checked again whenever its object is rebuilt.
 TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11

@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import policies
 import report
 from cases import CASES, MANUAL_INFERENCE, ON_OPENBLAS, RANKS, Case, Result, Timing
-from pleat import Files, Workshop, best_cost, on_cores
+from pleat import ROOT, Files, Workshop, best_cost, on_cores
 from wide import Wide
 
 if TYPE_CHECKING:
@@ -43,7 +43,6 @@ QUICK_EXAMPLES = 512
 CHECK_RATE = 0.002
 CHECK_EXAMPLES = 8
 OTHER_SUITES = ("wide", "policies", "products")
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def parse_options() -> argparse.Namespace:

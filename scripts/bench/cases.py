@@ -47,6 +47,7 @@ class Case:
     epochs: int = 1
     profiled: bool = False  # also find the share of scheduling
     ranks: int = 0  # if not 0, it runs under mpirun, with one thread on each rank
+    from_c: bool = False  # data/examples/graph-conv.c does the training, and reads the graphs as text
 
     @property
     def name(self) -> str:
@@ -178,6 +179,7 @@ CASES = [
     Case("lstm", "lstm-tagger", TAGGER, "infer", 1, (goal(2, "packed", "padded"),)),
     *both("lstm", "10,000-way softmax", SOFTMAX, 20, goal(0.8, "numpy", "torch")),
     *both("graphs", "graph-conv", GRAPH_CONV, 64, goal(2, "edges", "csr", "weighted")),
+    Case("graphs", "graph-conv from C", GRAPH_CONV, "train", 64, epochs=3, from_c=True),
     *both("graphs", "child-sum", CHILD_SUM, 25, goal(2, "level")),
     *HM_FIFTH,
     *HM_OTHERS,

@@ -17,6 +17,8 @@ from cases import Case, Model
 from datasets import Dataset
 
 Command = list[str]
+ROOT = Path(__file__).resolve().parents[2]
+C_EXAMPLE = "build/public/graph-conv"
 RATE = 1e-5  # the weights barely move, so a model that branches keeps its share of work
 # A process's peak memory is never below that of the one that started it, so GNU time does that, and not Python.
 REPORT_PEAK = ["time", "--format=%M"]
@@ -89,12 +91,27 @@ class Files:
     checkpoint: Path
     metrics: dict[str, float] = field(default_factory=dict)
 
+    def adjacency_lists(self) -> Path:
+        """The graphs as the C example reads them."""
+        path = self.data.with_name("adjacency.txt")
+        with path.open("w") as out:
+            for graph in map(json.loads, self.data.read_text().splitlines()):
+                print(graph["label"], len(graph["nodes"]), file=out)
+                for node in graph["nodes"]:
+                    print(node["label"], len(node["neighbors"]), *node["neighbors"], file=out)
+        return path
+
     def pipeline(self, case: Case, threads: int, device: str) -> list[Command]:
+        trained = self.traces.with_name("trained.h5")
+        if case.from_c:
+            run("make -s -C", ROOT, C_EXAMPLE)
+            settings = command(f"-e {case.epochs} -b {case.batch} -r {RATE} -j {threads} -d {device} -o", trained)
+            return [command("cat", self.adjacency_lists()), [str(ROOT / C_EXAMPLE), *settings, str(self.checkpoint)]]
         engine = command(f"-j {1 if case.ranks else threads} --device {device} -c", self.checkpoint)
         if case.mode == "train":
             options = command(f"--epochs {case.epochs} -b {case.batch} --optimizer sgd --lr {RATE}", self.traces)
             launcher = command(MPIRUN, case.ranks) if case.ranks else []
-            return [[*launcher, "train", *engine, *options, "-o", str(self.traces.with_name("trained.h5"))]]
+            return [[*launcher, "train", *engine, *options, "-o", str(trained)]]
         return [command(f"schedule --shuffle -b {case.batch}", self.traces), ["run-forward", *engine]]
 
     def scheduling_share(self, case: Case, threads: int, device: str) -> float:
