@@ -183,6 +183,8 @@ bool pl_container_check(const pl_container *container, int64_t status, pl_error 
         return pl_fail(err, "the file is cut short");
     if (strstr(err->text, "checksum"))
         return pl_fail(err, "the file is damaged (a checksum is wrong)");
+    if (strstr(err->text, "filter returned failure during read")) /* all that HDF5 1.14 says of a bad chunk */
+        return pl_fail(err, "the file is damaged (a chunk fails its checksum or does not inflate)");
     return false;
 }
 
