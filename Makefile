@@ -37,7 +37,7 @@ LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lib/*/*.c)) \
 	$(if $(filter avx512,$(ISAS)),$(BUILD)/lib/cpu/isa/product.bf16.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/*/*.c))
 TOOLS := $(patsubst tools/%.c,$(BIN)/%,$(wildcard tools/*.c))
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c) tests/cuda/compile.c)
 UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out %_test.c,$(wildcard tests/unit/*.c)))
 ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
 
@@ -68,6 +68,9 @@ $(BUILD)/bundled.inc: $(wildcard data/*.pleat) data
 		printf 'BUNDLED("%s", pl_text_of_%s, "%s")\n' "$$name" "$$(echo "$$name" | tr .- __)" "$$file"; \
 	done >$@
 $(BUILD)/lib/lang/bundled.o: $(BUILD)/bundled.inc
+
+# So are the CUDA kernels' sources, and the headers that they share with the CPU's.
+$(BUILD)/lib/cuda/compiler.o: $(wildcard lib/cuda/gpu/*) lib/base/hash.h lib/ir/draw.h lib/ir/pointwise.h lib/weights/formulas.h
 
 $(BUILD)/libpleat.a: $(LIB_OBJECTS)
 $(BUILD)/libcli.a: $(CLI_OBJECTS)
@@ -126,6 +129,9 @@ deb: all
 	@$(RM) -r $(BUILD)/deb
 	@$(INSTALL) install
 	@scripts/package/deb $(BUILD)/deb $(VERSION)
+
+$(BUILD)/tests/cuda/compile: $(BUILD)/tests/cuda/compile.o $(BUILD)/libpleat.a
+	$(LINK) $^ $(PLEAT_LIBS) -o $@
 
 # A file is checked again whenever its object is rebuilt.
 TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11

@@ -34,7 +34,7 @@ static inline uint64_t pl_hash_step(uint64_t hash, uint64_t word)
 
 static inline uint64_t pl_hash_bytes(const void *data, size_t length)
 {
-    const unsigned char *bytes = data;
+    const unsigned char *bytes = (const unsigned char *)data; /* the GPU compiles this as C++ */
     uint64_t hash = length;
     uint64_t word;
     for (; length >= sizeof word; length -= sizeof word, bytes += sizeof word) {

@@ -4,6 +4,7 @@
  * waits. With few, a product's time goes on reading the weights, so threads divide its columns, and meet after each
  * phase. */
 #include "cpu/state.h"
+#include "device/plugin.h"
 
 enum {
     MOST_CHUNK_ROWS = PL_MOST_PRODUCT_ROWS,
@@ -219,6 +220,18 @@ static void share_phase(pl_cpu *cpu, job *j, const pl_op *op)
     pl_pool_run(cpu->pool, j->row_parts * j->column_parts, one_phase_part, j);
 }
 
+/* A pl_plugin_exchange. */
+static void exchange(void *context, pl_ref ref, int64_t offset, int64_t size, float *flat, bool inward)
+{
+    const job *j = context;
+    pl_each(row, j->rows) {
+        float *at;
+        pl_locate(j->frame, ref, &(pl_rows){.numbers = row, .count = 1}, &at);
+        memcpy(inward ? at + offset : flat, inward ? flat : at + offset, (size_t)size * sizeof *flat);
+        flat += size;
+    }
+}
+
 static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault, pl_error *err)
 {
     frame->passing_rows = frame->launch->rows;
@@ -239,7 +252,7 @@ static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault,
         j->phase = phase;
         if (!phase->wide || op->code == PL_OP_PRODUCT) {
             share_phase(cpu, j, op);
-        } else if (!pl_cpu_run_plugin(frame, first, &cpu->rows, err)) {
+        } else if (!pl_plugin_run(&frame->stage->program, first, cpu->rows.count, exchange, j, err)) {
             *fault = (pl_fault){fault->launch, -1, first};
             return false;
         }
@@ -249,22 +262,12 @@ static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault,
 
 static void meter_branches(pl_cpu *cpu, const pl_frame *frame)
 {
-    const pl_program *program = &frame->stage->program;
-    pl_meter *meter = frame->launch->meter;
-    size_t counted = 0;
-    pl_ref last = PL_NO_REF;
-    pl_each(ref, &frame->stage->forward.ops) { /* the merges after one `if` are adjacent */
-        const pl_op *op = &program->ops.at[*ref];
-        if (op->code != PL_OP_MERGE || pl_input(program, op, 0) == last)
-            continue;
-        last = pl_input(program, op, 0);
-        if (counted == meter->branches.count)
-            pl_push(&meter->branches, (pl_branch_meter){.at = op->at});
-        pl_branch_meter *branch = &meter->branches.at[counted++];
-        pl_block_rows(frame, op->block, &cpu->rows);
+    pl_branch_walk walk = {0};
+    for (pl_branch_meter *branch; (branch = pl_next_branch(&walk, frame->stage, frame->launch->meter));) {
+        pl_block_rows(frame, walk.block, &cpu->rows);
         for (size_t i = 0; i < cpu->rows.count; i++) {
             float *condition;
-            pl_locate(frame, last, &(pl_rows){.numbers = cpu->rows.at + i, .count = 1}, &condition);
+            pl_locate(frame, walk.condition, &(pl_rows){.numbers = cpu->rows.at + i, .count = 1}, &condition);
             branch->rows++;
             branch->taken += *condition != 0;
         }

@@ -54,7 +54,6 @@ int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most);
 
 /* Runs one pass of a stage. */
 bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *err);
-bool pl_cpu_run_plugin(const pl_frame *frame, pl_ref ref, const pl_ints *rows, pl_error *err);
 /* Adds what the sinks of the stage's waiting launches hold to the parameters' gradients. */
 void pl_cpu_drain_sinks(pl_cpu *cpu, const pl_work *work, const pl_cpu_stage *prepared, pl_gradients *gradients);
 

@@ -2,8 +2,7 @@
 #ifndef PL_METER_H
 #define PL_METER_H
 
-#include "base/memory.h"
-#include "base/span.h"
+#include "ir/kernel.h"
 
 enum { PL_FORWARD, PL_BACKWARD };
 
@@ -18,5 +17,15 @@ typedef struct {
     int64_t calls, rows;         /* rows are the calls that ran, after equal ones were merged */
     PL_VEC(pl_branch_meter) branches;
 } pl_meter;
+
+/* Goes through a stage's `if`s. It starts as all zeros. */
+typedef struct {
+    int32_t block; /* that the one at hand stands in */
+    pl_ref condition;
+    size_t ops, branches; /* passed so far */
+} pl_branch_walk;
+
+/* The next one's entry in the meter, or NULL. */
+pl_branch_meter *pl_next_branch(pl_branch_walk *walk, const pl_stage *stage, pl_meter *meter);
 
 #endif

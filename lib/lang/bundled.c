@@ -1,10 +1,10 @@
 #include "lang/bundled.h"
 
+#include "base/embed.h"
+
 #include <stddef.h>
 
-#define BUNDLED(name, symbol, path)                                                           \
-    __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection"); \
-    extern const char symbol[] __attribute__((visibility("hidden")));
+#define BUNDLED(name, symbol, path) PL_EMBED(symbol, path)
 #include "bundled.inc"
 #undef BUNDLED
 

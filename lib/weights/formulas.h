@@ -38,7 +38,8 @@ typedef enum { PL_FORMULAS(PL_AS_FORMULA) } pl_formula;
 static inline int pl_formula_moments(pl_formula formula)
 {
 #define PL_AS_MOMENTS(name, moments, code) moments,
-    return (const int[]){PL_FORMULAS(PL_AS_MOMENTS)}[formula];
+    const int counts[] = {PL_FORMULAS(PL_AS_MOMENTS)};
+    return counts[formula];
 }
 
 #endif

@@ -1,0 +1,96 @@
+/* Usage: compile [--hasty] [MODEL]... Compiles the common kernels, and those of each model's cells in training, with
+ * the real NVRTC for an H100. It needs no driver. The status is 77 if NVRTC is not installed. */
+#include "cell/kernel.h"
+#include "cuda/compiler.h"
+#include "cuda/generate.h"
+
+#include <stdio.h>
+
+enum { NEWEST_RELEASE = 20, ARCHITECTURE = 90, UNKNOWN_OPTION = 5, SKIPPED = 77 };
+
+static bool compile(const pl_nvrtc *nvrtc, const char *source, pl_error *err)
+{
+    pl_bytes image = {0};
+    bool ok = pl_nvrtc_compile(nvrtc, source, &image, err) &&
+              (!memcmp(image.at, "\177ELF", strlen("\177ELF")) || pl_fail(err, "the image is not a CUBIN"));
+    pl_release(&image);
+    return ok;
+}
+
+/* Each const argument is given as 1. */
+static int32_t recipe_of(pl_book *book, int32_t number, pl_error *err)
+{
+    const pl_function *cell = &book->model->cells.at[number];
+    pl_ints parts = {0};
+    pl_each(argument, &cell->arguments) {
+        int32_t type = argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
+                       : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
+                                                      : PL_ZERO_TYPE;
+        pl_push(&parts, argument->kind == PL_ARG_CONST ? pl_recipe_number(book, 1) : pl_recipe_operand(book, type));
+    }
+    int32_t recipe = pl_recipe_make(book, PL_FORM_CELL, number, parts.at, (int)parts.count, cell->at, err);
+    pl_release(&parts);
+    return recipe;
+}
+
+static bool compile_cell(const pl_nvrtc *nvrtc, pl_book *book, int32_t cell, pl_error *err)
+{
+    pl_kernel kernel = {0};
+    pl_bytes source = {0};
+    int32_t recipe = recipe_of(book, cell, err);
+    bool ok = recipe >= 0 && pl_recipe_kernel(book, recipe, true, true, PL_ALL_RULES, &kernel, err);
+    pl_each(stage, &kernel) {
+        pl_cuda_generate(&source, stage, book->model);
+        ok = ok && (!source.count || compile(nvrtc, source.at, err));
+    }
+    pl_release(&source);
+    pl_kernel_free(&kernel);
+    return ok;
+}
+
+static bool compile_model(const pl_nvrtc *nvrtc, const char *name, pl_error *err)
+{
+    pl_source source = {0};
+    pl_model *model = pl_source_read(&source, name, err) ? pl_model_load(&source, err) : NULL;
+    pl_book *book = model ? pl_book_new(model, err) : NULL;
+    bool ok = book;
+    for (int32_t cell = 0; ok && cell < (int32_t)model->cells.count; cell++)
+        ok = compile_cell(nvrtc, book, cell, err);
+    pl_book_free(book);
+    pl_model_free(model);
+    pl_source_free(&source);
+    return ok || pl_fail_in(err, "%s", name);
+}
+
+static int (*compile_program)(void *program, int count, const char *const *options);
+
+/* Most of NVRTC's time goes on optimising, which its newer releases can leave out. */
+static int compile_hastily(void *program, int count, const char *const *options)
+{
+    PL_VEC(const char *) more = {0};
+    pl_append(&more, options, (size_t)count);
+    pl_push(&more, "--Ofast-compile=max");
+    int status = compile_program(program, count + 1, more.at);
+    pl_release(&more);
+    return status == UNKNOWN_OPTION ? compile_program(program, count, options) : status;
+}
+
+int main(int argc, char **argv)
+{
+    pl_nvrtc nvrtc;
+    pl_error err;
+    if (!pl_nvrtc_open(&nvrtc, NEWEST_RELEASE, ARCHITECTURE, &err))
+        return SKIPPED;
+    bool hasty = argc > 1 && !strcmp(argv[1], "--hasty");
+    if (hasty) {
+        compile_program = nvrtc.nvrtcCompileProgram;
+        nvrtc.nvrtcCompileProgram = compile_hastily;
+        nvrtc.salt++;
+    }
+    bool ok = compile(&nvrtc, PL_CUDA_COMMON_SOURCE, &err);
+    for (int i = 1 + hasty; ok && i < argc; i++)
+        ok = compile_model(&nvrtc, argv[i], &err);
+    if (!ok)
+        fprintf(stderr, "%s\n", err.text);
+    return !ok;
+}

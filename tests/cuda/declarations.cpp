@@ -1,0 +1,40 @@
+/* Compiles only if Pleat's declarations of the driver and NVRTC pass the same things as the toolkit's. */
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "cuda/calls.h"
+
+/* What a type comes to in a call. Pleat writes a handle as void *, and an enumeration as int. */
+template <class T, class = void> struct plain {
+    using type = T;
+};
+template <class T> struct plain<T, std::enable_if_t<std::is_enum_v<T> && sizeof(T) == sizeof(int)>> {
+    using type = int;
+};
+template <class T> struct plain<T, std::enable_if_t<std::is_class_v<T>>> {
+    using type = void;
+};
+template <> struct plain<unsigned long long> {
+    using type = std::uint64_t;
+};
+template <class T> struct plain<T *> {
+    using type = typename plain<T>::type *;
+};
+template <class Result, class... Parameters> struct plain<Result(Parameters...)> {
+    using type = typename plain<Result>::type(typename plain<Parameters>::type...);
+};
+
+/* A name that the header renames, as it does cuMemAlloc, is an old entry point with other parameters. */
+#define EXPANDED(name) #name
+#define CHECK(name, parameters)                                                        \
+    static_assert(std::is_same_v<plain<decltype(name)>::type, int parameters>, #name); \
+    static_assert(sizeof #name == sizeof EXPANDED(name), #name " has a newer version");
+PL_DRIVER_CALLS(CHECK)
+PL_NVRTC_CALLS(CHECK)
+
+static_assert(+PL_CUDA_OUT_OF_MEMORY == +CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(+PL_CUDA_CAPABILITY_MAJOR == +CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(+PL_CUDA_CAPABILITY_MINOR == +CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

@@ -1,0 +1,26 @@
+"""Usage: prepare.py CASE. Makes traces.h5 and model.h5 for a bundled model, or for operations.pleat."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent / "reference"))
+
+import compare  # noqa: E402
+import examples  # noqa: E402
+
+if sys.argv[1] == "--list":
+    print(*compare.TABLE)
+elif sys.argv[1] == "operations":
+    draw = np.random.default_rng(1)
+    with Path("examples.jsonl").open("w") as out:
+        for i, size in enumerate([9, 1, 4, 12, 5, 2, 7, 3]):
+            example = {"words": examples.words(draw, size), "x": examples.rows(draw, 5), "pauses": i in (2, 4)}
+            print(json.dumps(example), file=out)
+    compare.shell(f"parse-to-trace -m '{HERE}/operations.pleat' examples.jsonl -o traces.h5")
+    compare.shell("checkpoint init traces.h5 -o model.h5")
+else:
+    compare.Comparison(sys.argv[1], [])
