@@ -1,0 +1,84 @@
+/* A library for LD_PRELOAD that refuses the request for memory whose number, from 1, is in REFUSE. Without that, it
+ * writes how many requests there were to standard error.
+ *
+ * HDF5 does not survive every refusal, so Pleat sees to it that there is room before it calls HDF5, and HDF5's own
+ * requests are not counted. Where it is linked statically, SPARE has the first and last address of its code. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+
+static _Atomic long requests;
+static long refused = -1;
+static uintptr_t spare_from, spare_to;
+
+__attribute__((constructor)) static void start(void)
+{
+    const char *number = getenv("REFUSE");
+    char *spare = getenv("SPARE");
+    if (spare) {
+        spare_from = _r_debug.r_map->l_addr + strtoul(spare, &spare, 16);
+        spare_to = _r_debug.r_map->l_addr + strtoul(spare, NULL, 16);
+    }
+    refused = number ? strtol(number, NULL, 10) : 0;
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+    if (!refused)
+        dprintf(STDERR_FILENO, "%ld requests\n", requests);
+}
+
+static bool in_hdf5(void *code)
+{
+    struct dl_find_object found;
+    return ((uintptr_t)code >= spare_from && (uintptr_t)code <= spare_to) ||
+           (!_dl_find_object(code, &found) && strstr(found.dlfo_link_map->l_name, "hdf5"));
+}
+
+static bool refuses(void *caller)
+{
+    if (refused < 0 || in_hdf5(caller) || ++requests != refused)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+void *malloc(size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
+}
+
+void *realloc(void *block, size_t size)
+{
+    return refuses(__builtin_return_address(0)) ? NULL : __libc_realloc(block, size);
+}
+
+char *strdup(const char *text)
+{
+    char *copy = refuses(__builtin_return_address(0)) ? NULL : __libc_malloc(strlen(text) + 1);
+    return copy ? strcpy(copy, text) : NULL;
+}
+
+void *mmap(void *address, size_t length, int protection, int flags, int file, off_t offset)
+{
+    return refuses(__builtin_return_address(0))
+               ? MAP_FAILED
+               : (void *)syscall(SYS_mmap, address, length, protection, flags, file, offset);
+}
