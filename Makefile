@@ -133,9 +133,13 @@ deb: all
 $(BUILD)/tests/cuda/compile: $(BUILD)/tests/cuda/compile.o $(BUILD)/libpleat.a
 	$(LINK) $^ $(PLEAT_LIBS) -o $@
 
+# See scripts/fuzz.
+$(BUILD)/fuzzer: $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/fuzz/*.c)) $(BUILD)/libpleat.a | $(BUILD)/hdf5.flags
+	$(LINK) -fsanitize=fuzzer $^ $(PLEAT_LIBS) -o $@
+
 # A file is checked again whenever its object is rebuilt.
 TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11
-tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard lib/*/*.c tools/*.c tools/*/*.c tests/unit/*.c) $(ISA_SOURCES))
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard lib/*/*.c tools/*.c tools/*/*.c tests/unit/*.c tests/fuzz/*.c) $(ISA_SOURCES))
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	$(TIDY)
 	@touch $@
