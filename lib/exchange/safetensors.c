@@ -168,10 +168,12 @@ static bool read_entries(const input *in, json_t *header, pl_error *err)
     json_t *entry;
     json_t *metadata = json_object_get(header, METADATA);
     json_object_foreach(metadata, name, entry)
-        if (pl_name_in_group(name, "vocab") && (!in->wanted || in->wanted(name, in->context)) && !read_vocab(in, name, entry, err))
+        if (pl_name_in_group(name, "vocab") && (!in->wanted || in->wanted(name, in->context)) &&
+            !read_vocab(in, name, entry, err))
             return pl_fail_in(err, "%s", name);
     json_object_foreach(header, name, entry)
-        if (strcmp(name, METADATA) != 0 && (!in->wanted || in->wanted(name, in->context)) && !read_tensor(in, name, entry, err))
+        if (strcmp(name, METADATA) != 0 && (!in->wanted || in->wanted(name, in->context)) &&
+            !read_tensor(in, name, entry, err))
             return pl_fail_in(err, "%s", name);
     return true;
 }
