@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static const char MODEL[] = "input jsonl\n"
@@ -243,6 +244,26 @@ static void test_sources(void)
     pleat_free(m);
 }
 
+/* A sanitizer needs far more address space than this allows. */
+static void test_running_out_of_memory(void)
+{
+    struct rlimit before;
+    if (getenv("PLEAT_SANITIZED") || getrlimit(RLIMIT_AS, &before))
+        return;
+    pleat_model *m = restart(make(NULL), PLEAT_TRAIN);
+    enum { WIDTH = 1 << 14, ROWS = 1 << 20 };
+    static const float row[WIDTH];
+    pleat_value wide = pleat_data(m, row, 1, (int64_t[]){WIDTH});
+    pleat_value first = pleat_top(m, ROWS, (pleat_value[]){pleat_number(0)}, &wide, 1);
+    CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){(rlim_t)8 << 30, before.rlim_max}));
+    CHECK_REFUSED(m, pleat_read(m, first, (float[WIDTH]){0}, WIDTH), "out of memory");
+    CHECK(!setrlimit(RLIMIT_AS, &before));
+    CHECK_REFUSED(m, leaf(m, "a").kind, "out of memory");
+    build_examples(m);
+    CHECK(pleat_backward(m));
+    check_step(m);
+}
+
 typedef struct {
     const char *path; /* if not NULL, the model goes through this file after each step */
     float w[4];
@@ -288,5 +309,6 @@ int main(void)
     test_misuse();
     test_sources();
     test_threads_and_files();
+    test_running_out_of_memory();
     return check_status();
 }
