@@ -91,6 +91,11 @@ make_graphs() {
     run -0 schedule --version
     [[ ${lines[0]} =~ ^schedule\ \(Pleat\)\ [0-9.]+$ && ${lines[1]} =~ ^CPU\ kernels:\ (avx512|avx2|sse2|neon)$ ]]
     [[ ${lines[2]} == "BLAS: none"* && ${lines[3]} =~ ^CUDA:\ (no\ driver|driver\ for\ [0-9]) ]]
+    echo 'int cuDriverGetVersion(int *v) { return *v = 12040, 0; }
+        int nvrtcVersion(int *major, int *minor) { return *major = 12, *minor = 2, 0; }' >stand-in.c
+    "${CC:-cc}" -shared -fPIC stand-in.c -o libcuda.so.1
+    cp libcuda.so.1 libnvrtc.so.12
+    LD_LIBRARY_PATH=$PWD schedule --version | grep -x 'CUDA: driver for 12.4, NVRTC 12.2'
 }
 
 @test "uninstall takes away what install gave, and nothing else" {

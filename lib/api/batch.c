@@ -7,10 +7,12 @@ static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *e
     pl_session_options options = {
         .engine = {.device = model->options.device,
                    .pool = model->pool,
+                   .bf16 = model->options.bf16,
                    .training = trains,
                    .backward = trains,
                    .input_grads = trains && model->options.input_gradients},
         .seed = model->options.seed,
+        .max_pauses = PL_MAX(model->options.max_pauses, 0),
         .outputs = true,
     };
     pl_session *session = pl_session_open(model->checkpoint, NULL, &options, err);

@@ -49,6 +49,8 @@ typedef struct {
     const char *device;   /* "cpu", "cuda" or "cuda:N" */
     uint64_t seed;        /* for fresh weights and for random draws */
     bool input_gradients; /* the backward pass also reaches what pleat_data was given */
+    bool bf16;            /* as --precision bf16 in run-forward(1) */
+    int64_t max_pauses;   /* as --max-pauses, for pleat_run */
 } pleat_options;
 
 typedef struct {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import random
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -92,10 +93,12 @@ class Files:
     metrics: dict[str, float] = field(default_factory=dict)
 
     def adjacency_lists(self) -> Path:
-        """The graphs as the C example reads them."""
+        """The graphs as the C example reads them, shuffled as `train` would have them."""
+        lines = self.data.read_text().splitlines()
+        random.Random(0).shuffle(lines)
         path = self.data.with_name("adjacency.txt")
         with path.open("w") as out:
-            for graph in map(json.loads, self.data.read_text().splitlines()):
+            for graph in map(json.loads, lines):
                 print(graph["label"], len(graph["nodes"]), file=out)
                 for node in graph["nodes"]:
                     print(node["label"], len(node["neighbors"]), *node["neighbors"], file=out)
