@@ -4,7 +4,7 @@
 #include "graph/trace.h"
 
 /* What an example has stored already, so that a head, a text or a whole number is stored once. */
-enum { KEY_TEXT = PL_HEAD_COUNT, KEY_WHOLE, FIRST_KEYS = 64 };
+enum { KEY_TEXT = PL_HEAD_COUNT, KEY_WHOLE, FIRST_KEYS = 128 };
 typedef struct {
     uint64_t key; /* 0 where empty */
     int32_t number;
@@ -14,6 +14,7 @@ typedef struct {
     pl_table *traces;
     const pl_graph *graph;
     pl_column *columns[PL_TRACE_COLUMN_COUNT];
+    size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     int32_t *value_of; /* by slot, or -1 */
     PL_VEC(known) known;
     /* Counts within the example. */
@@ -32,15 +33,22 @@ static size_t selected(selection some, size_t i)
     return some.listed ? (size_t)some.listed[i] : i;
 }
 
-static void *add_rows(writer *w, pl_trace_column which, size_t rows)
+static void find_column(writer *w, pl_trace_column which)
 {
     const pl_trace_column_info *info = &pl_trace_columns[which];
+    w->columns[which] = pl_table_column(w->traces, info->name, info->dtype, info->layout,
+                                        info->width > 1 ? &(pl_shape){1, {info->width}} : NULL);
+    w->row_bytes[which] = pl_column_row_bytes(w->columns[which]);
+}
+
+static inline void *add_rows(writer *w, pl_trace_column which, size_t rows)
+{
     if (!rows)
         return NULL;
     if (!w->columns[which])
-        w->columns[which] = pl_table_column(w->traces, info->name, info->dtype, info->layout,
-                                            info->width > 1 ? &(pl_shape){1, {info->width}} : NULL);
-    return pl_column_extend(w->columns[which], rows);
+        find_column(w, which);
+    w->columns[which]->rows += rows;
+    return pl_extend(&w->columns[which]->data, rows * w->row_bytes[which]);
 }
 
 static void add_bytes(writer *w, pl_trace_column which, pl_str bytes)
@@ -49,10 +57,7 @@ static void add_bytes(writer *w, pl_trace_column which, pl_str bytes)
         memcpy(add_rows(w, which, bytes.length), bytes.at, bytes.length);
 }
 
-static void add_row(writer *w, pl_trace_column which, const int32_t *row)
-{
-    memcpy(add_rows(w, which, 1), row, (size_t)pl_trace_columns[which].width * sizeof *row);
-}
+#define ADD_ROW(w, which, ...) memcpy(add_rows(w, which, 1), (int32_t[]){__VA_ARGS__}, sizeof((int32_t[]){__VA_ARGS__}))
 
 static inline known *probe(const writer *w, uint64_t key)
 {
@@ -98,7 +103,7 @@ static void put_text(writer *w, pl_str text)
 
 static int32_t end_string(writer *w)
 {
-    add_row(w, PL_TRACE_STRING_ENDS, &w->text_length);
+    ADD_ROW(w, PL_TRACE_STRING_ENDS, w->text_length);
     return w->strings++;
 }
 
@@ -177,7 +182,8 @@ static inline int32_t head_of(writer *w, pl_head_word word, int32_t which)
 
 static int32_t add_literal(writer *w, pl_head_word word, int32_t type, int32_t content)
 {
-    add_row(w, PL_TRACE_LITERALS, (int32_t[]){head_of(w, word, type), content});
+    int32_t head = head_of(w, word, type);
+    ADD_ROW(w, PL_TRACE_LITERALS, head, content);
     return w->values++;
 }
 
@@ -264,17 +270,21 @@ static void write_calls(writer *w, selection calls)
         operand_count += (size_t)graph->calls.at[selected(calls, i)].operand_count;
     int32_t *row = add_rows(w, PL_TRACE_CALLS, calls.count);
     int32_t *operand = add_rows(w, PL_TRACE_OPERANDS, operand_count);
+    /* Copied, since the compiler must take any number that is stored to be one of them. */
+    int32_t *value_of = w->value_of;
+    int32_t values = w->values;
     for (size_t i = 0; i < calls.count; i++) {
-        const pl_call *call = &graph->calls.at[selected(calls, i)];
-        const pl_recipe *recipe = graph->book->recipes.at[call->recipe];
-        *row++ = head_of(w, call_word(recipe), call->recipe);
-        *row++ = call->operand_count;
-        for (int32_t k = 0; operand && k < call->operand_count; k++)
-            *operand++ = w->value_of[graph->operands.at[call->first_operand + k]];
-        int32_t results = pl_call_result_count(recipe, call->operand_count, graph->book);
+        const pl_call call = graph->calls.at[selected(calls, i)];
+        const pl_recipe *recipe = graph->book->recipes.at[call.recipe];
+        *row++ = head_of(w, call_word(recipe), call.recipe);
+        *row++ = call.operand_count;
+        for (int32_t k = 0; operand && k < call.operand_count; k++)
+            *operand++ = value_of[graph->operands.at[call.first_operand + k]];
+        int32_t results = pl_call_result_count(recipe, call.operand_count, graph->book);
         for (int32_t k = 0; k < results; k++)
-            w->value_of[call->first_result + k] = w->values++;
+            value_of[call.first_result + k] = values++;
     }
+    w->values = values;
 }
 
 static void write_emits(writer *w, selection emits)
@@ -304,12 +314,12 @@ static void write_inputs(writer *w, selection fields, selection origins)
 {
     for (size_t i = 0; i < fields.count; i++) {
         const pl_input_field *field = &w->graph->fields.at[selected(fields, i)];
-        add_row(w, PL_TRACE_FIELDS, (int32_t[]){string_of(w, field->name), field->count, field->width});
+        ADD_ROW(w, PL_TRACE_FIELDS, string_of(w, field->name), field->count, field->width);
     }
     for (size_t i = 0; i < origins.count; i++) {
         const pl_origin *run = &w->graph->origins.at[selected(origins, i)];
         if (w->value_of[run->slot] >= 0)
-            add_row(w, PL_TRACE_ORIGINS, (int32_t[]){w->value_of[run->slot], run->offset, run->count, run->origin});
+            ADD_ROW(w, PL_TRACE_ORIGINS, w->value_of[run->slot], run->offset, run->count, run->origin);
     }
 }
 

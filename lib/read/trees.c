@@ -22,6 +22,8 @@ typedef struct {
 
 static int64_t tree_balance(pl_str line)
 {
+    if (!pl_count_byte(line, '\\'))
+        return (int64_t)pl_count_byte(line, '(') - (int64_t)pl_count_byte(line, ')');
     int64_t depth = 0;
     for (size_t i = 0; i < line.length; i++) {
         depth += depth_change[(unsigned char)line.at[i]];

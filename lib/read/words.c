@@ -26,8 +26,16 @@ size_t pl_count_words(pl_str text)
 
 size_t pl_count_byte(pl_str text, char byte)
 {
+    enum { BLOCK = 32 }; /* a loop of a fixed length is vectorised */
     size_t count = 0;
-    for (size_t i = 0; i < text.length; i++)
+    size_t i = 0;
+    for (; i + BLOCK <= text.length; i += BLOCK) {
+        uint8_t in_block = 0;
+        for (size_t k = 0; k < BLOCK; k++)
+            in_block += text.at[i + k] == byte;
+        count += in_block;
+    }
+    for (; i < text.length; i++)
         count += text.at[i] == byte;
     return count;
 }

@@ -81,8 +81,8 @@ static herr_t driver_read(H5FD_t *file, H5FD_mem_t type, hid_t transfer, haddr_t
     return 0;
 }
 
-/* The library's allocators would unwind through HDF5 if memory ran out. */
-static bool lengthen_image(pl_bytes *image, size_t length)
+/* New bytes before `unset` become zeros. The library's allocators would unwind through HDF5 if memory ran out. */
+static bool lengthen_image(pl_bytes *image, size_t unset, size_t length)
 {
     if (length > image->capacity) {
         char *grown = realloc(image->at, length + length / 2);
@@ -90,10 +90,9 @@ static bool lengthen_image(pl_bytes *image, size_t length)
             return false;
         *image = (pl_bytes){grown, image->count, length + length / 2};
     }
-    if (length > image->count) {
-        memset(image->at + image->count, 0, length - image->count);
-        image->count = length;
-    }
+    if (unset > image->count)
+        memset(image->at + image->count, 0, unset - image->count);
+    image->count = PL_MAX(image->count, length);
     return true;
 }
 
@@ -102,7 +101,7 @@ static void store(pl_container *container, size_t at, const char *bytes, size_t 
     if (container->failure)
         return;
     if (container->image
-            ? !lengthen_image(container->image, at + length)
+            ? !lengthen_image(container->image, at, at + length)
             : lseek(container->fd, (off_t)at, SEEK_SET) < 0 || !pl_write_all(container->fd, bytes, length)) {
         note_failure(container, errno);
         return;
@@ -229,7 +228,7 @@ bool pl_container_finish(pl_container *container, pl_error *err)
     if (!ok)
         return false;
     /* The last bytes that HDF5 reserved may be unwritten, and it may have given back some that are written. */
-    if (container->image ? !lengthen_image(container->image, container->extent)
+    if (container->image ? !lengthen_image(container->image, container->extent, container->extent)
                          : ftruncate(container->fd, (off_t)container->extent))
         note_failure(container, errno);
     store(container, 0, PL_HDF5_SIGNATURE, PL_SIGNATURE_BYTES);
