@@ -2,23 +2,37 @@
 
 #include <dlfcn.h>
 
-#define CALL(gpu, name, ...)                                              \
-    do {                                                                  \
-        if (!(gpu)->status && ((gpu)->status = (gpu)->name(__VA_ARGS__))) \
-            (gpu)->failed_call = #name;                                   \
+#define CALL(gpu, name, ...)                                          \
+    do {                                                              \
+        if (enter(gpu) && ((gpu)->status = (gpu)->name(__VA_ARGS__))) \
+            (gpu)->failed_call = #name;                               \
     } while (0)
+
+/* The driver knows a GPU by the calling thread's context, and a program may change threads or use several GPUs.
+ * Returns whether all is still well. */
+static bool enter(pl_gpu *gpu)
+{
+    int status = gpu->context ? gpu->cuCtxSetCurrent(gpu->context) : 0;
+    if (status && !gpu->status) {
+        gpu->status = status;
+        gpu->failed_call = "cuCtxSetCurrent";
+    }
+    return !gpu->status;
+}
 
 bool pl_gpu_ok(pl_gpu *gpu, pl_error *err)
 {
     int status = gpu->status;
     const char *text = NULL;
+    size_t refused = gpu->refused_bytes;
     gpu->status = 0;
+    gpu->refused_bytes = 0;
     if (!status)
         return true;
-    if (status == PL_CUDA_OUT_OF_MEMORY && gpu->refused_bytes)
+    if (status == PL_CUDA_OUT_OF_MEMORY && refused)
         return pl_fail(
             err, "cuda:%d is out of memory (%zu MiB more were needed); try a smaller batch, with -b or --max-calls",
-            gpu->ordinal, (gpu->refused_bytes >> 20) + 1);
+            gpu->ordinal, (refused >> 20) + 1);
     if (gpu->cuGetErrorString(status, &text) || !text)
         text = "unknown error";
     return pl_fail(err, "cuda:%d: %s (error %d in %s)", gpu->ordinal, text, status, gpu->failed_call);
@@ -54,7 +68,6 @@ bool pl_gpu_open(pl_gpu *gpu, int ordinal, pl_error *err)
     CALL(gpu, cuDeviceGetAttribute, &major, PL_CUDA_CAPABILITY_MAJOR, gpu->device);
     CALL(gpu, cuDeviceGetAttribute, &minor, PL_CUDA_CAPABILITY_MINOR, gpu->device);
     CALL(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->device);
-    CALL(gpu, cuCtxSetCurrent, gpu->context);
     gpu->release = version / 1000;
     gpu->architecture = 10 * major + minor;
     return pl_gpu_ok(gpu, err);
@@ -64,7 +77,7 @@ void pl_gpu_close(pl_gpu *gpu)
 {
     if (!gpu->context)
         return;
-    gpu->cuCtxSynchronize();
+    pl_gpu_wait(gpu);
     pl_each(module, &gpu->modules)
         gpu->cuModuleUnload(*module);
     pl_release(&gpu->modules);
@@ -82,7 +95,7 @@ void pl_gpu_release(pl_gpu *gpu, pl_gpu_buffer *buffer)
 
 pl_gpu_address pl_gpu_reserve(pl_gpu *gpu, pl_gpu_buffer *buffer, size_t bytes, bool keep)
 {
-    if (gpu->status || bytes <= buffer->capacity)
+    if (bytes <= buffer->capacity || !enter(gpu))
         return buffer->at;
     pl_gpu_buffer grown = {.capacity = buffer->capacity ? bytes + bytes / 2 : bytes};
     if (!keep)

@@ -1,4 +1,4 @@
-"""Usage: agree.py (EXPECTED ACTUAL)... Each pair of HDF5 or JSON Lines files holds the same, with floats within 1e-4."""
+"""Usage: agree.py (EXPECTED ACTUAL)... Each pair of HDF5 or JSON Lines files is equal, but for 1e-4 in floats."""
 
 import json
 import sys

@@ -1,11 +1,12 @@
 #include "checkpoint/commands.h"
+#include "cli/compute.h"
 #include "cli/optimizer.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 typedef struct {
-    const char *input, *output;
+    const char *input, *output, *device;
     cli_list files, settings;
     int64_t threads;
     pl_checkpoint *checkpoint;
@@ -95,6 +96,7 @@ int checkpoint_apply(int argc, char **argv)
         CHECKPOINT_OPTION(&job.input, "the weights that the gradients belong to"),
         CLI_OUTPUT(&job.output),
         {"threads", 'j', CLI_COUNT, &job.threads, "N", "use up to N threads (default 1)"},
+        {"device", 0, CLI_TEXT, &job.device, "NAME", "as in train, though this one step is always taken on the CPU"},
         CLI_OPTIMIZER_OPTIONS(&job.settings),
         {0},
     };
@@ -107,6 +109,7 @@ int checkpoint_apply(int argc, char **argv)
     job.files = cli_parse(&tool, argc, argv);
     if (!job.input)
         cli_usage_error("give the checkpoint with -c");
+    cli_check_device(job.device);
     int status = cli_run(run, &job);
     pl_release(&job.settings);
     return status;

@@ -5,20 +5,24 @@
 /* Steps are short, so more threads than this seldom pay unless the model is large. */
 enum { MOST_DEFAULT_THREADS = 8, MOST_THREADS = 1024 };
 
+void cli_check_device(const char *device)
+{
+    int ordinal;
+    if (device && strcmp(device, "cpu") != 0 && !pl_cuda_ordinal(device, &ordinal))
+        cli_usage_error("--device takes cpu, cuda or cuda:N, not '%s'", device);
+}
+
 void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, char **argv)
 {
     compute->seed = -1;
     compute->inputs = cli_parse(tool, argc, argv);
     compute->options.seed = (uint64_t)PL_MAX(compute->seed, 0);
-    const char *device = compute->options.engine.device;
-    int ordinal;
     if (!compute->checkpoint_path && !compute->checkpoint_optional)
         cli_usage_error("give the checkpoint with -c");
     compute->options.engine.bf16 = compute->precision && !strcmp(compute->precision, "bf16");
     if (compute->precision && !compute->options.engine.bf16 && strcmp(compute->precision, "float32") != 0)
         cli_usage_error("--precision takes float32 or bf16, not '%s'", compute->precision);
-    if (device && strcmp(device, "cpu") != 0 && !pl_cuda_ordinal(device, &ordinal))
-        cli_usage_error("--device takes cpu, cuda or cuda:N, not '%s'", device);
+    cli_check_device(compute->options.engine.device);
 }
 
 bool cli_compute_load(cli_compute *compute, bool with_moments, pl_error *err)

@@ -35,6 +35,8 @@ typedef struct {
     {"max-pauses", 0, CLI_COUNT, &(compute)->options.max_pauses, "N", "how often one example may read a value"}
 /* clang-format on */
 
+/* Exits unless it is NULL or a known device. */
+void cli_check_device(const char *device);
 /* Parses the command line, and exits unless it names a checkpoint and a known device. */
 void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, char **argv);
 /* Starts the threads and loads the checkpoint. */

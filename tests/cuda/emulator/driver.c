@@ -20,6 +20,7 @@ static struct allocation {
     size_t bytes;
 } allocations[MOST_ALLOCATIONS];
 static int allocation_count, users;
+static _Thread_local void *current;
 static size_t bytes_held, bytes_up, bytes_down;
 
 int cuInit(unsigned flags)
@@ -79,6 +80,7 @@ int cuDevicePrimaryCtxRelease_v2(int device)
 
 int cuCtxSetCurrent(void *context)
 {
+    current = context;
     return context == &users ? 0 : INVALID_VALUE;
 }
 
@@ -96,7 +98,7 @@ static size_t whole_pages(size_t bytes)
 int cuMemAlloc_v2(uint64_t *address, size_t bytes)
 {
     const char *limit = getenv("EMULATOR_BYTES");
-    if (!bytes || !users)
+    if (!bytes || !current)
         return INVALID_VALUE;
     if (allocation_count == MOST_ALLOCATIONS || (limit && bytes_held + bytes > strtoull(limit, NULL, 10)))
         return OUT_OF_MEMORY;
@@ -193,7 +195,7 @@ int cuLaunchKernel(void *function, unsigned blocks_x, unsigned blocks_y, unsigne
                    unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void *stream, void **arguments,
                    void **extra)
 {
-    if (!function || !blocks_x || blocks_x > INT32_MAX || !threads_x)
+    if (!current || !function || !blocks_x || blocks_x > INT32_MAX || !threads_x)
         return INVALID_VALUE;
     if (blocks_y * blocks_z * threads_y * threads_z != 1 || threads_x > MOST_THREADS || threads_x % WARP ||
         shared_bytes || stream || extra)
