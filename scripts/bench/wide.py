@@ -23,7 +23,7 @@ MISSES_SHOWN = 4
 SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
 
 TO_PLANS = Target("text to plans, over the `manual` peer's inference on one thread", "at least", 15)
-PIPELINE = Target("a pipeline's speed over one process's", "at least", 0.85)
+PIPELINE = Target("speed of `schedule | run-forward` over one process, on one thread", "at least", 0.85)
 SHARED_PIPELINE = Target("the same with two threads, on two shared cores", "at least", 0.85)
 START = Target("ms for a tool on a tiny input", "at most", 20)
 ANSWER = Target("ms to answer one sentence with the SST model", "at most", 100)
@@ -107,29 +107,30 @@ class Wide:
         times = ", ".join(f"{1e3 * cost.seconds:,.0f}" for cost in (tiny, usual, large))
         return f"{times} ({usual.peak_mib:.0f}, {large.peak_mib:.0f})"
 
-    def compare_settings(self, subject: str, place: Place, with_bf16: bool) -> None:
-        for mode, route in (("infer", INFER), ("train", TRAIN)):
-            name, base = f"{subject} {mode}", self.cost(place, f"{route} -j 1 -b 64")
-            self.compare(BATCHING, name, self.cost(place, f"{route} -j 1 -b 1"), base)
-            if len(self.cores) > 1:
-                self.compare(THREADS, name, base, self.cost(place, f"{route} -j 2 -b 64"))
-            if with_bf16:
-                self.compare(BF16, name, base, self.cost(place, f"{route} -j 1 -b 64 --precision bf16"))
-
-    def compare_pipelines(self, model: str, place: Place) -> None:
-        for target, threads in ((PIPELINE, 1), (SHARED_PIPELINE, 2))[: len(self.cores)]:
-            piped = self.cost(place, f"schedule {{traces}} | run-forward -j {threads} -c {{start}}")
-            self.compare(target, model, self.cost(place, f"{INFER} -j {threads}"), piped)
+    def compare_settings(self, subject: str, place: Place, route: str, with_bf16: bool = False) -> list[Cost]:
+        """Returns the route's cost on one thread, and on two if there are two cores."""
+        costs = [self.cost(place, f"{route} -b 64 -j {threads + 1}") for threads in range(len(self.cores))]
+        self.compare(BATCHING, subject, self.cost(place, f"{route} -b 1 -j 1"), costs[0])
+        if len(costs) > 1:
+            self.compare(THREADS, subject, *costs)
+        if with_bf16:
+            self.compare(BF16, subject, costs[0], self.cost(place, f"{route} -b 64 -j 1 --precision bf16"))
+        return costs
 
     def time_model(self, model: str, sample: Sample, scratch: Path) -> str:
-        places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))
-        [small] = model_places(scratch, model, SMALLEST_HIDDEN, [(sample.examples, 2)])
-        for place in (*places, small):
+        tiny, usual, large = places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))
+        [narrow] = model_places(scratch, model, SMALLEST_HIDDEN, [(sample.examples, 4)])
+        for place in (*places, narrow):
             place.prepare()
         cells = [self.scale(f"{model} {name}", places, route) for name, route in MODEL_ROUTES.items()]
-        self.compare_pipelines(model, places[-1])
-        self.compare_settings(f"{model} H={HIDDEN}", places[1], has_bf16(places[0]))
-        self.compare_settings(f"{model} H={SMALLEST_HIDDEN}", small, with_bf16=False)
+        bf16 = has_bf16(tiny)
+        alone = self.compare_settings(f"{model} infer", large, INFER, bf16)
+        self.compare_settings(f"{model} train", usual, TRAIN, bf16)
+        self.compare_settings(f"{model} H={SMALLEST_HIDDEN} infer", narrow, INFER)
+        self.compare_settings(f"{model} H={SMALLEST_HIDDEN} train", narrow, TRAIN)
+        for threads, (target, cost) in enumerate(zip((PIPELINE, SHARED_PIPELINE), alone), 1):
+            piped = self.cost(large, f"schedule {{traces}} | run-forward -j {threads} -c {{start}}")
+            self.compare(target, model, cost, piped)
         return report.row(model, sample.examples, *cells)
 
     def time_models(self, scratch: Path) -> None:
