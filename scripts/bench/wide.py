@@ -23,8 +23,8 @@ MISSES_SHOWN = 4
 SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
 
 TO_PLANS = Target("text to plans, over the `manual` peer's inference on one thread", "at least", 15)
-PIPELINE = Target("speed of `schedule | run-forward` over one process, on one thread", "at least", 0.85)
-SHARED_PIPELINE = Target("the same with two threads, on two shared cores", "at least", 0.85)
+PIPELINE = Target("speed of `schedule` piped to `run-forward -j 1`, over one process", "at least", 0.85)
+SHARED_PIPELINE = Target("the pipeline's speed with `-j 2` on two shared cores, over one process", "at least", 0.85)
 START = Target("ms for a tool on a tiny input", "at most", 20)
 ANSWER = Target("ms to answer one sentence with the SST model", "at most", 100)
 TIME_GROWTH = Target("time for ten times the data", "at most", 11)
@@ -183,6 +183,8 @@ class Wide:
             print(
                 report.row(target.text, report.bound(target, found[0][1]), f"{len(found) - misses}/{len(found)}", worst)
             )
+        if self.options.cpu_time:
+            print("\nThese are CPU times, which show no gain from a second thread or a pipeline's second core.")
         if unmeasured := [target.text for target in (TO_PLANS, ANSWER, THREADS, BF16) if target not in self.figures]:
             print(f"\nNot measured here: {'; '.join(unmeasured)}.")
 
