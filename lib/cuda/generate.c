@@ -80,11 +80,12 @@ static void put_concat(const writer *w, const pl_op *op, const pl_place *whole)
 static void put_merge(const writer *w, const pl_op *op)
 {
     pl_printf(w->out, "copy(y, *");
-    for (int i = 0; i < op->input_count; i++) {
-        put_place(w, pl_input(w->program, op, i));
-        pl_printf(w->out, "%s", (const char *[]){" != 0 ? ", " : ", ", "}[i]);
-    }
-    pl_printf(w->out, "%" PRId64 ");", op->size);
+    put_place(w, pl_input(w->program, op, 0));
+    pl_printf(w->out, " != 0 ? ");
+    put_place(w, pl_input(w->program, op, 1));
+    pl_printf(w->out, " : ");
+    put_place(w, pl_input(w->program, op, 2));
+    pl_printf(w->out, ", %" PRId64 ");", op->size);
 }
 
 /* The number of indices along these axes, which have a bit each. */
