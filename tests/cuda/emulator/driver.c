@@ -20,7 +20,8 @@ static struct allocation {
     size_t bytes;
 } allocations[MOST_ALLOCATIONS];
 static int allocation_count, users;
-static _Thread_local void *current;
+/* LeakSanitizer can crash on thread-local storage that is allocated on demand. */
+static _Thread_local void *current __attribute__((tls_model("initial-exec")));
 static size_t bytes_held, bytes_up, bytes_down;
 
 int cuInit(unsigned flags)
