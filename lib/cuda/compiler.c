@@ -51,17 +51,23 @@ static uint64_t hash_texts(uint64_t hash, const char *const *texts, size_t count
     return hash;
 }
 
-bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err)
+void *pl_nvrtc_library(int release)
 {
     void *library = NULL;
-    const char *missing = NULL;
-    char name[32];
-    if (release < OLDEST_RELEASE)
-        return pl_fail(err, "--device cuda needs an NVIDIA driver for CUDA %d or later", OLDEST_RELEASE);
-    for (int tried = release; !library && tried >= OLDEST_RELEASE; tried--) {
-        snprintf(name, sizeof name, "libnvrtc.so.%d", tried);
+    for (; !library && release >= OLDEST_RELEASE; release--) {
+        char name[32];
+        snprintf(name, sizeof name, "libnvrtc.so.%d", release);
         library = dlopen(name, RTLD_NOW);
     }
+    return library;
+}
+
+bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err)
+{
+    const char *missing = NULL;
+    if (release < OLDEST_RELEASE)
+        return pl_fail(err, "--device cuda needs an NVIDIA driver for CUDA %d or later", OLDEST_RELEASE);
+    void *library = pl_nvrtc_library(release);
     if (!library)
         return pl_fail(err, "--device cuda needs NVRTC from the CUDA toolkit, and libnvrtc.so.%d is missing", release);
 #define AS_LOOKUP(name, parameters)                               \
@@ -69,7 +75,7 @@ bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err
     missing = nvrtc->name ? missing : #name;
     PL_NVRTC_CALLS(AS_LOOKUP)
     if (missing)
-        return pl_fail(err, "%s lacks %s", name, missing);
+        return pl_fail(err, "NVRTC lacks %s", missing);
 
     int version[2] = {0};
     nvrtc->nvrtcVersion(&version[0], &version[1]);

@@ -1,10 +1,8 @@
 /* Says which of NVIDIA's libraries are here, without starting a GPU. */
+#include "cuda/compiler.h"
 #include "cuda/cuda.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
-
-enum { OLDEST_RELEASE = 12 };
 
 void pl_cuda_describe(pl_bytes *out)
 {
@@ -16,16 +14,11 @@ void pl_cuda_describe(pl_bytes *out)
         return;
     }
     pl_printf(out, "driver for %d.%d, ", version / 1000, version % 1000 / 10);
-    for (int release = version / 1000; release >= OLDEST_RELEASE; release--) {
-        char name[32];
-        snprintf(name, sizeof name, "libnvrtc.so.%d", release);
-        void *nvrtc = dlopen(name, RTLD_LAZY);
-        int (*nvrtc_version)(int *, int *) = nvrtc ? (int (*)(int *, int *))dlsym(nvrtc, "nvrtcVersion") : NULL;
-        int major, minor;
-        if (nvrtc_version && !nvrtc_version(&major, &minor)) {
-            pl_printf(out, "NVRTC %d.%d", major, minor);
-            return;
-        }
-    }
-    pl_printf(out, "no NVRTC found");
+    void *nvrtc = pl_nvrtc_library(version / 1000);
+    int (*nvrtc_version)(int *, int *) = nvrtc ? (int (*)(int *, int *))dlsym(nvrtc, "nvrtcVersion") : NULL;
+    int major, minor;
+    if (nvrtc_version && !nvrtc_version(&major, &minor))
+        pl_printf(out, "NVRTC %d.%d", major, minor);
+    else
+        pl_printf(out, "no NVRTC found");
 }
