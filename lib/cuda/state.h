@@ -8,13 +8,13 @@
 #include "cuda/generate.h"
 
 /* Those of gpu/common.cuh. The segments' are in the order of pl_segment. */
-#define PL_CUDA_KERNELS(X)                                                                                 \
-    X(segment_sum)                                                                                         \
-    X(segment_mean)                                                                                        \
-    X(segment_max)                                                                                         \
-    X(segment_min) X(segment_softmax) X(segment_top) X(sums) X(product) X(list_rows) X(exchange) X(gather) \
-        X(list_entries) X(sink_outer) X(sink_columns) X(sink_keyed) X(clear_gradients) X(measure_chunks)   \
-            X(measure_params) X(update)
+/* clang-format off */
+#define PL_CUDA_KERNELS(X)                                                                         \
+    X(segment_sum) X(segment_mean) X(segment_max) X(segment_min) X(segment_softmax) X(segment_top) \
+    X(sums) X(product) X(list_rows) X(exchange) X(gather)                                          \
+    X(list_entries) X(sink_outer) X(sink_columns) X(sink_keyed)                                    \
+    X(clear_gradients) X(measure_chunks) X(measure_params) X(update)
+/* clang-format on */
 #define PL_AS_KERNEL(name) PL_KERNEL_##name,
 typedef enum { PL_CUDA_KERNELS(PL_AS_KERNEL) PL_KERNEL_COUNT } pl_cuda_kernel;
 
