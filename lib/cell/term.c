@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 enum { MAX_STEPS = 500000, MAX_DEPTH = 400, MAX_PHRASE = 512 };
-static const int64_t max_size = (int64_t)1 << 60;
 
 static void add_callers(pl_compiler *c)
 {
@@ -199,6 +198,8 @@ pl_axes pl_axes_without(const pl_axes *axes, int axis)
 
 int64_t pl_axes_size(pl_compiler *c, const pl_axes *axes)
 {
+    /* The sizes that stand in for unknown ones are large. Real ones must be safe to add up. */
+    int64_t max_size = (int64_t)1 << (c->model->bound ? 40 : 60);
     int64_t size = 1;
     for (int i = 0; i < axes->shape.rank; i++)
         if (__builtin_mul_overflow(size, axes->shape.dim[i], &size) || size > max_size)

@@ -294,6 +294,21 @@ static int64_t place_round(pl_engine *engine, size_t first_launch, size_t first_
     return end;
 }
 
+/* Refuses work that no machine could hold, before its addresses overflow. */
+static void check_extent(const pl_engine *engine, size_t first_launch)
+{
+    double floats = 0;
+    for (size_t i = first_launch; i < engine->launches.count; i++) {
+        const pl_launch *launch = &engine->launches.at[i];
+        for (int area = 0; launch->stage && area < PL_AREA_COUNT; area++)
+            floats += (double)launch->stage->width[area] * launch->rows;
+        if (!launch->stage)
+            floats += (double)launch->stride * ((double)launch->top * launch->rows + engine->notes.at[i].operands);
+    }
+    if (floats > 0x1p50)
+        pl_out_of_memory(SIZE_MAX);
+}
+
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err)
 {
     double start = pl_seconds();
@@ -310,6 +325,7 @@ bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_err
             !add_step(engine, plan->order.at + starts[0], (size_t)(starts[1] - starts[0]), err))
             return false;
     }
+    check_extent(engine, first_launch);
     place_zeros(engine, first_launch, zeros);
     engine->high_water = place_round(engine, first_launch, first_task, last);
     engine->host_seconds += pl_seconds() - start;

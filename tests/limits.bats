@@ -1,0 +1,94 @@
+#!/usr/bin/env bats
+# The limits in pleat-model(5), extreme shapes, and memory that follows the batch.
+load common
+load trees
+
+# capped MEGABYTES COMMAND...: with that much memory and ten seconds of processor time. Sanitizers need more of both.
+capped() (
+    [[ -n ${PLEAT_SANITIZED:-} ]] || ulimit -v $(($1 * 1024)) -t 10
+    export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 # running out of memory abandons what is held
+    "${@:2}"
+)
+
+# run_model FILE: forward and backward on 16 numbers.
+run_model() {
+    seq 16 | parse-to-trace -m "$1" -f jsonl -o traces.h5 && checkpoint init traces.h5 -o start.h5 &&
+        run-backward -j 1 -c start.h5 traces.h5 -o gradients.h5
+}
+
+repeated() {
+    head -c "$1" /dev/zero | tr '\0' "$2"
+}
+
+@test "a small model that asks for too much is refused at once" {
+    while IFS='|' read -r message model; do
+        printf '%b\n' "$model" >greedy.pleat
+        assert_fails 1 "$message" capped 500 run_model greedy.pleat
+        [[ ! -e gradients.h5 ]]
+    done <<'END'
+more than 2^40 weights|param w[2 ** 21, 2 ** 20]\ndef main(x) { loss sum(w) }
+is too large|cell f(x: []) { return sum(zeros(2 ** 30, 2 ** 30) + x) }\ndef main(x) { loss f(x) }
+out of memory|cell f(x: []) { return zeros(2 ** 20, 2 ** 20) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
+out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 20, 2 ** 20)])[5]) }
+1048576|param b[]\ndef main(x) { loss top(2 ** 20 + 1, [b], [b])[0] }
+at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
+500000 steps|cell f(x: []) { return sum(concat([x] * 10 ** 9)) }\ndef main(x) { loss f(x) }
+500000 steps|cell f(x: []) { while true { x = x + 1 }; return x }\ndef main(x) { loss f(x) }
+more than 4 GiB|def main(x) { output n = len([0] * 10 ** 12) }
+more than 4 GiB|def main(x) { output n = len(range(10 ** 15)) }
+2000000|def main(x) { return main(x) + 1 }
+--max-pauses|param b[]\ndef main(x) { while b * x < 1 { x += 1 } }
+END
+}
+
+@test "text that is too long or too deep is refused at once" {
+    { echo 'def main(x) { loss x }' && repeated 4200000 '#'; } >long.pleat
+    assert_fails 1 "too large to be a model's text" capped 100 run_model long.pleat
+    { printf 'def main(x) { loss ' && repeated 1000000 '('; } >deep.pleat
+    assert_fails 1 'nested more than 256 deep' capped 500 run_model deep.pleat
+    echo 'def main(x) { loss 0 }' >any.pleat
+    { repeated 1000000 '[' && repeated 1000000 ']'; } >deep.jsonl
+    assert_fails 1 'deep.jsonl:1: JSON may nest only 2048 deep' capped 100 parse-to-trace -m any.pleat -f jsonl deep.jsonl
+}
+
+@test "a checkpoint whose model declares more than the file holds takes no memory for it" {
+    [[ -z ${PLEAT_SANITIZED:-} ]] || skip "the sanitizers have an allocator of their own"
+    cp "$ROOT/tests/format-1/checkpoint.h5" .
+    "$PYTHON" - <<'END'
+import h5py, resource, subprocess
+with h5py.File("checkpoint.h5", "r+") as file:
+    model = file.attrs["model"]
+    file.attrs["model"] = (model if isinstance(model, str) else model.decode()).replace("H = 2", "H = 20000")
+done = subprocess.run(["checkpoint", "info", "checkpoint.h5"], capture_output=True)
+assert done.returncode == 1 and b"checkpoint.h5" in done.stderr, done
+assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 200_000  # kilobytes, of the 3 GB declared
+END
+}
+
+@test "one model takes nodes with 0, 1, 2 or 500 children, and a late batch far larger than the first" {
+    cat >count.pleat <<'EOF'
+input jsonl
+param w[1] = constant(2)
+cell node(x: [], below: [1]) { return w * x + below }
+def main(n) { loss sum(node(1, sum([node(i, sum([])) for i in range(n)]))) }
+EOF
+    printf '%s\n' 0 1 2 500 4000 | parse-to-trace -m count.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    # The loss is w (1 + n (n - 1) / 2).
+    assert_close 0 <(run-forward -c start.h5 -b 1 --json traces.h5 | jq .loss) 2 2 4 249502 15996002
+    run-backward -c start.h5 -b 1 traces.h5 -o gradients.h5
+    assert_close 0 <(dataset gradients.h5 grads/w) $((1 + 1 + 2 + 124751 + 7998001))
+}
+
+@test "thousands of batches of unlike trees pass through in less memory than their traces take" {
+    start_treelstm 100 -D H=2 -D E=2
+    random_trees 2 1000 >trees.txt
+    local copies=() count=60
+    [[ -z ${PLEAT_SANITIZED:-} ]] || count=8
+    while ((${#copies[@]} < count)); do copies+=(trees.txt); done
+    capped 60 parse-to-trace -c start.h5 "${copies[@]}" | capped 60 schedule -b 7 |
+        capped 60 run-backward -j 1 -c start.h5 -o all.h5
+    parse-to-trace -c start.h5 trees.txt | run-backward -c start.h5 -o once.h5
+    # shellcheck disable=SC2046
+    assert_close 1e-3 <(dataset all.h5 grads/out_b) $(dataset once.h5 grads/out_b | awk "{ print \$1 * $count }")
+}
