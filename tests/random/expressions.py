@@ -183,7 +183,7 @@ class Expressions:
             ]
         forms = [
             lambda: f"softmax({of(*shape)}, axis={self.random.randrange(len(shape))})",
-            lambda: f"tanh(log_softmax({of(*shape)}))",
+            lambda: f"(log_softmax({of(*shape)}) / 5)",
             lambda: f"{of(*shape)}[::-1]",
             lambda: f"split({of(2 * shape[0], *shape[1:])}, 2)[{self.random.randrange(2)}]",
             lambda: f"tanh({of(*shape[:-1], inner)} @ {of(inner, shape[-1])})",
