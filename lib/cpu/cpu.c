@@ -53,14 +53,9 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     int64_t fitting = TILE_FLOATS / PL_MAX(stage->width[PL_AREA_TILE], 1);
     prepared->tile_rows = (int)PL_MAX(1, PL_MIN(fitting, PL_MOST_TILE_ROWS));
     pl_fill(&prepared->packed, stage->program.ops.count, 0xff);
-    for (int direction = PL_FORWARD; direction <= PL_BACKWARD; direction++)
-        pl_each(ref, direction == PL_FORWARD ? &stage->forward.ops : &stage->backward.ops) {
-            const pl_op *op = &stage->program.ops.at[*ref];
-            if (op->code != PL_OP_PRODUCT)
-                continue;
-            prepared->packed.at[*ref] = find_packed(cpu, &op->weight);
-            prepared->weights[direction] += op->weight.inputs * op->weight.outputs;
-        }
+    for (size_t ref = 0; ref < stage->program.ops.count; ref++)
+        if (stage->program.ops.at[ref].code == PL_OP_PRODUCT)
+            prepared->packed.at[ref] = find_packed(cpu, &stage->program.ops.at[ref].weight);
     return prepared;
 }
 

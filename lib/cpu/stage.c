@@ -283,7 +283,7 @@ bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *e
     pl_block_rows(frame, 0, &cpu->rows);
 
     int64_t rows = (int64_t)cpu->rows.count;
-    bool reads_weights = prepared->weights[frame->backward] > CACHED_WEIGHTS;
+    bool reads_weights = pass->weights > CACHED_WEIGHTS;
     int threads = pl_cpu_parts(cpu, cost_of(&j, pass->cost, reads_weights), reads_weights ? INT32_MAX : rows);
     if (pass->by_rows && (threads == 1 || !reads_weights || rows >= (int64_t)threads * LEAST_CHUNK_ROWS))
         run_by_rows(cpu, &j, frame, threads);

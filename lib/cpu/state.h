@@ -20,7 +20,6 @@ typedef struct {
     pl_ints packed;   /* by operation: a PRODUCT's entry in the device's `packed` */
     pl_ints launches; /* those of the backward pass at hand whose sinks are waiting */
     int tile_rows;
-    int64_t weights[2]; /* floats that its products read, by direction */
 } pl_cpu_stage;
 
 typedef struct {

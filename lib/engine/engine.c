@@ -157,6 +157,7 @@ const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error
         return NULL;
     }
     pl_each(unit, &compiled->units) {
+        engine->weights_read += unit->blank.stage ? unit->blank.stage->forward.weights : 0;
         unit->number = ++engine->unit_count;
         unit->mergeable &= !engine->options.literal;
         unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
@@ -191,6 +192,11 @@ bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float
         runs[2 * i + 1] = pl_slot_type(engine->graph, slots[i])->size;
     }
     return engine->device->methods->read(engine->device, runs, count, values, err);
+}
+
+int64_t pl_engine_footprint(const pl_engine *engine)
+{
+    return engine->high_water - engine->memo.room + engine->weights_read;
 }
 
 const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe)

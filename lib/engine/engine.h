@@ -62,6 +62,8 @@ bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t co
 bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
 bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err);
 
+/* The floats that the last forward pass used for values, and that products have read as weights. */
+int64_t pl_engine_footprint(const pl_engine *engine);
 /* With `metered`: the totals for a recipe, or NULL if it has not run. */
 const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe);
 /* The time that the host has spent merging calls and laying out launches. */

@@ -67,6 +67,7 @@ struct pl_engine {
     pl_device *device;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
     int32_t unit_count;
+    int64_t weights_read; /* by the compiled stages' products */
     double host_seconds;
 
     const pl_graph *graph;

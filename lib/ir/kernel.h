@@ -48,7 +48,8 @@ typedef struct {
     pl_ints ops;
     PL_VEC(pl_phase) phases;
     int64_t cost;
-    bool by_rows; /* any rows can go through all the phases without waiting for the others */
+    int64_t weights; /* floats that its products read */
+    bool by_rows;    /* any rows can go through all the phases without waiting for the others */
 } pl_pass;
 
 /* Where a stage's argument comes from: result `index` of an earlier stage, or the call's operand if `stage` is -1. */

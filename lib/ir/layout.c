@@ -66,6 +66,7 @@ static void cut_phases(const layout *l, pl_pass *pass, pl_ref first, pl_ref end,
         pl_last(&pass->phases).count++;
         pl_last(&pass->phases).cost += cost_of(l->program, op);
         pass->cost += cost_of(l->program, op);
+        pass->weights += op->code == PL_OP_PRODUCT ? op->weight.inputs * op->weight.outputs : 0;
         pass->by_rows &= !op->block && op->code != PL_OP_MERGE && (!is_wide(op) || op->code == PL_OP_PRODUCT);
         l->values[ref].phase = (int32_t)(phases_before + pass->phases.count);
         l->values[ref].area = is_wide(op) ? PL_AREA_PASSING : PL_AREA_TILE;

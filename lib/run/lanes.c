@@ -2,9 +2,10 @@
 
 #include <pthread.h>
 
-/* A slower batch has steps long enough to share, and memory that should not be multiplied. */
-static const double QUICK_SECONDS = 0.04;
-enum { TIMED_BATCH = 2 }; /* the first one also packs the weights */
+enum {
+    TRIAL_BATCHES = 2,       /* an input of fewer does not repay opening more sessions */
+    SMALL_FLOATS = 12 << 20, /* a larger batch has steps long enough to share, and memory not to be multiplied */
+};
 
 typedef struct {
     pl_batches *batches;
@@ -134,15 +135,11 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
     int threads = pl_pool_threads(engine->pool);
     /* A plug-in need not be safe in threads. */
     bool may_split = threads > 1 && (!engine->device || !strcmp(engine->device, "cpu")) && !pl_plugin_count();
-    for (bool more = true; more;) {
-        pl_session_totals before = session->totals;
-        more = drive(&alone);
-        double busy = session->totals.tracing + session->totals.forward - before.tracing - before.forward;
-        if (more && may_split && r.taken == TIMED_BATCH && busy < QUICK_SECONDS) {
-            run_in_lanes(&r, session, threads);
-            break;
-        }
-    }
+    bool split = false;
+    while (!split && drive(&alone))
+        split = may_split && r.taken == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= SMALL_FLOATS;
+    if (split)
+        run_in_lanes(&r, session, threads);
     session->history = NULL;
     release_lane(&alone);
     return !r.failed;

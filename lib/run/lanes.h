@@ -1,6 +1,6 @@
 /* Runs batches forward, and hands them over in order.
  *
- * A quick batch is mostly bookkeeping and short steps, which threads share badly. So once batches prove quick, each
+ * A small batch is mostly bookkeeping and short steps, which threads share badly. So once batches prove small, each
  * thread becomes a *lane*, with a session of its own, and takes whole batches. The results are the same bits. */
 #ifndef PL_LANES_H
 #define PL_LANES_H
