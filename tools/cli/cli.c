@@ -80,6 +80,29 @@ static void take_name(const char *name)
     snprintf(tool_name, sizeof tool_name, "%.*s%s", prefixed ? (int)prefix : 0, called, name);
 }
 
+typedef struct {
+    cli_list *list;
+    const char *text;
+} addition;
+
+static bool push(void *context, pl_error *err)
+{
+    (void)err;
+    addition *added = context;
+    pl_push(added->list, added->text);
+    return true;
+}
+
+/* Options are read before the tool's own guard is open. */
+static void add_to(cli_list *list, const char *text)
+{
+    pl_error err;
+    if (pl_guard(push, &(addition){list, text}, &err))
+        return;
+    cli_note("%s", err.text);
+    exit(1);
+}
+
 static void take_value(const cli_option *option, const char *value)
 {
     char *end;
@@ -94,8 +117,8 @@ static void take_value(const cli_option *option, const char *value)
     case CLI_PAIRS:
     case CLI_LIST:
         if (option->type == CLI_PAIRS)
-            pl_push((cli_list *)option->target, option->name);
-        pl_push((cli_list *)option->target, value);
+            add_to(option->target, option->name);
+        add_to(option->target, value);
         break;
     case CLI_COUNT:
     case CLI_WHOLE: {
@@ -144,7 +167,7 @@ cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
         if (code == 1)
-            pl_push(&operands, optarg);
+            add_to(&operands, optarg);
         if (code == ':')
             cli_usage_error("%s needs a value", argv[optind - 1]);
         if (code == '?' && optopt && optopt < FIRST_LONG_CODE)
@@ -162,9 +185,10 @@ cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
     if (wants_help || wants_version)
         exit(fflush(stdout) ? 1 : 0);
 
-    pl_append(&operands, argv + optind, (size_t)(argc - optind));
+    while (optind < argc)
+        add_to(&operands, argv[optind++]);
     if (!operands.count)
-        pl_push(&operands, "-");
+        add_to(&operands, "-");
     return operands;
 }
 
