@@ -30,6 +30,10 @@ without_sanitizers() {
     without_sanitizers
     cc -shared -fPIC "$ROOT/tests/faults/refuse.c" -o refuse.so
     sweep refuse:./refuse.so
+    # Every request, to reach those by which a JSON string grows.
+    echo 'def main(x) { output x = x }' >echo.pleat
+    echo '"a string of more bytes than its first buffer has"' >string.jsonl
+    "$PYTHON" "$ROOT/tests/faults/sweep.py" refuse:./refuse.so 9999 parse-to-trace -m echo.pleat -f jsonl string.jsonl -o out
 }
 
 @test "so is a cap on memory" {
