@@ -120,6 +120,7 @@ static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch
         return;
     launch->wanted = note->unit->wanted_sinks;
     launch->base[PL_AREA_GRADIENT] = pl_claim(&engine->top, gradient_floats(launch, note));
+    int64_t before_sums = engine->top;
     launch->first_sum = engine->sums.count;
     launch->seeds = engine->index.count;
     pl_extend(&engine->index,
@@ -133,6 +134,9 @@ static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch
             reverse_segment_task(engine, launch, task);
     }
     launch->sum_count = engine->sums.count - launch->first_sum;
+    engine->high_water = PL_MAX(engine->high_water, engine->top);
+    if (launch->stage ? !launch->stage->holds_seeds : launch->segment != PL_SEGMENT_SUM)
+        engine->top = before_sums; /* the next launch writes over them, while they are still in cache */
 }
 
 bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err)
@@ -142,6 +146,7 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     engine->inflows.count = 0;
     pl_fill(&engine->first_inflow, engine->values.count, 0xff);
     take_seeds(engine, seeds, count);
+    engine->high_water = engine->top;
     for (size_t i = engine->launches.count; i--;)
         reverse_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
     engine->host_seconds += pl_seconds() - start;
@@ -150,7 +155,7 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, 0);
     pl_fault fault = {.op = PL_NO_REF};
-    return device->methods->reserve(device, engine->top, err) &&
+    return device->methods->reserve(device, engine->high_water, err) &&
            device->methods->write(device, upload_address, engine->upload.at, engine->upload.count, err) &&
            (device->methods->backward(device, &work, gradients, &fault, err) || pl_engine_blame(engine, fault, err));
 }

@@ -85,7 +85,7 @@ struct pl_engine {
     pl_ints members;
     pl_longs index;
     int64_t top;        /* the first free address */
-    int64_t high_water; /* of the last forward round */
+    int64_t high_water; /* of the last round or backward pass */
     pl_memo memo;
     int64_t zeros; /* floats at the zero value's address */
 

@@ -65,6 +65,7 @@ typedef struct {
     pl_ref first_backward;  /* the operations from here on are the backward pass */
     pl_ints feed_gradients; /* PL_NO_REF where none flows */
     pl_ints sinks;          /* SINK and SINK_OUTER operations, which wait for the end of the backward pass */
+    bool holds_seeds;       /* a sink or a feed's gradient reads a result's gradient after the launch */
     pl_pass forward, backward;
     PL_VEC(pl_place) places; /* by operation */
     PL_VEC(uint64_t) serves; /* by operation: the pl_serves_* bits of the gradients that need it */

@@ -94,6 +94,8 @@ static void require(const layout *l, pl_ref ref, pl_ref user, pl_area area)
         area = PL_AREA_KEPT;
     if (op->code == PL_OP_ARGUMENT && area == PL_AREA_KEPT)
         l->feeds_kept[op->index] = true;
+    if (op->code == PL_OP_ARGUMENT && area == PL_AREA_GRADIENT)
+        l->stage->holds_seeds = true;
     if (v->phase != l->values[user].phase)
         area = PL_MAX(area, PL_AREA_PASSING);
     v->area = PL_MAX(v->area, area);
