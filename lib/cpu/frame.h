@@ -27,6 +27,7 @@ typedef struct {
     int count;
     int position; /* of the first one in its chunk */
     float *tile;
+    int following; /* rows in the next tile, whose numbers come after these */
 } pl_rows;
 
 typedef struct {

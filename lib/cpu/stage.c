@@ -129,7 +129,8 @@ static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase
     }
     pl_cpu_thread *own = &j->cpu->threads[thread];
     for (int done = 0; done < chunk->count; done += frame->tile_rows) {
-        pl_rows tile = {chunk->numbers + done, PL_MIN(frame->tile_rows, chunk->count - done), done, own->scratch.at};
+        pl_rows tile = {chunk->numbers + done, PL_MIN(frame->tile_rows, chunk->count - done), done, own->scratch.at, 0};
+        tile.following = PL_MIN(frame->tile_rows, chunk->count - done - tile.count);
         pl_bad_index bad;
         if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
             own->bad = bad;

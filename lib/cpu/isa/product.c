@@ -5,7 +5,7 @@
  * factors. Sums are float32 either way. */
 #include "cpu/isa/vector.h"
 
-enum { DEPTH = 512, LINE = 16 }; /* inputs in one block, so that a panel stays in cache; floats in a cache line */
+enum { DEPTH = 512 }; /* inputs in one block, so that a panel stays in cache */
 
 #if defined(PL_PAIRED)
 enum { PACKING = 2 };
@@ -36,18 +36,19 @@ static int64_t depth_of(int64_t inputs)
     return inputs / (PACKING * LANES) * LANES + PL_MIN(inputs % (PACKING * LANES), LANES);
 }
 
-/* c[m][column...] = start[m][column...] + the sum over k of a[m][at + k * step] * b[k][...] */
+/* c[m][column...] = start[m][column...] + the sum over k of a[m][at + k] * b[k][...], or if `across`, of
+ * a[k][at + m] * b[k][...] */
 typedef struct {
     const float *const *a;
     const float *const *start; /* or NULL, for zero */
     float *const *c;
     const float *b;
-    const float *ahead; /* a line of this is fetched for each k */
-    int64_t at, step, depth, column;
+    const float *ahead; /* a line of this is fetched for each k; going across, each row of `a` is fetched ahead */
+    int64_t at, depth, column;
     int last_lanes;
 } block;
 
-INLINE void multiply_block(const block *job, const int rows, const int vectors)
+INLINE void multiply_block(const block *job, const int rows, const int vectors, const bool across)
 {
     vec sums[KERNEL_ROWS][KERNEL_VECTORS];
     const float *a[KERNEL_ROWS];
@@ -56,23 +57,23 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors)
 #define LANES_OF(v) ((v) == vectors - 1 ? last_lanes : LANES)
 #pragma GCC unroll 8
     for (int m = 0; m < rows; m++) {
-        a[m] = job->a[m] + job->at;
+        a[m] = across ? NULL : job->a[m] + job->at;
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++)
             sums[m][v] = job->start ? load_part(job->start[m] + column + v * LANES, LANES_OF(v)) : m_all(0);
     }
     const float *b = job->b;
     const float *ahead = job->ahead;
-    const int64_t step = job->step;
-    for (int64_t k = 0, end = job->depth * step; k < end; k += step, b += (int64_t)vectors * LANES, ahead += LINE) {
+    for (int64_t k = 0, depth = job->depth; k < depth; k++, b += (int64_t)vectors * LANES, ahead += LINE) {
+        const float *row = across ? job->a[k] + job->at : NULL;
         vec weights[KERNEL_VECTORS];
-        __builtin_prefetch(ahead, 0, 2);
+        __builtin_prefetch(across ? row + 2 * LINE : ahead, 0, 2);
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++)
             weights[v] = load(b + v * LANES);
 #pragma GCC unroll 8
         for (int m = 0; m < rows; m++) {
-            vec x = m_all(a[m][k]);
+            vec x = m_all(across ? row[m] : a[m][k]);
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
                 sums[m][v] = multiply_add(x, weights[v], sums[m][v]);
@@ -88,56 +89,42 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors)
 }
 
 /* A function for each shape, so that its sums are registers. Shapes past this instruction set's are never called. */
-#define SHAPE(rows, vectors)                                      \
-    static void multiply_##rows##_by_##vectors(const block *job)  \
+#define SHAPE(name, across, rows, vectors)                        \
+    static void name##_##rows##_by_##vectors(const block *job)    \
     {                                                             \
         if ((rows) <= KERNEL_ROWS && (vectors) <= KERNEL_VECTORS) \
-            multiply_block(job, rows, vectors);                   \
+            multiply_block(job, rows, vectors, across);           \
     }
-#define SHAPE_NAME(rows, vectors) multiply_##rows##_by_##vectors,
+#define BOTH_WAYS(rows, vectors) SHAPE(multiply, false, rows, vectors) SHAPE(across, true, rows, vectors)
+#define NAMES(rows, vectors) {multiply_##rows##_by_##vectors, across_##rows##_by_##vectors},
 #define WIDTHS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
 #define SHAPES(X) WIDTHS(X, 1) WIDTHS(X, 2) WIDTHS(X, 3) WIDTHS(X, 4) WIDTHS(X, 5) WIDTHS(X, 6)
-SHAPES(SHAPE)
+SHAPES(BOTH_WAYS)
 
-static void (*const shapes[])(const block *) = {SHAPES(SHAPE_NAME)};
+static void (*const shapes[][2])(const block *) = {SHAPES(NAMES)};
 
 static int64_t vectors_in(int64_t columns)
 {
     return (columns + LANES - 1) / LANES;
 }
 
-/* Runs of floats that will be wanted soon. A few are fetched before each block, while the multipliers are busy. */
-typedef struct {
-    const float *const *rows;
-    int64_t count, first, length;
-    int64_t share; /* rows for each block */
-} wishes;
-
-INLINE void fetch(const float *at, int64_t length)
-{
-    for (const float *line = at; line < at + length; line += LINE)
-        __builtin_prefetch(line, 0, 2);
-    __builtin_prefetch(at + length - 1, 0, 2);
-}
-
-INLINE void fetch_wishes(wishes *w)
-{
-    for (int64_t i = 0; i < w->share && w->count; i++, w->count--)
-        fetch(*w->rows++ + w->first, w->length);
-}
-
-/* Runs one panel over `rows` rows, in blocks of nearly equal height, and fetches the `next` panel on the way. */
-static void multiply_panel(block job, int rows, int64_t columns, const float *next, wishes *soon)
+INLINE void run_block(block *job, int rows, int64_t columns, bool across)
 {
     int64_t vectors = vectors_in(columns);
-    job.last_lanes = (int)(columns - (vectors - 1) * LANES);
+    job->last_lanes = (int)(columns - (vectors - 1) * LANES);
+    shapes[(rows - 1) * 4 + vectors - 1][across](job);
+}
+
+/* Runs one panel over `rows` rows, in blocks of nearly equal height. On the way it fetches the `next` panel, and each
+ * block's outputs while the one before is computed. */
+static void multiply_panel(block job, int rows, int64_t columns, const float *next)
+{
     for (int done = 0; rows; done++) {
         int height = rows >= 2 * KERNEL_ROWS ? KERNEL_ROWS : rows > KERNEL_ROWS ? (rows + 1) / 2 : rows;
         job.ahead = (int64_t)done * LINE < PANEL ? next + (int64_t)done * job.depth * LINE : job.b;
         for (int m = done ? height : 0; m < PL_MIN(rows, height + KERNEL_ROWS); m++)
-            fetch(job.c[m] + job.column, columns);
-        fetch_wishes(soon);
-        shapes[(height - 1) * 4 + vectors - 1](&job);
+            fetch(job.c[m] + job.column, PANEL);
+        run_block(&job, height, columns, false);
         job.a += height;
         job.c += height;
         job.start = job.start ? job.start + height : NULL;
@@ -145,12 +132,7 @@ static void multiply_panel(block job, int rows, int64_t columns, const float *ne
     }
 }
 
-static int64_t blocks_in(int64_t rows, int64_t columns)
-{
-    return (rows + KERNEL_ROWS - 1) / KERNEL_ROWS * ((columns + PANEL - 1) / PANEL);
-}
-
-static void multiply_panels(const pl_product *p, block job, int64_t k, wishes *soon)
+static void multiply_panels(const pl_product *p, block job, int64_t k, bool deeper)
 {
     int64_t panels = (p->end - p->first + PANEL - 1) / PANEL;
     int64_t onward = p->from_the_end ? -PANEL : PANEL;
@@ -158,10 +140,10 @@ static void multiply_panels(const pl_product *p, block job, int64_t k, wishes *s
     for (job.column = start; panels--; job.column += onward) {
         int64_t columns = PL_MIN(PANEL, p->end - job.column);
         job.b = p->packed + job.column * p->inputs + k * vectors_in(columns) * LANES;
-        const float *next = panels         ? p->packed + (job.column + onward) * p->inputs + k * PANEL
-                            : soon->length ? p->packed + start * p->inputs + (k + job.depth) * PANEL
-                                           : job.b;
-        multiply_panel(job, p->rows, columns, next, soon);
+        const float *next = panels   ? p->packed + (job.column + onward) * p->inputs + k * PANEL
+                            : deeper ? p->packed + start * p->inputs + (k + job.depth) * PANEL
+                                     : job.b;
+        multiply_panel(job, p->rows, columns, next);
     }
 }
 
@@ -185,10 +167,8 @@ void ISA(pl_multiply)(const pl_product *p)
                      .start = k ? (const float *const *)p->y : p->addend,
                      .c = p->y,
                      .at = PACKING > 1 ? 0 : k,
-                     .step = 1,
                      .depth = depth_of(inputs)};
-        int64_t later = PL_MIN(span, p->inputs - k - inputs);
-        multiply_panels(p, job, k / PACKING, &(wishes){p->x, later ? p->rows : 0, k + inputs, later, 1});
+        multiply_panels(p, job, k / PACKING, k + inputs < p->inputs);
     }
 }
 
@@ -266,33 +246,35 @@ INLINE const float *partner_of(const float *const *rows, int64_t k, int64_t dept
     return k + 1 < depth ? rows[k + 1] : NULL;
 }
 
-/* The same microkernel, with the rows of the batch as its depth. */
+/* The same microkernel, with the rows of the batch as its depth. The left factor is read where it lies, unless it must
+ * be paired first. */
 static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_t first_i, float *band,
                      const float *panels)
 {
-    int height = (int)PL_MIN(PL_OUTER_BAND, o->end_i - first_i);
-    const float *a[PL_OUTER_BAND];
-    float *c[PL_OUTER_BAND];
-    for (int64_t k = 0; k < depth; k += PACKING)
-        copy_padded(band + k / PACKING * PL_OUTER_BAND, o->left[first_row + k],
-                    partner_of(o->left + first_row, k, depth), first_i, height);
-    for (int m = 0; m < height; m++) {
-        a[m] = band + m;
-        c[m] = o->sum + (first_i + m) * o->stride;
+    int64_t end_i = PL_MIN(first_i + PL_OUTER_BAND, o->end_i);
+    const float *const *left = o->left + first_row;
+    const float *paired[PL_OUTER_DEPTH / PACKING];
+    for (int64_t k = 0; PACKING > 1 && k < depth; k += PACKING, band += PL_OUTER_BAND) {
+        copy_padded(band, left[k], partner_of(left, k, depth), first_i, end_i - first_i);
+        paired[k / PACKING] = band;
     }
-    block job = {.a = a,
+    float *c[KERNEL_ROWS];
+    block job = {.a = PACKING > 1 ? paired : left,
                  .start = o->fresh && !first_row ? NULL : (const float **)c,
                  .c = c,
-                 .step = PL_OUTER_BAND,
+                 .ahead = panels,
                  .depth = (depth + PACKING - 1) / PACKING};
-    wishes soon = {o->left + first_row, depth, first_i + height, PL_MIN(PL_OUTER_BAND, o->end_i - first_i - height), 0};
-    if (!soon.length) /* the last band fetches the next rows of the other factor */
-        soon = (wishes){o->right + first_row + depth, PL_MIN(depth, o->rows - first_row - depth), o->first_j,
-                        o->end_j - o->first_j, 0};
-    soon.share = soon.count / blocks_in(height, o->end_j - o->first_j) + 1;
-    for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
-        job.b = panels + (job.column - o->first_j) * job.depth;
-        multiply_panel(job, height, PL_MIN(PANEL, o->end_j - job.column), job.b, &soon);
+    for (int64_t i = first_i; i < end_i; i += KERNEL_ROWS) {
+        int height = (int)PL_MIN(KERNEL_ROWS, end_i - i);
+        for (int m = 0; m < height; m++)
+            c[m] = o->sum + (i + m) * o->stride;
+        job.at = PACKING > 1 ? i - first_i : i;
+        for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
+            job.b = panels + (job.column - o->first_j) * job.depth;
+            for (int m = 0; m < height; m++)
+                fetch(c[m] + KERNEL_ROWS * o->stride + job.column, PANEL);
+            run_block(&job, height, PL_MIN(PANEL, o->end_j - job.column), true);
+        }
     }
 }
 

@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "ir/draw.h"
 
+enum { MOST_FETCHED = 4096 }; /* the processor follows a longer row by itself */
+
 typedef struct {
     const pl_frame *frame;
     const pl_program *program;
@@ -251,9 +253,27 @@ static void run_row(const tile *t, const pl_op *op, int r)
     }
 }
 
+/* Starts to bring in the next tile's rows of a value that lives outside the cache. */
+INLINE void fetch_following(tile *t, pl_ref ref)
+{
+    pl_area area = t->frame->stage->places.at[ref].area;
+    int64_t size = t->program->ops.at[ref].size;
+    if (size < LINE || size > MOST_FETCHED || (area < PL_AREA_HANDED && area != PL_AREA_ARGUMENT))
+        return;
+    pl_locate(t->frame, ref, &(pl_rows){.numbers = t->rows->numbers + t->rows->count, .count = t->rows->following},
+              t->out);
+    for (int r = 0; r < t->rows->following; r++)
+        fetch(t->out[r], size);
+}
+
 static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
+    if (t->rows->following && op->code == PL_OP_MAP) {
+        fetch_following(t, ref);
+        for (int i = 0; i < op->input_count; i++)
+            fetch_following(t, pl_input(t->program, op, i));
+    }
     pl_locate(t->frame, ref, t->rows, t->out);
     if (op->code == PL_OP_CONCAT) {
         concat(t, op, &t->frame->stage->places.at[ref]);

@@ -47,6 +47,14 @@ INLINE void store(float *at, vec x)
     *(unaligned_vec *)at = x;
 }
 
+enum { LINE = 16 }; /* floats in a cache line */
+
+INLINE void fetch(const float *at, int64_t length)
+{
+    for (int64_t i = 0; i < length; i += LINE)
+        __builtin_prefetch(at + i, 0, 2);
+}
+
 INLINE vec m_all(float number)
 {
     return number - (vec){0};
