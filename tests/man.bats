@@ -54,3 +54,11 @@ help_of() {
     echo "not in the manual:$failed"
     [[ ! $failed ]]
 }
+
+@test "the README's model and commands run" {
+    fenced() { awk -v language="$1" -v wanted="$2" '/^```/ { inside = $0 == "```" language && ++seen == wanted; next } inside' "$ROOT/README.md"; }
+    fenced python 1 >tree.pleat
+    printf '%s\n' '(3 (2 It) (4 works))' '(1 (2 It) (0 fails))' | tee train.txt >new.txt
+    fenced sh 2 | bash -euo pipefail >classes
+    [[ $(jq -sc add classes) == "[3,1]" && -s profile.html ]]
+}
