@@ -6,7 +6,7 @@
 #include "cpu/kernels.h"
 
 /* Below this many multiply-adds, handing work to another thread costs more than it saves. */
-enum { PL_COST_WORTH_SHARING = 200000 };
+enum { PL_COST_WORTH_SHARING = 500000 };
 
 typedef struct {
     pl_weight weight;
