@@ -143,6 +143,12 @@ int32_t pl_names_find(const pl_names *table, pl_str name)
     return table->buckets.count ? bucket_for(table, name, describe(name))->number : -1;
 }
 
+void pl_names_expect(const pl_names *table, pl_str name)
+{
+    if (table->buckets.count)
+        __builtin_prefetch(&table->buckets.at[describe(name).hash & (table->buckets.count - 1)]);
+}
+
 int32_t pl_names_add(pl_names *table, pl_str name)
 {
     if (2 * table->names.count >= table->buckets.count) {

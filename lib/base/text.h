@@ -45,6 +45,7 @@ typedef struct {
 
 int32_t pl_names_find(const pl_names *table, pl_str name); /* -1 if absent */
 int32_t pl_names_add(pl_names *table, pl_str name);        /* its number, old or new */
+void pl_names_expect(const pl_names *table, pl_str name);  /* starts to fetch what finding it will read */
 void pl_names_clear(pl_names *table);
 void pl_names_free(pl_names *table);
 

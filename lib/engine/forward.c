@@ -148,9 +148,20 @@ static int32_t add_task(pl_engine *engine, pl_unit *unit, int32_t call, int32_t 
                                       (int32_t)engine->arguments.count, count});
     engine->arguments.count += (size_t)count;
     engine->notes.at[launch].operands += count;
+    if (identity.name) /* the memo reads it when the round is over */
+        engine->notes.at[launch].last_reader = INT32_MAX;
     for (int32_t i = pl_result_count(&unit->blank, count); i--; identity.name += identity.name != 0)
         pl_push(&engine->values, (pl_tape_value){.launch = launch, .varies = varies, .identity = identity});
     return first_value;
+}
+
+static void note_reader(pl_engine *engine, const pl_unit *unit, const int32_t *arguments)
+{
+    pl_each(feed, &unit->blank.stage->feeds) {
+        int32_t maker = feed->stage < 0 ? -1 : engine->values.at[arguments[feed - unit->blank.stage->feeds.at]].launch;
+        if (maker >= 0)
+            engine->notes.at[maker].last_reader = PL_MAX(engine->notes.at[maker].last_reader, unit->last_launch);
+    }
 }
 
 /* `made` has, for each stage so far, the first result of each of the step's `calls`. */
@@ -162,6 +173,11 @@ static void add_unit_tasks(pl_engine *engine, pl_unit *unit, const int32_t *call
     if (!unit->hoisted || engine->options.literal || unit->last_round != engine->round)
         unit->last_launch = -1;
     unit->last_round = engine->round;
+    if (engine->memo.count && stage && stage->feeds.count == 1 && stage->feeds.at->stage < 0)
+        for (size_t c = 0; c < call_count; c++) {
+            int32_t operand = graph->operands.at[graph->calls.at[calls[c]].first_operand + stage->feeds.at->index];
+            pl_memo_expect(engine, unit, engine->value_of.at[operand]);
+        }
     for (size_t c = 0; c < call_count; c++) {
         const pl_call *call = &graph->calls.at[calls[c]];
         const int32_t *operands = graph->operands.at + call->first_operand;
@@ -174,6 +190,8 @@ static void add_unit_tasks(pl_engine *engine, pl_unit *unit, const int32_t *call
                                           : made[(size_t)feed.stage * call_count + c] + feed.index;
         }
         results[c] = add_task(engine, unit, calls[c], count);
+        if (results != made) /* the first stage reads no other */
+            note_reader(engine, unit, arguments);
         for (int32_t i = unit->hoisted ? 0 : pl_result_count(&unit->blank, count); i--;)
             engine->value_of.at[call->first_result + i] = results[c] + i;
     }
@@ -274,12 +292,7 @@ static int64_t place_round(pl_engine *engine, size_t first_launch, size_t first_
     pl_claim(&engine->top, (int64_t)engine->upload.count);
     for (size_t i = first_launch; i < engine->launches.count; i++)
         place_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
-    int64_t end = engine->top;
-    for (size_t i = first_launch; i < engine->launches.count; i++) {
-        pl_launch *launch = &engine->launches.at[i];
-        if (launch->stage)
-            launch->base[PL_AREA_HANDED] = pl_claim(&end, launch->stage->width[PL_AREA_HANDED] * launch->rows);
-    }
+    int64_t end = pl_place_handed(engine, first_launch, last);
     if (!last)
         engine->top = end;
     for (size_t t = first_task; t < engine->tasks.count; t++) {

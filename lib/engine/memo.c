@@ -31,12 +31,23 @@ static int64_t result_size(const pl_stage *stage, size_t result)
     return stage->program.ops.at[stage->program.results.at[result]].size;
 }
 
-/* The entry with this key, or the empty one where it belongs. */
-static pl_memo_entry *find_entry(const pl_memo *memo, const pl_memo_key *key)
+static size_t hash_of(const pl_memo_key *key)
 {
     uint64_t halves[2];
     memcpy(halves, key, sizeof halves);
-    for (size_t place = pl_hash_step(pl_hash_step(0, halves[0]), halves[1]);; place++) {
+    return pl_hash_step(pl_hash_step(0, halves[0]), halves[1]);
+}
+
+void pl_memo_expect(const pl_engine *engine, const pl_unit *unit, int32_t argument)
+{
+    pl_memo_key key = {unit->number, {engine->values.at[argument].identity.name}};
+    __builtin_prefetch(&engine->memo.entries.at[hash_of(&key) & (engine->memo.entries.count - 1)]);
+}
+
+/* The entry with this key, or the empty one where it belongs. */
+static pl_memo_entry *find_entry(const pl_memo *memo, const pl_memo_key *key)
+{
+    for (size_t place = hash_of(key);; place++) {
         pl_memo_entry *entry = &memo->entries.at[place & (memo->entries.count - 1)];
         if (!entry->key.unit || !memcmp(&entry->key, key, sizeof *key))
             return entry;

@@ -47,6 +47,7 @@ typedef struct {
     size_t first_member; /* its tasks, by row, in `members` */
     int64_t operands;    /* of all its rows */
     int64_t placed;      /* how many of those have their address in the index */
+    int32_t last_reader; /* no later launch reads what it hands on */
 } pl_launch_note;
 
 /* One of the gradients that have reached a value. */
@@ -112,8 +113,13 @@ void pl_memo_begin(pl_engine *engine, int64_t epoch);
  * `first` identity, and they must be the next values on the tape. */
 int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count,
                        pl_identity *first);
+/* Starts to fetch what the recall of a task with this one argument will read. */
+void pl_memo_expect(const pl_engine *engine, const pl_unit *unit, int32_t argument);
 /* Copies the wanted results, once they are computed. */
 bool pl_memo_save(pl_engine *engine, pl_error *err);
+
+/* Gives the launches their HANDED areas, above `top`, and returns where those end. */
+int64_t pl_place_handed(pl_engine *engine, size_t first_launch, bool last);
 
 static inline int64_t pl_claim(int64_t *top, int64_t size)
 {

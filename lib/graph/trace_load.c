@@ -120,11 +120,30 @@ static bool load_literal(pl_trace_loader *loader, const pl_head *head, int32_t c
     return damaged(err, "a literal is out of range");
 }
 
+/* A large vocabulary is out of cache, and one miss at a time would be most of the loading. */
+static void expect_entries(pl_trace_loader *loader)
+{
+    enum { LARGE = 2048 };
+    const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
+    pl_error unwanted;
+    for (size_t left = loader->of[PL_TRACE_LITERALS].count; left--; row += 2) {
+        const pl_head *head = head_at(loader, row[0], &unwanted);
+        if (!head)
+            return;
+        const pl_vocab *vocab =
+            head->word == PL_HEAD_ENTRY ? &loader->graph->book->model->vocabs.at[head->which] : NULL;
+        if (vocab && vocab->entries && vocab->size >= LARGE && is_string(loader, row[1]))
+            pl_names_expect(vocab->entries, string_at(loader, row[1]));
+    }
+}
+
 static bool load_literals(pl_trace_loader *loader, pl_error *err)
 {
     rows numbers = loader->of[PL_TRACE_NUMBERS];
     int32_t first_number = pl_graph_place(loader->graph->numbers.count + numbers.count) - (int32_t)numbers.count;
     pl_append(&loader->graph->numbers, numbers.at, numbers.count);
+    if (loader->graph->book->model->bound)
+        expect_entries(loader);
     const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
     for (size_t left = loader->of[PL_TRACE_LITERALS].count; left--; row += 2) {
         const pl_head *head = head_at(loader, row[0], err);
