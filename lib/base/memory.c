@@ -121,6 +121,11 @@ void *pl_vec_grow(void *at, size_t *capacity, size_t wanted, size_t size)
     return at;
 }
 
+int pl_compare_longs(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
 struct pl_arena_block {
     struct pl_arena_block *next;
     size_t size;

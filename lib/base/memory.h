@@ -91,6 +91,9 @@ void *pl_vec_grow(void *at, size_t *capacity, size_t wanted, size_t size) __attr
 #define pl_each(item, vec) \
     for (__typeof__((vec)->at + 0) item = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; (item)++)
 
+/* For qsort and bsearch on int64_t. */
+int pl_compare_longs(const void *a, const void *b);
+
 /* An arena owns what dies together. All zeros is an empty one. */
 typedef struct {
     struct pl_arena_block *first, *current;

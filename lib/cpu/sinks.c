@@ -95,11 +95,6 @@ static void drain_rows(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
     pl_pool_run(cpu->pool, job.parts, accumulate_part, &job);
 }
 
-static int compare_longs(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 /* Each row used the matrix that its key picks, so the rows of one key make one product. */
 static void drain_keyed_outer(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
 {
@@ -108,7 +103,7 @@ static void drain_keyed_outer(pl_cpu *cpu, const pl_op *sink, pl_gradients *grad
     cpu->keyed.count = 0;
     for (size_t i = 0; i < rows; i++)
         pl_push(&cpu->keyed, (int64_t)*lists[TARGETS].at[i] << 32 | (int64_t)i);
-    qsort(cpu->keyed.at, rows, sizeof *cpu->keyed.at, compare_longs);
+    qsort(cpu->keyed.at, rows, sizeof *cpu->keyed.at, pl_compare_longs);
     for (int list = FIRST; list <= SECOND; list++)
         pl_each(entry, &cpu->keyed)
             pl_push(&lists[list], lists[list].at[(uint32_t)*entry]);

@@ -131,11 +131,6 @@ static void contribute(const deriver *d, pl_ref target, int64_t offset, pl_ref g
     pl_push(&d->shares[target], (share){gradient, offset});
 }
 
-static int compare_longs(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 /* The places where a share starts or ends, ascending and once each. */
 static pl_longs find_edges(const deriver *d, const shares *parts, int64_t size)
 {
@@ -146,7 +141,7 @@ static pl_longs find_edges(const deriver *d, const shares *parts, int64_t size)
         pl_push(&edges, part->offset);
         pl_push(&edges, part->offset + op_of(d, part->ref).size);
     }
-    qsort(edges.at, edges.count, sizeof *edges.at, compare_longs);
+    qsort(edges.at, edges.count, sizeof *edges.at, pl_compare_longs);
     size_t kept = 1;
     for (size_t i = 1; i < edges.count; i++)
         if (edges.at[i] != edges.at[kept - 1])
@@ -165,7 +160,7 @@ static pl_ref total_gradient(const deriver *d, pl_ref ref)
     pl_ints pieces = {0};
     pl_fill(&pieces, edges.count - 1, 0xff);
     pl_each(part, parts) {
-        const int64_t *edge = bsearch(&part->offset, edges.at, edges.count, sizeof *edges.at, compare_longs);
+        const int64_t *edge = bsearch(&part->offset, edges.at, edges.count, sizeof *edges.at, pl_compare_longs);
         for (int64_t end = part->offset + op_of(d, part->ref).size; *edge < end; edge++) {
             pl_ref *piece = &pieces.at[edge - edges.at];
             pl_ref more = pl_ir_slice(d->program, part->ref, *edge - part->offset, edge[1] - *edge);

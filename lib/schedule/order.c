@@ -15,11 +15,6 @@ void pl_permutation(pl_longs *order, size_t count, bool shuffle, uint64_t key)
     }
 }
 
-static int compare_longs(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 void pl_sort_by_size(const pl_table *traces, int64_t *examples, size_t count, pl_longs *scratch)
 {
     pl_trace_sizes sizes = pl_trace_sizes_of(traces);
@@ -29,7 +24,7 @@ void pl_sort_by_size(const pl_table *traces, int64_t *examples, size_t count, pl
         int64_t size = pl_trace_size(sizes, (size_t)examples[i]);
         keys[i] = PL_MIN(size, INT32_MAX) << 32 | (int64_t)i;
     }
-    qsort(keys, count, sizeof *keys, compare_longs);
+    qsort(keys, count, sizeof *keys, pl_compare_longs);
     for (size_t i = 0; i < count; i++)
         keys[i] = examples[keys[i] & UINT32_MAX];
     memcpy(examples, keys, count * sizeof *keys);
