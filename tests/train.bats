@@ -137,7 +137,7 @@ EOF
 }
 
 @test "a terminal gets a progress bar and no binary data, and a log gets neither" {
-    start_treelstm 1500
+    start_treelstm 4000
     train -c start.h5 trees.h5 -o model.h5 2>log
     [[ $(<log) == "epoch 1 ("*"): loss "* && $(<log) != *$'\r'* ]]
     run ! script -qec "train -c start.h5 trees.h5" /dev/null
