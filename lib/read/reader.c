@@ -38,12 +38,6 @@ static const pl_format *find_format(pl_str name, pl_error *err)
     return NULL;
 }
 
-bool pl_format_exists(const char *format)
-{
-    pl_error ignored;
-    return find_format(pl_str_of(format), &ignored) != NULL;
-}
-
 static bool reads_strings(const pl_format *format, pl_error *err)
 {
     return format->reads == PL_READS_LINES ||

@@ -38,7 +38,6 @@ typedef enum {
 
 typedef struct pl_reader pl_reader;
 
-bool pl_format_exists(const char *format);
 /* Finds what is wrong with the options themselves, without touching a file. Opening does this too. */
 bool pl_reader_check(const pl_reader_options *options, pl_error *err);
 pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
