@@ -9,11 +9,6 @@
 #include "lang/ast.h"
 #include "lang/source.h"
 
-typedef struct {
-    const char *name;
-    double value;
-} pl_constant;
-
 enum { PL_MAX_VOCAB = 1 << 24 }; /* so that every entry's number is exact as a float */
 
 typedef struct {

@@ -16,7 +16,7 @@ static void define(pl_source *source, pl_str name, double value)
     }
     pl_bytes copy = {0};
     pl_put(&copy, name);
-    pl_push(&source->defines, (pl_define){copy.at, value});
+    pl_push(&source->defines, (pl_constant){copy.at, value});
 }
 
 bool pl_source_define(pl_source *source, const char *assignment, pl_error *err)
@@ -56,9 +56,21 @@ void pl_source_free(pl_source *source)
         free(file->text);
     }
     pl_each(item, &source->defines)
-        free(item->name);
+        free((void *)item->name);
     pl_release(&source->files);
     pl_release(&source->defines);
+}
+
+void pl_put_constants_json(pl_bytes *out, const pl_constant *constants, size_t count)
+{
+    pl_printf(out, "{");
+    for (size_t i = 0; i < count; i++) {
+        pl_printf(out, "%s", i ? ", " : "");
+        pl_put_json_string(out, pl_str_of(constants[i].name));
+        pl_printf(out, ": ");
+        pl_put_double(out, constants[i].value);
+    }
+    pl_printf(out, "}");
 }
 
 void pl_source_put_json(pl_bytes *out, const pl_source *source)
@@ -71,14 +83,9 @@ void pl_source_put_json(pl_bytes *out, const pl_source *source)
         pl_put_json_string(out, pl_str_of(file->text));
         pl_printf(out, "}");
     }
-    pl_printf(out, "], \"defines\": {");
-    pl_each(item, &source->defines) {
-        pl_printf(out, "%s", item == source->defines.at ? "" : ", ");
-        pl_put_json_string(out, pl_str_of(item->name));
-        pl_printf(out, ": ");
-        pl_put_double(out, item->value);
-    }
-    pl_printf(out, "}}");
+    pl_printf(out, "], \"defines\": ");
+    pl_put_constants_json(out, source->defines.at, source->defines.count);
+    pl_printf(out, "}");
 }
 
 static bool take_json(pl_source *source, json_t *root)

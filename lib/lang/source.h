@@ -12,13 +12,13 @@ typedef struct {
 } pl_source_file;
 
 typedef struct {
-    char *name;
+    const char *name;
     double value;
-} pl_define;
+} pl_constant;
 
 typedef struct {
     PL_VEC(pl_source_file) files; /* the model's own file first */
-    PL_VEC(pl_define) defines;
+    PL_VEC(pl_constant) defines;
 } pl_source;
 
 /* Reads a model file, or takes the bundled model of that name, and follows its imports. Only this reads files.
@@ -31,6 +31,7 @@ bool pl_source_define(pl_source *source, const char *assignment, pl_error *err);
 void pl_source_copy(pl_source *copy, const pl_source *source);
 void pl_source_free(pl_source *source);
 
+void pl_put_constants_json(pl_bytes *out, const pl_constant *constants, size_t count); /* as one object */
 void pl_source_put_json(pl_bytes *out, const pl_source *source);
 bool pl_source_from_json(pl_source *source, const char *json, pl_error *err);
 

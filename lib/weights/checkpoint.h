@@ -41,7 +41,6 @@ bool pl_checkpoint_bind(pl_checkpoint *checkpoint, pl_error *err);
 pl_model *pl_header_model(const pl_header *header, pl_error *err);
 /* Adds the column's strings to an empty table. One that comes twice is an error. */
 bool pl_vocab_read(const pl_column *column, pl_names *entries, pl_error *err);
-void pl_put_constants_json(pl_bytes *out, const pl_model *model);
 
 static inline float *pl_weights_of(const pl_checkpoint *checkpoint, const pl_param *param)
 {

@@ -21,18 +21,6 @@ static const struct {
     {"schedule_epoch", offsetof(pl_checkpoint, optimizer.schedule_epoch)},
 };
 
-void pl_put_constants_json(pl_bytes *out, const pl_model *model)
-{
-    pl_printf(out, "{");
-    pl_each(constant, &model->constants) {
-        pl_printf(out, "%s", constant == model->constants.at ? "" : ", ");
-        pl_put_json_string(out, pl_str_of(constant->name));
-        pl_printf(out, ": ");
-        pl_put_double(out, constant->value);
-    }
-    pl_printf(out, "}");
-}
-
 static void describe(const pl_checkpoint *checkpoint, pl_header *header)
 {
     pl_bytes text = {0};
@@ -40,7 +28,7 @@ static void describe(const pl_checkpoint *checkpoint, pl_header *header)
     pl_source_put_json(&text, &checkpoint->model->source);
     pl_header_set(header, "model", text.at);
     text.count = 0;
-    pl_put_constants_json(&text, checkpoint->model);
+    pl_put_constants_json(&text, checkpoint->model->constants.at, checkpoint->model->constants.count);
     pl_header_set(header, "constants", text.at);
     text.count = 0;
     pl_optimizer_put(&text, checkpoint);

@@ -91,7 +91,7 @@ static void put_json(pl_bytes *out, const pl_checkpoint *checkpoint)
     pl_printf(out, "{\"model\": ");
     pl_put_json_string(out, pl_str_of(model->source.files.at[0].name));
     put_key(out, "constants");
-    pl_put_constants_json(out, model);
+    pl_put_constants_json(out, model->constants.at, model->constants.count);
     pl_printf(out, ", \"vocabs\": {");
     pl_each(vocab, &model->vocabs)
         put_number(out, vocab->name, (double)vocab->size);

@@ -175,7 +175,7 @@ static void put_json(inspection *in, const pl_model *model, const totals *seen)
     if (model) {
         put_field(out, ", ", "model", model->source.files.at[0].name);
         put_field(out, ", ", "constants", NULL);
-        pl_put_constants_json(out, model);
+        pl_put_constants_json(out, model->constants.at, model->constants.count);
     }
     for (int i = 0; i < COUNTS; i++)
         if (is_shown(seen, in, i))
