@@ -101,22 +101,7 @@ END
 
 @test "ranks whose examples pause, and end after different numbers of truncations, take the same steps" {
     need_mpirun
-    cat >long.pleat <<'END'
-input jsonl
-param w[4, 4]
-cell step(h: [4], x: []) { return tanh(w @ dropout(h, 0.2) + x) }
-def main(length) {
-    h = zeros(4)
-    sign = 1
-    for t in range(length) {
-        h = step(h, sign * (t % 3))
-        if h[0] > 0.3 { sign = -sign }
-        if t < 4 or t >= 8 { loss sum(h * h) }
-        if t % 4 == 3 { h = truncate(h) }
-    }
-}
-END
-    printf '%s\n' 30 2 13 0 7 21 | parse-to-trace -m long.pleat -o long.h5
+    printf '%s\n' 30 2 13 0 7 21 | parse-to-trace -m "$ROOT/tests/models/truncating.pleat" -D GAP=1 -o long.h5
     checkpoint init long.h5 -o start.h5
     train -q -c start.h5 -b 4 --epochs 2 --lr 0.01 --log one.jsonl long.h5 -o one.h5
     on 3 -c start.h5 -b 4 --epochs 2 --lr 0.01 --log three.jsonl long.h5 -o three.h5

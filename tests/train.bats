@@ -78,22 +78,7 @@ resumes_exactly() {
 }
 
 @test "a run that stops between two truncations of one batch goes on to the same bits" {
-    cat >long.pleat <<'EOF'
-input jsonl
-param w[4, 4]
-cell step(h: [4], x: []) { return tanh(w @ dropout(h, 0.2) + x) }
-def main(length) {
-    h = zeros(4)
-    sign = 1
-    for t in range(length) {
-        h = step(h, sign * (t % 3))
-        if h[0] > 0.3 { sign = -sign }
-        loss sum(h * h)
-        if t % 4 == 3 { h = truncate(h) }
-    }
-}
-EOF
-    printf '%s\n' 7000 10 5001 | parse-to-trace -m long.pleat -o long.h5
+    printf '%s\n' 7000 10 5001 | parse-to-trace -m "$ROOT/tests/models/truncating.pleat" -o long.h5
     checkpoint init long.h5 -o start.h5
     stop_after_a_save TERM long.h5
     resumes_exactly long.h5
