@@ -40,6 +40,12 @@ void pl_printf(pl_bytes *out, const char *format, ...)
     }
 }
 
+void pl_put_printable(pl_bytes *out, pl_str text)
+{
+    for (const char *at = text.at; at < text.at + text.length; at++)
+        pl_put(out, (pl_str){(unsigned char)*at < ' ' || *at == 0x7f ? "?" : at, 1});
+}
+
 void pl_put_json_string(pl_bytes *out, pl_str text)
 {
     pl_push(out, '"');
@@ -53,6 +59,20 @@ void pl_put_json_string(pl_bytes *out, pl_str text)
             pl_push(out, c);
     }
     pl_put(out, pl_str_of("\""));
+}
+
+void pl_put_json_key(pl_bytes *out, const char *name)
+{
+    if (pl_last(out) != '{')
+        pl_push(out, ',');
+    pl_put_json_string(out, pl_str_of(name));
+    pl_put(out, pl_str_of(":"));
+}
+
+void pl_put_json_number(pl_bytes *out, const char *name, double number)
+{
+    pl_put_json_key(out, name);
+    pl_put_double(out, number);
 }
 
 /* Writes `digits` with a point before the last `decimals` of them. */

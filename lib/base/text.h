@@ -26,12 +26,22 @@ static inline bool pl_str_is(pl_str a, const char *text)
     return pl_str_equal(a, pl_str_of(text));
 }
 
+/* Whether a byte of UTF-8 is not its character's first. */
+static inline bool pl_continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
 pl_str pl_str_copy(pl_arena *arena, pl_str text); /* the copy ends in a NUL that its length leaves out */
 
 /* These append to `out`, and keep a NUL after its last byte. */
 void pl_put(pl_bytes *out, pl_str text);
 void pl_printf(pl_bytes *out, const char *format, ...) PL_PRINTF(2);
+void pl_put_printable(pl_bytes *out, pl_str text); /* with '?' for each byte that could steer a terminal */
 void pl_put_json_string(pl_bytes *out, pl_str text);
+/* Starts a member of the JSON object that is open in `out`, after a comma if it has others. */
+void pl_put_json_key(pl_bytes *out, const char *name);
+void pl_put_json_number(pl_bytes *out, const char *name, double number); /* a whole member */
 /* Digits that read back as the same number. JSON has no infinity or NaN, so those are written as null. */
 void pl_put_float(pl_bytes *out, float number);
 void pl_put_double(pl_bytes *out, double number);

@@ -22,27 +22,21 @@ typedef struct {
     int differences;
 } comparison;
 
-static int32_t index_of(const pl_checkpoint *checkpoint, pl_declared what, const char *name)
-{
-    pl_symbol symbol = pl_model_find(checkpoint->model, pl_str_of(name));
-    return symbol.what == what ? symbol.index : -1;
-}
-
 #define DIFFER(c, ...) (pl_printf((c)->out, __VA_ARGS__), (void)(c)->differences++)
 
 static void list_missing(comparison *c, const pl_checkpoint *holder, const pl_checkpoint *other, const char *which)
 {
     pl_each(vocab, &holder->model->vocabs)
-        if (index_of(other, PL_IS_VOCAB, vocab->name) < 0)
+        if (pl_model_index(other->model, PL_IS_VOCAB, pl_str_of(vocab->name)) < 0)
             DIFFER(c, "vocab %s: only in the %s\n", vocab->name, which);
     pl_each(param, &holder->model->params)
-        if (index_of(other, PL_IS_PARAM, param->name) < 0)
+        if (pl_model_index(other->model, PL_IS_PARAM, pl_str_of(param->name)) < 0)
             DIFFER(c, "%s: only in the %s\n", param->name, which);
 }
 
 static void compare_vocab(comparison *c, const pl_vocab *vocab)
 {
-    int32_t other = index_of(c->b, PL_IS_VOCAB, vocab->name);
+    int32_t other = pl_model_index(c->b->model, PL_IS_VOCAB, pl_str_of(vocab->name));
     int64_t row = other < 0 ? -1 : pl_first_difference(vocab->entries, &c->b->vocabs[other]);
     if (row >= 0)
         DIFFER(c, "vocab %s: %" PRId64 " and %zu entries, which differ from row %" PRId64 "\n", vocab->name,
@@ -77,7 +71,7 @@ static void compare_values(comparison *c, const char *label, const pl_param *a, 
 static void compare_param(comparison *c, const pl_param *a)
 {
     static const char *const labels[PL_MAX_MOMENTS] = {"moment1 of ", "moment2 of "};
-    int32_t other = index_of(c->b, PL_IS_PARAM, a->name);
+    int32_t other = pl_model_index(c->b->model, PL_IS_PARAM, pl_str_of(a->name));
     if (other < 0)
         return;
     const pl_param *b = &c->b->model->params.at[other];

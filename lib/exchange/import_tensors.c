@@ -54,8 +54,7 @@ typedef struct {
 
 static int32_t index_of(const import_job *job, pl_declared what, const char *name)
 {
-    pl_symbol symbol = name ? pl_model_find(job->checkpoint->model, pl_str_of(name)) : (pl_symbol){0};
-    return symbol.what == what ? symbol.index : -1;
+    return name ? pl_model_index(job->checkpoint->model, what, pl_str_of(name)) : -1;
 }
 
 /* Splits "NAME=REST", and returns the number of what NAME declares, or -1. */

@@ -10,12 +10,6 @@ static pl_str take_word(pl_str *rest)
     return word;
 }
 
-static int32_t find_vocab(const pl_model *model, pl_str name)
-{
-    pl_symbol symbol = pl_model_find(model, name);
-    return symbol.what == PL_IS_VOCAB ? symbol.index : -1;
-}
-
 static int32_t find_metric(const pl_model *model, pl_str name)
 {
     for (size_t i = 0; i < model->metrics.count; i++)
@@ -34,7 +28,7 @@ static int32_t find_output(const pl_model *model, pl_str name)
 
 static int64_t parse_size(const pl_model *model, pl_str text)
 {
-    int32_t vocab = find_vocab(model, text);
+    int32_t vocab = pl_model_index(model, PL_IS_VOCAB, text);
     if (vocab >= 0)
         return model->vocabs.at[vocab].size;
     int64_t size = 0;
@@ -67,7 +61,7 @@ static int32_t resolve(const pl_heads *heads, pl_head_word word, pl_str detail)
     case PL_HEAD_NUMBER:
         return PL_NUMBER_TYPE;
     case PL_HEAD_ENTRY:
-        return find_vocab(model, detail);
+        return pl_model_index(model, PL_IS_VOCAB, detail);
     case PL_HEAD_ZERO:
         return PL_ZERO_TYPE;
     case PL_HEAD_INDEX:

@@ -65,8 +65,7 @@ static int32_t vocab_of_size(const pl_model *model, const pl_node *size)
 {
     if (size->kind == PL_NODE_CALL && pl_str_is(size->text, "len"))
         size = size->child[0];
-    pl_symbol symbol = pl_model_find(model, size->text);
-    return size->kind == PL_NODE_NAME && symbol.what == PL_IS_VOCAB ? symbol.index : -1;
+    return size->kind == PL_NODE_NAME ? pl_model_index(model, PL_IS_VOCAB, size->text) : -1;
 }
 
 static bool size_params(pl_model *model, pl_error *err)
@@ -147,6 +146,12 @@ pl_symbol pl_model_find(const pl_model *model, pl_str name)
 {
     int32_t number = pl_names_find(&model->names, name);
     return number < 0 ? (pl_symbol){PL_UNDECLARED, -1} : model->symbols.at[number];
+}
+
+int32_t pl_model_index(const pl_model *model, pl_declared what, pl_str name)
+{
+    pl_symbol symbol = pl_model_find(model, name);
+    return symbol.what == what ? symbol.index : -1;
 }
 
 void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err)

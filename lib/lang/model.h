@@ -89,6 +89,7 @@ bool pl_model_bind(pl_model *model, const pl_names *vocabs, pl_error *err);
 void pl_model_free(pl_model *model);
 
 pl_symbol pl_model_find(const pl_model *model, pl_str name);
+int32_t pl_model_index(const pl_model *model, pl_declared what, pl_str name); /* -1 unless it names one of those */
 /* Adds "; did you mean 'NAME'?" to the message in `err` if the model declares a name that is close to this one. */
 void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err);
 /* Fails, saying what differs, unless the two have the same tokens and constants. File names and comments may differ. */

@@ -38,12 +38,6 @@ bool pl_source_from_json(pl_source *source, const char *json, pl_error *err);
 /* The file that `import "name"` means in file `importer`, or -1. */
 int32_t pl_source_imported(const pl_source *source, int32_t importer, const char *name);
 
-/* Whether a byte of UTF-8 is not its character's first. Columns count characters. */
-static inline bool pl_continues_character(char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 /* The line that `at` is on, without its end. */
 pl_str pl_source_line(const pl_source *source, pl_span at);
 /* Puts "file:line:column: " before the message in `err`, and the source line with a caret after it. */

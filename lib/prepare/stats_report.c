@@ -111,23 +111,9 @@ void pl_stats_put_text(pl_bytes *out, const pl_stats *stats)
     }
 }
 
-static void put_member(pl_bytes *out, pl_str name)
-{
-    if (out->at[out->count - 1] != '{')
-        pl_push(out, ',');
-    pl_put_json_string(out, name);
-    pl_push(out, ':');
-}
-
-static void put_number(pl_bytes *out, const char *name, double number)
-{
-    put_member(out, pl_str_of(name));
-    pl_put_double(out, number);
-}
-
 static void open_object(pl_bytes *out, pl_str name)
 {
-    put_member(out, name);
+    pl_put_json_key(out, name.at);
     pl_push(out, '{');
 }
 
@@ -136,11 +122,11 @@ static void put_spread(pl_bytes *out, const char *name, pl_spread spread)
     if (!spread.count)
         return;
     open_object(out, pl_str_of(name));
-    put_number(out, "count", (double)spread.count);
-    put_number(out, "min", spread.least);
-    put_number(out, "max", spread.most);
-    put_number(out, "mean", spread.sum / (double)spread.count);
-    put_number(out, "total", spread.sum);
+    pl_put_json_number(out, "count", (double)spread.count);
+    pl_put_json_number(out, "min", spread.least);
+    pl_put_json_number(out, "max", spread.most);
+    pl_put_json_number(out, "mean", spread.sum / (double)spread.count);
+    pl_put_json_number(out, "total", spread.sum);
     pl_push(out, '}');
 }
 
@@ -149,14 +135,14 @@ static void put_field(pl_bytes *out, pl_str name, const pl_field_stats *field)
     open_object(out, name);
     put_spread(out, "lists", field->lengths);
     put_spread(out, "numbers", field->numbers);
-    put_number(out, "strings", (double)field->strings);
-    put_number(out, "nulls", (double)field->nulls);
+    pl_put_json_number(out, "strings", (double)field->strings);
+    pl_put_json_number(out, "nulls", (double)field->nulls);
     label labels[PL_MOST_LABELS];
     size_t count = sort_labels(field, labels);
     if (count) {
         open_object(out, pl_str_of("labels"));
         for (size_t i = 0; i < count; i++)
-            put_number(out, labels[i].text.at, (double)labels[i].count);
+            pl_put_json_number(out, labels[i].text.at, (double)labels[i].count);
         pl_push(out, '}');
     }
     pl_push(out, '}');
@@ -174,10 +160,10 @@ void pl_stats_put_json(pl_bytes *out, const pl_stats *stats)
     open_object(out, pl_str_of("vocabularies"));
     for (size_t i = 0; stats->model && i < stats->model->vocabs.count; i++) {
         open_object(out, pl_str_of(stats->model->vocabs.at[i].name));
-        put_number(out, "lookups", (double)stats->vocab_stats[i].uses);
+        pl_put_json_number(out, "lookups", (double)stats->vocab_stats[i].uses);
         if (stats->vocabs) {
-            put_number(out, "unknown", (double)stats->vocab_stats[i].unknown);
-            put_number(out, "unknown_rate", unknown_rate(stats->vocab_stats[i]));
+            pl_put_json_number(out, "unknown", (double)stats->vocab_stats[i].unknown);
+            pl_put_json_number(out, "unknown_rate", unknown_rate(stats->vocab_stats[i]));
         }
         pl_push(out, '}');
     }

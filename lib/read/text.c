@@ -61,7 +61,8 @@ static bool append_file(chunk_reader *reader, const char *path, pl_error *err)
 static bool starts_unit(const chunk_reader *reader, size_t i)
 {
     const char *text = reader->text.at;
-    return reader->by_words ? !pl_is_space(text[i]) && (!i || pl_is_space(text[i - 1])) : (text[i] & 0xc0) != 0x80;
+    return reader->by_words ? !pl_is_space(text[i]) && (!i || pl_is_space(text[i - 1]))
+                            : !pl_continues_character(text[i]);
 }
 
 static bool open_chunks(pl_input *input, pl_error *err)

@@ -3,21 +3,13 @@
 
 #include <math.h>
 
-static void put_key(pl_bytes *out, const char *name)
-{
-    if (out->at[out->count - 1] != '{')
-        pl_push(out, ',');
-    pl_put_json_string(out, pl_str_of(name));
-    pl_push(out, ':');
-}
-
 void pl_put_metrics_json(pl_bytes *out, const pl_model *model, const pl_mean *metrics)
 {
     pl_put(out, pl_str_of(",\"metrics\":{"));
     for (size_t i = 0; metrics && i < model->metrics.count; i++) {
         if (!metrics[i].count)
             continue;
-        put_key(out, model->metrics.at[i]);
+        pl_put_json_key(out, model->metrics.at[i]);
         pl_put_float(out, (float)(metrics[i].sum / metrics[i].count));
     }
     pl_put(out, pl_str_of("}"));
@@ -77,7 +69,7 @@ static bool put_outputs(pl_bytes *out, const pl_results *results, size_t example
     const int32_t *starts = results->starts.at + example * model->outputs.count;
     pl_put(out, pl_str_of(",\"outputs\":{"));
     for (size_t output = 0; output < model->outputs.count; output++) {
-        put_key(out, model->outputs.at[output].name);
+        pl_put_json_key(out, model->outputs.at[output].name);
         pl_push(out, '[');
         for (int32_t i = starts[output]; i < starts[output + 1]; i++) {
             if (i > starts[output])

@@ -1,6 +1,7 @@
 #include "checkpoint/commands.h"
 #include "cli/compute.h"
 #include "cli/optimizer.h"
+#include "weights/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -34,7 +35,7 @@ static bool count_examples(apply *job, const pl_table *frame, pl_error *err)
 static bool holds_gradients(const pl_table *frame)
 {
     pl_each(column, &frame->columns)
-        if ((*column)->rows && !strncmp((*column)->name, "grads/", strlen("grads/")))
+        if ((*column)->rows && pl_name_in_group((*column)->name, "grads"))
             return true;
     return false;
 }
@@ -42,7 +43,7 @@ static bool holds_gradients(const pl_table *frame)
 static void *skip_input_gradients(const pl_column *column, void *context)
 {
     (void)context;
-    return strncmp(column->name, "input_grads/", strlen("input_grads/")) != 0 ? PL_KEEP_ROWS : PL_SKIP_ROWS;
+    return pl_name_in_group(column->name, "input_grads") ? PL_SKIP_ROWS : PL_KEEP_ROWS;
 }
 
 static bool add_frames(apply *job, pl_table_reader *reader, pl_table *frame, pl_error *err)

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *input, *output;
-    bool json, source;
+    bool json;
 } info;
 
 static int64_t weight_count(const pl_model *model)
@@ -54,31 +54,17 @@ static void put_text(pl_bytes *out, const pl_checkpoint *checkpoint)
     pl_release(&settings);
 }
 
-/* Starts a member of an object. */
-static void put_key(pl_bytes *out, const char *name)
-{
-    pl_printf(out, "%s", pl_last(out) == '{' ? "" : ", ");
-    pl_put_json_string(out, pl_str_of(name));
-    pl_printf(out, ": ");
-}
-
-static void put_number(pl_bytes *out, const char *name, double number)
-{
-    put_key(out, name);
-    pl_put_double(out, number);
-}
-
 static void put_optimizer_json(pl_bytes *out, const pl_checkpoint *checkpoint)
 {
     pl_bytes settings = {0};
     pl_optimizer_put(&settings, checkpoint);
-    pl_printf(out, ", \"settings\": {");
+    pl_printf(out, ",\"settings\":{");
     for (char *rest = settings.at; *rest;) {
         char *value = strsep(&rest, "\n");
         const char *name = strsep(&value, " ");
         if (!strcmp(name, "freeze") || !strcmp(name, "param-lr"))
             continue; /* shown with the parameters */
-        put_key(out, name);
+        pl_put_json_key(out, name);
         pl_printf(out, *value >= '0' && *value <= '9' ? "%s" : "\"%s\"", value);
     }
     pl_printf(out, "}");
@@ -88,40 +74,31 @@ static void put_optimizer_json(pl_bytes *out, const pl_checkpoint *checkpoint)
 static void put_json(pl_bytes *out, const pl_checkpoint *checkpoint)
 {
     const pl_model *model = checkpoint->model;
-    pl_printf(out, "{\"model\": ");
+    pl_printf(out, "{\"model\":");
     pl_put_json_string(out, pl_str_of(model->source.files.at[0].name));
-    put_key(out, "constants");
+    pl_put_json_key(out, "constants");
     pl_put_constants_json(out, model->constants.at, model->constants.count);
-    pl_printf(out, ", \"vocabs\": {");
+    pl_printf(out, ",\"vocabs\":{");
     pl_each(vocab, &model->vocabs)
-        put_number(out, vocab->name, (double)vocab->size);
-    pl_printf(out, "}, \"params\": {");
+        pl_put_json_number(out, vocab->name, (double)vocab->size);
+    pl_printf(out, "},\"params\":{");
     for (int32_t i = 0; i < (int32_t)model->params.count; i++) {
         const pl_param *param = &model->params.at[i];
-        put_key(out, param->name);
-        pl_printf(out, "{\"shape\": %s, \"frozen\": %s", pl_show_shape(&param->shape).text,
+        pl_put_json_key(out, param->name);
+        pl_printf(out, "{\"shape\":%s,\"frozen\":%s", pl_show_shape(&param->shape).text,
                   pl_optimizer_frozen(checkpoint, i) ? "true" : "false");
-        put_number(out, "rate", pl_optimizer_param_rate(checkpoint, i));
-        put_number(out, "rms", root_mean_square(checkpoint, param));
+        pl_put_json_number(out, "rate", pl_optimizer_param_rate(checkpoint, i));
+        pl_put_json_number(out, "rms", root_mean_square(checkpoint, param));
         pl_printf(out, "}");
     }
     pl_printf(out, "}");
-    put_number(out, "weights", (double)weight_count(model));
-    put_number(out, "epochs", (double)checkpoint->epochs);
-    put_number(out, "steps", (double)checkpoint->steps);
-    put_number(out, "batches_into_epoch", (double)checkpoint->batches_into_epoch);
-    put_number(out, "rate", pl_optimizer_rate(checkpoint));
+    pl_put_json_number(out, "weights", (double)weight_count(model));
+    pl_put_json_number(out, "epochs", (double)checkpoint->epochs);
+    pl_put_json_number(out, "steps", (double)checkpoint->steps);
+    pl_put_json_number(out, "batches_into_epoch", (double)checkpoint->batches_into_epoch);
+    pl_put_json_number(out, "rate", pl_optimizer_rate(checkpoint));
     put_optimizer_json(out, checkpoint);
     pl_printf(out, "}\n");
-}
-
-static void put_source(pl_bytes *out, const pl_source *source)
-{
-    pl_each(file, &source->files) {
-        if (file != source->files.at)
-            pl_printf(out, "\n# Imported as %s\n", file->name);
-        pl_put(out, pl_str_of(file->text));
-    }
 }
 
 static bool run(void *context, pl_error *err)
@@ -131,10 +108,7 @@ static bool run(void *context, pl_error *err)
     if (!checkpoint)
         return false;
     pl_bytes text = {0};
-    if (job->source)
-        put_source(&text, &checkpoint->model->source);
-    else
-        (job->json ? put_json : put_text)(&text, checkpoint);
+    (job->json ? put_json : put_text)(&text, checkpoint);
     bool ok = pl_output_text(job->output, (pl_str){text.at, text.count}, err);
     pl_release(&text);
     pl_checkpoint_free(checkpoint);
@@ -147,7 +121,6 @@ int checkpoint_info(int argc, char **argv)
     const cli_option options[] = {
         CHECKPOINT_OPTION(&job.input, "the same as the operand"),
         {"json", 0, CLI_FLAG, &job.json, NULL, "write one JSON object"},
-        {"source", 0, CLI_FLAG, &job.source, NULL, "write the model's source instead"},
         CLI_OUTPUT(&job.output),
         {0},
     };
@@ -156,7 +129,5 @@ int checkpoint_info(int argc, char **argv)
                            "  checkpoint info model.h5\n  checkpoint info --json model.h5 | jq .vocabs", options};
     cli_list operands = cli_parse(&tool, argc, argv);
     job.input = checkpoint_operand(job.input, &operands);
-    if (job.json && job.source)
-        cli_usage_error("give --json or --source, not both");
     return cli_run(run, &job);
 }

@@ -10,7 +10,7 @@ enum { LONGEST_LINE = 60 };
 static void put_label_line(pl_bytes *out, pl_bytes *line)
 {
     size_t i = 0;
-    for (; i < line->count && (i < LONGEST_LINE || (line->at[i] & 0xc0) == 0x80); i++) {
+    for (; i < line->count && (i < LONGEST_LINE || pl_continues_character(line->at[i])); i++) {
         char c = line->at[i];
         if (c == '&')
             pl_printf(out, "&amp;");

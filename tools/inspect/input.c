@@ -24,6 +24,12 @@ pl_model *inspect_load_model(const inspection *in, pl_error *err)
     return model;
 }
 
+void inspect_put_member(pl_bytes *out, const char *name, const char *text)
+{
+    pl_put_json_key(out, name);
+    pl_put_json_string(out, pl_str_of(text));
+}
+
 static bool flush(inspection *in, pl_error *err)
 {
     size_t length = in->text.count;

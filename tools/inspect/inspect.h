@@ -45,6 +45,7 @@ bool inspect_traces(inspection *in, int64_t id, pl_error *err);
 /* Traces are cut into batches of `size`, and scheduled. */
 bool inspect_batch(inspection *in, int64_t number, int64_t size, pl_error *err);
 
+void inspect_put_member(pl_bytes *out, const char *name, const char *text); /* of an open JSON object */
 /* Rows of a column as a JSON array, or one row as a JSON value. */
 void inspect_put_rows(pl_bytes *out, const pl_column *column, size_t first, size_t end);
 void inspect_put_row(pl_bytes *out, const pl_column *column, size_t row);

@@ -9,16 +9,9 @@ typedef struct {
     int64_t id, shown;
 } search;
 
-static void put_key(pl_bytes *out, const char *name)
-{
-    pl_put(out, pl_str_of(pl_last(out) == '{' ? "" : ", "));
-    pl_put_json_string(out, pl_str_of(name));
-    pl_put(out, pl_str_of(": "));
-}
-
 static void put_rows(pl_bytes *out, const char *name, const pl_column *column, size_t example)
 {
-    put_key(out, name);
+    pl_put_json_key(out, name);
     if (column->layout == PL_EACH)
         inspect_put_row(out, column, example);
     else
@@ -32,7 +25,7 @@ static void put_mean(pl_bytes *out, const char *name, const pl_column *column, s
     const double *sum_and_count = pl_column_rows(column, example, NULL);
     if (sum_and_count[1] == 0)
         return;
-    put_key(out, name);
+    pl_put_json_key(out, name);
     pl_put_float(out, (float)(sum_and_count[0] / sum_and_count[1]));
 }
 
@@ -47,7 +40,7 @@ static bool has_group(const pl_table *frame, const char *group)
 static void put_group(pl_bytes *out, const pl_table *frame, size_t example, const char *group,
                       void (*put)(pl_bytes *out, const char *name, const pl_column *column, size_t example))
 {
-    pl_printf(out, ", \"%s\": {", group);
+    pl_printf(out, ",\"%s\":{", group);
     pl_each(column, &frame->columns) {
         const char *name = pl_name_in_group((*column)->name, group);
         if (name)
@@ -58,7 +51,7 @@ static void put_group(pl_bytes *out, const pl_table *frame, size_t example, cons
 
 static void put_json(pl_bytes *out, const pl_table *frame, size_t example)
 {
-    pl_printf(out, "{\"id\": %" PRId64, inspect_number(frame, "ids", example));
+    pl_printf(out, "{\"id\":%" PRId64, inspect_number(frame, "ids", example));
     if (has_group(frame, "fields"))
         put_group(out, frame, example, "fields", put_rows);
     const pl_column *loss = pl_table_find(frame, "loss");

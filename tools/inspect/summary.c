@@ -2,6 +2,7 @@
 #include "inspect/inspect.h"
 
 #include "weights/checkpoint.h"
+#include "weights/tensors.h"
 
 #include <inttypes.h>
 
@@ -48,7 +49,7 @@ static bool count_frame(inspection *in, const pl_table *frame, void *context, pl
         form->scalar = column->scalar;
         if (inspect_holds_calls(in) && !strcmp(column->name, "calls"))
             seen->counts[CALLS] += (int64_t)column->rows;
-        if (!strncmp(column->name, "params/", strlen("params/")))
+        if (pl_name_in_group(column->name, "params"))
             seen->counts[WEIGHTS] += (int64_t)column->rows * pl_shape_size(&column->row);
     }
     count_steps(seen, frame);
@@ -92,11 +93,11 @@ static void put_tamed(pl_bytes *out, const char *text)
     while (length && text[length - 1] == '\n')
         length--;
     size_t i = 0;
-    for (; i < length && (i < LONGEST_NOTE || (text[i] & 0xc0) == 0x80); i++) {
+    for (; i < length && (i < LONGEST_NOTE || pl_continues_character(text[i])); i++) {
         if (text[i] == '\n')
             pl_printf(out, ", ");
         else
-            pl_printf(out, "%c", (unsigned char)text[i] < ' ' ? '?' : text[i]);
+            pl_put_printable(out, (pl_str){text + i, 1});
     }
     pl_printf(out, i < length ? "..." : "");
 }
@@ -156,43 +157,33 @@ static void put_text(inspection *in, const pl_model *model, const totals *seen)
     put_datasets(out, &seen->forms);
 }
 
-static void put_field(pl_bytes *out, const char *before, const char *name, const char *text)
-{
-    pl_printf(out, "%s", before);
-    pl_put_json_string(out, pl_str_of(name));
-    pl_printf(out, ": ");
-    if (text)
-        pl_put_json_string(out, pl_str_of(text));
-}
-
 static void put_json(inspection *in, const pl_model *model, const totals *seen)
 {
     pl_bytes *out = &in->text;
-    put_field(out, "{", "name", pl_table_reader_name(in->reader));
-    put_field(out, ", ", "container", container_name(in));
-    put_field(out, ", ", "kind", in->kind);
-    pl_printf(out, ", \"version\": " PL_FORMAT_VERSION);
+    pl_printf(out, "{");
+    inspect_put_member(out, "name", pl_table_reader_name(in->reader));
+    inspect_put_member(out, "container", container_name(in));
+    inspect_put_member(out, "kind", in->kind);
+    pl_printf(out, ",\"version\":" PL_FORMAT_VERSION);
     if (model) {
-        put_field(out, ", ", "model", model->source.files.at[0].name);
-        put_field(out, ", ", "constants", NULL);
+        inspect_put_member(out, "model", model->source.files.at[0].name);
+        pl_put_json_key(out, "constants");
         pl_put_constants_json(out, model->constants.at, model->constants.count);
     }
     for (int i = 0; i < COUNTS; i++)
         if (is_shown(seen, in, i))
-            pl_printf(out, ", \"%s\": %" PRId64, count_names[i], seen->counts[i]);
-    pl_printf(out, ", \"notes\": {");
-    const char *comma = "";
+            pl_put_json_number(out, count_names[i], (double)seen->counts[i]);
+    pl_printf(out, ",\"notes\":{");
     pl_each(note, pl_table_reader_header(in->reader))
-        if (is_plain_note(note)) {
-            put_field(out, comma, note->name, note->text);
-            comma = ", ";
-        }
-    pl_printf(out, "}, \"datasets\": {");
+        if (is_plain_note(note))
+            inspect_put_member(out, note->name, note->text);
+    pl_printf(out, "},\"datasets\":{");
     pl_each(form, &seen->forms.columns) {
-        put_field(out, form == seen->forms.columns.at ? "" : ", ", (*form)->name, NULL);
-        put_field(out, "{", "layout", pl_layout_name((*form)->layout));
-        put_field(out, ", ", "type", pl_dtype_name((*form)->dtype));
-        put_field(out, ", ", "shape", NULL);
+        pl_put_json_key(out, (*form)->name);
+        pl_printf(out, "{");
+        inspect_put_member(out, "layout", pl_layout_name((*form)->layout));
+        inspect_put_member(out, "type", pl_dtype_name((*form)->dtype));
+        pl_put_json_key(out, "shape");
         put_shape(out, *form);
         pl_printf(out, "}");
     }

@@ -9,15 +9,8 @@ static int width_of(const char *text)
 {
     int width = 0;
     for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
+        width += !pl_continues_character(*text);
     return width;
-}
-
-/* Names come from files, and must not steer the terminal. */
-static void put_plain(pl_bytes *out, const char *text)
-{
-    for (; *text; text++)
-        pl_put(out, (pl_str){(unsigned char)*text < ' ' || *text == 0x7f ? "?" : text, 1});
 }
 
 static void put_bar(pl_bytes *out, double share)
@@ -53,7 +46,7 @@ static void put_table(pl_bytes *out, const report_table *table)
         int padding = widths[column] - width_of(entry->text);
         int before = column && table->headed ? padding : 0;
         pl_printf(out, "  %*s", before, "");
-        put_plain(out, entry->text);
+        pl_put_printable(out, pl_str_of(entry->text));
         pl_printf(out, "%*s", padding - before, "");
         if (barred[column])
             put_bar(out, entry->bar);
@@ -64,14 +57,14 @@ static void put_table(pl_bytes *out, const report_table *table)
 
 void report_put_text(pl_bytes *out, const report *r)
 {
-    put_plain(out, r->title);
+    pl_put_printable(out, pl_str_of(r->title));
     end_line(out);
     pl_each(table, &r->tables)
         put_table(out, table);
     pl_printf(out, "\nWhat would help most\n");
     pl_each(advice, &r->profile->advice) {
         pl_printf(out, "  ");
-        put_plain(out, *advice);
+        pl_put_printable(out, pl_str_of(*advice));
         end_line(out);
     }
 }
