@@ -88,6 +88,14 @@ is() {
     is '[.cells[1].backward.flops, .seconds.backward, .seconds.updating]' '[0,0,0]'
 }
 
+@test "products of computed matrices count as operations" {
+    printf '%s\n' 'input jsonl' 'param v[3]' 'cell f(m: [2, 3]) { return m @ tanh(v) }' \
+        'def main(m) { loss sum(f(m)) }' >m.pleat
+    echo '[[1, 2, 3], [4, 5, 6]]' | parse-to-trace -m m.pleat -o t.h5
+    checkpoint init t.h5 | profile -c - --json t.h5 >p.json
+    is '.cells[0] | [.forward.flops, .backward.flops]' '[12,12]'
+}
+
 @test "a model that pauses is counted from a run or from its tape" {
     halvings
     profile --json t.h5 >p.json
@@ -97,6 +105,7 @@ is() {
     is '[.calls, .steps, .steps_lower_bound, .rounds, .cells[0].branches]' '[8,4,4,5,[{"line":4,"rows":8,"taken":3}]]'
     run-forward -c c.h5 --tape t.h5 | profile --json >p.json
     is '[.calls, .steps, .examples_not_counted]' '[8,4,0]'
+    is '.advice[0] | test("-c to try other batches")' true
 }
 
 @test "the Chrome trace has every step, one after another" {
@@ -106,6 +115,9 @@ is() {
     profile --chrome -c c.h5 t.h5 >p.json
     is '[.traceEvents[] | .args.rows // empty]' '[7,3,2,1,1,3]'
     is 'any(.traceEvents[]; .name == "backward")' true
+    # Perfetto drops the events of a track that overlap once they are in whole nanoseconds.
+    is '[.traceEvents[] | select(.ph == "X")] | group_by(.tid) | map(map(.ts, .ts + .dur | . * 1000)) |
+        all(. == sort and . == map(floor))' true
 }
 
 @test "the page draws each step and example, stands alone, and keeps names as text" {

@@ -62,18 +62,26 @@ static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
     packed->fresh = true;
 }
 
-/* Makes ready the phase's product, if it is one and is wanted, and counts its work. */
+static void count_products(const job *j, const pl_phase *phase)
+{
+    for (int32_t i = phase->first; i < phase->first + phase->count; i++)
+        if (!pl_frame_skips(j->frame, j->pass->ops.at[i]))
+            j->frame->launch->meter->flops[j->frame->backward] +=
+                pl_op_flops(&j->frame->stage->program.ops.at[j->pass->ops.at[i]]) * (double)j->rows->count;
+}
+
+/* Counts the phase's work, and makes ready its product if it is one and is wanted. */
 static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
 {
     pl_ref ref = j->pass->ops.at[phase->first];
     int32_t entry = j->prepared->packed.at[ref];
+    if (j->frame->launch->meter)
+        count_products(j, phase);
     if (entry < 0 || pl_frame_skips(j->frame, ref))
         return;
     if (!cpu->packed.at[entry].fresh)
         refresh_packed(cpu, &cpu->packed.at[entry]);
     cpu->packed.at[entry].from_the_end ^= true;
-    if (j->frame->launch->meter)
-        j->frame->launch->meter->flops[j->frame->backward] += 2 * (double)phase->cost * (double)j->rows->count;
 }
 
 static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const pl_rows *rows, int column_part)

@@ -1,5 +1,11 @@
 #include "device/meter.h"
 
+double pl_op_flops(const pl_op *op)
+{
+    int64_t terms = op->code == PL_OP_PRODUCT ? op->weight.inputs : op->code == PL_OP_MATMUL ? op->matmul.k : 0;
+    return 2 * (double)op->size * (double)terms;
+}
+
 pl_branch_meter *pl_next_branch(pl_branch_walk *walk, const pl_stage *stage, pl_meter *meter)
 {
     while (walk->ops < stage->forward.ops.count) { /* the merges after one `if` are adjacent */

@@ -18,6 +18,9 @@ typedef struct {
     PL_VEC(pl_branch_meter) branches;
 } pl_meter;
 
+/* For one row. */
+double pl_op_flops(const pl_op *op);
+
 /* Goes through a stage's `if`s. It starts as all zeros. */
 typedef struct {
     int32_t block; /* that the one at hand stands in */

@@ -74,11 +74,16 @@ static void consider_cell(ideas *list, const pl_profile *p, const pl_cell_profil
     double flops = cell->meter.flops[PL_FORWARD] + cell->meter.flops[PL_BACKWARD];
     double share = pl_ratio(seconds, p->wall_seconds);
     double reached = pl_ratio(flops, seconds * p->ceiling);
-    if (p->ceiling > 0 && reached < SLOW_SHARE_OF_CEILING)
-        pl_printf(add_idea(list, gain_without(share / 2)),
-                  "Look at %s: it takes %.0f%% of the time at %.0f%% of the ceiling, with %.1f rows a step.",
-                  cell->name, 100 * share, 100 * reached,
-                  pl_ratio((double)cell->counts.calls, (double)cell->counts.steps));
+    if (p->ceiling <= 0 || reached >= SLOW_SHARE_OF_CEILING)
+        return;
+    double rows = pl_ratio((double)cell->meter.rows, (double)cell->counts.steps);
+    pl_bytes *text = add_idea(list, gain_without(share / 2));
+    if (rows < PL_NARROW_STEP)
+        pl_printf(text, "Give %s more rows, by a larger batch or a shorter chain of calls", cell->name);
+    else
+        pl_printf(text, "Do less in %s besides products with weights", cell->name);
+    pl_printf(text, ": it takes %.0f%% of the time at %.0f%% of the ceiling, with %.1f rows a step.", 100 * share,
+              100 * reached, rows);
 }
 
 static const char *last_word(const pl_profile *p)
@@ -88,6 +93,9 @@ static const char *last_word(const pl_profile *p)
                "computes.";
     if (!p->total.calls)
         return "There are no calls to improve.";
+    if (!p->trials.count)
+        return "Give a checkpoint with -c to try other batches and policies: this model's calls depend on what it "
+               "computes.";
     return p->timed
                ? "No change of batch or policy that was tried gains much."
                : "No change of batch or policy that was tried saves many small steps; -c shows where the time goes.";

@@ -46,6 +46,11 @@ const pl_trial *pl_profile_trial(const pl_profile *profile, pl_policy policy, in
     return NULL;
 }
 
+double pl_profile_rate(const pl_profile *profile)
+{
+    return pl_ratio((double)profile->examples, profile->wall_seconds - profile->seconds[PL_PART_COUNTING]);
+}
+
 double pl_profile_speed_up(const pl_profile *profile)
 {
     const pl_trial *now = pl_profile_trial(profile, profile->policy, profile->largest_batch, false);

@@ -101,6 +101,8 @@ void pl_profile_free(pl_profile *profile);
 
 /* The trial with these settings, or NULL. */
 const pl_trial *pl_profile_trial(const pl_profile *profile, pl_policy policy, int64_t batch, bool by_length);
+/* Examples a second, without the time that the profile itself took. */
+double pl_profile_rate(const pl_profile *profile);
 /* Of these batches over single calls of single examples, or 0 if it was not timed. */
 double pl_profile_speed_up(const pl_profile *profile);
 

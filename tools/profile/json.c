@@ -2,6 +2,7 @@
 #include "profile/report.h"
 
 #include <jansson.h>
+#include <math.h>
 
 static int append(const char *text, size_t length, void *out)
 {
@@ -11,7 +12,7 @@ static int append(const char *text, size_t length, void *out)
 
 static void put_and_drop(pl_bytes *out, json_t *value)
 {
-    json_dump_callback(value, append, out, JSON_REAL_PRECISION(12));
+    json_dump_callback(value, append, out, JSON_REAL_PRECISION(15));
     json_decref(value);
 }
 
@@ -84,7 +85,7 @@ static void set_times(json_t *object, const pl_profile *p)
     set_count(object, "threads", p->threads);
     set_number(object, "wall_seconds", p->wall_seconds);
     json_object_set_new(object, "seconds", parts);
-    set_number(object, "examples_per_second", pl_ratio((double)p->examples, p->wall_seconds));
+    set_number(object, "examples_per_second", pl_profile_rate(p));
     set_number(object, "speed_up", pl_profile_speed_up(p));
     set_number(object, "ceiling_gflops_per_second", p->ceiling / 1e9);
     set_count(object, "peak_bytes", p->peak_bytes);
@@ -121,31 +122,46 @@ void report_put_json(pl_bytes *out, const pl_profile *profile, bool with_sweep)
     pl_put(out, pl_str_of("\n"));
 }
 
-enum { STEP_TRACK = 1, PART_TRACK };
+typedef struct {
+    int number;
+    double end; /* of its last event */
+} track;
 
-static void put_track(pl_bytes *out, int track, const char *name)
+static track put_track(pl_bytes *out, int number, const char *name)
 {
-    put_and_drop(out, json_pack("{ss ss si si s{ss}}", "name", "thread_name", "ph", "M", "pid", 1, "tid", track, "args",
-                                "name", name));
+    put_and_drop(out, json_pack("{ss ss si si s{ss}}", "name", "thread_name", "ph", "M", "pid", 1, "tid", number,
+                                "args", "name", name));
+    return (track){number, 0};
+}
+
+/* Perfetto rounds starts and lengths to nanoseconds, and drops an event that then overlaps another. Eighths of a
+ * microsecond are exact both there and in binary. */
+static const double tick = 0.125;
+
+static double on_a_tick(double microseconds)
+{
+    return tick * round(microseconds / tick);
 }
 
 /* Times are in microseconds. */
-static void put_event(pl_bytes *out, int track, const char *name, double start, double length, json_t *details)
+static void put_event(pl_bytes *out, track *on, const char *name, double start, double length, json_t *details)
 {
+    double from = fmax(on_a_tick(start), on->end);
+    on->end = fmax(on_a_tick(start + length), from + tick);
     pl_put(out, pl_str_of(",\n"));
-    put_and_drop(out, json_pack("{ss ss si si sf sf so}", "name", name, "ph", "X", "pid", 1, "tid", track, "ts", start,
-                                "dur", length, "args", details));
+    put_and_drop(out, json_pack("{ss ss si si sf sf so}", "name", name, "ph", "X", "pid", 1, "tid", on->number, "ts",
+                                from, "dur", on->end - from, "args", details));
 }
 
 static void put_parts(pl_bytes *out, const pl_profile *p)
 {
     pl_put(out, pl_str_of(",\n"));
-    put_track(out, PART_TRACK, "parts of each batch");
+    track parts = put_track(out, 2, "parts of each batch");
     pl_each(times, &p->times) {
         double start = times->start;
         for (int part = 0; part < PL_PART_COUNT; start += times->seconds[part++])
             if (times->seconds[part] > 0)
-                put_event(out, PART_TRACK, pl_part_names[part], 1e6 * start, 1e6 * times->seconds[part],
+                put_event(out, &parts, pl_part_names[part], 1e6 * start, 1e6 * times->seconds[part],
                           json_pack("{sI}", "batch", (json_int_t)times->batch));
     }
 }
@@ -153,10 +169,10 @@ static void put_parts(pl_bytes *out, const pl_profile *p)
 void report_put_chrome_trace(pl_bytes *out, const pl_profile *profile)
 {
     pl_put(out, pl_str_of("{\"traceEvents\": [\n"));
-    put_track(out, STEP_TRACK, profile->timed ? "forward steps" : "steps, at a microsecond a call");
+    track steps = put_track(out, 1, profile->timed ? "forward steps" : "steps, at a microsecond a call");
     double calls = 0;
     pl_each(mark, &profile->marks) {
-        put_event(out, STEP_TRACK, profile->cells.at[mark->cell].name, profile->timed ? 1e6 * mark->start : calls,
+        put_event(out, &steps, profile->cells.at[mark->cell].name, profile->timed ? 1e6 * mark->start : calls,
                   profile->timed ? 1e6 * mark->seconds : mark->rows,
                   json_pack("{sI si}", "batch", (json_int_t)mark->batch, "rows", mark->rows));
         calls += mark->rows;

@@ -49,8 +49,8 @@ static double per(int64_t part, int64_t whole)
 static void add_timed_facts(report *r, const pl_profile *p)
 {
     add_name(r, p->trained ? "training" : "inference");
-    add(r, "%.0f examples a second with -j %d; %.0f MB at the peak", pl_ratio((double)p->examples, p->wall_seconds),
-        p->threads, (double)p->peak_bytes / 1e6);
+    add(r, "%.0f examples a second with -j %d; %.0f MB at the peak", pl_profile_rate(p), p->threads,
+        (double)p->peak_bytes / 1e6);
     if (pl_profile_speed_up(p) > 0) {
         add_name(r, "speed-up");
         add(r, "%.1f times the speed of one call at a time", pl_profile_speed_up(p));
