@@ -94,6 +94,7 @@ static const builtin builtins[] = {
     BINARY("outer", pl_do_outer, 0),
     {"softmax", pl_do_softmax, false, 1, {"x", "axis"}, SECOND},
     {"log_softmax", pl_do_softmax, true, 1, {"x", "axis"}, SECOND},
+    {"logsumexp", pl_do_logsumexp, 0, 1, {"x", "axis", "keepdims"}, FROM_SECOND},
     {"cross_entropy", pl_do_cross_entropy, 0, 2, {"logits", "k"}, 0},
     {"layer_norm", pl_do_layer_norm, 0, 1, {"x", "gain", "bias", "eps"}, 0},
 

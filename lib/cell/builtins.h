@@ -18,8 +18,8 @@ pl_builtin_function pl_do_concat, pl_do_stack, pl_do_split, pl_do_reshape, pl_do
 /* index.c */
 pl_builtin_function pl_do_index, pl_do_one_hot;
 /* reduce.c */
-pl_builtin_function pl_do_reduce, pl_do_extreme, pl_do_softmax, pl_do_cross_entropy, pl_do_layer_norm, pl_do_noise,
-    pl_do_sample, pl_do_dropout;
+pl_builtin_function pl_do_reduce, pl_do_extreme, pl_do_softmax, pl_do_logsumexp, pl_do_cross_entropy, pl_do_layer_norm,
+    pl_do_noise, pl_do_sample, pl_do_dropout;
 /* sequence.c */
 pl_builtin_function pl_do_len, pl_do_range, pl_do_zip, pl_do_enumerate, pl_do_reversed;
 pl_term pl_sequence_join(pl_compiler *c, pl_term first, pl_term second);

@@ -2,6 +2,8 @@
 #include "base/hash.h"
 #include "cell/builtins.h"
 
+#include <float.h>
+
 enum { ALL_AXES = -1 };
 static const double layer_norm_epsilon = 1e-5;
 
@@ -141,6 +143,18 @@ pl_term pl_do_softmax(pl_compiler *c, const pl_term *in, int variant)
         return binary(c, PL_FN_divide, e.weights, e.total);
     pl_term shifted = binary(c, PL_FN_subtract, x, e.shift);
     return binary(c, PL_FN_subtract, shifted, unary(c, PL_FN_log, e.total));
+}
+
+/* The shift is kept finite, so that scores that are all -inf give -inf. */
+pl_term pl_do_logsumexp(pl_compiler *c, const pl_term *in, int variant)
+{
+    pl_term x = as_scores(c, in[0]);
+    int axis = in[1] ? pl_as_axis(c, in[1], pl_rank(x)) : ALL_AXES;
+    bool keep_axes = in[2] && pl_as_whole(c, in[2], "keepdims");
+    pl_term largest = binary(c, PL_FN_maximum, reduce(c, PL_REDUCE_MAX, x, axis, true), pl_term_number(c, -FLT_MAX));
+    pl_term shift = pl_do_stop(c, &largest, variant);
+    pl_term total = reduce(c, PL_REDUCE_SUM, binary(c, PL_FN_exp_less, x, shift), axis, keep_axes);
+    return binary(c, PL_FN_add, unary(c, PL_FN_log, total), pl_term_derive(c, shift, shift->ref, &total->axes));
 }
 
 pl_term pl_do_cross_entropy(pl_compiler *c, const pl_term *in, int variant)

@@ -43,7 +43,8 @@ EXPRESSIONS: list[Case] = [
     "argmax(x)", "argmax(m)", "argmax(m, 0)", "argmin(x)", "softmax(x)", "softmax(m)", "softmax(m, axis=0)",
     "softmax(x + 200)", "log_softmax(x)", "log_softmax(c, 1)", "cross_entropy(x, k)",
     "cross_entropy(100 * z, 1)", "cross_entropy(x, argmax(y))", "layer_norm(z)", "layer_norm(x, y, p)",
-    "layer_norm(m, z)",
+    "layer_norm(m, z)", "logsumexp(x + 200)", "logsumexp(m)", "logsumexp(m, 0)", "logsumexp(c, 1, keepdims=true)",
+    ("logsumexp([x, y], 0)", "log(exp(x) + exp(y))"),
 ]
 
 # Only a cell has these. One with a `return` is a whole body.

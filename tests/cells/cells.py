@@ -43,6 +43,7 @@ FUNCTIONS = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
     "concat": concat,
     "layer_norm": layer_norm,
     "log_softmax": log_softmax,
+    "logsumexp": lambda x, axis=None, keepdims=False: np.log(np.exp(x).sum(axis, keepdims=keepdims)),
     "softmax": lambda x, axis=-1: np.exp(log_softmax(x, axis)),
     "cross_entropy": lambda x, k: -log_softmax(x)[k],
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
