@@ -52,6 +52,13 @@ expect() {
     expect .outputs.r '[[2,2,4,3,3,7]]'
 }
 
+@test "a tensor has a transpose and a shape" {
+    prepare 'm = stack([same(row) for row in e.rows])
+        output r = (m + 1).T @ ones(m.shape[0])
+        output r = [m.T.shape[0], layers.shape[0], embed.shape[0], len(sum(m).shape)]' '{"rows": [[1, 2], [3, 4], [5, 6]]}'
+    expect .outputs.r '[[12,15],[2,3,1,0]]'
+}
+
 @test "sum, mean, max and min over a list take any number of items" {
     prepare 'xs = [same(x) for x in e]
         for y in [sum(xs), mean(xs), max(xs), min(xs), sum(xs + [[10, 20]]), sum([sum(xs), h0])] {

@@ -234,6 +234,8 @@ static void fail_to_call(pl_parser *p, const pl_node *callee)
         pl_syntax_error(p, pl_peek(p)->at, "only a name can be called; is an operator or a comma missing?");
     else if (pl_str_is(callee->text, "append"))
         pl_syntax_error(p, callee->at, "lists never change: write xs = xs + [x]");
+    else if (pl_str_is(callee->text, "get"))
+        pl_syntax_error(p, callee->at, "values have no methods: write x[key] if key in x else default");
     else
         pl_syntax_error(p, callee->at, "values have no methods: write %s(x), not x.%s()", callee->text.at,
                         callee->text.at);

@@ -33,7 +33,7 @@ static bool open_walk(example_job *job, pl_error *err)
     if (!model || !pl_lone_walk_open(&job->walk, model, err))
         return false;
     job->filter = filter ? pl_tracer_add_expression(job->walk.tracer, filter, err) : 0;
-    return job->filter >= 0;
+    return job->filter >= 0 || pl_fail_in(err, "--filter takes an expression in `example`");
 }
 
 static const pl_value *find_nested(const pl_value *value, const char *path)

@@ -47,6 +47,13 @@ static int32_t builtin(const pl_def_compiler *c, const char *name)
     return pl_builtin_find(c->tracer->book, pl_str_of(name));
 }
 
+static int32_t compile_field(pl_def_compiler *c, const pl_node *node, goal to)
+{
+    pl_instruction *made = produce(c, PL_DO_FIELD, node, to, pl_def_values(c, node, true), 1);
+    made->builtin = builtin(c, "transpose"); /* for x.T */
+    return made->result;
+}
+
 static void refuse_unknown(pl_def_compiler *c, const pl_node *node, const char *what)
 {
     pl_suggestion near = {.typed = node->text};
@@ -367,7 +374,7 @@ static int32_t compile_expression(pl_def_compiler *c, const pl_node *node, goal 
     case PL_NODE_KEYWORD:
         return compile_expression(c, node->child[0], to);
     case PL_NODE_FIELD:
-        return produce(c, PL_DO_FIELD, node, to, pl_def_values(c, node, true), 1)->result;
+        return compile_field(c, node, to);
     case PL_NODE_INDEX:
         return compile_index(c, node, to);
     case PL_NODE_COMPREHEND:

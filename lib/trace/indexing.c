@@ -18,6 +18,27 @@ bool pl_walk_field(pl_walker *w, pl_value record, pl_str key, const pl_value **f
                         record.length > MOST_FIELDS_LISTED ? ", ..." : "");
 }
 
+bool pl_walk_tensor_field(pl_walker *w, pl_value tensor, pl_value *out)
+{
+    pl_str key = w->at->node->text;
+    int64_t length;
+    if (pl_str_is(key, "T"))
+        return pl_walk_apply_to_operands(w, &tensor, 1, out);
+    if (!pl_str_is(key, "shape"))
+        return pl_walk_fail(w, "a tensor has the fields T and shape, but not '%s'", key.at);
+    if (pl_walk_is_open(w, tensor))
+        return pl_walk_length(w, tensor, &length); /* which says why it has none */
+    pl_shape shape = pl_walk_type(w, tensor)->shape;
+    *out = pl_list(&w->values, (size_t)shape.rank);
+    out->kind = PL_TUPLE;
+    for (int i = 0; i < shape.rank; i++) {
+        if (pl_model_size_unknown(w->tracer->model, shape.dim[i]))
+            return pl_walk_stop(w, PL_WALK_UNKNOWN);
+        out->items[i] = pl_number((double)shape.dim[i]);
+    }
+    return true;
+}
+
 bool pl_walk_length(pl_walker *w, pl_value value, int64_t *length)
 {
     *length = value.length;

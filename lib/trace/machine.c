@@ -65,6 +65,8 @@ QUICK bool get_field(pl_walker *w, pl_scope s, pl_instruction *at)
     if (record->kind != PL_RECORD || record->record->keys != at->keys || at->keys_era != w->era ||
         (uint32_t)at->what >= record->length) {
         const pl_value *field;
+        if (pl_is_tensor(*record))
+            return pl_walk_tensor_field(w, *record, &s.registers[at->result]);
         if (!pl_walk_field(w, *record, at->node->text, &field))
             return false;
         at->keys = record->record->keys;

@@ -247,6 +247,7 @@ bool pl_walk_sort(pl_walker *w, pl_value list, bool descending); /* in place, an
 /* indexing.c */
 pl_native pl_walk_index, pl_walk_slice;
 bool pl_walk_field(pl_walker *w, pl_value record, pl_str key, const pl_value **field);
+bool pl_walk_tensor_field(pl_walker *w, pl_value tensor, pl_value *out); /* x.T or x.shape */
 bool pl_walk_length(pl_walker *w, pl_value value, int64_t *length);
 /* What a loop over `value` would visit, as a list or a tuple. */
 bool pl_walk_items(pl_walker *w, pl_value value, pl_value *items);
