@@ -70,6 +70,7 @@ END
     schedule traces.h5 | inspect --dot >batch.dot
     [[ $(grep -o 'fillcolor="[^"]*"' batch.dot | sort -u | wc -l) == 3 ]]
     [[ $(grep -c 'c[0-9] -> c' batch.dot) == 6 ]]
+    inspect -b 3 --dot traces.h5 | cmp - batch.dot
     command -v dot || skip 'Graphviz is not installed'
     dot -Tsvg batch.dot >batch.svg
     "$PYTHON" - <<'END'
@@ -116,6 +117,11 @@ END
     run -0 inspect --cell 'scaled(by=3)' model.h5
     [[ $output == *forward*tanh*backward* ]]
     inspect --cell leaf traces.h5 | grep 'sink.* embed'
+    inspect --cell 'scaled(by=3)' --json model.h5 >stages
+    [[ $(jq -c '[.arguments, [.forward[].op], .results == [.forward[-1].value]]' stages) == \
+        '[[{"operand":0}],["argument","tanh","constant","multiply"],true]' ]]
+    inspect --cell 'scaled(by=3)' --dot model.h5 >cell.dot
+    [[ $(grep -c -e '->' cell.dot) == "$(jq '[.forward[], .backward[] | .inputs[]] | length' stages)" ]]
     assert_fails 1 "--cell 'scaled(by=1)'" inspect --cell scaled model.h5
     assert_fails 1 "no cell 'lief'; it has leaf, join, scaled" inspect --cell lief model.h5
 }

@@ -86,7 +86,7 @@ static bool pack(void *context, pl_error *err)
 
 static void check_call(const settings *asked)
 {
-    bool has_no_graph = asked->summary || asked->model || asked->tensor || asked->cell;
+    bool has_no_graph = asked->summary || asked->model || asked->tensor;
     if (asked->pack + asked->summary + asked->model + !!asked->tensor + !!asked->cell + (asked->example >= 0) +
             (asked->batch >= 0) >
         1)
@@ -94,19 +94,20 @@ static void check_call(const settings *asked)
     if (asked->json + asked->dot + asked->pack > 1)
         cli_usage_error("choose one of --json, --dot and --pack");
     if (asked->dot && has_no_graph)
-        cli_usage_error("--dot draws an example or a batch");
+        cli_usage_error("--dot draws an example, a batch or a cell");
     if (asked->pack && asked->inputs.count > 1)
         cli_usage_error("--pack takes one input");
 }
 
 int main(int argc, char **argv)
 {
-    settings asked = {.example = INSPECT_ALL, .batch = -1, .batch_size = PL_DEFAULT_BATCH};
+    settings asked = {.example = INSPECT_ALL, .batch = -1};
     const cli_option options[] = {
         {"summary", 0, CLI_FLAG, &asked.summary, NULL, "say what the input is (the default, unless --json or --dot)"},
         {"example", 0, CLI_WHOLE, &asked.example, "ID", "show this example's calls, or its results"},
         {"batch", 0, CLI_WHOLE, &asked.batch, "N", "show this batch's plan, step by step; the first is 0"},
-        {"batch-size", 'b', CLI_COUNT, &asked.batch_size, "N", "for --batch, cut traces into batches of N (64)"},
+        {"batch-size", 'b', CLI_COUNT, &asked.batch_size, "N",
+         "cut traces into batches of N (64); alone, show the first"},
         {"tensor", 0, CLI_TEXT, &asked.tensor, "NAME", "show a dataset, a row to a line"},
         {"model", 0, CLI_FLAG, &asked.model, NULL, "show the model's source"},
         {"cell", 0, CLI_TEXT, &asked.cell, "NAME", "show a cell's forward and backward programs"},
@@ -128,6 +129,10 @@ int main(int argc, char **argv)
         options,
     };
     asked.inputs = cli_parse(&tool, argc, argv);
+    if (asked.batch_size && asked.batch < 0)
+        asked.batch = 0;
+    if (!asked.batch_size)
+        asked.batch_size = PL_DEFAULT_BATCH;
     check_call(&asked);
     return cli_run(asked.pack ? pack : show_inputs, &asked);
 }

@@ -34,6 +34,11 @@ const char *pl_op_name(const pl_op *op)
     return op->code == PL_OP_MAP ? pl_fns[op->index].name : names[op->code];
 }
 
+int pl_op_shown_inputs(const pl_op *op)
+{
+    return op->code == PL_OP_RULED ? 1 : op->input_count;
+}
+
 static void print_detail(pl_bytes *out, const pl_program *program, const pl_op *op, const char *const *params)
 {
     const pl_weight *w = &op->weight;
@@ -58,7 +63,7 @@ void pl_op_print(pl_bytes *out, const pl_program *program, pl_ref ref, const cha
     if (op->code != PL_OP_SINK && op->code != PL_OP_SINK_OUTER)
         pl_printf(out, "%%%d[%" PRId64 "] = ", ref, op->size);
     pl_printf(out, "%s", pl_op_name(op));
-    for (int i = 0; i < (op->code == PL_OP_RULED ? 1 : op->input_count); i++)
+    for (int i = 0; i < pl_op_shown_inputs(op); i++)
         pl_printf(out, " %%%d", pl_input(program, op, i));
     print_detail(out, program, op, params);
     for (int32_t block = op->block; block; block = program->blocks.at[block].parent)

@@ -2,6 +2,7 @@
 #include "inspect/inspect.h"
 
 #include "cell/recipe.h"
+#include "inspect/stages.h"
 #include "ir/print.h"
 #include "weights/checkpoint.h"
 #include "weights/tensors.h"
@@ -83,7 +84,16 @@ static int32_t make_recipe(pl_book *book, const char *request, pl_error *err)
     return recipe;
 }
 
-static void put_kernel(pl_bytes *out, const pl_book *book, const pl_recipe *recipe, const pl_program *program)
+static void put_heading(pl_bytes *out, const pl_model *model, const pl_recipe *recipe)
+{
+    pl_printf(out, "cell %s\n", recipe->name);
+    pl_each(vocab, &model->vocabs)
+        if (!model->bound)
+            pl_printf(out, "# only a checkpoint knows the size of %s; here it is %lld\n", vocab->name,
+                      (long long)vocab->size);
+}
+
+static void put_kernel(inspection *in, const pl_book *book, const pl_recipe *recipe, const pl_program *program)
 {
     const pl_model *model = book->model;
     bool *differentiable = pl_new(bool, (size_t)recipe->operand_count);
@@ -93,14 +103,14 @@ static void put_kernel(pl_bytes *out, const pl_book *book, const pl_recipe *reci
     for (size_t i = 0; i < model->params.count; i++)
         params[i] = model->params.at[i].name;
 
-    pl_printf(out, "cell %s\n", recipe->name);
-    pl_each(vocab, &model->vocabs)
-        if (!model->bound)
-            pl_printf(out, "# only a checkpoint knows the size of %s; here it is %lld\n", vocab->name,
-                      (long long)vocab->size);
     pl_kernel kernel = {0};
     pl_kernel_build(&kernel, program, &(pl_kernel_options){true, differentiable, PL_ALL_RULES});
-    pl_kernel_print(out, &kernel, params);
+    if (in->form == INSPECT_TEXT) {
+        put_heading(&in->text, model, recipe);
+        pl_kernel_print(&in->text, &kernel, params);
+    } else {
+        (in->form == INSPECT_JSON ? inspect_put_stages_json : inspect_put_stages_dot)(&in->text, &kernel, params);
+    }
     pl_kernel_free(&kernel);
     free((void *)params);
     free(differentiable);
@@ -114,7 +124,7 @@ static bool put_cell(inspection *in, pl_book *book, const char *request, pl_erro
     pl_program program;
     bool ok = pl_recipe_compile(book, recipe, true, &program, err);
     if (ok)
-        put_kernel(&in->text, book, book->recipes.at[recipe], &program);
+        put_kernel(in, book, book->recipes.at[recipe], &program);
     pl_program_free(&program);
     return ok;
 }

@@ -1,4 +1,5 @@
 /* Calls as a Graphviz graph, in which those of one step have one colour. */
+#include "inspect/dot.h"
 #include "inspect/calls.h"
 
 #include <inttypes.h>
@@ -7,7 +8,7 @@
 enum { LONGEST_LINE = 60 };
 
 /* Graphviz gives a meaning to quotes, backslashes and HTML's entities, and limits a string's length. */
-static void put_label_line(pl_bytes *out, pl_bytes *line)
+void inspect_dot_label_line(pl_bytes *out, pl_bytes *line)
 {
     size_t i = 0;
     for (; i < line->count && (i < LONGEST_LINE || pl_continues_character(line->at[i])); i++) {
@@ -21,10 +22,15 @@ static void put_label_line(pl_bytes *out, pl_bytes *line)
     line->count = 0;
 }
 
-/* Steps of the golden ratio around the circle of hues keep neighbours far apart. */
-static double hue_of(int32_t step)
+void inspect_dot_open_graph(pl_bytes *out)
 {
-    return fmod(fabs((double)step) * 0.6180339887, 1);
+    pl_printf(out, "digraph pleat {\n  rankdir=BT;\n  node [shape=box, style=\"rounded,filled\"];\n");
+}
+
+/* Steps of the golden ratio around the circle of hues keep neighbours far apart. */
+void inspect_dot_open_node(pl_bytes *out, int32_t group)
+{
+    pl_printf(out, " [fillcolor=\"%.3f 0.35 1\", label=\"", fmod(fabs((double)group) * 0.6180339887, 1));
 }
 
 static void put_call(pl_bytes *out, const inspect_calls *calls, size_t number, pl_bytes *line)
@@ -32,9 +38,10 @@ static void put_call(pl_bytes *out, const inspect_calls *calls, size_t number, p
     const pl_graph *graph = &calls->planner.graph;
     const pl_call *call = &graph->calls.at[number];
     const int32_t *operands = graph->operands.at + call->first_operand;
-    pl_printf(out, "    c%zu [fillcolor=\"%.3f 0.35 1\", label=\"", number, hue_of(calls->steps.at[number]));
+    pl_printf(out, "    c%zu", number);
+    inspect_dot_open_node(out, calls->steps.at[number]);
     pl_printf(line, "%%%d %s", call->number, inspect_call_name(graph, call));
-    put_label_line(out, line);
+    inspect_dot_label_line(out, line);
     for (int32_t i = 0; i < call->operand_count && line->count <= LONGEST_LINE; i++) {
         if (graph->slots.at[operands[i]].source >= 0)
             continue;
@@ -42,7 +49,7 @@ static void put_call(pl_bytes *out, const inspect_calls *calls, size_t number, p
         inspect_put_slot(line, graph, operands[i]);
     }
     if (line->count)
-        put_label_line(out, line);
+        inspect_dot_label_line(out, line);
     pl_printf(out, "step %d\"];\n", calls->steps.at[number]);
 
     for (int32_t i = 0, previous = -1; i < call->operand_count; i++) {
@@ -59,10 +66,10 @@ static void put_emit(pl_bytes *out, const pl_graph *graph, size_t number, pl_byt
     int32_t source = emit->kind <= PL_EMIT_TENSOR ? graph->slots.at[emit->value].source : -1;
     pl_printf(out, "    e%zu [shape=plaintext, style=solid, label=\"", number);
     inspect_put_emit_name(line, graph, emit);
-    put_label_line(out, line);
+    inspect_dot_label_line(out, line);
     if (source < 0) {
         inspect_put_emit_value(line, graph, emit);
-        put_label_line(out, line);
+        inspect_dot_label_line(out, line);
     }
     pl_printf(out, "\"];\n");
     if (source >= 0)
@@ -77,7 +84,7 @@ bool inspect_print_dot(inspection *in, const inspect_calls *calls, pl_error *err
     size_t call = 0;
     size_t emit = 0;
     bool ok = true;
-    pl_printf(out, "digraph pleat {\n  rankdir=BT;\n  node [shape=box, style=\"rounded,filled\"];\n");
+    inspect_dot_open_graph(out);
     for (int32_t example = 0; ok && (size_t)example < graph->examples.count; example++) {
         pl_printf(out, "  subgraph cluster_%d {\n    label=\"example %" PRId64 "\";\n", example,
                   graph->examples.at[example].id);
