@@ -30,7 +30,7 @@ outputs() {
 
 gradient() {
     run-backward -c start.h5 traces.h5 -o gradients.h5
-    "$PYTHON" -c 'import h5py, sys; print(*h5py.File("gradients.h5")["grads"][sys.argv[1]][()].flat)' "$1" >values
+    dataset gradients.h5 "grads/$1" >values
 }
 
 @test "in a cell, every case has NumPy's value and the gradient of finite differences" {

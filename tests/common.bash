@@ -7,14 +7,27 @@ PATH=${PLEAT_BIN:-$ROOT/bin}:$PATH
 PYTHON=${PLEAT_PYTHON:-/usr/bin/python3} # the distribution's, which has its NumPy and h5py
 export ROOT BUILD PYTHON
 
+# A file may define before_each, which then runs in that folder.
 setup() {
     set -o pipefail
     cd "$BATS_TEST_TMPDIR" || return
+    ! declare -F before_each >/dev/null || before_each
 }
 
 # PLEAT_SHARED is a folder with the public data sets in data/ and the reference values in oracles/.
 need_shared() {
     [[ -d ${PLEAT_SHARED:-}/data ]] || skip "PLEAT_SHARED does not name the public data"
+}
+
+# dataset FILE PATH: its numbers or quoted strings, on one line.
+dataset() {
+    h5dump -y -w 0 -m %.9g -d "$2" -o /dev/fd/9 "$1" 9>&1 >/dev/null | tr -s ', \n' ' ' | sed 's/\\000//g; s/^ //; s/ *$/\n/'
+}
+
+# in_h5 FILE CODE: runs Python with the file, which is made if absent, as `f`, and NumPy as `np`.
+in_h5() {
+    "$PYTHON" -c "import h5py, numpy as np
+with h5py.File('$1', 'a') as f: $2"
 }
 
 # assert_close TOLERANCE FILE NUMBER...: the file holds these numbers, within TOLERANCE of max(1, |NUMBER|).

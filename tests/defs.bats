@@ -134,7 +134,7 @@ expect() {
     prepare 'h = w @ e
         loss int(h[0]) * sum(h)' '[1, 3]'
     run-backward -c start.h5 traces.h5 -o gradients.h5
-    "$PYTHON" -c 'import h5py; print(*h5py.File("gradients.h5")["grads/w"][:].ravel())' >gradient
+    dataset gradients.h5 grads/w >gradient
     assert_close 1e-6 gradient 2 6 2 6
 }
 

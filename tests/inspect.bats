@@ -1,9 +1,7 @@
 #!/usr/bin/env bats
 load common
 
-setup() {
-    set -o pipefail
-    cd "$BATS_TEST_TMPDIR" || return
+before_each() {
     cat >sum.pleat <<'END'
 input trees
 const H = 2

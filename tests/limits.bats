@@ -90,5 +90,5 @@ EOF
         capped 60 run-backward -j 1 -c start.h5 -o all.h5
     parse-to-trace -c start.h5 trees.txt | run-backward -c start.h5 -o once.h5
     # shellcheck disable=SC2046
-    assert_close 1e-3 <(dataset all.h5 grads/out_b) $(dataset once.h5 grads/out_b | awk "{ print \$1 * $count }")
+    assert_close 1e-3 <(dataset all.h5 grads/out_b) $(dataset once.h5 grads/out_b | xargs -n 1 | awk "{ print \$1 * $count }")
 }

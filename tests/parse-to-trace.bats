@@ -2,9 +2,7 @@
 # Making, selecting, joining and counting traces. tests/readers.bats covers the formats.
 load common
 
-setup() {
-    set -o pipefail
-    cd "$BATS_TEST_TMPDIR" || return
+before_each() {
     cat >m.pleat <<'END'
 input jsonl
 const H = 2
@@ -25,12 +23,6 @@ def main(example) {
 }
 END
     seq 0 22 | jq -c '{n: ., words: ["a", "w\(. % 2)"], meta: {name: "s\(.)"}}' >all.jsonl
-}
-
-# dataset FILE NAME: its numbers on one line.
-dataset() {
-    h5dump -d "$2" -y -w 0 -o "$BATS_TEST_TMPDIR/.numbers" "$1" >/dev/null
-    tr ',' ' ' <"$BATS_TEST_TMPDIR/.numbers" | xargs
 }
 
 # ids OPTION...: those of the traces that these options give.

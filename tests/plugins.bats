@@ -38,7 +38,7 @@ outputs() {
 
 w_gradient() {
     run-backward --plugin "$1" -c start.h5 in.h5 -o gradients.h5
-    "$PYTHON" -c 'import h5py; print(*h5py.File("gradients.h5")["grads/w"])' >values
+    dataset gradients.h5 grads/w >values
 }
 
 @test "the example gives the Huber loss and its gradient" {

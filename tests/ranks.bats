@@ -95,7 +95,7 @@ END
     start_table 0 1 2 1 2 1 0 1
     on 2 -c start.h5 --no-shuffle --optimizer sgd --lr 0.25 --log log.jsonl table.h5 -o model.h5
     # Two of four examples give each of these rows a slope of -2.
-    assert_close 0 <(dataset model.h5 params/table | sed -n '1p; 9p; 17p') 0.25 0 0.25
+    assert_close 0 <(dataset model.h5 params/table | cut -d' ' -f1,9,17) 0.25 0 0.25
     jq -e '.bytes_per_step | . >= 2 * 8 * 4 and . < 3 * 8 * 4' log.jsonl
 }
 
@@ -117,7 +117,7 @@ END
         rm -f model.h5.last-good
         run -1 on 2 -c start.h5 -b 2 --no-shuffle --optimizer sgd --lr 0.25 table.h5 -o model.h5
         [[ $(grep -c '^train:' <<<"$output") == 1 && $output == *"train: rank 1: "*":3"* && ! -e model.h5 ]]
-        assert_close 0 <(dataset model.h5.last-good params/table | sed -n 1p) 0.5
+        assert_close 0 <(dataset model.h5.last-good params/table | cut -d' ' -f1) 0.5
     done
 }
 

@@ -59,7 +59,7 @@ EOF
     assert_close 0 <(dataset grads.h5 grads/w) 58
     run-backward -c start.h5 --upstream up.h5 --no-loss --check line.h5 -o grads.h5
     assert_close 0 <(dataset grads.h5 grads/w) 22
-    "$PYTHON" -c 'import h5py; h5py.File("up.h5", "r+")["outputs/y/offsets"][1] = 1'
+    in_h5 up.h5 'f["outputs/y/offsets"][1] = 1'
     assert_fails 1 "/outputs/y has 1 rows for example 0, and the model gives 2" \
         run-backward -c start.h5 --upstream up.h5 line.h5 -o wrong.h5
     [[ ! -e wrong.h5 ]]

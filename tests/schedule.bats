@@ -22,19 +22,14 @@ END
     printf '%s\n' "$@" | parse-to-trace -m chain.pleat -o "$file"
 }
 
-# column FILE NAME: a dataset on one line.
-column() {
-    "$PYTHON" -c 'import h5py, sys; print(*h5py.File(sys.argv[1])[sys.argv[2]][:])' "$@"
-}
-
 @test "plans hold each example's batch and each call's step" {
     traces t.h5 1 3 0 2 1
     schedule -b 2 t.h5 -o p.h5
-    [[ $(column p.h5 ids) == '0 1 2 3 4' ]]
-    [[ $(column p.h5 batch) == '0 0 1 1 2' ]]
-    [[ $(column p.h5 batch_size) == '2 2 2 2 1' ]]
+    [[ $(dataset p.h5 ids) == '0 1 2 3 4' ]]
+    [[ $(dataset p.h5 batch) == '0 0 1 1 2' ]]
+    [[ $(dataset p.h5 batch_size) == '2 2 2 2 1' ]]
     # Links take a step for each level, and all of a batch's scores share its last step.
-    [[ $(column p.h5 steps/values) == '0 3 0 3 1 3 2 3 0 2 1 2 0 1' ]]
+    [[ $(dataset p.h5 steps/values) == '0 3 0 3 1 3 2 3 0 2 1 2 0 1' ]]
 }
 
 @test "each policy takes the steps that its rule gives" {
@@ -46,27 +41,27 @@ column() {
 @test "plans keep their batches, unless others are asked for" {
     traces t.h5 1 2 3 4 5
     schedule -b 2 t.h5 | schedule --policy depth -o p.h5
-    [[ $(column p.h5 batch) == '0 0 1 1 2' ]]
+    [[ $(dataset p.h5 batch) == '0 0 1 1 2' ]]
     schedule -b 3 p.h5 -o p.h5
-    [[ $(column p.h5 batch) == '0 0 0 1 1' ]]
+    [[ $(dataset p.h5 batch) == '0 0 0 1 1' ]]
     schedule p.h5 p.h5 -o twice.h5
-    [[ $(column twice.h5 batch_size) == '3 3 3 2 2 3 3 3 2 2' ]]
+    [[ $(dataset twice.h5 batch_size) == '3 3 3 2 2 3 3 3 2 2' ]]
     schedule p.h5 t.h5 -o mixed.h5
-    [[ $(column mixed.h5 batch) == '0 0 0 0 0 0 0 0 0 0' ]]
+    [[ $(dataset mixed.h5 batch) == '0 0 0 0 0 0 0 0 0 0' ]]
 }
 
 @test "a budget of calls ends a batch, and a larger example stands alone" {
     traces t.h5 1 2 1 9 3 1 1 1
     schedule --max-calls 6 t.h5 -o p.h5
-    [[ $(column p.h5 batch) == '0 0 1 2 3 4 4 4' ]]
+    [[ $(dataset p.h5 batch) == '0 0 1 2 3 4 4 4' ]]
     schedule --max-calls 6 -b 2 t.h5 -o p.h5
-    [[ $(column p.h5 batch) == '0 0 1 2 3 4 4 5' ]]
+    [[ $(dataset p.h5 batch) == '0 0 1 2 3 4 4 5' ]]
 }
 
 @test "--by-length puts like sizes together" {
     traces t.h5 5 1 4 1 2 9
     schedule -b 2 --by-length t.h5 -o p.h5
-    [[ $(column p.h5 ids) == '1 3 4 2 0 5' ]]
+    [[ $(dataset p.h5 ids) == '1 3 4 2 0 5' ]]
 }
 
 @test "a shuffle is a permutation that depends on the seed, and not on how the traces arrive" {
@@ -74,8 +69,8 @@ column() {
     schedule --shuffle --seed 1 t.h5 -o a.h5
     schedule -b 1 t.h5 | schedule --shuffle --seed 1 -o b.h5
     schedule --shuffle --seed 2 t.h5 -o c.h5
-    [[ $(column a.h5 ids) == "$(column b.h5 ids)" && $(column a.h5 ids) != "$(column c.h5 ids)" ]]
-    [[ $(column a.h5 ids | tr ' ' '\n' | sort -n) == "$(seq 0 29)" ]]
+    [[ $(dataset a.h5 ids) == "$(dataset b.h5 ids)" && $(dataset a.h5 ids) != "$(dataset c.h5 ids)" ]]
+    [[ $(dataset a.h5 ids | tr ' ' '\n' | sort -n) == "$(seq 0 29)" ]]
 }
 
 @test "a complete batch goes on while the input stays open" {
@@ -111,7 +106,7 @@ column() {
     schedule t.h5 -o p.h5
     edit() {
         cp p.h5 bad.h5
-        "$PYTHON" -c "import h5py; f = h5py.File('bad.h5', 'r+'); $1; f.close()"
+        in_h5 bad.h5 "$1"
     }
     edit "f['operands/values'][4] = 4"
     assert_fails 1 ':2: the trace is damaged' schedule bad.h5

@@ -10,9 +10,7 @@ setup_file() {
     yes '(1 (2 good) (3 film))' | head -n 20000 | parse-to-trace -c model.h5 -o many.h5
 }
 
-setup() {
-    set -o pipefail
-    cd "$BATS_TEST_TMPDIR" || return
+before_each() {
     cp "$BATS_FILE_TMPDIR"/{trees.txt,traces.h5,model.h5} .
     MANY=$BATS_FILE_TMPDIR/many.h5
 }

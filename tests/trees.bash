@@ -19,8 +19,3 @@ start_treelstm() {
     random_trees 1 "$1" | parse-to-trace -m treelstm -D H=67 -D E=19 "${@:2}" -o trees.h5
     checkpoint init --seed 1 trees.h5 -o start.h5
 }
-
-# dataset FILE PATH: its numbers, one on a line.
-dataset() {
-    "$PYTHON" -c 'import sys, h5py; print(*h5py.File(sys.argv[1])[sys.argv[2]][()].ravel(), sep="\n")' "$@"
-}
