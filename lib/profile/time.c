@@ -107,13 +107,15 @@ static bool time_batch(timer *t, double began, double asked, pl_error *err)
     if (!count_what_ran(t, err))
         return false;
     pl_runner_parts(&t->runner, p->seconds);
-    p->seconds[PL_PART_COUNTING] += pl_seconds() - ran;
+    double counted = pl_seconds();
+    p->seconds[PL_PART_COUNTING] += counted - ran;
     for (int part = 0; part < PL_PART_COUNT; part++)
         times.seconds[part] += p->seconds[part];
     if (first_mark < p->marks.count) {
         times.batch = p->batches - 1;
         pl_push(&p->times, times);
         time_marks(t, first_mark, &times);
+        p->seconds[PL_PART_COUNTING] += pl_seconds() - counted;
     }
     return true;
 }
