@@ -86,6 +86,13 @@ END
     assert_close 1e-6 values 4 9 -1 11 2 24 14 5 75 14
 }
 
+@test "logsumexp of impossible scores is minus infinity, and not NaN" {
+    model '[0, 0]' '[0, 1]' <<'END'
+def main(p) { output impossible = logsumexp(log(p * ones(2))) < -1e38 }
+END
+    [[ $(outputs '.impossible[0]' | xargs) == '1 0' ]]
+}
+
 @test "strings find their vocabulary in a def and in a cell" {
     model '{"word": "a", "tag": "x"}' '{"word": "a", "tag": "x"}' '{"word": "b", "tag": "y"}' <<'END'
 vocab words

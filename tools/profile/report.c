@@ -79,8 +79,8 @@ static void add_facts(report *r, const pl_profile *p)
     if (!total->calls)
         return;
     add_name(r, "steps");
-    add(r, "%" PRId64 ", against a lower bound of %" PRId64 "; %.0f%% have under %d rows", total->steps, total->bound,
-        100 * per(total->narrow_steps, total->steps), PL_NARROW_STEP);
+    add(r, "%" PRId64 ", against a lower bound of %" PRId64 "%s; %.0f%% have under %d rows", total->steps, total->bound,
+        p->packed ? " without pauses" : "", 100 * per(total->narrow_steps, total->steps), PL_NARROW_STEP);
     add_name(r, "critical path");
     add(r, "%.1f calls a batch; the longest, in example %" PRId64 ", has %" PRId64, per(total->critical, p->batches),
         p->longest_path.id, p->longest_path.calls);
