@@ -89,9 +89,10 @@ $(BUILD)/hdf5.flags:
 	then echo '$(HDF5_STATIC)'; else $(PKG_CONFIG) --libs hdf5; fi >$@
 $(TOOLS) $(UNIT_TESTS): | $(BUILD)/hdf5.flags
 
+WRAPPED_ALLOCATORS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--undefined=__wrap_malloc
 $(BIN)/%: $(BUILD)/tools/%.o $(ARCHIVES)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(PLEAT_LIBS) -o $@
+	$(LINK) $(WRAPPED_ALLOCATORS) $^ $(PLEAT_LIBS) -o $@
 
 OPENBLAS_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs openblas)
 $(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libunit.a $(BUILD)/libpleat.a

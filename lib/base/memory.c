@@ -1,13 +1,28 @@
 #include "base/memory.h"
 
+#include "base/room.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <malloc.h>
+#include <math.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 16 << 20 };
+enum { HUGE_PAGE = 2 << 20, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 16 << 20, LARGE_ARRAY = 256 << 20 };
+enum { FIRST_ALLOWANCE = 1 << 20, LARGEST_ALLOWANCE = 256 << 20, SHARES_OF_ROOM = 32, BYTES_AROUND_BLOCK = 16 };
 
 static _Thread_local jmp_buf *innermost_guard;
 static _Thread_local size_t refused_bytes;
 static _Thread_local pthread_mutex_t *held_mutex;
+static _Thread_local size_t allowance = FIRST_ALLOWANCE; /* what may be granted before the next look at the room */
+static _Atomic size_t mapped_bytes;                      /* in every pl_floats of the process */
+static json_malloc_t earlier_json_allocator;             /* set once */
+
+bool pl_holds_mutex(void)
+{
+    return held_mutex;
+}
 
 pthread_mutex_t *pl_hold(pthread_mutex_t *mutex)
 {
@@ -25,8 +40,52 @@ void pl_let_go(pthread_mutex_t **taken)
     held_mutex = NULL;
 }
 
+/* A thread takes only a share of the room unseen, as other threads and processes draw on it too. */
+static bool look_for_room(size_t bytes)
+{
+    int cause = errno;
+    struct mallinfo2 heap = mallinfo2();
+    double left = pl_room("", heap.uordblks + heap.hblkhd + mapped_bytes) - PL_SPARE_BYTES - (double)bytes;
+    allowance = (size_t)fmin(fmax(left / SHARES_OF_ROOM, 0), LARGEST_ALLOWANCE);
+    errno = left < 0 ? ENOMEM : cause;
+    return left >= 0;
+}
+
+bool pl_has_room(size_t bytes)
+{
+    if (bytes >= allowance || bytes + BYTES_AROUND_BLOCK > allowance)
+        return look_for_room(bytes);
+    allowance -= bytes + BYTES_AROUND_BLOCK;
+    return true;
+}
+
+static void *checked(void *block, size_t bytes)
+{
+    if (!block)
+        pl_out_of_memory(bytes);
+    return block;
+}
+
+/* To jansson's callers a lack of memory looks like bad JSON, or shortens a string. Its allocator belongs to the whole
+ * process, so a program's own is kept, and is all that serves outside a guard. */
+static void *allocate_json(size_t bytes)
+{
+    if (!innermost_guard)
+        return earlier_json_allocator(bytes);
+    return checked(pl_has_room(bytes) ? earlier_json_allocator(bytes) : NULL, bytes);
+}
+
+static void watch_json(void)
+{
+    json_free_t release;
+    json_get_alloc_funcs(&earlier_json_allocator, &release);
+    json_set_alloc_funcs(allocate_json, release);
+}
+
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err)
 {
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
+    pthread_once(&watching, watch_json);
     jmp_buf here;
     jmp_buf *outer = innermost_guard;
     pthread_mutex_t *held_outside = held_mutex;
@@ -58,37 +117,41 @@ static size_t product(size_t count, size_t size)
     return bytes ? bytes : 1;
 }
 
-static void *checked(void *block, size_t bytes)
-{
-    if (!block)
-        pl_out_of_memory(bytes);
-    return block;
-}
-
 void *pl_alloc(size_t count, size_t size)
 {
     size_t bytes = product(count, size);
-    return checked(calloc(1, bytes), bytes);
+    return checked(pl_has_room(bytes) ? calloc(1, bytes) : NULL, bytes);
 }
 
 void *pl_resize(void *block, size_t count, size_t size)
 {
     size_t bytes = product(count, size);
-    return checked(realloc(block, bytes), bytes);
+    size_t added = bytes - PL_MIN(bytes, block ? malloc_usable_size(block) : 0);
+    return checked(pl_has_room(added) ? realloc(block, bytes) : NULL, bytes);
 }
 
 char *pl_copy_text(const char *text)
 {
-    return checked(strdup(text), strlen(text) + 1);
+    size_t bytes = strlen(text) + 1;
+    return memcpy(pl_resize(NULL, bytes, 1), text, bytes);
+}
+
+/* Spare capacity counts against the room, so a large array gets little. The system moves its pages without copying. */
+static size_t next_capacity(size_t capacity, size_t size)
+{
+    return capacity + (capacity * size < LARGE_ARRAY ? capacity / 2 : capacity / 8);
 }
 
 void pl_floats_reserve(pl_floats *buffer, size_t count)
 {
     if (buffer->at && count <= buffer->capacity)
         return;
-    size_t bytes = product(PL_MAX(count, buffer->capacity + buffer->capacity / 2), sizeof(float));
+    size_t bytes = product(PL_MAX(count, next_capacity(buffer->capacity, sizeof(float))), sizeof(float));
     size_t unit = bytes < HUGE_PAGE / 4 ? 4096 : HUGE_PAGE;
     bytes = PL_ROUND_UP(bytes, unit);
+    size_t added = bytes - buffer->capacity * sizeof(float);
+    if (!pl_has_room(added))
+        pl_out_of_memory(bytes);
     /* Older kernels do not align mappings to huge pages, so map more and trim. */
     char *mapped = mmap(NULL, bytes + unit, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
@@ -103,6 +166,7 @@ void pl_floats_reserve(pl_floats *buffer, size_t count)
         mremap(buffer->at, buffer->capacity * sizeof(float), bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
         pl_out_of_memory(bytes);
     madvise(start, bytes, MADV_HUGEPAGE);
+    mapped_bytes += added;
     *buffer = (pl_floats){(float *)start, bytes / sizeof(float)};
 }
 
@@ -110,12 +174,13 @@ void pl_floats_free(pl_floats *buffer)
 {
     if (buffer->at)
         munmap(buffer->at, buffer->capacity * sizeof(float));
+    mapped_bytes -= buffer->capacity * sizeof(float);
     *buffer = (pl_floats){0};
 }
 
 void *pl_vec_grow(void *at, size_t *capacity, size_t wanted, size_t size)
 {
-    size_t grown = PL_MAX(wanted, *capacity + *capacity / 2 + 8);
+    size_t grown = PL_MAX(wanted, next_capacity(*capacity, size) + 8);
     at = pl_resize(at, grown, size);
     *capacity = grown;
     return at;

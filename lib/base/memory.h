@@ -1,7 +1,8 @@
 /* Allocation, growable arrays and arenas.
  *
  * Allocators never return NULL. When memory runs out they unwind to the innermost `pl_guard`, which every tool and
- * every public function opens, and that reports the failure. Jobs on a thread pool must not allocate. */
+ * every public function opens, and that reports the failure; so does jansson's. They refuse what the system would grant
+ * but could not supply; see room.h. Jobs on a thread pool must not allocate. */
 #ifndef PL_MEMORY_H
 #define PL_MEMORY_H
 
@@ -22,11 +23,17 @@
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err);
 _Noreturn void pl_out_of_memory(size_t bytes);
 
+/* Whether `bytes` more can be had; they then count as taken. It nearly always answers without asking the system.
+ * PL_SPARE_BYTES stay free, for libraries that do not survive a refusal. */
+bool pl_has_room(size_t bytes);
+enum { PL_SPARE_BYTES = 4 << 20 };
+
 /* Holds a mutex to the end of the enclosing block, or until a failed allocation unwinds past it. A thread may take
  * again the one that it holds, but must not take another. */
 #define PL_HOLD(mutex) __attribute__((cleanup(pl_let_go), unused)) pthread_mutex_t *held_ = pl_hold(mutex)
 pthread_mutex_t *pl_hold(pthread_mutex_t *mutex); /* NULL if this thread had it already */
 void pl_let_go(pthread_mutex_t **taken);
+bool pl_holds_mutex(void);
 
 void *pl_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed; release with free() */
 void *pl_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -156,8 +156,10 @@ static void start_hdf5(void)
 static hid_t access_settings(pl_container *container)
 {
     /* HDF5 crashes or exits when some of its small allocations fail, so find out first whether there is room. */
-    enum { ROOM_FOR_HDF5 = 4 << 20 };
-    free(pl_resize(NULL, ROOM_FOR_HDF5, 1));
+    void *volatile spare = malloc(PL_SPARE_BYTES);
+    if (!spare)
+        pl_out_of_memory(PL_SPARE_BYTES);
+    free(spare);
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     pthread_once(&started, start_hdf5);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* for this thread */

@@ -1,8 +1,7 @@
 /* A library for LD_PRELOAD that refuses the request for memory whose number, from 1, is in REFUSE. Without that, it
  * writes how many requests there were to standard error.
  *
- * HDF5 does not survive every refusal, so Pleat sees to it that there is room before it calls HDF5, and HDF5's own
- * requests are not counted. Where it is linked statically, SPARE has the first and last address of its code. */
+ * A shared HDF5 does not survive every refusal, so Pleat keeps room for it, and its requests are not counted. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,16 +20,10 @@ void *__libc_realloc(void *block, size_t size);
 
 static _Atomic long requests;
 static long refused = -1;
-static uintptr_t spare_from, spare_to;
 
 __attribute__((constructor)) static void start(void)
 {
     const char *number = getenv("REFUSE");
-    char *spare = getenv("SPARE");
-    if (spare) {
-        spare_from = _r_debug.r_map->l_addr + strtoul(spare, &spare, 16);
-        spare_to = _r_debug.r_map->l_addr + strtoul(spare, NULL, 16);
-    }
     refused = number ? strtol(number, NULL, 10) : 0;
 }
 
@@ -43,8 +36,7 @@ __attribute__((destructor)) static void finish(void)
 static bool in_hdf5(void *code)
 {
     struct dl_find_object found;
-    return ((uintptr_t)code >= spare_from && (uintptr_t)code <= spare_to) ||
-           (!_dl_find_object(code, &found) && strstr(found.dlfo_link_map->l_name, "hdf5"));
+    return !_dl_find_object(code, &found) && strstr(found.dlfo_link_map->l_name, "hdf5");
 }
 
 static bool refuses(void *caller)

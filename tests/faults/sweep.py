@@ -11,9 +11,7 @@ run must give the right file, or fail with a message and leave the earlier `out`
 """
 
 import os
-import re
 import resource
-import shutil
 import signal
 import subprocess
 import sys
@@ -43,12 +41,9 @@ def run(limit: tuple[int, int] | None = None, **environment: str) -> Run:
 
 
 def refuse() -> Iterator[tuple[int, Run]]:
-    symbols = subprocess.check_output(["nm", "-n", shutil.which(command[0])], text=True)
-    hdf5 = re.findall(r"^(\w+) [Tt] H5\w+$", symbols, re.MULTILINE) or ["0"]
-    library = {"LD_PRELOAD": operand, "SPARE": f"{hdf5[0]} {hdf5[-1]}"}
-    requests = int(run(**library).stderr.split()[-2])
+    requests = int(run(LD_PRELOAD=operand).stderr.split()[-2])
     for number in spread(1, requests + 1):
-        yield number, run(**library, REFUSE=str(number))
+        yield number, run(LD_PRELOAD=operand, REFUSE=str(number))
 
 
 def cap() -> Iterator[tuple[int, Run]]:

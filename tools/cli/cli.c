@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <jansson.h>
 #include <math.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -201,17 +200,11 @@ static bool load_plugins(void *context, pl_error *err)
     return true;
 }
 
-static void *allocate(size_t bytes)
-{
-    return pl_resize(NULL, bytes, 1);
-}
-
 int cli_run(bool (*body)(void *context, pl_error *err), void *context)
 {
     /* Failed writes are then errors like any other, and unfinished files are cleared away. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    json_set_alloc_funcs(allocate, free); /* or a lack of memory would pass for bad JSON, or shorten a string */
     pl_error err = {0};
     if (pl_guard(load_plugins, NULL, &err) && pl_guard(body, context, &err))
         return 0;
