@@ -7,6 +7,7 @@ enum {
     MAX_DEPTH = 32,
     SMALLEST_LINK = 8,           /* bytes in a file */
     UNWRITTEN_BYTES = 256 << 20, /* a dataset that was never filled takes no room, and reads as zeros */
+    MOST_EXPANSION = 100,        /* of a whole file, by compression */
 };
 
 typedef struct {
@@ -130,7 +131,7 @@ bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
     walk walk = {
         .catalog = catalog,
         .links_left = container->size / SMALLEST_LINK,
-        .room = (double)container->size + UNWRITTEN_BYTES,
+        .room = (double)container->size * MOST_EXPANSION + UNWRITTEN_BYTES,
         .err = err,
     };
     catalog->complete = walk_group(&walk, container->file);

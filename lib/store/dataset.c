@@ -5,8 +5,8 @@
 #include <math.h>
 
 enum {
-    SLICE_BYTES = 1 << 20,   /* of rows that are converted at a time */
-    BEST_COMPRESSION = 1100, /* deflate cannot pass 1032 */
+    SLICE_BYTES = 1 << 20, /* of rows that are converted at a time */
+    SLICE_STRINGS = 512,   /* of variable length, which may all refer to one long one */
     WIDEST_NUMBER = 16,
 };
 
@@ -54,11 +54,13 @@ static void take_shape(pl_dataset *dataset, const hsize_t *sizes, int rank)
 
 static bool check_filters(hid_t settings, bool *checksummed, bool *compressed, pl_error *err)
 {
-    for (int i = 0, count = H5Pget_nfilters(settings); i < count; i++) {
+    for (int i = 0, count = H5Pget_nfilters(settings), inflations = 0; i < count; i++) {
         char name[64] = "";
         H5Z_filter_t filter = H5Pget_filter2(settings, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
         if (filter < 0 || filter >= H5Z_FILTER_RESERVED)
             return pl_fail(err, "it needs the filter plug-in %d (%s), and none is loaded; use gzip", filter, name);
+        if ((filter == H5Z_FILTER_DEFLATE || filter == H5Z_FILTER_SZIP) && inflations++)
+            return pl_fail(err, "it is compressed twice, and could expand without bound");
         *checksummed |= filter == H5Z_FILTER_FLETCHER32;
         *compressed |= filter != H5Z_FILTER_FLETCHER32;
     }
@@ -81,7 +83,7 @@ static bool check_storage(pl_dataset *dataset, hid_t settings, const hsize_t *si
         return false;
 
     double bytes = fmax(bytes_of(dataset, sizes, rank), bytes_of(dataset, chunk, rank));
-    *room -= compressed ? bytes / BEST_COMPRESSION : bytes;
+    *room -= bytes;
     if (*room < 0)
         return pl_fail(err, "it declares %.0f bytes, far more than the file holds", bytes);
     bool whole_rows = rank && !memcmp(chunk + 1, sizes + 1, (size_t)(rank - 1) * sizeof *sizes);
@@ -254,7 +256,8 @@ static bool append_texts(pl_dataset *dataset, size_t first, size_t count, pl_col
     pl_string_form form = pl_string_form_of(dataset->type);
     if (form.variable)
         dataset->chunk_rows = 0; /* its chunks hold only references */
-    size_t slice = PL_MIN(count, PL_MAX(1, SLICE_BYTES / PL_MAX(1, form.width)));
+    size_t slice = PL_MIN(count, form.variable ? SLICE_STRINGS : PL_MAX(1, SLICE_BYTES / PL_MAX(1, form.width)));
+    size_t most_bytes = column->data.count + count + dataset->container->size;
     char *stored = pl_resize(NULL, slice, form.width);
     bool ok = true;
     for (size_t done = 0; done < count && ok; done += slice) {
@@ -263,6 +266,8 @@ static bool append_texts(pl_dataset *dataset, size_t first, size_t count, pl_col
         for (size_t i = 0; ok && i < rows; i++)
             pl_column_add_text(column, pl_stored_string(form, stored + i * form.width));
         pl_stored_strings_free(form, stored, ok ? rows : 0);
+        if (ok && form.variable && column->data.count > most_bytes)
+            ok = pl_fail(err, "its strings come to more bytes than the file holds");
     }
     free(stored);
     return ok;
