@@ -179,20 +179,15 @@ static pl_ref total_gradient(const deriver *d, pl_ref ref)
 /* Builds a derivative from its postfix formula in the table of pointwise functions. */
 static pl_ref emit_formula(const deriver *d, const char *formula, pl_ref y, pl_ref gradient)
 {
-    enum { DEEPEST = 12 };
-    pl_ref stack[DEEPEST] = {0};
+    pl_ref stack[PL_DEEPEST_FORMULA] = {0};
     int depth = 0;
     while (*formula) {
-        pl_str word = {formula, strcspn(formula, " ")};
         char letter = *formula;
-        formula += word.length + (formula[word.length] == ' ');
+        pl_fn fn = pl_formula_next(&formula);
         pl_ref value = letter == 'y' ? y : gradient;
-        if (word.length > 1) {
-            int fn = 0;
-            while (!pl_str_is(word, pl_fns[fn].name))
-                fn++;
+        if (fn != PL_FN_COUNT) {
             depth -= pl_fns[fn].inputs;
-            value = pl_ir_map(d->program, (pl_fn)fn, stack[depth], stack[depth + 1], stack[depth + 2]);
+            value = pl_ir_map(d->program, fn, stack[depth], stack[depth + 1], stack[depth + 2]);
         } else if (letter <= '9') {
             value = pl_ir_constant(d->program, letter - '0', 1);
         } else if (letter <= 'c') {

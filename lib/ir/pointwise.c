@@ -1,9 +1,21 @@
 #include "ir/pointwise.h"
 
 #include <math.h>
+#include <string.h>
 
 #define AS_INFO(name, inputs, value, ...) {#name, inputs, {__VA_ARGS__}},
 const pl_fn_info pl_fns[PL_FN_COUNT] = {PL_POINTWISE(AS_INFO)};
+
+pl_fn pl_formula_next(const char **formula)
+{
+    const char *word = *formula;
+    size_t length = strcspn(word, " ");
+    *formula += length + (word[length] == ' ');
+    for (int fn = 0; length > 1 && fn < PL_FN_COUNT; fn++)
+        if (*pl_fns[fn].name == *word && !strncmp(pl_fns[fn].name, word, length) && !pl_fns[fn].name[length])
+            return (pl_fn)fn;
+    return PL_FN_COUNT;
+}
 
 #define m_if(condition, yes, no) ((condition) ? (yes) : (no))
 #define m_all(number) ((double)(number))

@@ -61,6 +61,10 @@ typedef struct {
 
 extern const pl_fn_info pl_fns[PL_FN_COUNT];
 
+/* Steps past a derivative's next word, and gives its function, or PL_FN_COUNT for a letter or a digit. */
+pl_fn pl_formula_next(const char **formula);
+enum { PL_DEEPEST_FORMULA = 12 };
+
 /* In double precision, for folding constants and for checking. */
 double pl_fn_value(pl_fn fn, double a, double b, double c);
 
