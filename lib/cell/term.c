@@ -198,11 +198,12 @@ pl_axes pl_axes_without(const pl_axes *axes, int axis)
 
 int64_t pl_axes_size(pl_compiler *c, const pl_axes *axes)
 {
-    /* The sizes that stand in for unknown ones are large. Real ones must be safe to add up. */
-    int64_t max_size = (int64_t)1 << (c->model->bound ? 40 : 60);
+    /* The sizes that stand in for unknown ones are large. A cell may work on a whole table of weights. */
+    int64_t max_size = c->model->bound ? PL_MAX(1 << 28, c->model->weight_count) : (int64_t)1 << 60;
     int64_t size = 1;
     for (int i = 0; i < axes->shape.rank; i++)
         if (__builtin_mul_overflow(size, axes->shape.dim[i], &size) || size > max_size)
-            pl_reject(c, "a tensor of shape %s is too large", pl_shape_phrase(c, &axes->shape));
+            pl_reject(c, "a tensor of shape %s is too large: it may hold 2^28 numbers, or as many as the weights",
+                      pl_shape_phrase(c, &axes->shape));
     return size;
 }

@@ -15,7 +15,7 @@ enum {
     STAND_IN_GAP = 4099,
     ALIGNMENT = 16, /* floats in a cache line */
 };
-static const int64_t most_weights = (int64_t)1 << 40;
+static const int64_t most_weights = (int64_t)1 << 32;
 
 static int64_t prime_from(int64_t number)
 {
@@ -81,7 +81,7 @@ static bool size_params(pl_model *model, pl_error *err)
         if (model->bound)
             model->weight_count += PL_ROUND_UP(pl_shape_size(&param->shape), ALIGNMENT);
         if (model->weight_count > most_weights)
-            return pl_fail_at(err, &model->source, param->at, "with '%s', the model has more than 2^40 weights",
+            return pl_fail_at(err, &model->source, param->at, "with '%s', the model has more than 2^32 weights",
                               param->name);
     }
     return true;

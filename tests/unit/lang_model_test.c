@@ -94,7 +94,7 @@ static void check_wrong_declarations(void)
         {"param w[0]", "at least 1, but this is 0"},
         {"param w[1e30]", "too large for a size"},
         {"param w[1e10, 1e10]", "1:8: this shape holds too many numbers"},
-        {"param w[1e7, 1e7]", "more than 2^40 weights"},
+        {"param w[1e7, 1e7]", "more than 2^32 weights"},
         {"param w[2] = uniform", "1:14: expected zeros, ones, constant(x), uniform(a), normal(s) or glorot"},
         {"param w[2] = normal(-1)", "cannot be negative"},
         {"param w[2] = constant(1e39)", "too large for a 32-bit float"},
