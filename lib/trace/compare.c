@@ -3,15 +3,18 @@
 
 #include <math.h>
 
+enum { BYTES_A_STEP = 256 }; /* so that an endless loop over long strings meets the limit soon */
+
 static double order_of(double a, double b)
 {
     return a == b ? 0 : a - b;
 }
 
 /* The bytes of UTF-8 sort as its code points do. */
-static double text_order(pl_value a, pl_value b)
+static double text_order(pl_walker *w, pl_value a, pl_value b)
 {
     size_t shared = PL_MIN(a.length, b.length);
+    w->steps += (int64_t)(shared / BYTES_A_STEP);
     int order = shared ? memcmp(a.text, b.text, shared) : 0;
     return order ? order : order_of(a.length, b.length);
 }
@@ -40,7 +43,7 @@ static bool compare_surface(pl_walker *w, pl_value a, pl_value b, bool needs_ord
             return false;
         *order = order_of(left, right);
     } else if (a.kind == PL_STRING && b.kind == PL_STRING) {
-        *order = text_order(a, b);
+        *order = text_order(w, a, b);
     } else if (needs_order && !(a.kind == b.kind && (pl_is_sequence(a) || w->cursors.count))) {
         return pl_walk_fail(w, "there is no order between %s and %s", pl_kind_name(a), pl_kind_name(b));
     } else if (a.kind != b.kind || (pl_has_parts(a) && !needs_order && a.length != b.length)) {
@@ -77,6 +80,7 @@ static bool contains_text(pl_walker *w, pl_value whole, pl_value text, bool *fou
     const pl_names *entries;
     if (text.kind != PL_STRING)
         return pl_walk_fail(w, "'in' %s needs a string, not %s", pl_kind_name(whole), pl_kind_name(text));
+    w->steps += (whole.kind == PL_STRING ? whole.length : text.length) / BYTES_A_STEP;
     if (whole.kind == PL_STRING)
         *found = !text.length || (whole.length && memmem(whole.text, whole.length, text.text, text.length));
     else if (pl_walk_vocab(w, whole, &entries))
