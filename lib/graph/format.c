@@ -16,6 +16,8 @@ const pl_trace_column_info pl_trace_columns[PL_TRACE_COLUMN_COUNT] = {
     [PL_TRACE_EMITS] = {"emits", PL_I32, PL_RAGGED, 2},
     [PL_TRACE_FIELDS] = {"fields", PL_I32, PL_RAGGED, 3},
     [PL_TRACE_ORIGINS] = {"origins", PL_I32, PL_RAGGED, 4},
+    [PL_TRACE_DERIVED] = {"derived", PL_I32, PL_RAGGED, 3},
+    [PL_TRACE_SLOPES] = {"slopes", PL_F32, PL_RAGGED, 1},
     [PL_TRACE_PACKED] = {"packed", PL_U8, PL_RAGGED, 1},
     [PL_TRACE_KEPT] = {"kept_fields", PL_U8, PL_RAGGED, 1},
 };

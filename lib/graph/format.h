@@ -20,6 +20,8 @@ typedef enum {
     PL_TRACE_EMITS,    /* head, content */
     PL_TRACE_FIELDS,   /* string, count, width */
     PL_TRACE_ORIGINS,  /* literal, offset, count, origin */
+    PL_TRACE_DERIVED,  /* number, source, count */
+    PL_TRACE_SLOPES,   /* one for each of those rows */
     PL_TRACE_PACKED,
     PL_TRACE_KEPT,
     PL_TRACE_COLUMN_COUNT

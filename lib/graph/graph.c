@@ -14,7 +14,7 @@ void pl_graph_truncate(pl_graph *graph)
 void pl_graph_clear(pl_graph *graph)
 {
     pl_graph_truncate(graph);
-    graph->examples.count = graph->fields.count = graph->entry_types.count = 0;
+    graph->examples.count = graph->fields.count = graph->slopes.count = graph->entry_types.count = 0;
     pl_names_clear(&graph->texts);
 }
 
@@ -28,6 +28,7 @@ void pl_graph_free(pl_graph *graph)
     pl_release(&graph->emits);
     pl_release(&graph->fields);
     pl_release(&graph->origins);
+    pl_release(&graph->slopes);
     pl_release(&graph->entry_types);
     pl_names_free(&graph->texts);
 }

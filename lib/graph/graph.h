@@ -59,6 +59,14 @@ typedef struct {
     int32_t example, slot, offset, count, origin;
 } pl_origin;
 
+/* Numbers that a def has computed from the example's are counted on from those, and may be origins too. Each of `count`
+ * of them, from `number` on, changes by `slope` with its own of the numbers from `source` on. NaN is a slope that is
+ * not known. An example's are in the order of their `number`. */
+typedef struct {
+    int32_t example, number, source, count;
+    float slope;
+} pl_slope;
+
 typedef struct {
     int64_t id;
     int32_t file; /* in `texts` */
@@ -76,13 +84,14 @@ typedef struct {
     PL_VEC(pl_emit) emits;
     PL_VEC(pl_input_field) fields; /* an example's are adjacent, and in the order of its numbering */
     PL_VEC(pl_origin) origins;
+    PL_VEC(pl_slope) slopes;
     pl_names texts;
     pl_ints entry_types; /* by vocabulary, once it has been asked for */
 } pl_graph;
 
 /* A graph starts as (pl_graph){.book = book}. */
 void pl_graph_clear(pl_graph *graph);
-/* Drops slots, calls, emits and origins, and keeps the examples, their fields and the texts. */
+/* Drops slots, calls, emits and origins, and keeps the examples, their fields and slopes, and the texts. */
 void pl_graph_truncate(pl_graph *graph);
 void pl_graph_free(pl_graph *graph);
 

@@ -307,6 +307,23 @@ static bool origin_fits(const pl_graph *graph, const pl_origin *run, int64_t inp
            (int64_t)run->origin - 1 + run->count <= input_numbers;
 }
 
+/* Adds the derived numbers to `*numbers`. */
+static bool load_slopes(pl_trace_loader *loader, int64_t *numbers)
+{
+    int64_t inputs = *numbers;
+    const int32_t *row = loader->of[PL_TRACE_DERIVED].at;
+    const float *slopes = loader->of[PL_TRACE_SLOPES].at;
+    for (size_t i = 0; i < loader->of[PL_TRACE_SLOPES].count; i++, row += 3) {
+        pl_slope run = {loader->example, row[0], row[1], row[2], slopes[i]};
+        if (run.number <= inputs || run.number < *numbers || run.number > *numbers + 1 || run.source < 1 ||
+            run.source >= run.number || run.count < 1 || run.count > INT32_MAX - run.number)
+            return false;
+        *numbers = run.number + run.count - 1;
+        pl_push(&loader->graph->slopes, run);
+    }
+    return true;
+}
+
 static bool load_inputs(pl_trace_loader *loader, pl_error *err)
 {
     pl_graph *graph = loader->graph;
@@ -321,6 +338,8 @@ static bool load_inputs(pl_trace_loader *loader, pl_error *err)
         field.name = pl_names_add(&graph->texts, string_at(loader, row[0]));
         pl_push(&graph->fields, field);
     }
+    if (loader->of[PL_TRACE_DERIVED].count != loader->of[PL_TRACE_SLOPES].count || !load_slopes(loader, &input_numbers))
+        return damaged(err, "its derived numbers are malformed");
     row = loader->of[PL_TRACE_ORIGINS].at;
     for (size_t left = loader->of[PL_TRACE_ORIGINS].count; left--; row += 4) {
         pl_origin run = {.example = loader->example, .offset = row[1], .count = row[2], .origin = row[3]};

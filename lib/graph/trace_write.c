@@ -310,16 +310,26 @@ static void write_work(writer *w, selection calls, selection emits)
     write_emits(w, emits);
 }
 
-static void write_inputs(writer *w, selection fields, selection origins)
+static void write_inputs(writer *w, selection fields, selection origins, selection slopes)
 {
+    int64_t inputs = 0;
+    bool derived = false;
     for (size_t i = 0; i < fields.count; i++) {
         const pl_input_field *field = &w->graph->fields.at[selected(fields, i)];
         ADD_ROW(w, PL_TRACE_FIELDS, string_of(w, field->name), field->count, field->width);
+        inputs += field->count;
     }
     for (size_t i = 0; i < origins.count; i++) {
         const pl_origin *run = &w->graph->origins.at[selected(origins, i)];
-        if (w->value_of[run->slot] >= 0)
-            ADD_ROW(w, PL_TRACE_ORIGINS, w->value_of[run->slot], run->offset, run->count, run->origin);
+        if (w->value_of[run->slot] < 0)
+            continue;
+        ADD_ROW(w, PL_TRACE_ORIGINS, w->value_of[run->slot], run->offset, run->count, run->origin);
+        derived |= run->origin - 1 + run->count > inputs;
+    }
+    for (size_t i = 0; derived && i < slopes.count; i++) {
+        const pl_slope *run = &w->graph->slopes.at[selected(slopes, i)];
+        ADD_ROW(w, PL_TRACE_DERIVED, run->number, run->source, run->count);
+        memcpy(add_rows(w, PL_TRACE_SLOPES, 1), &run->slope, sizeof run->slope);
     }
 }
 
@@ -358,7 +368,8 @@ void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph 
             if (graph->slots.at[slot].source == PL_SLOT_ENTRY)
                 need_slot(&w, (int32_t)slot);
         write_work(&w, (selection){NULL, graph->calls.count}, (selection){NULL, graph->emits.count});
-        write_inputs(&w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count});
+        write_inputs(&w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count},
+                     (selection){NULL, graph->slopes.count});
     }
     pl_table_end_example(traces);
     close_writer(&w);
@@ -388,13 +399,14 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
     pl_groups emits = by_example(graph, emits);
     pl_groups fields = by_example(graph, fields);
     pl_groups origins = by_example(graph, origins);
+    pl_groups slopes = by_example(graph, slopes);
     pl_column *step_column = steps ? pl_table_column(traces, "steps", PL_I32, PL_RAGGED, NULL) : NULL;
     for (size_t example = 0; example < graph->examples.count; example++) {
         selection own_calls = group_of(&calls, example);
         selection own_emits = group_of(&emits, example);
         start_example(&w, &infos[example]);
         write_work(&w, own_calls, own_emits);
-        write_inputs(&w, group_of(&fields, example), group_of(&origins, example));
+        write_inputs(&w, group_of(&fields, example), group_of(&origins, example), group_of(&slopes, example));
         visit_read_slots(&w, own_calls, own_emits, forget_slot); /* another example may read the same literal */
         for (size_t i = 0; steps && i < own_calls.count; i++)
             pl_column_append(step_column, &steps[own_calls.listed[i]], 1);
@@ -404,5 +416,6 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
     pl_groups_free(&emits);
     pl_groups_free(&fields);
     pl_groups_free(&origins);
+    pl_groups_free(&slopes);
     close_writer(&w);
 }

@@ -1,5 +1,9 @@
 #include "run/input_grads.h"
 
+#include <math.h>
+
+enum { FIRST_CLAIMS = 1 << 26, CLAIMS_AN_ITEM = 256 };
+
 bool *pl_slots_taken_as_floats(const pl_graph *graph)
 {
     bool *taken = pl_new(bool, graph->slots.count);
@@ -15,49 +19,100 @@ bool *pl_slots_taken_as_floats(const pl_graph *graph)
     return taken;
 }
 
-static void begin_batch(pl_input_grads *grads, const pl_graph *graph)
+/* A trace only counts the numbers that no call reads, so a small one could claim any amount of memory for them. */
+static bool check_claims(pl_input_grads *grads, const pl_graph *graph, int32_t example, int32_t count, pl_error *err)
 {
-    grads->batch_runs = grads->runs.count;
+    grads->claimed += count;
+    if (grads->claimed <= FIRST_CLAIMS + CLAIMS_AN_ITEM * grads->present)
+        return true;
+    pl_error_set(err, "too many unused numbers for --input-grads, which allows 2^26, and %d for each that is used",
+                 CLAIMS_AN_ITEM);
+    return pl_graph_blame(graph, example, err);
+}
+
+static bool begin_batch(pl_input_grads *grads, const pl_graph *graph, pl_error *err)
+{
+    pl_fill(&grads->examples, graph->examples.count, 0);
     pl_each(field, &graph->fields) {
+        if (!check_claims(grads, graph, field->example, field->count, err))
+            return false;
         int32_t number = pl_names_add(&grads->names, graph->texts.names.at[field->name]);
         if ((size_t)number == grads->fields.count)
             pl_push(&grads->fields, (pl_field_total){.width = field->width});
         if (grads->fields.at[number].width != field->width || (field->width && field->count % field->width))
             grads->fields.at[number].width = 0;
+        pl_example_numbers *own = &grads->examples.at[field->example];
+        own->first_run = own->end_run ? own->first_run : grads->runs.count;
+        own->end_run = grads->runs.count + 1;
+        own->inputs += field->count;
         pl_push(&grads->runs,
                 (pl_field_run){graph->examples.at[field->example].id, number, field->count, grads->floats.count});
         memset(pl_extend(&grads->floats, (size_t)field->count), 0, (size_t)field->count * sizeof(float));
     }
+    return true;
 }
 
-/* `run` is the example's first, and `end` is past its last. */
-static void add_origin(pl_input_grads *grads, const pl_origin *origin, const float *gradient, const pl_field_run *run,
-                       const pl_field_run *end)
+/* `number` counts from 1, through the example's own numbers and then the derived ones. */
+static void add_gradient(pl_input_grads *grads, pl_example_numbers *own, int64_t number, double gradient)
 {
-    int64_t place = origin->origin - 1;
-    for (int32_t i = 0; i < origin->count; i++, place++) {
-        while (run < end && place >= run->count)
-            place -= run++->count;
-        if (run == end || place < 0)
-            return;
-        grads->fields.at[run->field].reached = true;
-        grads->floats.at[run->first + (size_t)place] += gradient[i];
+    if (number > own->inputs) {
+        size_t place = (size_t)(number - own->inputs - 1);
+        while (own->derived.count <= place)
+            pl_push(&own->derived, (pl_derived_number){0});
+        own->derived.at[place] = (pl_derived_number){own->derived.at[place].gradient + gradient, true};
+        return;
     }
+    const pl_field_run *run = &grads->runs.at[own->first_run];
+    size_t place = run->first + (size_t)number - 1;
+    for (size_t left = own->end_run - own->first_run; left > 1; left -= left / 2)
+        if (run[left / 2].first <= place)
+            run += left / 2;
+    grads->fields.at[run->field].reached = true;
+    grads->floats.at[place] += (float)gradient;
+}
+
+/* Takes the derived numbers' gradients back to the examples' own. */
+static bool follow_slopes(pl_input_grads *grads, const pl_graph *graph, pl_error *err)
+{
+    for (size_t i = graph->slopes.count; i--;) {
+        const pl_slope *run = &graph->slopes.at[i];
+        pl_example_numbers *own = &grads->examples.at[run->example];
+        grads->claimed -= run->count; /* they last only as long as the batch */
+        int64_t first = run->number - own->inputs - 1;
+        for (int64_t k = PL_MIN(run->count, (int64_t)own->derived.count - first) - 1; k >= 0; k--) {
+            pl_derived_number derived = own->derived.at[first + k];
+            if (derived.gradient != 0 && isnan(run->slope)) {
+                pl_error_set(err, "--input-grads cannot follow this example's plain arithmetic in defs, which is too "
+                                  "long or has no derivative; do it in a cell");
+                return pl_graph_blame(graph, run->example, err);
+            }
+            if (derived.reached)
+                add_gradient(grads, own, run->source + k, derived.gradient != 0 ? derived.gradient * run->slope : 0);
+        }
+    }
+    return true;
+}
+
+static void end_batch(pl_input_grads *grads)
+{
+    pl_each(own, &grads->examples)
+        pl_release(&own->derived);
+    grads->examples.count = grads->batch_slopes = 0;
 }
 
 bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_error *err)
 {
     const pl_graph *graph = &session->graph;
-    if (!grads->in_batch)
-        begin_batch(grads, graph);
-    grads->in_batch = session->truncated;
-
-    size_t(*runs_of)[2] = pl_alloc(graph->examples.count, sizeof *runs_of);
-    for (size_t i = graph->fields.count; i--;) {
-        size_t *range = runs_of[graph->fields.at[i].example];
-        range[0] = grads->batch_runs + i;
-        range[1] = PL_MAX(range[1], range[0] + 1);
+    grads->present += (int64_t)(graph->numbers.count + graph->operands.count);
+    if (!grads->examples.count && !begin_batch(grads, graph, err))
+        return false;
+    while (grads->batch_slopes < graph->slopes.count) {
+        const pl_slope *run = &graph->slopes.at[grads->batch_slopes++];
+        grads->present++;
+        if (!check_claims(grads, graph, run->example, run->count, err))
+            return false;
     }
+
     bool *as_floats = pl_slots_taken_as_floats(graph);
     pl_ints slots = {0};
     size_t *starts = pl_new(size_t, graph->slots.count);
@@ -72,14 +127,17 @@ bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_err
     float *floats = pl_new(float, total);
     bool ok = pl_engine_read_gradients(session->engine, slots.at, slots.count, floats, err);
     pl_each(origin, &graph->origins)
-        if (ok && as_floats[origin->slot])
-            add_origin(grads, origin, floats + starts[origin->slot] + origin->offset,
-                       grads->runs.at + runs_of[origin->example][0], grads->runs.at + runs_of[origin->example][1]);
+        for (int32_t i = 0; ok && as_floats[origin->slot] && i < origin->count; i++)
+            add_gradient(grads, &grads->examples.at[origin->example], (int64_t)origin->origin + i,
+                         floats[starts[origin->slot] + (size_t)origin->offset + (size_t)i]);
     free(floats);
     free(starts);
     free(as_floats);
-    free(runs_of);
     pl_release(&slots);
+    if (!session->truncated) {
+        ok = ok && follow_slopes(grads, graph, err);
+        end_batch(grads);
+    }
     return ok;
 }
 
@@ -114,6 +172,8 @@ void pl_input_grads_write(pl_input_grads *grads, pl_table *table)
 
 void pl_input_grads_free(pl_input_grads *grads)
 {
+    end_batch(grads);
+    pl_release(&grads->examples);
     pl_names_free(&grads->names);
     pl_release(&grads->fields);
     pl_release(&grads->runs);

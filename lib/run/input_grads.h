@@ -15,14 +15,27 @@ typedef struct {
     bool reached;  /* by a cell, as floats */
 } pl_field_total;
 
+typedef struct {
+    double gradient;
+    bool reached;
+} pl_derived_number;
+
+/* An example of the batch at hand. */
+typedef struct {
+    size_t first_run, end_run;
+    int64_t inputs;
+    PL_VEC(pl_derived_number) derived; /* up to the last that has been reached; see pl_slope */
+} pl_example_numbers;
+
 /* All zeros is empty. */
 typedef struct {
     pl_names names;
     PL_VEC(pl_field_total) fields;
     PL_VEC(pl_field_run) runs;
     PL_VEC(float) floats;
-    size_t batch_runs; /* the runs from here on are those of the batch at hand */
-    bool in_batch;
+    PL_VEC(pl_example_numbers) examples; /* none between batches */
+    size_t batch_slopes;                 /* that have been counted */
+    int64_t claimed, present;            /* numbers that the traces speak of, and items that they hold */
 } pl_input_grads;
 
 /* By slot: it holds numbers that a call takes as floats, and not as an index. The caller frees it. */

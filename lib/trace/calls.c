@@ -41,7 +41,7 @@ static bool add_argument(pl_walker *w, pl_value value, int position)
     if (written || pl_builtin_is_static(w->tracer->book, at->builtin, position))
         return pl_draft_static(w, value);
     if (pl_is_blank(value) && (value.number != 0 || at->action == PL_DO_FUNCTION) && !wants_vector(at, position))
-        value.origin = 0;
+        value.origin &= ~PL_BLANK;
     return pl_draft_value(w, value);
 }
 
@@ -86,6 +86,10 @@ bool pl_walk_builtin(pl_walker *w, pl_value *args, int count, pl_value *out)
         if (!pl_walk_number(w, args[i], "an argument", &x[i]))
             return false;
     *out = pl_number(clips ? fmin(fmax(x[0], x[1]), x[2]) : pl_fn_value((pl_fn)w->at->what, x[0], x[1], x[2]));
+    if (clips)
+        out->origin = pl_origin_of(args[fmax(x[0], x[1]) > x[2] ? 2 : x[0] < x[1]]);
+    else
+        out->origin = pl_walk_derive_function(w, (pl_fn)w->at->what, args, x, out->number);
     *out = pl_derived(*out, args, (size_t)count);
     return true;
 }
@@ -191,7 +195,7 @@ bool pl_walk_close(pl_walker *w, pl_value open, int32_t type, pl_value *tensor)
 {
     if (!w->tracer->book->types.at[type]->shape.rank)
         return pl_walk_force(w, open, tensor);
-    if (pl_is_blank(open) && open.number == 0) {
+    if (pl_is_blank_zero(open)) {
         *tensor = pl_walk_zero(w, type);
         return true;
     }

@@ -32,7 +32,7 @@ static bool add_argument(pl_walker *w, const pl_function *cell, int32_t position
     if (pl_walk_is_padding(value))
         value = pl_blank();
     if (pl_is_blank(value) && !(argument->kind == PL_ARG_TENSOR && argument->shape->count))
-        value.origin = 0;
+        value.origin &= ~PL_BLANK;
     if (argument->kind == PL_ARG_CONST)
         return pl_draft_static(w, value);
     if (argument->kind == PL_ARG_VOCAB)

@@ -71,12 +71,13 @@ static bool add_tensor(pl_walker *w, pl_value value)
     return check_era(w, tensor.era) && add_operand(w, tensor.slot, tensor.type);
 }
 
-static bool add_blank(pl_walker *w, double number)
+static bool add_blank(pl_walker *w, pl_value blank)
 {
     size_t first = w->parts.count;
     add_operand(w, pl_as_tensor(pl_walk_zero(w, PL_ZERO_TYPE)).slot, PL_ZERO_TYPE);
-    return number == 0 ||
-           (pl_draft_value(w, pl_number(number)) && pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->add_builtin, first));
+    pl_value number = {.kind = PL_NUMBER, .origin = pl_origin_of(blank), .number = blank.number};
+    return pl_is_blank_zero(blank) ||
+           (pl_draft_value(w, number) && pl_draft_group(w, PL_FORM_BUILTIN, w->tracer->add_builtin, first));
 }
 
 static bool add_lazy(pl_walker *w, pl_value value)
@@ -157,8 +158,7 @@ bool pl_draft_value(pl_walker *w, pl_value value)
         return true;
     case PL_BOOL:
     case PL_NUMBER:
-        return pl_is_blank(value) ? add_blank(w, value.number)
-                                  : add_operand(w, pl_walk_literal(w, value), PL_NUMBER_TYPE);
+        return pl_is_blank(value) ? add_blank(w, value) : add_operand(w, pl_walk_literal(w, value), PL_NUMBER_TYPE);
     case PL_STRING:
         pl_push(&w->strings, pl_value_text(value));
         return add_operand(w, ~((int32_t)w->strings.count - 1), PL_TEXT_TYPE);

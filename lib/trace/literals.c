@@ -29,14 +29,9 @@ bool pl_walk_is_padding(pl_value list)
     if (!pl_is_sequence(list))
         return false;
     for (uint32_t i = 0; i < list.length; i++)
-        if (!pl_is_blank(list.items[i]) || list.items[i].number != 0)
+        if (!pl_is_blank_zero(list.items[i]))
             return false;
     return list.length;
-}
-
-static uint32_t origin_of(pl_value number)
-{
-    return number.kind == PL_NUMBER && number.origin < PL_BLANK ? number.origin : 0;
 }
 
 static void flatten(pl_walker *w, pl_value list, int64_t rank)
@@ -50,7 +45,7 @@ static void flatten(pl_walker *w, pl_value list, int64_t rank)
     uint32_t *origins = pl_extend(&w->origins, list.length);
     for (uint32_t i = 0; i < list.length; i++) {
         floats[i] = (float)list.items[i].number;
-        origins[i] = origin_of(list.items[i]);
+        origins[i] = pl_origin_of(list.items[i]);
     }
 }
 
@@ -77,7 +72,7 @@ pl_value pl_walk_zero(pl_walker *w, int32_t type)
 int32_t pl_walk_literal(pl_walker *w, pl_value number)
 {
     w->graph_bytes += sizeof(pl_slot);
-    return pl_graph_number(w->graph, w->example, number.number, origin_of(number));
+    return pl_graph_number(w->graph, w->example, number.number, pl_origin_of(number));
 }
 
 const pl_type *pl_walk_type(const pl_walker *w, pl_value tensor)

@@ -113,7 +113,7 @@ static bool append(pl_walker *w, pl_value *args, int count, pl_value *out)
 
 QUICK bool is_ordinary_number(const pl_value *value)
 {
-    return value->kind == PL_NUMBER && value->origin != PL_BLANK;
+    return value->kind == PL_NUMBER && !(value->origin & PL_BLANK);
 }
 
 QUICK bool calculate(pl_walker *w, pl_scope s, const pl_instruction *at, pl_action action)
@@ -124,7 +124,10 @@ QUICK bool calculate(pl_walker *w, pl_scope s, const pl_instruction *at, pl_acti
         return call_native(w, s, pl_walk_operator);
     double a = left->number;
     double b = right->number;
-    s.registers[at->result] = pl_number(action == PL_DO_MULTIPLY ? a * b : a + (action == PL_DO_ADD ? b : -b));
+    pl_value result = pl_number(action == PL_DO_MULTIPLY ? a * b : a + (action == PL_DO_ADD ? b : -b));
+    if (left->origin | right->origin)
+        result.origin = pl_walk_derive_operator(w, action, (pl_value[]){*left, *right}, a, b, result.number);
+    s.registers[at->result] = result;
     return true;
 }
 

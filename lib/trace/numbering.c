@@ -66,6 +66,7 @@ static void assign_origins(const numbering *n)
         pl_push(&w->origins, next);
         next += (uint32_t)w->graph->fields.at[i].count;
     }
+    pl_walk_start_slopes(w, next - 1);
     pl_each(run, &w->runs)
         for (uint32_t i = 0; i < run->count; i++)
             run->first[i].origin = w->origins.at[(size_t)run->field - n->first_field]++;

@@ -88,8 +88,11 @@ static bool calculate(pl_walker *w, pl_action action, pl_value *args, pl_value *
         double left;
         double right;
         *out = pl_derived(pl_number(0), args, 2);
-        return pl_walk_number(w, a, "a number", &left) && pl_walk_number(w, b, "a number", &right) &&
-               pl_walk_arithmetic(action, left, right, &out->number, w->err);
+        if (!pl_walk_number(w, a, "a number", &left) || !pl_walk_number(w, b, "a number", &right) ||
+            !pl_walk_arithmetic(action, left, right, &out->number, w->err))
+            return false;
+        out->origin |= pl_walk_derive_operator(w, action, args, left, right, out->number);
+        return true;
     }
     if (action == PL_DO_ADD && a.kind == b.kind && is_repeatable(a))
         return a.kind == PL_STRING ? pl_walk_join_text(w, a, b, out) : pl_walk_join(w, a, b, out);
@@ -121,6 +124,8 @@ static bool unary(pl_walker *w, pl_value *args, pl_value *out)
     bool minus = w->at->action == PL_DO_NEGATE;
     bool ok = minus ? pl_walk_number(w, args[0], "the operand of '-'", &number) : pl_walk_truth(w, args[0], &truth);
     *out = pl_derived(minus ? pl_number(-number) : pl_bool(!truth), args, 1);
+    if (minus)
+        out->origin |= pl_walk_derive(w, args, 1, &(double){-1}, 0);
     return ok;
 }
 

@@ -40,7 +40,7 @@ static bool unify(pl_walker *w, pl_value list, pl_value *tensors, int32_t *type)
         if (found != PL_ZERO_TYPE && pl_walk_is_ready(w, tensors[i], found))
             continue;
         if (pl_walk_is_open(w, tensors[i]))
-            open_expressions |= tensors[i].kind == PL_LAZY || tensors[i].number != 0;
+            open_expressions |= !pl_is_blank_zero(tensors[i]);
         else if (!pl_walk_force(w, tensors[i], &tensors[i]))
             return false;
         else if (found == PL_ZERO_TYPE ||
@@ -121,6 +121,7 @@ static bool add_up(pl_walker *w, pl_value list, double divisor, pl_value *out)
         total += number;
     }
     *out = pl_derived(pl_number(total / divisor), list.items, list.length);
+    out->origin |= pl_walk_derive(w, list.items, list.length, &(double){1 / divisor}, 0);
     return true;
 }
 

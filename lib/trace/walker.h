@@ -5,6 +5,7 @@
 #ifndef PL_WALKER_H
 #define PL_WALKER_H
 
+#include "ir/pointwise.h"
 #include "trace/code.h"
 
 enum {
@@ -19,10 +20,11 @@ enum {
 };
 
 /* The `origin` of a number that was read from a computed index. A vocabulary argument takes such a number. */
-#define PL_WAS_INDEX UINT32_MAX
-/* The `origin` of a *blank*: the sum of an empty list, or what plain arithmetic makes of that. Nothing says whether the
- * list was one of numbers or of tensors, so a blank is a plain number that can also fill a tensor of any shape. */
-#define PL_BLANK (UINT32_MAX - 1)
+#define PL_WAS_INDEX 0x7fffffffU
+/* The bit in the `origin` of a *blank*: the sum of an empty list, or what plain arithmetic makes of that. Nothing says
+ * whether the list was one of numbers or of tensors, so a blank is a plain number that can also fill a tensor of any
+ * shape. */
+#define PL_BLANK 0x80000000U
 
 typedef union {
     pl_value value;
@@ -93,7 +95,9 @@ struct pl_walker {
     PL_VEC(pl_value) gathered; /* the items of unfinished comprehensions */
     pl_value returned;         /* by the outermost def, or by `truncate` */
     int64_t rounds, steps, next_audit, pauses;
-    size_t graph_bytes; /* roughly what this era has added to the graph */
+    size_t graph_bytes;                /* roughly what this era has added to the graph */
+    uint32_t last_origin, lost_origin; /* see slopes.c */
+    int64_t notes_left;
 
     pl_walk_status stop;
     pl_error *err;
@@ -131,7 +135,20 @@ static inline bool pl_is_number(pl_value value)
 
 static inline bool pl_is_blank(pl_value value)
 {
-    return pl_is_number(value) && value.origin == PL_BLANK;
+    return pl_is_number(value) && value.origin & PL_BLANK;
+}
+
+/* The number of the example's, or derived from those, whose gradient is this value's; or 0. */
+static inline uint32_t pl_origin_of(pl_value value)
+{
+    uint32_t origin = value.origin & ~PL_BLANK;
+    return value.kind == PL_NUMBER && origin != PL_WAS_INDEX ? origin : 0;
+}
+
+/* A blank that can be replaced by zeros. */
+static inline bool pl_is_blank_zero(pl_value value)
+{
+    return pl_is_blank(value) && value.number == 0 && !pl_origin_of(value);
 }
 
 static inline pl_value pl_blank(void)
@@ -144,7 +161,7 @@ static inline pl_value pl_derived(pl_value result, const pl_value *from, size_t 
 {
     for (size_t i = 0; i < count; i++)
         if (pl_is_blank(from[i]))
-            result.origin = PL_BLANK;
+            result.origin |= PL_BLANK;
     return result;
 }
 
@@ -233,6 +250,12 @@ pl_walk_status pl_walk_run(pl_walker *w, pl_error *err);
 
 /* numbering.c */
 void pl_walk_number_inputs(pl_walker *w, pl_value *example);
+
+/* slopes.c. The last three give the origin of a result; the slope by `from[i]` is `slopes[i * stride]`. */
+void pl_walk_start_slopes(pl_walker *w, uint32_t inputs);
+uint32_t pl_walk_derive(pl_walker *w, const pl_value *from, size_t count, const double *slopes, size_t stride);
+uint32_t pl_walk_derive_function(pl_walker *w, pl_fn fn, const pl_value *args, const double *x, double y);
+uint32_t pl_walk_derive_operator(pl_walker *w, pl_action action, const pl_value *args, double a, double b, double y);
 
 /* operators.c */
 bool pl_walk_arithmetic(pl_action action, double a, double b, double *out, pl_error *err);

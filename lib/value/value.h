@@ -21,7 +21,7 @@ typedef struct pl_value {
     uint32_t kind;
     union {
         uint32_t length; /* bytes of a string; items of a list or tuple; fields of a record */
-        uint32_t origin; /* of a number: its place among the example's numbers, from 1, or 0 if it is computed */
+        uint32_t origin; /* of a number: where its gradient goes (see pl_origin), or 0 */
     };
     union {
         double number;    /* also a boolean's 0 or 1 */
