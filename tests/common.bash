@@ -64,6 +64,18 @@ assert_fails() {
     fi
 }
 
+# edit FILE CODE: runs Python with the file open in h5py as f. replace(NAME, ...) makes a dataset anew.
+edit() {
+    "$PYTHON" -c "
+import h5py, numpy as np
+f = h5py.File('$1', 'r+')
+def replace(name, *args, **options):
+    del f[name]
+    return f.create_dataset(name, *args, **options)
+$2
+f.close()"
+}
+
 # Turns lines of a man page's source into the text that the reader sees.
 unescape_roff() {
     sed -e 's/\\&//g' -e 's/\\-/-/g' -e "s/\\\\(aq/'/g" -e 's/\\(dq/"/g' -e 's/\\(ga/`/g' -e 's/\\(ha/^/g' \

@@ -26,10 +26,12 @@ repeated() {
         assert_fails 1 "$message" capped 500 run_model greedy.pleat
         [[ ! -e gradients.h5 ]]
     done <<'END'
-more than 2^40 weights|param w[2 ** 21, 2 ** 20]\ndef main(x) { loss sum(w) }
-is too large|cell f(x: []) { return sum(zeros(2 ** 30, 2 ** 30) + x) }\ndef main(x) { loss f(x) }
-out of memory|cell f(x: []) { return zeros(2 ** 20, 2 ** 20) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
-out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 20, 2 ** 20)])[5]) }
+more than 2^32 weights|param w[2 ** 16 + 1, 2 ** 16]\ndef main(x) { loss sum(w) }
+may hold 2^28 numbers|cell f(x: []) { return sum(zeros(2 ** 14 + 1, 2 ** 14) + x) }\ndef main(x) { loss f(x) }
+may hold 2^28 numbers|param b[]\ndef main(x) { loss sum(b + zeros(2 ** 40)) }
+may hold 2^28 numbers|param a[2 ** 15, 1]\ndef main(x) { loss sum(a @ transpose(a)) }
+out of memory|cell f(x: []) { return zeros(2 ** 14, 2 ** 14) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
+out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 14, 2 ** 14)])[5]) }
 1048576|param b[]\ndef main(x) { loss top(2 ** 20 + 1, [b], [b])[0] }
 at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 500000 steps|cell f(x: []) { return sum(concat([x] * 10 ** 9)) }\ndef main(x) { loss f(x) }
@@ -37,8 +39,45 @@ at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 more than 4 GiB|def main(x) { output n = len([0] * 10 ** 12) }
 more than 4 GiB|def main(x) { output n = len(range(10 ** 15)) }
 2000000|def main(x) { return main(x) + 1 }
+greedy.pleat:1:|def main(x) { s = "ab" * 10 ** 6; t = s; while s == t { } }
 --max-pauses|param b[]\ndef main(x) { while b * x < 1 { x += 1 } }
 END
+}
+
+@test "a run that would outgrow the memory that is there ends with a message, though the system would grant it" {
+    export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 PLEAT_MEMORY_MB=200
+    while read -r model; do
+        printf '%b\n' "$model" >greedy.pleat
+        assert_fails 1 'out of memory' run_model greedy.pleat
+        [[ ! -e gradients.h5 ]]
+    done <<'END'
+param w[2 ** 13, 2 ** 13]\ndef main(x) { loss sum(w) }
+param b[]\ndef main(x) { loss sum(tanh(b + x + zeros(2 ** 26))) }
+def main(x) { s = "ab"; while true { s = s + s } }
+END
+    printf 'param w[2 ** 10, 2 ** 10]\ndef main(x) { loss sum(w) }\n' >modest.pleat
+    run_model modest.pleat
+}
+
+@test "a small file cannot claim much memory by its counts, its compression or its strings" {
+    cp "$ROOT"/tests/format-1/{checkpoint,traces}.h5 .
+    while IFS='|' read -r message code; do
+        cp traces.h5 bad.h5
+        edit bad.h5 "$code"
+        assert_fails 1 "$message" capped 200 run-backward -j 1 -c checkpoint.h5 --input-grads bad.h5 -o gradients.h5
+    done <<'END'
+too many unused numbers|f['fields/values'][0, 1:] = 2**31 - 100, 0
+far more than the file holds|replace('numbers/values', (2**27,), 'f4', compression='gzip', chunks=(2**20,))
+compressed twice|p = h5py.h5p.create(h5py.h5p.DATASET_CREATE); p.set_deflate(); f.create_dataset('x', (2,), 'i8', dcpl=p, compression=9)
+END
+    # Each string of the vocabulary refers to its first, which is long.
+    edit checkpoint.h5 "
+words = replace('vocab/words', data=['w' * 10**5] + ['w'] * 9999, dtype=h5py.string_dtype())
+f.flush()
+with open(f.filename, 'r+b') as raw:
+    raw.seek(words.id.get_offset())
+    raw.write(raw.read(16) * 9999)"
+    assert_fails 1 'more bytes than the file holds' capped 200 checkpoint info checkpoint.h5
 }
 
 @test "text that is too long or too deep is refused at once" {

@@ -96,6 +96,10 @@ w_gradient() {
     assert_close 1e-6 values 0 3 4
 }
 
+@test "a C program loads a plug-in with pleat_load_plugin" {
+    "$BUILD/tests/unit/api_plugin_test" "$HUBER"
+}
+
 @test "neither a model nor a checkpoint loads a plug-in" {
     model 'return huber(x, y)'
     cp "$HUBER" huber.so

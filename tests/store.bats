@@ -15,18 +15,6 @@ before_each() {
     MANY=$BATS_FILE_TMPDIR/many.h5
 }
 
-# edit FILE CODE: runs Python with the file open in h5py as f. replace(NAME, ...) makes a dataset anew.
-edit() {
-    "$PYTHON" -c "
-import h5py, numpy as np
-f = h5py.File('$1', 'r+')
-def replace(name, *args, **options):
-    del f[name]
-    return f.create_dataset(name, *args, **options)
-$2
-f.close()"
-}
-
 # Starts parse-to-trace on a FIFO, and returns when it has read much and waits for more. It is $!, and 7 is its input.
 start_writer() {
     mkfifo input

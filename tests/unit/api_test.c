@@ -244,6 +244,36 @@ static void test_sources(void)
     pleat_free(m);
 }
 
+static void test_pauses_are_limited(void)
+{
+    const pleat_source source = {.text = "param b[]\ndef main(n) { i = 0; while b + i < n { i += 1 }; output i = i }"};
+    pleat_model *m = pleat_create(&source, &(pleat_options){.max_pauses = 4}, NULL);
+    CHECK(pleat_run(m, PLEAT_PREDICT, "jsonl", "3") == 1);
+    CHECK_CONTAINS(pleat_json(m), "\"i\":[3]");
+    CHECK_REFUSED(m, pleat_run(m, PLEAT_PREDICT, "jsonl", "3\n4") >= 0, "text:2: model:2:");
+    CHECK_CONTAINS(pleat_message(m), "paused 4 times");
+    pleat_free(m);
+}
+
+/* With its 8 bits, bf16 takes 1 + 2^-10 for 1. */
+static void test_bf16(void)
+{
+    pleat_error error;
+    const pleat_source source = {.text = "param w[64, 64] = constant(1)\ncell f(x: [64]) { return sum(w @ x) }\n"
+                                         "def main(x) { loss f(x) }"};
+    float x[64];
+    for (int i = 0; i < 64; i++)
+        x[i] = 1 + 0x1p-10F;
+    for (int bf16 = 0; bf16 < 2; bf16++) {
+        pleat_model *m = restart(pleat_create(&source, &(pleat_options){.bf16 = bf16}, &error), PLEAT_PREDICT);
+        if (m || !bf16)
+            CHECK_VALUE(m, PLEAT_CELL(m, "f", pleat_data(m, x, 1, (int64_t[]){64})), bf16 ? 4096 : 4100);
+        else
+            CHECK_CONTAINS(error.text, "BF16");
+        pleat_free(m);
+    }
+}
+
 /* A sanitizer needs far more address space than this allows. */
 static void test_running_out_of_memory(void)
 {
@@ -308,6 +338,8 @@ int main(void)
     test_draws_follow_the_id();
     test_misuse();
     test_sources();
+    test_pauses_are_limited();
+    test_bf16();
     test_threads_and_files();
     test_running_out_of_memory();
     return check_status();
