@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # Input gradients flow back through the plain arithmetic of defs.
 load common
-load trees
 
 # prepare BODY: a model with that main, and its traces and checkpoint for examples.jsonl.
 prepare() {
@@ -26,7 +25,7 @@ prepare() {
     prepare "${body//AS/w / 3 * }"
     run-backward -c start.h5 --input-grads traces.h5 -o tensors.h5
     for plain in a b; do
-        assert_close 1e-5 <(dataset plain.h5 "input_grads/$plain") "$(dataset tensors.h5 "input_grads/$plain" | xargs)"
+        assert_close 1e-5 <(dataset plain.h5 "input_grads/$plain") "$(dataset tensors.h5 "input_grads/$plain")"
     done
 }
 
