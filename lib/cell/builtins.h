@@ -25,12 +25,6 @@ pl_builtin_function pl_do_len, pl_do_range, pl_do_zip, pl_do_enumerate, pl_do_re
 pl_term pl_sequence_join(pl_compiler *c, pl_term first, pl_term second);
 pl_term pl_sequence_repeat(pl_compiler *c, pl_term sequence, int64_t times);
 
-static inline int64_t pl_range_count(int64_t start, int64_t stop, int64_t step)
-{
-    int64_t span = step < 0 ? start - stop : stop - start;
-    return span > 0 ? (span - 1) / llabs(step) + 1 : 0;
-}
-
 /* The arguments of a function that takes either many, or one list of them. */
 static inline pl_term pl_spread(pl_term arguments)
 {

@@ -1,4 +1,5 @@
 /* Subscripts of tensors, lists and vocabularies. */
+#include "base/range.h"
 #include "cell/builtins.h"
 
 typedef struct {
@@ -9,9 +10,7 @@ static int64_t slice_end(pl_compiler *c, pl_term end, int64_t length, int64_t st
 {
     if (end->kind == PL_TERM_NULL)
         return absent;
-    int64_t place = pl_as_whole(c, end, "a slice's bound");
-    int64_t lowest = step < 0 ? -1 : 0;
-    return place < 0 ? PL_MAX(place + length, lowest) : PL_MIN(place, length + lowest);
+    return pl_slice_place(pl_as_whole(c, end, "a slice's bound"), length, step);
 }
 
 static range range_of(pl_compiler *c, pl_term slice, int64_t length)

@@ -1,4 +1,5 @@
 /* Operations that rearrange a tensor's elements: views, joins and cuts. */
+#include "base/range.h"
 #include "cell/builtins.h"
 
 static pl_layout layout_of(pl_term tensor)
@@ -216,8 +217,7 @@ static int64_t cut_point(pl_compiler *c, pl_term cuts, int64_t length, int64_t i
         return length / parts * i;
     if (i == 0 || i == parts)
         return i ? length : 0;
-    int64_t point = pl_as_whole(c, cuts->item[i - 1], "a cut point");
-    return point < 0 ? PL_MAX(point + length, 0) : PL_MIN(point, length);
+    return pl_slice_place(pl_as_whole(c, cuts->item[i - 1], "a cut point"), length, 1);
 }
 
 pl_term pl_do_split(pl_compiler *c, const pl_term *in, int variant)

@@ -1,4 +1,5 @@
 /* Python's functions on lists, for the loops that a cell unrolls. */
+#include "base/range.h"
 #include "cell/builtins.h"
 
 static pl_term *new_items(pl_compiler *c, int64_t count)

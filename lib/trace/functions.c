@@ -1,4 +1,5 @@
 /* The functions of defs. */
+#include "base/range.h"
 #include "read/reader.h"
 #include "trace/walker.h"
 
@@ -24,8 +25,7 @@ bool pl_walk_range(pl_walker *w, const pl_value *args, int count, pl_range *rang
     int64_t step = given[2];
     if (!step)
         return pl_walk_fail(w, "the step of range cannot be 0");
-    int64_t items = (given[1] - given[0] + step + (step < 0 ? 1 : -1)) / step;
-    *range = (pl_range){(double)given[0], (double)step, (double)PL_MAX(items, 0)};
+    *range = (pl_range){(double)given[0], (double)step, (double)pl_range_count(given[0], given[1], step)};
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* Fields, items and slices of plain values, and the lengths and rows of anything. */
+#include "base/range.h"
 #include "trace/walker.h"
 
 enum { MOST_FIELDS_LISTED = 24 };
@@ -150,15 +151,13 @@ bool pl_walk_index(pl_walker *w, pl_value *args, int count, pl_value *out)
 }
 
 /* An absent bound leaves `place` as it is. Going backwards, -1 is the place before the first item. */
-static bool slice_bound(pl_walker *w, pl_value bound, int64_t length, bool backwards, int64_t *place)
+static bool slice_bound(pl_walker *w, pl_value bound, int64_t length, int64_t step, int64_t *place)
 {
     if (bound.kind == PL_NULL)
         return true;
     if (!pl_walk_whole(w, bound, "a slice's bound", place))
         return false;
-    if (*place < 0)
-        *place += length;
-    *place = PL_MAX(-(int64_t)backwards, PL_MIN(*place, length - backwards));
+    *place = pl_slice_place(*place, length, step);
     return true;
 }
 
@@ -193,10 +192,10 @@ bool pl_walk_slice(pl_walker *w, pl_value *args, int count, pl_value *out)
         return pl_walk_fail(w, "a slice's step cannot be 0");
     int64_t start = step < 0 ? length - 1 : 0;
     int64_t stop = step < 0 ? -1 : length;
-    if (!slice_bound(w, args[1], length, step < 0, &start) || !slice_bound(w, args[2], length, step < 0, &stop))
+    if (!slice_bound(w, args[1], length, step, &start) || !slice_bound(w, args[2], length, step, &stop))
         return false;
     if (step != 1)
-        return strided(w, whole, start, step, PL_MAX(0, (stop - start + step + (step < 0 ? 1 : -1)) / step), out);
+        return strided(w, whole, start, step, pl_range_count(start, stop, step), out);
     stop = PL_MAX(start, stop);
     if (whole.kind == PL_STRING)
         *out = pl_walk_substring(w, whole, (size_t)start, (size_t)stop);
