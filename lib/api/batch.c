@@ -106,7 +106,8 @@ bool pl_api_gather(pleat_model *model, bool last, pl_error *err)
 {
     pl_session *session = model->session;
     pl_results_begin(&session->results, &session->graph);
-    return pl_api_run_pending(model, last, err) && pl_results_gather(&session->results, session->engine, false, err);
+    return pl_api_run_pending(model, last, err) &&
+           pl_results_gather(&session->results, &session->graph, session->engine, false, err);
 }
 
 static bool add_loss(pleat_model *model, void *term, pl_error *err)

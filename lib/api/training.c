@@ -11,7 +11,7 @@ void pl_api_drop_gradients(pleat_model *model)
 bool pl_api_add_gradients(pl_session *session, void *context, pl_error *err)
 {
     pleat_model *model = context;
-    pl_session_seed_losses(session);
+    pl_seed_losses(&session->seeds, &session->graph);
     if (!pl_session_losses_finite(session, err) || !pl_session_backward(session, &model->gradients, err))
         return false;
     if (!session->truncated)

@@ -171,6 +171,15 @@ int pl_pool_threads(const pl_pool *pool)
     return pool->threads;
 }
 
+static void await_count(const _Atomic int *count, int wanted)
+{
+    for (int spins = 1; *count != wanted; spins++) {
+        relax();
+        if (spins % SPINS_BETWEEN_YIELDS == 0)
+            sched_yield();
+    }
+}
+
 static void share_out(pl_pool *pool, int parts, pl_job *job, void *context)
 {
     pool->job = job;
@@ -184,11 +193,7 @@ static void share_out(pl_pool *pool, int parts, pl_job *job, void *context)
     }
     announce(pool);
     take_parts(pool, 0);
-    for (int spins = 1; pool->unfinished; spins++) {
-        relax();
-        if (spins % SPINS_BETWEEN_YIELDS == 0)
-            sched_yield();
-    }
+    await_count(&pool->unfinished, 0);
 }
 
 void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
@@ -201,4 +206,27 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
         for (int part = 0; part < parts; part++)
             job(context, part, 0);
     set_float_mode(mode);
+}
+
+typedef struct {
+    pl_job *job, *finish;
+    void *context;
+    int parts;
+    _Atomic int taken, finished;
+} queue;
+
+static void serve_queue(void *context, int seat, int thread)
+{
+    (void)thread;
+    queue *q = context;
+    for (int part; (part = q->taken++) < q->parts; q->finished++) {
+        q->job(q->context, part, seat);
+        await_count(&q->finished, part);
+        q->finish(q->context, part, seat);
+    }
+}
+
+void pl_pool_run_in_order(pl_pool *pool, int seats, int parts, pl_job *job, pl_job *finish, void *context)
+{
+    pl_pool_run(pool, seats, serve_queue, &(queue){.job = job, .finish = finish, .context = context, .parts = parts});
 }

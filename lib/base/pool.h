@@ -18,7 +18,11 @@ void pl_pool_free(pl_pool *pool);
 int pl_pool_threads(const pl_pool *pool);
 
 /* Calls `job` once for each part and returns when all are done. The caller works too, and takes over the parts of a
- * thread that is busy elsewhere. Denormal numbers count as zero in every part. Jobs must not allocate. */
+ * thread that is busy elsewhere. Denormal numbers count as zero in every part. A job may allocate only
+ * under a guard of its own. */
 void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context);
+/* Up to `seats` threads take the parts in order. Each calls `job` and then, once all the earlier parts are finished,
+ * `finish`. Both are told the thread's seat in place of its number. */
+void pl_pool_run_in_order(pl_pool *pool, int seats, int parts, pl_job *job, pl_job *finish, void *context);
 
 #endif

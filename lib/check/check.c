@@ -125,7 +125,7 @@ static bool compare_engine(checker *c, int32_t rules, pl_error *err)
     pl_gradients gradients;
     pl_gradients_init(&gradients, model);
     pl_schedule(&plan, &session->graph, 0, session->options.policy);
-    pl_engine_begin(engine, &session->graph, session->moment);
+    pl_engine_begin(engine, &session->graph, 0, session->moment);
     bool ok = pl_engine_forward(engine, &plan, true, err) &&
               pl_engine_backward(engine, session->seeds.at, session->seeds.count, &gradients, err);
     double largest = 0;

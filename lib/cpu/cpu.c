@@ -83,10 +83,14 @@ void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats)
         pl_floats_reserve(&cpu->threads[i].scratch, (size_t)floats);
 }
 
+int pl_cpu_threads_worth(double cost, int threads)
+{
+    return (int)PL_MAX(1, PL_MIN((double)threads, 2 * cost / PL_COST_WORTH_SHARING));
+}
+
 int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
 {
-    double worthwhile = 2 * cost / PL_COST_WORTH_SHARING;
-    return (int)PL_MAX(1, PL_MIN(PL_MIN((double)cpu->thread_count, worthwhile), (double)most));
+    return pl_cpu_threads_worth(cost, (int)PL_MIN(cpu->thread_count, most));
 }
 
 typedef struct {

@@ -10,6 +10,13 @@ static void flow_into(pl_engine *engine, int32_t value, int64_t address)
     engine->first_inflow.at[value] = (int32_t)engine->inflows.count - 1;
 }
 
+void pl_seed_losses(pl_seeds *seeds, const pl_graph *graph)
+{
+    pl_each(emit, &graph->emits)
+        if (emit->kind == PL_EMIT_LOSS)
+            pl_push(seeds, (pl_seed){.slot = emit->value});
+}
+
 static void take_seeds(pl_engine *engine, const pl_seed *seeds, size_t count)
 {
     int64_t one = engine->top;
@@ -149,7 +156,7 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     engine->high_water = engine->top;
     for (size_t i = engine->launches.count; i--;)
         reverse_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
-    engine->host_seconds += pl_seconds() - start;
+    engine->host_seconds[PL_BACKWARD] += pl_seconds() - start;
 
     gradients = gradients ? gradients : pl_engine_kept_gradients(engine);
     pl_device *device = engine->device;

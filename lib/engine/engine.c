@@ -24,7 +24,7 @@ static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_o
     }
     if (options->device && pl_cuda_ordinal(options->device, &ordinal))
         return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, err);
-    if (!options->device || !strcmp(options->device, "cpu"))
+    if (pl_engine_on_cpu(options))
         return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, err);
     pl_error_set(err, "there is no device '%s': the choices are cpu, cuda and cuda:N", options->device);
     return NULL;
@@ -45,6 +45,18 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const p
     return engine;
 }
 
+pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
+{
+    pl_engine_options options = owner->options;
+    options.pool = pool;
+    pl_engine *helper = pl_engine_new(owner->checkpoint, owner->book, &options, err);
+    if (helper) {
+        helper->owner = owner;
+        pl_push(&owner->helpers, helper);
+    }
+    return helper;
+}
+
 static void free_compiled(pl_compiled *compiled)
 {
     if (!compiled)
@@ -59,6 +71,9 @@ void pl_engine_free(pl_engine *engine)
 {
     if (!engine)
         return;
+    pl_each(helper, &engine->helpers)
+        pl_engine_free(*helper);
+    pl_release(&engine->helpers);
     engine->device->methods->free(engine->device);
     pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)
@@ -79,6 +94,8 @@ void pl_engine_weights_changed(pl_engine *engine)
 {
     pl_memo_forget(&engine->memo);
     engine->device->methods->weights_changed(engine->device);
+    pl_each(helper, &engine->helpers)
+        pl_engine_weights_changed(*helper);
 }
 
 pl_gradients *pl_engine_kept_gradients(pl_engine *engine)
@@ -113,11 +130,11 @@ static pl_unit segment_unit(const pl_book *book, const pl_recipe *recipe)
     return (pl_unit){.blank = blank, .mergeable = true, .widest = size};
 }
 
-static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const pl_stage *stage, pl_error *err)
+static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const pl_stage *stage, bool hoisted,
+                           pl_error *err)
 {
     const pl_program *program = &stage->program;
-    pl_unit unit = {
-        .blank.stage = stage, .mergeable = stage->mergeable, .hoisted = stage != &pl_last(&compiled->kernel)};
+    pl_unit unit = {.blank.stage = stage, .mergeable = stage->mergeable, .hoisted = hoisted};
     pl_each(argument, &program->arguments)
         unit.widest = PL_MAX(unit.widest, program->ops.at[*argument].size);
     pl_each(result, &program->results)
@@ -136,14 +153,15 @@ static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int3
 {
     const pl_engine_options *options = &engine->options;
     int32_t rules = options->rules > 0 ? options->rules - 1 : options->rules ? PL_NO_RULES : PL_ALL_RULES;
-    bool ok =
-        pl_recipe_kernel(engine->book, recipe, options->training, options->backward, rules, &compiled->kernel, err);
-    pl_each(stage, &compiled->kernel)
-        ok = ok && add_stage_unit(engine, compiled, stage, err);
+    const pl_kernel *kernel = &(engine->owner ? engine->owner->compiled.at[recipe] : compiled)->kernel;
+    bool ok = engine->owner || pl_recipe_kernel(engine->book, recipe, options->training, options->backward, rules,
+                                                &compiled->kernel, err);
+    pl_each(stage, kernel)
+        ok = ok && add_stage_unit(engine, compiled, stage, stage != &pl_last(kernel), err);
     return ok;
 }
 
-const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
+pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 {
     while (engine->compiled.count <= (size_t)recipe)
         pl_push(&engine->compiled, NULL);
@@ -157,11 +175,12 @@ const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error
         return NULL;
     }
     pl_each(unit, &compiled->units) {
-        engine->weights_read += unit->blank.stage ? unit->blank.stage->forward.weights : 0;
+        compiled->weights += unit->blank.stage ? unit->blank.stage->forward.weights : 0;
         unit->number = ++engine->unit_count;
         unit->mergeable &= !engine->options.literal;
         unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
     }
+    engine->weights_read += compiled->weights;
     return engine->compiled.at[recipe] = compiled;
 }
 
@@ -205,7 +224,7 @@ const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe)
     return ran ? &engine->compiled.at[recipe]->meter : NULL;
 }
 
-double pl_engine_host_seconds(const pl_engine *engine)
+double pl_engine_host_seconds(const pl_engine *engine, int direction)
 {
-    return engine->host_seconds;
+    return engine->host_seconds[direction];
 }

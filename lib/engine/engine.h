@@ -22,6 +22,11 @@ typedef struct {
     int32_t rules; /* 0, or for finding a wrong grad clause: 1 + the one cell whose clause is obeyed, or -1 for none */
 } pl_engine_options;
 
+static inline bool pl_engine_on_cpu(const pl_engine_options *options)
+{
+    return !options->device || !strcmp(options->device, "cpu");
+}
+
 /* Random draws depend on these, the example's id and the call's number in it. */
 typedef struct {
     uint64_t seed;
@@ -36,17 +41,32 @@ typedef struct {
     int32_t slot;
     const float *values; /* NULL for the number 1, which a loss has */
 } pl_seed;
+typedef PL_VEC(pl_seed) pl_seeds;
+
+/* Adds a seed for each of the graph's losses. */
+void pl_seed_losses(pl_seeds *seeds, const pl_graph *graph);
+
+/* What running a plan takes. Costs are in multiply-adds. */
+typedef struct {
+    double floats, weights;
+    double cost, cost_of_a_row; /* of all its calls, and of one call from each step */
+} pl_demand;
 
 typedef struct pl_engine pl_engine;
 
 /* Borrows the checkpoint, the book and the pool. */
 pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
                          pl_error *err);
+/* An engine for another thread, which can run whatever its owner has run or sized up. The owner frees it, and tells it
+ * when the weights change. */
+pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);
 
-/* Forgets all values, and starts on a graph whose calls are yet to run. */
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment);
+bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *plan, pl_demand *demand, pl_error *err);
+
+/* Forgets all values, and starts on a graph whose calls are yet to run, and read no slot before `first_slot`. */
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_moment moment);
 /* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
 /* Copies these slots' values, end to end. */
@@ -57,6 +77,8 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
 /* After that, with `input_grads`: the gradients of these literal slots, end to end. */
 bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
 
+/* Where a backward pass puts the gradients that it keeps, cleared. NULL if they stay on the device. */
+pl_gradients *pl_engine_kept_gradients(pl_engine *engine);
 /* One optimiser step on the gradients that were kept, as pl_optimizer_step takes it, in the engine's own checkpoint.
  * The new weights and moments may stay on the device: fetch them before anything else reads or changes those. */
 bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
@@ -66,7 +88,7 @@ bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_er
 int64_t pl_engine_footprint(const pl_engine *engine);
 /* With `metered`: the totals for a recipe, or NULL if it has not run. */
 const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe);
-/* The time that the host has spent merging calls and laying out launches. */
-double pl_engine_host_seconds(const pl_engine *engine);
+/* The time that the host has spent merging calls and laying out launches, in PL_FORWARD or PL_BACKWARD. */
+double pl_engine_host_seconds(const pl_engine *engine, int direction);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "engine/tape.h"
 
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment)
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_moment moment)
 {
     pl_memo_begin(engine, moment.epoch);
     engine->graph = graph;
@@ -13,6 +13,7 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_moment moment)
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
     engine->arguments.count = engine->buckets.count = engine->launches.count = engine->notes.count = 0;
     engine->members.count = engine->index.count = engine->sums.count = 0;
+    pl_extend(&engine->value_of, (size_t)first_slot);
     engine->top = engine->memo.room;
     engine->zeros = 0;
     pl_push(&engine->values, (pl_tape_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
@@ -341,7 +342,7 @@ bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_err
     check_extent(engine, first_launch);
     place_zeros(engine, first_launch, zeros);
     engine->high_water = place_round(engine, first_launch, first_task, last);
-    engine->host_seconds += pl_seconds() - start;
+    engine->host_seconds[PL_FORWARD] += pl_seconds() - start;
 
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, first_launch);

@@ -23,9 +23,11 @@ typedef struct {
 } pl_unit;
 
 typedef struct {
-    pl_kernel kernel;
+    pl_kernel kernel;      /* empty in a helper, whose units have its owner's stages */
     PL_VEC(pl_unit) units; /* the body last */
     pl_meter meter;
+    int64_t weights; /* floats that its products read */
+    bool counted;    /* in the demand at hand */
 } pl_compiled;
 
 typedef struct {
@@ -66,10 +68,12 @@ struct pl_engine {
     pl_book *book;
     pl_engine_options options;
     pl_device *device;
+    const pl_engine *owner;
+    PL_VEC(pl_engine *) helpers;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
     int32_t unit_count;
     int64_t weights_read; /* by the compiled stages' products */
-    double host_seconds;
+    double host_seconds[2];
 
     const pl_graph *graph;
     pl_moment moment;
@@ -100,11 +104,9 @@ struct pl_engine {
     pl_gradients kept; /* for pl_engine_step, unless the device keeps its own */
 };
 
-const pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);
+pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);
 /* Puts the model's line and the example's before the device's message. Always false. */
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
-/* Where a backward pass puts gradients that are to be kept. NULL if they stay on the device. */
-pl_gradients *pl_engine_kept_gradients(pl_engine *engine);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
 
 /* Call it before the tape is cleared. */

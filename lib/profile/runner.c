@@ -5,14 +5,8 @@
 static bool learn(pl_session *session, void *context, pl_error *err)
 {
     pl_runner *runner = context;
-    pl_session_seed_losses(session);
-    if (!session->seeds.count)
+    if (!session->stretch_losses)
         return true;
-    double layout = pl_engine_host_seconds(session->engine);
-    if (!pl_session_backward(session, NULL, err))
-        return false;
-    runner->backward_layout += pl_engine_host_seconds(session->engine) - layout;
-
     double start = pl_seconds();
     if (!pl_engine_step(session->engine, runner->checkpoint, (int64_t)session->infos.count, err))
         return false;
@@ -31,6 +25,7 @@ bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batch
     checkpoint->optimizer.settings[PL_SETTING_LR] = 0;
     for (size_t param = 0; param < checkpoint->model->params.count; param++)
         checkpoint->optimizer.rules[param].has_rate = false;
+    runner->session->reverses = true;
     runner->session->after_stretch = learn;
     runner->session->context = runner;
     return true;
@@ -39,12 +34,13 @@ bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batch
 void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
 {
     const pl_session_totals *totals = &runner->session->totals;
-    double layout = pl_engine_host_seconds(runner->session->engine);
+    double forward_layout = pl_engine_host_seconds(runner->session->engine, PL_FORWARD);
+    double backward_layout = pl_engine_host_seconds(runner->session->engine, PL_BACKWARD);
     seconds[PL_PART_TRACING] = totals->tracing;
     seconds[PL_PART_SCHEDULING] = totals->scheduling;
-    seconds[PL_PART_LAYOUT] = layout;
-    seconds[PL_PART_FORWARD] = totals->forward - (layout - runner->backward_layout);
-    seconds[PL_PART_BACKWARD] = totals->backward - runner->backward_layout;
+    seconds[PL_PART_LAYOUT] = forward_layout + backward_layout;
+    seconds[PL_PART_FORWARD] = totals->forward - forward_layout;
+    seconds[PL_PART_BACKWARD] = totals->backward - backward_layout;
     seconds[PL_PART_UPDATING] = runner->updating;
     seconds[PL_PART_GATHERING] = totals->gathering;
 }

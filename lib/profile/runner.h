@@ -9,7 +9,7 @@ typedef struct {
     pl_session *session;
     pl_checkpoint *checkpoint;
     int64_t updates;
-    double updating, backward_layout; /* seconds */
+    double updating; /* seconds */
 } pl_runner;
 
 /* If the options keep a backward pass, each loss is followed by one and by the optimiser's step. The checkpoint's rates

@@ -130,7 +130,7 @@ static void take_readings(timer *t)
     p->trained = t->runner.updates;
     p->rounds = t->runner.session->totals.rounds;
     p->threads = pl_pool_threads(engine->pool);
-    if (!engine->device || !strcmp(engine->device, "cpu"))
+    if (pl_engine_on_cpu(engine))
         p->ceiling = 1e9 * pl_cpu_ceiling(engine->pool);
     read_meters(t);
     pl_each(cell, &p->cells)

@@ -19,7 +19,7 @@ static bool reverse_stretch(pl_session *session, void *context, pl_error *err)
 {
     run *r = context;
     if (!r->options->without_loss)
-        pl_session_seed_losses(session);
+        pl_seed_losses(&session->seeds, &session->graph);
     return (!r->upstream || pl_upstream_seed(r->upstream, session, err)) &&
            (!r->options->inspect || r->options->inspect(session, r->options->context, err)) &&
            pl_session_backward(session, &r->gradients, err) &&
@@ -72,7 +72,10 @@ bool pl_run_backward(pl_session *session, pl_batches *batches, const pl_backward
     run r = {.options = options};
     pl_table batch = {0};
     pl_gradients_init(&r.gradients, session->checkpoint->model);
-    session->after_stretch = reverse_stretch;
+    session->reverses =
+        !options->without_loss && !options->upstream && !options->inspect && !session->options.engine.input_grads;
+    session->gradients = &r.gradients;
+    session->after_stretch = session->reverses ? NULL : reverse_stretch;
     session->context = &r;
     bool ok = open_files(&r, session->checkpoint->model, path, err) && add_losses(&r, session, err);
     int status = 0;
@@ -83,7 +86,7 @@ bool pl_run_backward(pl_session *session, pl_batches *batches, const pl_backward
     }
     ok = ok && status == 0 && finish(&r, err);
     session->after_stretch = NULL;
-    session->context = NULL;
+    session->context = session->gradients = NULL;
     pl_table_free(&batch);
     pl_table_free(&r.frame);
     pl_table_writer_free(r.writer);

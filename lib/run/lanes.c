@@ -134,7 +134,7 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
     const pl_engine_options *engine = &session->options.engine;
     int threads = pl_pool_threads(engine->pool);
     /* A plug-in need not be safe in threads. */
-    bool may_split = threads > 1 && (!engine->device || !strcmp(engine->device, "cpu")) && !pl_plugin_count();
+    bool may_split = threads > 1 && pl_engine_on_cpu(engine) && !pl_plugin_count();
     bool split = false;
     while (!split && drive(&alone))
         split = may_split && r.taken == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= SMALL_FLOATS;

@@ -12,23 +12,32 @@ void pl_results_begin(pl_results *results, const pl_graph *graph)
     results->loss_terms = 0;
 }
 
-static bool read_slots(pl_results *results, pl_engine *engine, size_t floats, pl_error *err)
+/* Lists the slots to read, and the rows that will have their floats. Returns how many floats there are. */
+static size_t list_slots(pl_results *results, const pl_graph *graph, bool outputs)
 {
-    bool ok = pl_engine_read(engine, results->slots.at, results->slots.count, pl_extend(&results->floats, floats), err);
     results->slots.count = 0;
-    return ok;
-}
-
-static bool gather_scalars(pl_results *results, pl_engine *engine, pl_error *err)
-{
-    const pl_graph *graph = results->graph;
-    size_t first = results->floats.count;
     pl_each(emit, &graph->emits)
         if (emit->kind < PL_EMIT_TENSOR)
             pl_push(&results->slots, emit->value);
-    if (!read_slots(results, engine, results->slots.count, err))
-        return false;
-    const float *value = results->floats.at + first;
+    size_t floats = results->slots.count;
+    for (size_t i = 0; outputs && i < graph->emits.count; i++) {
+        const pl_emit *emit = &graph->emits.at[i];
+        if (emit->kind < PL_EMIT_TENSOR)
+            continue;
+        pl_result_row row = {*emit, NULL, results->floats.count + floats};
+        if (emit->kind == PL_EMIT_TENSOR) {
+            const pl_type *type = pl_slot_type(graph, emit->value);
+            row.shape = &type->shape;
+            floats += (size_t)type->size;
+            pl_push(&results->slots, emit->value);
+        }
+        pl_push(&results->rows, row);
+    }
+    return floats;
+}
+
+static void add_scalars(pl_results *results, const pl_graph *graph, const float *value)
+{
     pl_each(emit, &graph->emits) {
         if (emit->kind == PL_EMIT_LOSS) {
             results->losses.at[emit->example] += *value++;
@@ -40,31 +49,19 @@ static bool gather_scalars(pl_results *results, pl_engine *engine, pl_error *err
             mean->count++;
         }
     }
-    results->floats.count = first;
+}
+
+/* In one read, as a GPU is waited for at each. */
+bool pl_results_gather(pl_results *results, const pl_graph *graph, pl_engine *engine, bool outputs, pl_error *err)
+{
+    size_t count = list_slots(results, graph, outputs);
+    float *floats = pl_extend(&results->floats, count);
+    if (!pl_engine_read(engine, results->slots.at, results->slots.count, floats, err))
+        return false;
+    add_scalars(results, graph, floats);
+    if (!outputs)
+        results->floats.count -= count;
     return true;
-}
-
-static bool gather_rows(pl_results *results, pl_engine *engine, pl_error *err)
-{
-    size_t floats = 0;
-    pl_each(emit, &results->graph->emits) {
-        if (emit->kind < PL_EMIT_TENSOR)
-            continue;
-        pl_result_row row = {*emit, NULL, results->floats.count + floats};
-        if (emit->kind == PL_EMIT_TENSOR) {
-            const pl_type *type = pl_slot_type(results->graph, emit->value);
-            row.shape = &type->shape;
-            floats += (size_t)type->size;
-            pl_push(&results->slots, emit->value);
-        }
-        pl_push(&results->rows, row);
-    }
-    return read_slots(results, engine, floats, err);
-}
-
-bool pl_results_gather(pl_results *results, pl_engine *engine, bool outputs, pl_error *err)
-{
-    return gather_scalars(results, engine, err) && (!outputs || gather_rows(results, engine, err));
 }
 
 static size_t group_of(const pl_results *results, const pl_result_row *row)

@@ -28,8 +28,8 @@ typedef struct {
 } pl_results;
 
 void pl_results_begin(pl_results *results, const pl_graph *graph);
-/* Adds what the graph's emits name. */
-bool pl_results_gather(pl_results *results, pl_engine *engine, bool outputs, pl_error *err);
+/* Adds what the emits name. The graph is that of the results, or a part of it. */
+bool pl_results_gather(pl_results *results, const pl_graph *graph, pl_engine *engine, bool outputs, pl_error *err);
 void pl_results_free(pl_results *results);
 
 /* A line for each example. */

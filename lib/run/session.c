@@ -1,6 +1,7 @@
 #include "run/session.h"
 
 #include "base/clock.h"
+#include "run/slices.h"
 
 #include <math.h>
 
@@ -41,6 +42,7 @@ void pl_session_free(pl_session *session)
     pl_tracer_free(session->tracer);
     pl_trace_loader_free(session->loader);
     pl_engine_free(session->engine);
+    pl_slices_free(session->slices);
     pl_graph_free(&session->graph);
     pl_book_free(session->book);
     pl_results_free(&session->results);
@@ -100,6 +102,8 @@ static bool start_examples(pl_session *session, pl_error *err)
         if (session->infos.at[example].packed.length && !start_walker(session, (int32_t)example, err))
             return false;
     pl_results_begin(&session->results, &session->graph);
+    if (session->history)
+        pl_history_begin(session->history);
     session->totals.examples += (int64_t)session->infos.count;
     return true;
 }
@@ -159,8 +163,8 @@ static void resume_walkers(pl_session *session)
         pl_walker_resume(session->walkers.at[session->running.at[i]], floats);
 }
 
-static bool run_round(pl_session *session, const int32_t *steps, size_t step_count, bool last, double *since,
-                      pl_error *err)
+/* `steps` has the stored step of each call, or is NULL. */
+static bool plan_round(pl_session *session, const int32_t *steps, size_t step_count, double *since, pl_error *err)
 {
     if (!steps)
         pl_schedule(&session->plan, &session->graph, session->calls_run, session->options.policy);
@@ -173,23 +177,44 @@ static bool run_round(pl_session *session, const int32_t *steps, size_t step_cou
     session->totals.steps += (int64_t)pl_plan_steps(&session->plan);
     lap(&session->totals.scheduling, since);
     session->calls_run = (int32_t)session->graph.calls.count;
-    return pl_engine_forward(session->engine, &session->plan, last, err);
+    return true;
 }
 
 bool pl_session_run_pending(pl_session *session, bool last, pl_error *err)
 {
     double since = pl_seconds();
-    return run_round(session, NULL, 0, last, &since, err);
+    return plan_round(session, NULL, 0, &since, err) && pl_engine_forward(session->engine, &session->plan, last, err);
 }
 
 void pl_session_begin_stretch(pl_session *session)
 {
     session->moment = (pl_moment){session->options.seed, session->checkpoint->steps, session->checkpoint->epochs};
     session->calls_run = 0;
-    pl_engine_begin(session->engine, &session->graph, session->moment);
+    pl_engine_begin(session->engine, &session->graph, 0, session->moment);
 }
 
-static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_count, double *since, pl_error *err)
+/* Gathers the results of the stretch that the engine has just run, and goes backward from them. */
+static bool gather(pl_session *session, double *since, pl_error *err)
+{
+    if (!pl_results_gather(&session->results, &session->graph, session->engine, session->options.outputs, err))
+        return false;
+    lap(&session->totals.gathering, since);
+    if (session->reverses)
+        pl_seed_losses(&session->seeds, &session->graph);
+    return !session->seeds.count || pl_session_backward(session, session->gradients, err);
+}
+
+static bool end_stretch(pl_session *session, int64_t earlier_losses, pl_error *err)
+{
+    double since = pl_seconds();
+    session->stretch_losses = session->results.loss_terms - earlier_losses;
+    if (session->history)
+        pl_history_stretch(session->history, &session->graph);
+    lap(&session->totals.gathering, &since);
+    return !session->after_stretch || session->after_stretch(session, session->context, err);
+}
+
+static bool run_stretch(pl_session *session, double *since, pl_error *err)
 {
     bool computes = !replaying(session);
     for (pl_session_begin_stretch(session);; resume_walkers(session)) {
@@ -197,7 +222,8 @@ static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_c
             return false;
         lap(&session->totals.tracing, since);
         bool last = !session->running.count;
-        if (computes && !run_round(session, steps, step_count, last, since, err))
+        if (computes && !(plan_round(session, NULL, 0, since, err) &&
+                          pl_engine_forward(session->engine, &session->plan, last, err)))
             return false;
         session->truncated = last && session->cut.count;
         if ((!last || session->truncated) &&
@@ -207,21 +233,13 @@ static bool run_stretch(pl_session *session, const int32_t *steps, size_t step_c
         if (last)
             break;
     }
-    if (!computes)
-        return true;
-    if (!pl_results_gather(&session->results, session->engine, session->options.outputs, err))
-        return false;
-    if (session->history)
-        pl_history_stretch(session->history, &session->graph);
-    lap(&session->totals.gathering, since);
-    return !session->after_stretch || session->after_stretch(session, session->context, err);
+    int64_t earlier_losses = session->results.loss_terms;
+    return !computes || (gather(session, since, err) && end_stretch(session, earlier_losses, err));
 }
 
-static bool run_stretches(pl_session *session, const int32_t *steps, size_t step_count, double since, pl_error *err)
+static bool run_stretches(pl_session *session, double since, pl_error *err)
 {
-    if (session->history)
-        pl_history_begin(session->history);
-    while (run_stretch(session, steps, step_count, &since, err)) {
+    while (run_stretch(session, &since, err)) {
         if (!session->truncated)
             return true;
         since = pl_seconds();
@@ -233,6 +251,21 @@ static bool run_stretches(pl_session *session, const int32_t *steps, size_t step
     return false;
 }
 
+/* A batch that was traced to its end takes one round. */
+static bool run_traced(pl_session *session, const int32_t *steps, size_t step_count, double since, pl_error *err)
+{
+    int slices;
+    session->truncated = false;
+    pl_session_begin_stretch(session);
+    lap(&session->totals.tracing, &since);
+    if (!plan_round(session, steps, step_count, &since, err) || !pl_slices_cut(session, &slices, err))
+        return false;
+    bool ok = slices > 1 || pl_engine_forward(session->engine, &session->plan, true, err);
+    lap(&session->totals.forward, &since);
+    return ok && (slices > 1 ? pl_slices_run(session, err) : gather(session, &since, err)) &&
+           end_stretch(session, 0, err);
+}
+
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
     double since = pl_seconds();
@@ -240,23 +273,17 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
     if (!pl_trace_load(session->loader, batch, &session->graph, pl_extend(&session->infos, batch->examples), err) ||
         !start_examples(session, err))
         return false;
+    if (session->running.count || replaying(session))
+        return run_stretches(session, since, err);
     size_t step_count = 0;
-    bool plans_anew = session->running.count || session->options.replan;
-    const int32_t *steps = plans_anew ? NULL : pl_batches_steps(batches, batch, &step_count);
-    return run_stretches(session, steps, step_count, since, err);
+    const int32_t *steps = session->options.replan ? NULL : pl_batches_steps(batches, batch, &step_count);
+    return run_traced(session, steps, step_count, since, err);
 }
 
 bool pl_session_run_added(pl_session *session, pl_error *err)
 {
     double since = pl_seconds();
-    return start_examples(session, err) && run_stretches(session, NULL, 0, since, err);
-}
-
-void pl_session_seed_losses(pl_session *session)
-{
-    pl_each(emit, &session->graph.emits)
-        if (emit->kind == PL_EMIT_LOSS)
-            pl_push(&session->seeds, (pl_seed){.slot = emit->value});
+    return start_examples(session, err) && run_stretches(session, since, err);
 }
 
 bool pl_session_backward(pl_session *session, pl_gradients *gradients, pl_error *err)

@@ -30,6 +30,7 @@ typedef struct {
     int64_t examples, rounds, calls, steps;
 } pl_session_totals;
 
+typedef struct pl_slices pl_slices;
 typedef struct pl_session pl_session;
 struct pl_session {
     const pl_checkpoint *checkpoint;
@@ -41,10 +42,14 @@ struct pl_session {
     PL_VEC(pl_trace_info) infos; /* by example; they borrow from the batch */
     pl_results results;          /* of the batch so far */
     bool truncated;              /* another stretch follows this one */
-    PL_VEC(pl_seed) seeds;       /* for the next backward pass */
+    int64_t stretch_losses;      /* the terms that this one has added to the losses */
+    pl_seeds seeds;              /* for the next backward pass */
     pl_session_totals totals;
 
-    /* The caller may set these. The hook sees each stretch after its forward pass, and stops the run by failing. */
+    /* The caller may set these. The hook sees each stretch once it has run, and stops the run by failing. It may run
+     * backward itself, and only then use the engine's values; it is quicker if the session `reverses` the losses. */
+    bool reverses;
+    pl_gradients *gradients; /* for that; NULL keeps them for pl_engine_step */
     bool (*after_stretch)(pl_session *session, void *context, pl_error *err);
     void *context;
     pl_history *history;
@@ -53,6 +58,7 @@ struct pl_session {
     pl_trace_loader *loader;
     pl_tracer *tracer;
     pl_plan plan;
+    pl_slices *slices;
     int32_t calls_run;           /* of the graph's */
     PL_VEC(pl_walker *) walkers; /* by example */
     pl_ints running, cut;        /* examples that can go on, and those that wait for the stretch to end */
@@ -79,8 +85,7 @@ bool pl_session_run_added(pl_session *session, pl_error *err);
 void pl_session_begin_stretch(pl_session *session);
 bool pl_session_run_pending(pl_session *session, bool last, pl_error *err);
 
-/* For a hook: add the stretch's losses to the seeds; run backward from the seeds, which are then dropped. */
-void pl_session_seed_losses(pl_session *session);
+/* For a hook: runs backward from the seeds, which are then dropped. */
 bool pl_session_backward(pl_session *session, pl_gradients *gradients, pl_error *err);
 /* Fails, naming the example, if a loss so far is not finite. */
 bool pl_session_losses_finite(const pl_session *session, pl_error *err);

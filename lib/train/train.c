@@ -54,13 +54,6 @@ static bool pause_point(trainer *t, bool stepped, pl_error *err)
            save(t, options->output, err);
 }
 
-static bool find_gradients(trainer *t, pl_error *err)
-{
-    if (!pl_session_losses_finite(t->session, err))
-        return pl_fail_in(err, "step %" PRId64, t->checkpoint->steps + 1);
-    return pl_session_backward(t->session, t->ranks->count > 1 ? &t->gradients : NULL, err);
-}
-
 static bool take_step(trainer *t, double loss, pl_error *err)
 {
     int64_t examples = (int64_t)t->batch.examples;
@@ -95,13 +88,14 @@ static bool end_stretch(trainer *t, pl_error *err)
 static bool train_stretch(pl_session *session, void *context, pl_error *err)
 {
     trainer *t = context;
-    pl_session_seed_losses(session);
-    t->vote.steps = session->seeds.count;
+    t->vote.steps = session->stretch_losses;
     t->vote.more = session->truncated;
     t->vote.loss = 0;
     pl_each(loss, &session->results.losses)
         t->vote.loss += *loss;
-    return (!t->vote.steps || find_gradients(t, err)) && end_stretch(t, err);
+    if (t->vote.steps && !pl_session_losses_finite(session, err))
+        return pl_fail_in(err, "step %" PRId64, t->checkpoint->steps + 1);
+    return end_stretch(t, err);
 }
 
 static bool train_batch(trainer *t, pl_error *err)
@@ -267,6 +261,8 @@ static bool open_sessions(trainer *t, pl_error *err)
     options.engine.training = options.engine.backward = options.engine.skip_frozen = true;
     if (!(t->session = pl_session_open(t->checkpoint, t->batches, &options, err)))
         return false;
+    t->session->reverses = true;
+    t->session->gradients = t->ranks->count > 1 ? &t->gradients : NULL;
     t->session->after_stretch = train_stretch;
     t->session->context = t;
     t->session->journal = t->ranks->count == 1 ? &t->memory.journal : NULL;

@@ -49,12 +49,6 @@ static bool listed_unused(const pl_table *table, const char *name)
     return false;
 }
 
-static void add_floats(float *restrict sum, const float *restrict values, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++)
-        sum[i] += values[i];
-}
-
 static bool add_rows(pl_gradients *gradients, int32_t param, const pl_column *rows, const float *values, pl_error *err)
 {
     pl_gradient *gradient = &gradients->of[param];
@@ -66,8 +60,7 @@ static bool add_rows(pl_gradients *gradients, int32_t param, const pl_column *ro
         int64_t row = rows->dtype == PL_I32 ? ((const int32_t *)numbers)[i] : ((const int64_t *)numbers)[i];
         if (row < 0 || row >= all)
             return pl_fail(err, "/%s has row %" PRId64 ", but there are %" PRId64, rows->name, row, all);
-        int64_t start = pl_gradient_row(gradients, param, (int32_t)row);
-        add_floats(gradient->values.at + start, values, gradient->width);
+        pl_gradient_add_row(gradients, param, (int32_t)row, values);
     }
     return true;
 }
@@ -90,10 +83,8 @@ static bool add_param(pl_gradients *gradients, int32_t number, const pl_table *t
         return false;
     if (rows)
         return add_rows(gradients, number, rows, values->at, err);
-    if (!listed_unused(table, param->name) || !pl_all_zero(values->at, count)) {
-        pl_gradient_densify(gradients, number, true);
-        add_floats(gradients->of[number].values.at, values->at, (int64_t)count);
-    }
+    if (!listed_unused(table, param->name) || !pl_all_zero(values->at, count))
+        pl_gradient_add(gradients, number, values->at);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Gradients in memory. gradient_columns.c stores them. */
 #include "weights/gradients.h"
 
+#include "weights/loops.h"
 #include "weights/tensors.h"
 
 enum { READABLE_PADDING = 16 };
@@ -83,4 +84,27 @@ void pl_gradient_densify(pl_gradients *gradients, int32_t param, bool zeroed)
         memcpy(values + (size_t)gradient->rows.at[i] * width, values + size + i * width, width * sizeof(float));
     drop_rows(gradient);
     gradient->sparse = false;
+}
+
+void pl_gradient_add(pl_gradients *gradients, int32_t param, const float *values)
+{
+    pl_gradient_densify(gradients, param, true);
+    pl_add_floats(gradients->of[param].values.at, values, (size_t)pl_gradient_size(gradients, param));
+}
+
+void pl_gradient_add_row(pl_gradients *gradients, int32_t param, int32_t row, const float *values)
+{
+    int64_t start = pl_gradient_row(gradients, param, row);
+    pl_add_floats(gradients->of[param].values.at + start, values, (size_t)gradients->of[param].width);
+}
+
+void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more)
+{
+    for (int32_t param = 0; param < (int32_t)sum->model->params.count; param++) {
+        const pl_gradient *gradient = &more->of[param];
+        if (!gradient->sparse)
+            pl_gradient_add(sum, param, gradient->values.at);
+        for (size_t i = 0; i < gradient->rows.count; i++)
+            pl_gradient_add_row(sum, param, gradient->rows.at[i], gradient->values.at + i * (size_t)gradient->width);
+    }
 }

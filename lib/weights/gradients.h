@@ -29,6 +29,10 @@ int64_t pl_gradient_size(const pl_gradients *gradients, int32_t param);
 int64_t pl_gradient_row(pl_gradients *gradients, int32_t param, int32_t row);
 /* Makes it hold the whole parameter. If it held no rows and `zeroed` is false, the caller must write every value. */
 void pl_gradient_densify(pl_gradients *gradients, int32_t param, bool zeroed);
+/* Adds floats to the whole parameter, or to one row. */
+void pl_gradient_add(pl_gradients *gradients, int32_t param, const float *values);
+void pl_gradient_add_row(pl_gradients *gradients, int32_t param, int32_t row, const float *values);
+void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more);
 
 /* As the WHOLE columns grads/NAME and grad_rows/NAME, with rows ascending. Only a table that has some rows is written
  * sparse; grad_unused names the parameters that have none, and vocab_hash tells whose rows these are. */

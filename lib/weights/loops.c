@@ -67,6 +67,23 @@ double pl_sum_of_squares(const float *values, size_t count)
     return total;
 }
 
+INLINE bool add_loop(float *restrict sum, const float *restrict more, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            sum[i + lane] += more[i + lane];
+    for (; i < count; i++)
+        sum[i] += more[i];
+    return true;
+}
+FOR_EACH_ISA(bool, add, (float *restrict sum, const float *restrict more, size_t count), (sum, more, count))
+
+void pl_add_floats(float *sum, const float *more, size_t count)
+{
+    add(sum, more, count);
+}
+
 /* Sets the top bit if the exponent's bits are all ones. */
 INLINE uint32_t overflow_bit(float number)
 {

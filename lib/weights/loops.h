@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+void pl_add_floats(float *sum, const float *more, size_t count);
 /* Not finite only if a value is not. */
 double pl_sum_of_squares(const float *values, size_t count);
 

@@ -54,7 +54,7 @@ static bool reverse(pl_session *session, void *context, pl_error *err)
 {
     pl_gradients gradients;
     pl_gradients_init(&gradients, session->checkpoint->model);
-    pl_session_seed_losses(session);
+    pl_seed_losses(&session->seeds, &session->graph);
     bool ok = pl_session_backward(session, &gradients, err) && pl_input_grads_add(context, session, err);
     pl_gradients_free(&gradients);
     return ok;
