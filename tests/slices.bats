@@ -30,8 +30,8 @@ EOF
             jq -se 'length == 2000 and all((.id % 40) as $n | .outputs.id == [.id] and .loss == 64 * $n * $n)'
         run-backward -c start.h5 -b 2000 -j "$threads" sums.h5 -o gradients.h5
         # x is in 50 * (39 - x) examples.
-        assert_close 0 <(dataset gradients.h5 grads/w | sort -u) "$(jq -n '[range(40) | . * 50 * (39 - .)] | add')"
-        assert_close 0 <(dataset gradients.h5 grads/table | uniq) "$(seq 1950 -50 50)"
+        assert_close 0 <(dataset gradients.h5 grads/w | tr ' ' '\n' | uniq) "$(jq -n '[range(40) | . * 50 * (39 - .)] | add')"
+        assert_close 0 <(dataset gradients.h5 grads/table | tr ' ' '\n' | uniq) "$(seq 1950 -50 50)"
     done
 }
 
