@@ -22,7 +22,7 @@ static void take_seeds(pl_engine *engine, const pl_seed *seeds, size_t count)
     int64_t one = engine->top;
     engine->upload.count = 0;
     pl_push(&engine->upload, 1);
-    for (const pl_seed *seed = seeds; seed < seeds + count; seed++) {
+    for (const pl_seed *seed = seeds; count--; seed++) {
         int32_t value = engine->value_of.at[seed->slot];
         if (!engine->values.at[value].varies)
             continue;
