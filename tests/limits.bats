@@ -131,3 +131,54 @@ EOF
     # shellcheck disable=SC2046
     assert_close 1e-3 <(dataset all.h5 grads/out_b) $(dataset once.h5 grads/out_b | xargs -n 1 | awk "{ print \$1 * $count }")
 }
+
+@test "sequences of lengths 0, 3 and 2 give three results, the first from its initial state" {
+    echo 'input jsonl
+        cell step(h: [], x: []) { return 2 * h + x }
+        def main(e) { h = e.h0; for x in e.xs { h = step(h, x) }; output h = h }' >m.pleat
+    printf '{"h0": %s, "xs": [%s]}\n' 7 '' 1 1,2,3 0 5,6 | parse-to-trace -m m.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    assert_close 0 <(run-forward -c start.h5 --json traces.h5 | jq '.outputs.h[]') 7 19 16
+}
+
+@test "graphs without edges, labelled 1 to 6, have six classes, finite gradients and none for their neighbours" {
+    mkdir set
+    : >set/T_A.txt
+    seq 6 | tee set/T_graph_{indicator,labels}.txt >set/T_node_labels.txt
+    parse-to-trace -m graph-conv -D H=4 set -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    [[ $(inspect --tensor classes start.h5 | xargs) == '1 2 3 4 5 6' ]]
+    run-backward -c start.h5 --check traces.h5 -o gradients.h5
+    [[ $(dataset gradients.h5 grads/near_w | xargs -n 1 | uniq) == 0 ]]
+}
+
+@test "a million words and ten million edges train, and a graph past the limit is refused" {
+    [[ -z ${PLEAT_SANITIZED:-} ]] || skip "the plain build's run is long enough"
+    echo 'vocab words
+        param embed[words, 1] = ones
+        def main(n) {
+            collect(words, [str(i) for i in range(n)])
+            hs = [embed[str(i)] for i in range(1000)] * 10
+            loss sum(sum([sum(hs) for i in range(1000)]))
+        }' >m.pleat
+    echo 1000000 | capped 1000 parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    capped 1000 checkpoint init traces.h5 -o start.h5
+    capped 1000 train -q -j 1 -c start.h5 --optimizer sgd --lr 1 traces.h5 -o model.h5
+    checkpoint info model.h5 | grep 'words: 1000001 entries'
+    # Each of the thousand words in use is at the end of 10,000 edges.
+    edit model.h5 "assert dict(zip(*np.unique(f['params/embed'], return_counts=True))) == {-9999: 1000, 1: 999001}"
+
+    mkdir set
+    : >set/T_A.txt
+    printf '%s\n' $((2 ** 31)) 1 >set/T_graph_indicator.txt
+    assert_fails 1 'T_graph_indicator.txt:1: too many graphs' capped 100 parse-to-trace -f tu --dump set
+}
+
+@test "a layer of the HM-LSTM that only copies its state costs no product" {
+    flops() {
+        echo 'to be, or not to be' | parse-to-trace -m hm-lstm -D H=32 -D BOUNDARY_BIAS=-50 -D SKIP="$1" -o traces.h5
+        checkpoint init traces.h5 | profile -c - --forward --json traces.h5 | jq '[.cells[].forward.flops] | add'
+    }
+    # With no boundaries, the upper two layers leave out four products of 129 by 32 for each of some 18 characters.
+    (($(flops 0) - $(flops 1) >= 18 * 4 * 2 * 129 * 32))
+}

@@ -3,6 +3,7 @@
 #include "pleat.h"
 #include "pleat_plugin.h" /* the two headers must go together */
 
+#include <locale.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -333,6 +334,7 @@ static void test_threads_and_files(void)
 
 int main(void)
 {
+    setlocale(LC_NUMERIC, ""); /* see surroundings.bats */
     test_calls();
     test_training();
     test_draws_follow_the_id();
@@ -342,5 +344,7 @@ int main(void)
     test_bf16();
     test_threads_and_files();
     test_running_out_of_memory();
+    volatile float denormal = 1e-40F;
+    CHECK(denormal * 2 > 0); /* the caller's thread does not go on flushing them */
     return check_status();
 }

@@ -126,6 +126,8 @@ static void check_sizes(void)
     CHECK(!pl_model_bind(model, tables, &err));
     CHECK_CONTAINS(err.text, "m.pleat:4:13: the vocabulary 'tags' is empty");
     pl_names_add(&tables[1], pl_str_of("NOUN"));
+    CHECK(!pl_model_bind(model, (pl_names[]){{.names.count = (1 << 24) + 1}, tables[1]}, &err));
+    CHECK_CONTAINS(err.text, "'words' has 16777217 entries, and the most is 16777216");
     REQUIRE(pl_model_bind(model, tables, &err), err);
     const pl_param *params = model->params.at;
     check_shape(model, 2, "[3, 2, 200]");
