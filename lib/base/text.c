@@ -137,17 +137,37 @@ struct pl_name_bucket {
     uint64_t start; /* the length, up to 8, and then the first 7 bytes */
 };
 
-static struct pl_name_bucket describe(pl_str name)
+static inline uint64_t load_bytes(const char *at, size_t count)
 {
-    uint64_t start = PL_MIN(name.length, sizeof start);
-    for (size_t i = 0; i < PL_MIN(name.length, sizeof start - 1); i++)
-        start |= (uint64_t)(unsigned char)name.at[i] << 8 * (i + 1);
-    uint64_t hash =
-        name.length < sizeof start ? pl_hash_step(pl_hash_step(0, start), 0) : pl_hash_bytes(name.at, name.length);
-    return (struct pl_name_bucket){(uint32_t)hash, -1, start};
+    uint64_t word = 0;
+    memcpy(&word, at, count);
+    return word;
 }
 
-static struct pl_name_bucket *bucket_for(const pl_names *table, pl_str name, struct pl_name_bucket wanted)
+/* Loads overlap, since a loop over the last bytes would be mispredicted for most words. */
+static inline uint64_t short_name(const char *at, size_t length)
+{
+    if (length >= 4)
+        return load_bytes(at, 4) | load_bytes(at + length - 4, 4) << 8 * (length - 4);
+    if (!length)
+        return 0;
+    return load_bytes(at, 1) | load_bytes(at + length / 2, 1) << 8 * (length / 2) |
+           load_bytes(at + length - 1, 1) << 8 * (length - 1);
+}
+
+static inline struct pl_name_bucket describe(pl_str name)
+{
+    enum { WORD = sizeof(uint64_t) };
+    uint64_t start = (name.length < WORD ? short_name(name.at, name.length) : load_bytes(name.at, WORD)) << 8;
+    start |= PL_MIN(name.length, (size_t)WORD);
+    uint64_t hash =
+        name.length < WORD ? start : pl_hash_step(name.length, load_bytes(name.at + name.length - WORD, WORD));
+    for (size_t at = 0; at + WORD < name.length; at += WORD)
+        hash = pl_hash_step(hash, load_bytes(name.at + at, WORD));
+    return (struct pl_name_bucket){(uint32_t)pl_hash_step(pl_hash_step(0, hash), 0), -1, start};
+}
+
+static inline struct pl_name_bucket *bucket_for(const pl_names *table, pl_str name, struct pl_name_bucket wanted)
 {
     for (size_t i = wanted.hash;; i++) {
         struct pl_name_bucket *bucket = &table->buckets.at[i & (table->buckets.count - 1)];
