@@ -153,6 +153,12 @@ static void start_hdf5(void)
     driver = H5FDregister(&driver_class);
 }
 
+void pl_hdf5_silence(void)
+{
+    if (driver)
+        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+}
+
 static hid_t access_settings(pl_container *container)
 {
     /* HDF5 crashes or exits when some of its small allocations fail, so find out first whether there is room. */
@@ -162,7 +168,7 @@ static hid_t access_settings(pl_container *container)
     free(spare);
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     pthread_once(&started, start_hdf5);
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL); /* for this thread */
+    pl_hdf5_silence();
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_driver(access, driver, (const void *)&container);
     return access;

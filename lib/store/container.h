@@ -29,8 +29,11 @@ enum {
 /* HDF5 is not thread-safe unless it was built so. Each function that opens, reads, writes or closes a catalog, a
  * decoder or an encoder starts with this, and none of them waits for a pipe. A function that HDF5 calls back opens a
  * guard of its own, so that a failed allocation does not unwind through HDF5. */
-#define PL_HOLD_HDF5() PL_HOLD(pl_hdf5_mutex())
+#define PL_HOLD_HDF5()        \
+    PL_HOLD(pl_hdf5_mutex()); \
+    pl_hdf5_silence()
 pthread_mutex_t *pl_hdf5_mutex(void);
+void pl_hdf5_silence(void); /* each thread would print its errors */
 
 bool pl_container_create(pl_container *container, pl_error *err);
 /* Closes a created file. Until this succeeds it lacks HDF5's signature, so that a part is never taken for the whole. */

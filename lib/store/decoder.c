@@ -197,19 +197,6 @@ static bool read_column(const pl_stored_column *stored, const pl_portion *portio
     return pl_dataset_numbers(stored->values, 0, stored->form.rows, column->dtype, place, err);
 }
 
-/* The frame's column of this form, moved to `position`. */
-static pl_column *column_at(pl_table *frame, size_t position, const pl_column *form)
-{
-    pl_column *column = pl_table_column(frame, form->name, form->dtype, form->layout, &form->row);
-    column->scalar = form->scalar;
-    for (size_t i = position; i < frame->columns.count; i++)
-        if (frame->columns.at[i] == column) {
-            frame->columns.at[i] = frame->columns.at[position];
-            frame->columns.at[position] = column;
-        }
-    return column;
-}
-
 bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *frame, pl_error *err)
 {
     PL_HOLD_HDF5();
@@ -220,7 +207,7 @@ bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *f
         if (stored->form.layout == PL_WHOLE && (!portion->whole || portion->place))
             place = portion->whole ? portion->place(&stored->form, portion->context) : PL_SKIP_ROWS;
         if (place != PL_SKIP_ROWS &&
-            !read_column(stored, portion, place, column_at(frame, used++, &stored->form), err)) {
+            !read_column(stored, portion, place, pl_table_column_at(frame, used++, &stored->form), err)) {
             pl_table_clear(frame);
             return false;
         }

@@ -39,16 +39,6 @@ static pl_column offsets_view(const int64_t *offsets, size_t count)
         .dtype = PL_I64, .rows = count, .data = {.at = (char *)offsets, .count = count * sizeof *offsets}};
 }
 
-static bool check_column(const pl_column *column, size_t examples, pl_error *err)
-{
-    if (strchr(column->name, '\n'))
-        return pl_fail(err, "a dataset's name cannot hold a line break");
-    bool complete = column->layout == PL_RAGGED
-                        ? column->offsets.count == examples + 1 && (size_t)pl_last(&column->offsets) == column->rows
-                        : column->layout == PL_WHOLE || column->rows == examples;
-    return complete || pl_fail(err, "the rows of /%s do not add up to %zu examples", column->name, examples);
-}
-
 static int by_name(const void *a, const void *b)
 {
     return strcmp(((const pl_note *)a)->name, ((const pl_note *)b)->name);
@@ -86,7 +76,7 @@ bool pl_encode_image(pl_bytes *image, const pl_header *header, const pl_table *t
     for (size_t i = 0; ok && table && i < table->columns.count; i++) {
         const pl_column *column = table->columns.at[i];
         pl_put_column_line(&lines, column);
-        ok = check_column(column, table->examples, err) && write_column(&container, column, &path, err);
+        ok = pl_column_check(column, table->examples, err) && write_column(&container, column, &path, err);
     }
     ok = ok && write_header(&container, header, &lines, err) && pl_container_finish(&container, err);
     pl_container_close(&container);
@@ -178,7 +168,7 @@ bool pl_encoder_put(pl_encoder *encoder, const pl_table *frame, pl_error *err)
     pl_each(column, &encoder->columns)
         column->source = NULL;
     pl_each(source, &frame->columns)
-        if (!check_column(*source, frame->examples, err) || !match_column(encoder, *source, err))
+        if (!pl_column_check(*source, frame->examples, err) || !match_column(encoder, *source, err))
             return false;
     /* Example by example, so that chunks fill in an order that the frames' sizes do not change. */
     for (size_t example = 0; example < frame->examples; example++)

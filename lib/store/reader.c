@@ -1,4 +1,5 @@
 #include "base/descriptor.h"
+#include "store/bundle.h"
 #include "store/decoder.h"
 #include "store/encoder.h"
 #include "store/frame.h"
@@ -22,6 +23,7 @@ struct pl_table_reader {
     bool is_stream;
     pl_frame_chain chain;
     pl_bytes image;
+    pl_table bundle;
 
     pl_decoder file;
     bool started;
@@ -198,15 +200,22 @@ void pl_table_reader_place(pl_table_reader *reader, pl_place_rows *place, void *
     reader->context = context;
 }
 
+static bool decode_frame(pl_table_reader *reader, pl_decoder *decoder, pl_table *frame, pl_error *err)
+{
+    if (decoder->columns.count == 1 && !strcmp(decoder->columns.at[0].form.name, PL_BUNDLE_COLUMN))
+        return pl_decoder_read(decoder, &(pl_portion){.whole = true}, &reader->bundle, err) &&
+               pl_unbundle(frame, &reader->bundle, err);
+    pl_portion all = {0, decoder->examples, true, reader->place, reader->context};
+    return pl_decoder_read(decoder, &all, frame, err);
+}
+
 static int next_of_stream(pl_table_reader *reader, pl_table *frame, pl_error *err)
 {
     int status = pl_frame_read(reader->fd, &reader->chain, &reader->image, err);
     if (status <= 0)
         return status;
     pl_decoder decoder = {.catalog.container.image = &reader->image};
-    bool ok = pl_decoder_open(&decoder, err);
-    pl_portion all = {0, decoder.examples, true, reader->place, reader->context};
-    ok = ok && pl_decoder_read(&decoder, &all, frame, err);
+    bool ok = pl_decoder_open(&decoder, err) && decode_frame(reader, &decoder, frame, err);
     pl_decoder_close(&decoder);
     if (!ok)
         pl_error_prefix(err, "frame %zu", (size_t)reader->chain.frames - 1);
@@ -314,6 +323,7 @@ void pl_table_reader_free(pl_table_reader *reader)
     if (reader->fd >= 0)
         close(reader->fd);
     pl_release(&reader->image);
+    pl_table_free(&reader->bundle);
     pl_header_free(&reader->header);
     free(reader->name);
     free(reader);

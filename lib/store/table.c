@@ -15,6 +15,11 @@ const char *pl_dtype_name(pl_dtype dtype)
     return dtypes[dtype].name;
 }
 
+size_t pl_dtype_bytes(pl_dtype dtype)
+{
+    return dtypes[dtype].size;
+}
+
 const char *pl_layout_name(pl_column_layout layout)
 {
     return layout == PL_EACH ? "each" : layout == PL_RAGGED ? "ragged" : "whole";
@@ -75,6 +80,18 @@ pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl
     return column;
 }
 
+pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *form)
+{
+    pl_column *column = pl_table_column(table, form->name, form->dtype, form->layout, &form->row);
+    column->scalar = form->scalar;
+    for (size_t i = position; i < table->columns.count; i++)
+        if (table->columns.at[i] == column) {
+            table->columns.at[i] = table->columns.at[position];
+            table->columns.at[position] = column;
+        }
+    return column;
+}
+
 const pl_column *pl_table_require(const pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                                   int64_t width, pl_error *err)
 {
@@ -128,11 +145,6 @@ pl_str pl_column_text(const pl_column *column, size_t row)
     return (pl_str){column->data.at + start, text_start(column, row + 1) - start - 1};
 }
 
-size_t pl_column_first_row(const pl_column *column, size_t example)
-{
-    return column->layout == PL_RAGGED ? (size_t)column->offsets.at[example] : example;
-}
-
 const void *pl_column_rows(const pl_column *column, size_t example, size_t *count)
 {
     size_t first = pl_column_first_row(column, example);
@@ -163,6 +175,16 @@ static void copy_rows(pl_column *to, const pl_column *from, size_t first, size_t
         starts[i] = from->starts.at[first + i] - (int64_t)start + (int64_t)to->data.count;
     pl_append(&to->data, from->data.at + start, text_start(from, first + count) - start);
     to->rows += count;
+}
+
+bool pl_column_check(const pl_column *column, size_t examples, pl_error *err)
+{
+    if (strchr(column->name, '\n'))
+        return pl_fail(err, "a dataset's name cannot hold a line break");
+    bool complete = column->layout == PL_RAGGED
+                        ? column->offsets.count == examples + 1 && (size_t)pl_last(&column->offsets) == column->rows
+                        : column->layout == PL_WHOLE || column->rows == examples;
+    return complete || pl_fail(err, "the rows of /%s do not add up to %zu examples", column->name, examples);
 }
 
 bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error *err)

@@ -33,6 +33,7 @@ typedef struct {
 } pl_table;
 
 const char *pl_dtype_name(pl_dtype dtype);
+size_t pl_dtype_bytes(pl_dtype dtype);
 const char *pl_layout_name(pl_column_layout layout);
 /* Appends any text as one part of a column's name. What an HDF5 path cannot hold is written as %XX, and "" as %. */
 void pl_put_name_part(pl_bytes *name, pl_str text);
@@ -43,6 +44,8 @@ pl_column *pl_table_find(const pl_table *table, const char *name);
  * freed. */
 pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                            const pl_shape *row);
+/* For refilling a cleared table in order: the column of this form, moved to `position`. */
+pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *form);
 /* For reading: the column if it has this type, layout and rows of `width` numbers; else NULL and an error. */
 const pl_column *pl_table_require(const pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                                   int64_t width, pl_error *err);
@@ -56,10 +59,15 @@ pl_str pl_column_text(const pl_column *column, size_t row);
 /* The rows of one example in an EACH or RAGGED column that is not TEXT. */
 const void *pl_column_rows(const pl_column *column, size_t example, size_t *count);
 /* Where an example starts in an EACH or RAGGED column; it ends where the next one starts. */
-size_t pl_column_first_row(const pl_column *column, size_t example);
+static inline size_t pl_column_first_row(const pl_column *column, size_t example)
+{
+    return column->layout == PL_RAGGED ? (size_t)column->offsets.at[example] : example;
+}
 size_t pl_column_row_bytes(const pl_column *column); /* not for TEXT */
 /* Gives zeros (EACH) or no rows (RAGGED) to those of the first `examples` examples that the column lacks. */
 void pl_column_pad(pl_column *column, size_t examples);
+/* Whether it can be written as a part of a table with this many examples. */
+bool pl_column_check(const pl_column *column, size_t examples, pl_error *err);
 /* Whether the rows of one may follow those of the other. */
 bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error *err);
 

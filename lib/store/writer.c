@@ -1,4 +1,5 @@
 #include "base/descriptor.h"
+#include "store/bundle.h"
 #include "store/encoder.h"
 #include "store/frame.h"
 #include "store/stream.h"
@@ -13,6 +14,8 @@ struct pl_table_writer {
 
     pl_frame_chain chain;
     pl_bytes image;
+    bool bundles; /* its frames are for the tools, and not for people */
+    pl_table bundle;
     bool owes_ending; /* the reader has whole frames so far, and waits for another */
 };
 
@@ -30,15 +33,21 @@ static bool send_frame(pl_table_writer *writer, const pl_header *header, const p
     return writer->owes_ending;
 }
 
+static bool is_kind(const pl_header *header, const char *wanted)
+{
+    const char *kind = pl_header_get(header, "kind");
+    return kind && !strcmp(kind, wanted);
+}
+
 static bool start(pl_table_writer *writer, const pl_header *header, bool packed, pl_error *err)
 {
     int fd = pl_output_descriptor(writer->output);
+    writer->bundles = is_kind(header, "traces") || is_kind(header, "plans");
     if (fd < 0 && !packed)
         return send_frame(writer, header, NULL, err);
     if (fd < 0 && (fd = writer->spool = pl_temporary_file(err)) < 0)
         return false;
-    const char *kind = pl_header_get(header, "kind");
-    if (kind && !strcmp(kind, "checkpoint")) /* all else can be made again */
+    if (is_kind(header, "checkpoint")) /* all else can be made again */
         pl_output_make_durable(writer->output);
     writer->encoder = pl_encoder_new(fd, header, err);
     return writer->encoder || fail_writing(writer, err);
@@ -69,7 +78,10 @@ bool pl_table_writer_put(pl_table_writer *writer, const pl_table *frame, pl_erro
 {
     if (writer->encoder)
         return pl_encoder_put(writer->encoder, frame, err) || fail_writing(writer, err);
-    return send_frame(writer, NULL, frame, err);
+    if (!writer->bundles || !pl_can_bundle(frame))
+        return send_frame(writer, NULL, frame, err);
+    return pl_bundle(&writer->bundle, frame, err) ? send_frame(writer, NULL, &writer->bundle, err)
+                                                  : fail_writing(writer, err);
 }
 
 bool pl_table_writer_finish(pl_table_writer *writer, pl_error *err)
@@ -93,5 +105,6 @@ void pl_table_writer_free(pl_table_writer *writer)
         close(writer->spool);
     pl_output_free(writer->output);
     pl_release(&writer->image);
+    pl_table_free(&writer->bundle);
     free(writer);
 }

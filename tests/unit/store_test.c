@@ -3,7 +3,9 @@
 
 #include "base/descriptor.h"
 #include "base/hash.h"
+#include "store/bundle.h"
 #include "store/container.h"
+#include "store/crc.h"
 #include "store/fletcher.h"
 #include "store/stream.h"
 
@@ -11,6 +13,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <zlib.h>
 
 enum { BLOCK = 512 };
 
@@ -372,12 +375,74 @@ static void test_fletcher(void)
     }
 }
 
+static void test_crc(void)
+{
+    static unsigned char bytes[1000];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (unsigned char)pl_random(2, i);
+    for (uInt length = 0; length < 400; length++) {
+        uint32_t earlier = (uint32_t)pl_random(3, length);
+        CHECK(pl_crc32(earlier, bytes + length, length) == crc32(earlier, bytes + length, length));
+    }
+}
+
+/* `odd` is the one number that may not fit in a byte. */
+static pl_table numbers_with(int32_t odd, int32_t place)
+{
+    pl_table table = {0};
+    pl_table_column(&table, "none", PL_I32, PL_RAGGED, NULL);
+    for (int32_t row = 0; row < 21; row++) {
+        int32_t pair[] = {row, row == place ? odd : 255};
+        pl_column_append(pl_table_column(&table, "a/pairs", PL_I32, PL_RAGGED, &(pl_shape){1, {2}}), pair, 1);
+        if (row % 7 < 6)
+            continue;
+        pl_column_append(pl_table_column(&table, "each", PL_F32, PL_EACH, NULL), &(float){(float)row}, 1);
+        pl_table_end_example(&table);
+    }
+    return table;
+}
+
+static void check_damaged_bundles(const pl_table *bundle, pl_table *back)
+{
+    pl_bytes *bytes = &bundle->columns.at[0]->data;
+    for (size_t i = 0; i < 8 * bytes->count; i++) {
+        bytes->at[i / 8] = (char)(bytes->at[i / 8] ^ 1 << i % 8);
+        if (pl_unbundle(back, bundle, &err))
+            pl_each(column, &back->columns)
+                CHECK((*column)->data.count == (*column)->rows * pl_column_row_bytes(*column) &&
+                      pl_column_check(*column, back->examples, &err));
+        bytes->at[i / 8] = (char)(bytes->at[i / 8] ^ 1 << i % 8);
+    }
+    while (bytes->count--)
+        CHECK(!pl_unbundle(back, bundle, &err));
+}
+
+static void test_bundles(void)
+{
+    const int32_t odd[] = {0, 256, 65535, 65536, -1, INT32_MIN};
+    pl_table bundle = {0};
+    pl_table back = sample(3);
+    CHECK(!pl_can_bundle(&back));
+    for (size_t i = 0; i < 21 * PL_COUNT(odd); i++) {
+        pl_table table = numbers_with(odd[i / 21], (int32_t)(i % 21));
+        REQUIRE(pl_can_bundle(&table) && pl_bundle(&bundle, &table, &err) && pl_unbundle(&back, &bundle, &err), err);
+        CHECK(same_table(&table, &back));
+        if (i == 21)
+            check_damaged_bundles(&bundle, &back);
+        pl_table_free(&table);
+    }
+    pl_table_free(&bundle);
+    pl_table_free(&back);
+}
+
 int main(void)
 {
     char folder[] = "store-XXXXXX";
     if (chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") || !mkdtemp(folder) || chdir(folder))
         return 1;
     test_fletcher();
+    test_crc();
+    test_bundles();
     test_round_trip(0, 1);
     check_whole_columns("a.h5");
     check_whole_columns("stream");
