@@ -17,7 +17,9 @@ static _Thread_local size_t refused_bytes;
 static _Thread_local pthread_mutex_t *held_mutex;
 static _Thread_local size_t allowance = FIRST_ALLOWANCE; /* what may be granted before the next look at the room */
 static _Atomic size_t mapped_bytes;                      /* in every pl_floats of the process */
-static json_malloc_t earlier_json_allocator;             /* set once */
+static _Thread_local pl_arena *json_arena;
+static json_free_t earlier_json_free;
+static json_malloc_t earlier_json_allocator; /* set once */
 
 bool pl_holds_mutex(void)
 {
@@ -70,16 +72,28 @@ static void *checked(void *block, size_t bytes)
  * process, so a program's own is kept, and is all that serves outside a guard. */
 static void *allocate_json(size_t bytes)
 {
+    if (json_arena)
+        return pl_arena_take(json_arena, bytes);
     if (!innermost_guard)
         return earlier_json_allocator(bytes);
     return checked(pl_has_room(bytes) ? earlier_json_allocator(bytes) : NULL, bytes);
 }
 
+static void free_json(void *block)
+{
+    if (!json_arena)
+        earlier_json_free(block);
+}
+
 static void watch_json(void)
 {
-    json_free_t release;
-    json_get_alloc_funcs(&earlier_json_allocator, &release);
-    json_set_alloc_funcs(allocate_json, release);
+    json_get_alloc_funcs(&earlier_json_allocator, &earlier_json_free);
+    json_set_alloc_funcs(allocate_json, free_json);
+}
+
+void pl_json_allocate_in(pl_arena *arena)
+{
+    json_arena = arena;
 }
 
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err)
@@ -91,6 +105,7 @@ bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_erro
     pthread_mutex_t *held_outside = held_mutex;
     if (setjmp(here)) {
         innermost_guard = outer;
+        json_arena = NULL;
         if (!held_outside)
             pl_let_go(&held_mutex);
         return pl_fail(err, "out of memory (asked for %zu bytes); a smaller batch or model needs less", refused_bytes);

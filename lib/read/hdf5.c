@@ -109,7 +109,8 @@ static pl_read_status next_hdf5(pl_input *input, pl_arena *arena, pl_example *ex
     }
     size_t row = reader->next++;
     pl_str *keys = pl_take(arena, pl_str, reader->columns.count);
-    *example = (pl_example){pl_record_of(arena, keys, reader->columns.count), reader->name, ++reader->given};
+    *example = (pl_example){
+        .value = pl_record_of(arena, keys, reader->columns.count), .file = reader->name, .line = ++reader->given};
     for (size_t i = 0; i < reader->columns.count; i++) {
         keys[i] = pl_str_copy(arena, reader->keys.names.at[i]);
         if (!column_value(reader->columns.at[i], row, arena, &example->value.record->fields[i], err))

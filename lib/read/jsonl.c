@@ -5,7 +5,8 @@
 #include <jansson.h>
 
 /* A list or record whose parts are still to be converted. */
-typedef struct {
+typedef struct pending {
+    struct pending *next;
     json_t *json;
     pl_value *parts;
     pl_str *keys;
@@ -13,8 +14,13 @@ typedef struct {
 
 typedef struct {
     pl_nested nested;
-    PL_VEC(pending) waiting;
+    pl_arena scratch;
 } json_reader;
+
+typedef struct {
+    pl_arena *arena, *scratch;
+    pending *waiting;
+} conversion;
 
 static int64_t json_balance(pl_str line)
 {
@@ -36,8 +42,9 @@ static bool ends_before_part(pl_str text)
 
 static const pl_nesting json_syntax = {json_balance, ends_before_part, NULL, "]},:", true};
 
-static pl_value convert_one(json_reader *reader, json_t *json, pl_arena *arena)
+static pl_value convert_one(conversion *c, json_t *json)
 {
+    pl_arena *arena = c->arena;
     if (json_is_number(json))
         return pl_number(json_number_value(json));
     if (json_is_string(json))
@@ -48,60 +55,78 @@ static pl_value convert_one(json_reader *reader, json_t *json, pl_arena *arena)
         return (pl_value){0};
     pl_str *keys = json_is_object(json) ? pl_take(arena, pl_str, json_object_size(json)) : NULL;
     pl_value value = keys ? pl_record_of(arena, keys, json_object_size(json)) : pl_list(arena, json_array_size(json));
-    pl_push(&reader->waiting, (pending){json, pl_parts(value), keys});
+    pending *later = pl_take(c->scratch, pending, 1);
+    *later = (pending){c->waiting, json, pl_parts(value), keys};
+    c->waiting = later;
     return value;
 }
 
-static pl_value convert(json_reader *reader, json_t *json, pl_arena *arena)
+static pl_value convert(json_t *json, pl_arena *arena, pl_arena *scratch)
 {
-    pl_value root = convert_one(reader, json, arena);
-    while (reader->waiting.count) {
-        pending next = reader->waiting.at[--reader->waiting.count];
+    conversion c = {arena, scratch, NULL};
+    pl_value root = convert_one(&c, json);
+    while (c.waiting) {
+        pending next = *c.waiting;
+        c.waiting = next.next;
         const char *key;
         json_t *part;
         size_t i = 0;
         if (next.keys) {
             json_object_foreach(next.json, key, part) {
                 next.keys[i] = pl_str_copy(arena, pl_str_of(key));
-                next.parts[i++] = convert_one(reader, part, arena);
+                next.parts[i++] = convert_one(&c, part);
             }
         } else {
             json_array_foreach(next.json, i, part)
-                next.parts[i] = convert_one(reader, part, arena);
+                next.parts[i] = convert_one(&c, part);
         }
     }
     return root;
 }
 
+static bool explain(const json_error_t *fault, pl_error *err)
+{
+    if (json_error_code(fault) == json_error_stack_overflow)
+        return pl_fail(err, "JSON may nest only %d deep; the formats trees and brackets have no limit",
+                       JSON_PARSER_MAX_DEPTH);
+    if (json_error_code(fault) == json_error_null_character)
+        return pl_fail(err, "a JSON string holds \\u0000, which is not allowed");
+    return pl_fail(err, "bad JSON at column %d: %s", fault->column, fault->text);
+}
+
+bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, pl_error *err)
+{
+    json_error_t fault;
+    pl_arena_reset(scratch);
+    pl_json_allocate_in(scratch);
+    json_t *json =
+        json_loadb(example->value.text, example->value.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &fault);
+    if (json)
+        example->value = convert(json, arena, scratch);
+    json_decref(json);
+    pl_json_allocate_in(NULL);
+    example->unparsed = !json;
+    return json || explain(&fault, err) ||
+           pl_fail_in(err, "%s:%lld", example->file, (long long)example->line + PL_MAX(fault.line, 1) - 1);
+}
+
 static pl_read_status next_json(pl_input *input, pl_arena *arena, pl_example *example, pl_error *err)
 {
     json_reader *reader = input->state;
-    pl_lines *lines = &input->lines;
-    pl_read_status status = pl_nested_next(&reader->nested, &json_syntax, lines, err);
+    pl_read_status status = pl_nested_next(&reader->nested, &json_syntax, &input->lines, err);
     if (status != PL_READ_EXAMPLE)
         return status;
-    example->line = reader->nested.first_line;
-    pl_str text = pl_lines_held(lines);
-    json_error_t fault;
-    json_t *json = json_loadb(text.at, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &fault);
-    if (json) {
-        example->value = convert(reader, json, arena);
-        json_decref(json);
-        return PL_READ_EXAMPLE;
-    }
-    int64_t line = example->line + PL_MAX(fault.line, 1) - 1;
-    if (json_error_code(&fault) == json_error_stack_overflow)
-        return pl_bad_on(err, lines, line, "JSON may nest only %d deep; the formats trees and brackets have no limit",
-                         JSON_PARSER_MAX_DEPTH);
-    if (json_error_code(&fault) == json_error_null_character)
-        return pl_bad_on(err, lines, line, "a JSON string holds \\u0000, which is not allowed");
-    return pl_bad_on(err, lines, line, "bad JSON at column %d: %s", fault.column, fault.text);
+    pl_str text = pl_lines_held(&input->lines);
+    *example = (pl_example){pl_string(input->defer_parsing ? pl_str_copy(arena, text) : text), input->lines.name,
+                            reader->nested.first_line, true};
+    return input->defer_parsing || pl_example_parse(example, arena, &reader->scratch, err) ? PL_READ_EXAMPLE
+                                                                                           : PL_READ_BAD;
 }
 
 static void close_json(void *state)
 {
     json_reader *reader = state;
-    pl_release(&reader->waiting);
+    pl_arena_free(&reader->scratch);
 }
 
 const pl_format pl_jsonl_format = {"jsonl", .state_size = sizeof(json_reader), .next = next_json, .close = close_json};

@@ -59,6 +59,7 @@ static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_s
     pl_input input = {.columns = reader->columns,
                       .chunks = options->chunks,
                       .on_idle = options->on_idle,
+                      .defer_parsing = options->defer_parsing && !options->field_count,
                       .lasting = &reader->lasting};
     pl_push(&reader->strands,
             (strand){format, paths, path_count, path_count ? paths[path_count - 1] : "", input, options->text});
@@ -232,7 +233,7 @@ static pl_read_status next_zipped(pl_reader *reader, pl_arena *arena, pl_example
         if (status != PL_READ_EXAMPLE)
             all = status;
         if (!i)
-            *example = (pl_example){record, part.file, part.line};
+            *example = (pl_example){.value = record, .file = part.file, .line = part.line};
         record.record->fields[i] = part.value;
     }
     reader->zipped++;

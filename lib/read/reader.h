@@ -21,12 +21,14 @@ typedef struct {
     const char *columns; /* comma-separated names, or NULL */
     int64_t chunks;      /* cut running text into this many examples, if not 0 */
     pl_idle_hook on_idle;
+    bool defer_parsing; /* JSON is slow to parse, so leave that to the caller, who may have threads for it */
 } pl_reader_options;
 
 typedef struct {
     pl_value value;
     const char *file; /* valid until the reader is freed */
     int64_t line;
+    bool unparsed; /* the value is only its text: see pl_example_parse */
 } pl_example;
 
 typedef enum {
@@ -44,6 +46,8 @@ pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
 /* The example lives in `arena`, but for its records' keys, which may be the reader's. */
 pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err);
 void pl_reader_free(pl_reader *reader);
+/* Finishes an example whose parsing was deferred, or fails if it is bad. It resets `scratch`. */
+bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, pl_error *err);
 
 /* The one example that `text` holds, for a model's `parse(s, FORMAT)`. It may borrow from `text`. */
 bool pl_parse_text(pl_str text, pl_str format, pl_arena *arena, pl_value *value, pl_error *err);
