@@ -158,3 +158,22 @@ ids() {
     exec {ask}>&- {hear}<&-
     wait $!
 }
+
+@test "threads change no byte of the output, and no message" {
+    # Lines 700, 1400... are not JSON, and lines 450, 900... lack their words.
+    seq 3000 | awk '$1 % 700 == 0 { print "{]"; next }
+        { printf "{\"n\": %d, \"%s\": [\"w%d\"]}\n", $1, $1 % 450 ? "words" : "other", $1 }' >many.jsonl
+    for options in '' '--dump --with-ids' '--renumber --take 2000' '--shard 1/2 --keep n' '--filter example.n>5'; do
+        for threads in 1 3; do
+            # shellcheck disable=SC2086
+            parse-to-trace -m m.pleat -j "$threads" --skip-bad $options many.jsonl 2>"notes$threads" | cat >"out$threads"
+        done
+        cmp out1 out3
+        cmp notes1 notes3
+    done
+    parse-to-trace -m m.pleat -j 3 --skip-bad many.jsonl -o many.h5 2>notes
+    [[ $(grep -o 'many.jsonl:[0-9]*' notes | cut -d: -f2 | xargs) == '450 700 900 1350 1400 1800 2100 2250 2700 2800' ]]
+    in_h5 many.h5 'assert list(f["ids"]) == [n - 1 for n in range(1, 3001) if n % 450 and n % 700]'
+    assert_fails 1 'many.jsonl:450' parse-to-trace -m m.pleat -j 3 many.jsonl -o none.h5
+    [[ ! -e none.h5 ]]
+}

@@ -1,4 +1,5 @@
 /* Reads examples and writes the calls that a model makes on each; also selects, joins, dumps and counts them. */
+#include "base/pool.h"
 #include "cli/cli.h"
 #include "prepare/prepare.h"
 #include "read/words.h"
@@ -7,11 +8,14 @@
 
 #include <sys/stat.h>
 
+/* Threads read and write in turn, so more than a few only wait. */
+enum { MOST_DEFAULT_THREADS = 4, MOST_THREADS = 64 };
+
 typedef struct {
     pl_prepare_options prepare;
     const char *model, *checkpoint, *shard, *fold, *except_fold;
     cli_list defines, fields, kept;
-    int64_t seed;
+    int64_t seed, threads;
     bool skip_bad, dump, with_ids, stats, json;
 } arguments;
 
@@ -65,6 +69,8 @@ static void settle(arguments *args, cli_list files)
         args->fold ? parse_share("--fold", args->fold) : parse_share("--except-fold", args->except_fold);
     prepare->selection.except_fold = args->except_fold != NULL;
     prepare->selection.seed = (uint64_t)args->seed;
+    int cores = pl_available_threads();
+    prepare->threads = (int)(args->threads ? PL_MIN(args->threads, MOST_THREADS) : PL_MIN(cores, MOST_DEFAULT_THREADS));
     if (args->dump)
         prepare->product = args->with_ids ? PL_PREPARE_DUMP_WITH_IDS : PL_PREPARE_DUMP;
     if (args->stats)
@@ -178,6 +184,7 @@ int main(int argc, char **argv)
         {"with-ids", 0, CLI_FLAG, &args.with_ids, NULL, "dump each example's id, file and line too"},
         {"stats", 0, CLI_FLAG, &args.stats, NULL, "write sizes, depths, labels and, with -c, unknown words"},
         {"json", 0, CLI_FLAG, &args.json, NULL, "write the statistics as JSON"},
+        {"threads", 'j', CLI_COUNT, &args.threads, "N", "use N threads (all cores, up to 4)"},
         CLI_OUTPUT(&prepare->output),
         {0},
     };

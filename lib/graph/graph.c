@@ -94,7 +94,7 @@ int32_t pl_graph_zero(pl_graph *graph, int32_t type)
     return add_literal(graph, PL_SLOT_ZERO, type, 0);
 }
 
-static int32_t entry_type(pl_graph *graph, int32_t vocab)
+int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab)
 {
     for (int32_t next; (next = (int32_t)graph->entry_types.count) <= vocab;)
         pl_push(&graph->entry_types, pl_book_type(graph->book, PL_TYPE_INDEX, &(pl_shape){0}, next));
@@ -105,13 +105,13 @@ int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *er
 {
     const pl_vocab *table = &graph->book->model->vocabs.at[vocab];
     if (!table->entries)
-        return add_literal(graph, PL_SLOT_ENTRY, entry_type(graph, vocab), pl_names_add(&graph->texts, text));
+        return add_literal(graph, PL_SLOT_ENTRY, pl_graph_entry_type(graph, vocab), pl_names_add(&graph->texts, text));
     int32_t entry = pl_names_find(table->entries, text);
     if (entry < 0 && table->closed) {
         pl_error_set(err, "'%.*s' is not in the closed vocabulary %s", PL_STR_ARG(text), table->name);
         return -1;
     }
-    return add_literal(graph, PL_SLOT_WHOLE, entry_type(graph, vocab), PL_MAX(entry, 0));
+    return add_literal(graph, PL_SLOT_WHOLE, pl_graph_entry_type(graph, vocab), PL_MAX(entry, 0));
 }
 
 static bool check_index(const pl_model *model, const pl_recipe *recipe, int32_t position, float index, pl_error *err)

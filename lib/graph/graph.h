@@ -105,6 +105,7 @@ int32_t pl_graph_data(pl_graph *graph, int32_t example, int32_t type, const floa
 int32_t pl_graph_zero(pl_graph *graph, int32_t type); /* ZERO, or a FLOAT type */
 /* An INDEX of `vocab`. -1 if the model is bound, and the vocabulary is closed and lacks the string. */
 int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *err);
+int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab);
 
 /* Adds a call and returns its first result's slot. The recipe was made for these operands' types. Returns -1 if a
  * literal is not the whole number, or not in the range, that the recipe needs. A small number that is taken as an INDEX

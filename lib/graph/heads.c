@@ -1,5 +1,7 @@
 #include "graph/heads.h"
 
+#include "graph/graph.h"
+
 /* Takes the text up to the next space off `rest`. */
 static pl_str take_word(pl_str *rest)
 {
@@ -102,8 +104,8 @@ pl_head *pl_heads_find(pl_heads *heads, pl_str text, pl_error *err)
         return NULL;
     }
     pl_head *head = pl_take(&heads->storage, pl_head, 1);
-    *head = (pl_head){word, which, pl_str_copy(&heads->storage, detail), {.count = -1}};
     pl_names_add(&heads->texts, text);
+    *head = (pl_head){word, which, pl_last(&heads->texts.names), pl_str_copy(&heads->storage, detail), {.count = -1}};
     pl_push(&heads->heads, head);
     return head;
 }
@@ -130,6 +132,30 @@ static bool can_call(const pl_book *book, const pl_recipe *recipe, pl_head_word 
     return ok;
 }
 
+static void list_indices(pl_heads *heads, const pl_recipe *recipe, pl_signature *signature)
+{
+    pl_index_operand *indices = pl_take(&heads->storage, pl_index_operand, signature->count);
+    for (int32_t i = 0; i < signature->count; i++) {
+        int64_t limit = recipe->operands[i].limit;
+        if (heads->book->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
+            indices[signature->index_count++] =
+                (pl_index_operand){i, limit ? (int32_t)PL_MIN(limit, INT32_MAX) : PL_LARGEST_WHOLE + 1};
+    }
+    signature->indices = indices;
+}
+
+static void describe_usual_calls(const pl_recipe *recipe, pl_signature *signature)
+{
+    bool segment = recipe->form == PL_FORM_SEGMENT;
+    if (segment && (recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP))
+        return;
+    signature->least = (uint32_t)signature->count;
+    signature->choices = segment ? INT32_MAX : 1;
+    signature->type_stride = !segment;
+    signature->result_count = recipe->result_count;
+    signature->results = recipe->results;
+}
+
 static bool add_signature(pl_heads *heads, const pl_head *head, pl_str key, pl_error *err)
 {
     pl_book *book = heads->book;
@@ -142,11 +168,9 @@ static bool add_signature(pl_heads *heads, const pl_head *head, pl_str key, pl_e
     if (!can_call(book, recipe, head->word, types, signature.count))
         return pl_fail(err, "the trace is damaged: '%.*s' cannot take its operands", PL_STR_ARG(head->detail));
 
-    int32_t *indices = pl_take(&heads->storage, int32_t, signature.count);
-    for (int32_t i = 0; head->word == PL_HEAD_CALL && i < signature.count; i++)
-        if (book->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
-            indices[signature.index_count++] = i;
-    signature.indices = indices;
+    if (head->word == PL_HEAD_CALL)
+        list_indices(heads, recipe, &signature);
+    describe_usual_calls(recipe, &signature);
     int32_t number = pl_names_add(&heads->keys, key);
     signature.types = (const int32_t *)(const void *)heads->keys.names.at[number].at + 1;
     pl_push(&heads->signatures, signature);

@@ -5,19 +5,31 @@
 #include "cell/recipe.h"
 #include "graph/format.h"
 
+/* An operand that is taken as an INDEX. */
+typedef struct {
+    int32_t position;
+    int32_t limit; /* a whole number below this is in range */
+} pl_index_operand;
+
 /* A call's head with its operands' types. */
 typedef struct {
     int32_t recipe;
     int32_t count;
     const int32_t *types; /* a segment has one, for its items */
     int32_t index_count;
-    const int32_t *indices; /* the positions of the operands that are taken as an INDEX */
+    const pl_index_operand *indices;
+
+    /* These describe the *usual* calls: those of these very types, whose number of results is fixed. */
+    uint32_t least, choices; /* they have `least` operands, or fewer than `choices` more */
+    size_t type_stride;
+    int32_t result_count;
+    const int32_t *results;
 } pl_signature;
 
 typedef struct {
     pl_head_word word;
     int32_t which; /* an entry's vocabulary, another literal's type, an emit's name, or a call's head by number */
-    pl_str detail;
+    pl_str text, detail;
     pl_signature last; /* of the latest call with this head; its count is -1 before the first */
 } pl_head;
 

@@ -14,8 +14,12 @@ typedef struct {
     pl_str kept;   /* a JSON object of fields that go through to the results, or empty */
 } pl_trace_info;
 
-/* Appends an example to `traces` and ends it. `graph` is unbound and holds this example alone, or is NULL if packed. */
-void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph *graph);
+/* Appends examples of one book to a table, which may be cleared meanwhile but must keep its columns. */
+typedef struct pl_trace_writer pl_trace_writer;
+pl_trace_writer *pl_trace_writer_new(pl_table *traces);
+void pl_trace_writer_free(pl_trace_writer *writer);
+/* Appends an example and ends it. `graph` is unbound and holds this example alone, or is NULL if packed. */
+void pl_trace_write(pl_trace_writer *writer, const pl_trace_info *info, const pl_graph *graph);
 /* Appends every example of a bound graph with the calls that it really made, packed or not, and ends them. `steps` has
  * the step of each of the graph's calls, which goes to the column "steps"; or it is NULL. */
 void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps);
@@ -33,6 +37,8 @@ pl_trace_loader *pl_trace_loader_new(pl_book *book);
 void pl_trace_loader_free(pl_trace_loader *loader);
 /* A packed example is loaded without calls, to be unfolded. After this, it gets those that a tape recorded for it. */
 void pl_trace_loader_keep_ran(pl_trace_loader *loader);
+/* For an unbound graph that is only to be scheduled: after this, entries and input fields all get text 0. */
+void pl_trace_loader_skip_words(pl_trace_loader *loader);
 
 /* Adds every example of `traces` to the graph, in order, each one's calls together, and fills `infos` with an entry
  * for each, unless it is NULL. It trusts nothing: every index and type is checked. Errors name the example's file and

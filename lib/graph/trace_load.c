@@ -1,3 +1,4 @@
+#include "base/vector_for.h"
 #include "graph/heads.h"
 #include "graph/trace.h"
 
@@ -9,9 +10,11 @@ typedef struct {
 
 struct pl_trace_loader {
     pl_heads heads;
-    bool keep_ran;
+    bool keep_ran, skip_words;
     const pl_column *columns[PL_TRACE_COLUMN_COUNT];
+    size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     pl_ints types;
+    PL_VEC(pl_head *) met; /* in the order of their first use, which most examples share with the one before */
 
     /* The example being loaded. */
     pl_graph *graph;
@@ -19,6 +22,7 @@ struct pl_trace_loader {
     size_t first_slot; /* of its value 0 */
     rows of[PL_TRACE_COLUMN_COUNT];
     PL_VEC(pl_head *) head_of; /* by string, or NULL until it is used as a head */
+    size_t heads_met;
 };
 
 pl_trace_loader *pl_trace_loader_new(pl_book *book)
@@ -33,6 +37,11 @@ void pl_trace_loader_keep_ran(pl_trace_loader *loader)
     loader->keep_ran = true;
 }
 
+void pl_trace_loader_skip_words(pl_trace_loader *loader)
+{
+    loader->skip_words = true;
+}
+
 void pl_trace_loader_free(pl_trace_loader *loader)
 {
     if (!loader)
@@ -40,6 +49,7 @@ void pl_trace_loader_free(pl_trace_loader *loader)
     pl_heads_free(&loader->heads);
     pl_release(&loader->types);
     pl_release(&loader->head_of);
+    pl_release(&loader->met);
     free(loader);
 }
 
@@ -73,12 +83,18 @@ static bool is_string(const pl_trace_loader *loader, int32_t string)
     return below(string, loader->head_of.count);
 }
 
-static pl_head *first_use_of_head(pl_trace_loader *loader, int32_t string, pl_error *err)
+static __attribute__((noinline)) pl_head *first_use_of_head(pl_trace_loader *loader, int32_t string, pl_error *err)
 {
-    if (is_string(loader, string))
-        return loader->head_of.at[string] = pl_heads_find(&loader->heads, string_at(loader, string), err);
-    pl_error_set(err, "the trace is damaged: a head is not among its strings");
-    return NULL;
+    if (!is_string(loader, string)) {
+        pl_error_set(err, "the trace is damaged: a head is not among its strings");
+        return NULL;
+    }
+    if (loader->heads_met == loader->met.count)
+        pl_push(&loader->met, NULL);
+    pl_head **head = &loader->met.at[loader->heads_met++];
+    if (!*head || !pl_str_equal((*head)->text, string_at(loader, string)))
+        *head = pl_heads_find(&loader->heads, string_at(loader, string), err);
+    return loader->head_of.at[string] = *head;
 }
 
 static inline pl_head *head_at(pl_trace_loader *loader, int32_t string, pl_error *err)
@@ -100,7 +116,10 @@ static bool load_literal(pl_trace_loader *loader, const pl_head *head, int32_t c
     case PL_HEAD_ENTRY:
         if (!is_string(loader, content))
             break;
-        return pl_graph_entry(graph, head->which, string_at(loader, content), err) >= 0;
+        if (!loader->skip_words)
+            return pl_graph_entry(graph, head->which, string_at(loader, content), err) >= 0;
+        pl_push(&graph->slots, (pl_slot){PL_SLOT_ENTRY, pl_graph_entry_type(graph, head->which), 0});
+        return true;
     case PL_HEAD_ZERO:
     case PL_HEAD_ZEROS:
         pl_graph_zero(graph, head->which);
@@ -166,7 +185,7 @@ static inline bool place_operands(const pl_trace_loader *loader, const int32_t *
     return true;
 }
 
-static bool sign_anew(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+static bool sign_call(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
 {
     loader->types.count = 0;
     for (int32_t i = 0; i < count; i++)
@@ -174,27 +193,17 @@ static bool sign_anew(pl_trace_loader *loader, pl_head *head, const int32_t *ope
     return pl_heads_sign(&loader->heads, head, loader->types.at, count, err);
 }
 
-static inline bool sign_call(pl_trace_loader *loader, pl_head *head, int32_t *operands, int32_t count, pl_error *err)
+static bool check_indices(pl_graph *graph, const pl_signature *signature, const int32_t *operands, pl_error *err)
 {
-    pl_graph *graph = loader->graph;
-    const pl_signature *last = &head->last;
-    int32_t alike = 0;
-    while (count == last->count && alike < count && graph->slots.at[operands[alike]].type == last->types[alike])
-        alike++;
-    if (alike != last->count && !sign_anew(loader, head, operands, count, err))
-        return false;
-    for (int32_t i = 0; i < last->index_count; i++) {
-        int32_t position = last->indices[i];
-        const pl_recipe *recipe = graph->book->recipes.at[last->recipe];
-        const pl_slot *slot = &graph->slots.at[operands[position]];
-        if (slot->source >= 0 || (slot->source == PL_SLOT_WHOLE && slot->data < recipe->operands[position].limit))
-            continue;
-        /* The slot that this may add would renumber the example's values, and the writer has added it already. */
-        size_t slot_count = graph->slots.count;
+    const pl_recipe *recipe = graph->book->recipes.at[signature->recipe];
+    /* A slot that this adds would renumber the example's values, and the writer has added it already. */
+    size_t slot_count = graph->slots.count;
+    for (int32_t i = 0; i < signature->index_count; i++) {
+        int32_t position = signature->indices[i].position;
         if (pl_graph_index(graph, recipe, position, operands[position], err) < 0)
             return false;
-        graph->slots.count = slot_count;
     }
+    graph->slots.count = slot_count;
     return true;
 }
 
@@ -240,31 +249,115 @@ static bool sign_segment(pl_trace_loader *loader, pl_head *head, const int32_t *
     return true;
 }
 
+/* What is left of an example's calls and operands. The graph has room for them. */
+typedef struct {
+    const int32_t *row, *end;
+    const int32_t *values, *values_end;
+} unread_calls;
+
+static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    pl_head *head = head_at(loader, unread->row[0], err);
+    if (!head)
+        return false;
+    int32_t count = unread->row[1];
+    int32_t first_operand = (int32_t)graph->operands.count;
+    int32_t *operands = graph->operands.at + first_operand;
+    if (count < 0 || count > unread->values_end - unread->values ||
+        !place_operands(loader, unread->values, operands, count))
+        return damaged(err, "a call reads a value that does not come before it");
+    if (!(head->word == PL_HEAD_CALL ? sign_call : sign_segment)(loader, head, operands, count, err) ||
+        !check_indices(graph, &head->last, operands, err))
+        return false;
+    pl_graph_close_call(graph, loader->example, head->last.recipe, first_operand, count);
+    graph->operands.count += (size_t)count;
+    unread->row += 2;
+    unread->values += count;
+    return true;
+}
+
+/* Whether all the values are among the `known` slots, with the signature's types, and its indices are plainly in range.
+ */
+static inline bool are_usual(const pl_signature *signature, const int32_t *values, uint32_t count, const pl_slot *own,
+                             size_t known)
+{
+    const int32_t *type = signature->types;
+    for (uint32_t i = 0; i < count; i++, type += signature->type_stride)
+        if ((uint32_t)values[i] >= known || own[values[i]].type != *type)
+            return false;
+    for (int32_t i = 0; i < signature->index_count; i++) {
+        const pl_slot *slot = &own[values[signature->indices[i].position]];
+        if (slot->source == PL_SLOT_WHOLE ? slot->data >= signature->indices[i].limit : slot->source == PL_SLOT_DATA)
+            return false;
+    }
+    return true;
+}
+
+/* Loads calls for as long as each is like the last one with its head, which nearly all are. It calls nothing and leaves
+ * all errors to load_any_call, so that it runs in registers. */
+static __attribute__((noinline)) void load_usual_calls(const pl_trace_loader *loader, unread_calls *unread)
+{
+    pl_graph *graph = loader->graph;
+    pl_slot *own = graph->slots.at + loader->first_slot;
+    size_t known = graph->slots.count - loader->first_slot;
+    size_t room = PL_MIN(graph->slots.capacity, (size_t)INT32_MAX) - loader->first_slot;
+    int32_t *numbers = &graph->examples.at[loader->example].calls;
+    int32_t call = (int32_t)graph->calls.count;
+    int32_t first_call = call - *numbers;
+    const int32_t *row = unread->row;
+    const int32_t *values = unread->values;
+    int32_t first_operand = (int32_t)graph->operands.count;
+    for (; row < unread->end && is_string(loader, row[0]) && loader->head_of.at[row[0]]; row += 2, call++) {
+        const pl_signature *last = &loader->head_of.at[row[0]]->last;
+        uint32_t count = (uint32_t)row[1];
+        size_t results = (size_t)last->result_count;
+        if (count - last->least >= last->choices || count > unread->values_end - values || known + results > room ||
+            !are_usual(last, values, count, own, known))
+            break;
+        graph->calls.at[call] = (pl_call){last->recipe,  loader->example, call - first_call,
+                                          first_operand, (int32_t)count,  (int32_t)(loader->first_slot + known)};
+        for (size_t i = 0; i < results; i++)
+            own[known++] = (pl_slot){call, last->results[i], 0};
+        values += count;
+        first_operand += (int32_t)count;
+    }
+    *numbers = call - first_call;
+    graph->calls.count = (size_t)call;
+    graph->operands.count = (size_t)first_operand;
+    graph->slots.count = loader->first_slot + known;
+    unread->row = row;
+    unread->values = values;
+}
+
+/* Makes slots of all the values, before they have been checked. */
+static __attribute__((noinline)) void shift_operands(uint32_t *restrict slots, const uint32_t *restrict values,
+                                                     size_t count, uint32_t first)
+{
+    PL_VECTOR_FOR(i, count, slots[i] = first + values[i]);
+}
+
 static bool load_calls(pl_trace_loader *loader, pl_error *err)
 {
     pl_graph *graph = loader->graph;
-    const int32_t *row = loader->of[PL_TRACE_CALLS].at;
-    const int32_t *values = loader->of[PL_TRACE_OPERANDS].at;
-    size_t unread = loader->of[PL_TRACE_OPERANDS].count;
-    int32_t first_operand = pl_graph_place(graph->operands.count + unread) - (int32_t)unread;
-    int32_t *operands = pl_extend(&graph->operands, unread);
-    for (size_t left = loader->of[PL_TRACE_CALLS].count; left--; row += 2) {
-        pl_head *head = head_at(loader, row[0], err);
-        int32_t count = row[1];
-        if (!head)
+    rows calls = loader->of[PL_TRACE_CALLS];
+    rows values = loader->of[PL_TRACE_OPERANDS];
+    unread_calls unread = {calls.at, (const int32_t *)calls.at + 2 * calls.count, values.at,
+                           (const int32_t *)values.at + values.count};
+    pl_reserve(&graph->calls, pl_graph_place(graph->calls.count + calls.count));
+    pl_reserve(&graph->operands, pl_graph_place(graph->operands.count + values.count));
+    pl_reserve(&graph->slots, graph->slots.count);
+    shift_operands((uint32_t *)graph->operands.at + graph->operands.count, values.at, values.count,
+                   (uint32_t)loader->first_slot);
+    while (unread.row < unread.end) {
+        if (!head_at(loader, unread.row[0], err))
             return false;
-        if ((uint32_t)count > unread || !place_operands(loader, values, operands, count))
-            return damaged(err, "a call reads a value that does not come before it");
-        if (head->word == PL_HEAD_CALL ? !sign_call(loader, head, operands, count, err)
-                                       : !sign_segment(loader, head, operands, count, err))
+        const int32_t *before = unread.row;
+        load_usual_calls(loader, &unread);
+        if (unread.row == before && !load_any_call(loader, &unread, err))
             return false;
-        pl_graph_close_call(graph, loader->example, head->last.recipe, first_operand, count);
-        values += count;
-        operands += count;
-        first_operand += count;
-        unread -= (size_t)count;
     }
-    return !unread || damaged(err, "it has operands that belong to no call");
+    return unread.values == unread.values_end || damaged(err, "it has operands that belong to no call");
 }
 
 /* The emit's value in the graph, or -1. */
@@ -335,7 +428,7 @@ static bool load_inputs(pl_trace_loader *loader, pl_error *err)
         if (!is_string(loader, row[0]) || field.count < 0 || field.width < 0 ||
             (field.width && field.count % field.width) || input_numbers > INT32_MAX)
             return damaged(err, "an input field is malformed");
-        field.name = pl_names_add(&graph->texts, string_at(loader, row[0]));
+        field.name = loader->skip_words ? 0 : pl_names_add(&graph->texts, string_at(loader, row[0]));
         pl_push(&graph->fields, field);
     }
     if (loader->of[PL_TRACE_DERIVED].count != loader->of[PL_TRACE_SLOPES].count || !load_slopes(loader, &input_numbers))
@@ -363,8 +456,21 @@ static bool find_columns(pl_trace_loader *loader, const pl_table *traces, pl_err
         loader->columns[i] = pl_table_require(traces, info->name, info->dtype, info->layout, info->width, err);
         if (!loader->columns[i])
             return false;
+        loader->row_bytes[i] = pl_column_row_bytes(loader->columns[i]);
     }
     return true;
+}
+
+static void find_rows(pl_trace_loader *loader, size_t example)
+{
+    for (int i = 0; i < PL_TRACE_COLUMN_COUNT; i++) {
+        const pl_column *column = loader->columns[i];
+        if (!column)
+            continue;
+        size_t first = pl_column_first_row(column, example);
+        loader->of[i] =
+            (rows){column->data.at + first * loader->row_bytes[i], pl_column_first_row(column, example + 1) - first};
+    }
 }
 
 static pl_str bytes_of(const pl_trace_loader *loader, pl_trace_column which)
@@ -374,9 +480,7 @@ static pl_str bytes_of(const pl_trace_loader *loader, pl_trace_column which)
 
 static bool load_example(pl_trace_loader *loader, size_t example, pl_trace_info *info, pl_error *err)
 {
-    for (int i = 0; i < PL_TRACE_COLUMN_COUNT; i++)
-        if (loader->columns[i])
-            loader->of[i].at = pl_column_rows(loader->columns[i], example, &loader->of[i].count);
+    find_rows(loader, example);
     bool sound = check_strings(loader);
     *info = (pl_trace_info){.id = *(const int64_t *)loader->of[PL_TRACE_IDS].at,
                             .file = sound ? string_at(loader, 0) : pl_str_of(""),
@@ -389,6 +493,7 @@ static bool load_example(pl_trace_loader *loader, size_t example, pl_trace_info 
     if (info->packed.length && !loader->keep_ran)
         return true;
     loader->first_slot = loader->graph->slots.count;
+    loader->heads_met = 0;
     pl_fill(&loader->head_of, loader->of[PL_TRACE_STRING_ENDS].count, 0);
     return load_literals(loader, err) && load_calls(loader, err) && load_emits(loader, err) && load_inputs(loader, err);
 }

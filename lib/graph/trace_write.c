@@ -1,26 +1,30 @@
-#include "base/hash.h"
 #include "graph/format.h"
 #include "graph/groups.h"
 #include "graph/trace.h"
 
 /* What an example has stored already, so that a head, a text or a whole number is stored once. */
-enum { KEY_TEXT = PL_HEAD_COUNT, KEY_WHOLE, FIRST_KEYS = 128 };
+enum { KEY_TEXT = PL_HEAD_COUNT, KEY_WHOLE, KEY_KINDS };
 typedef struct {
-    uint64_t key; /* 0 where empty */
-    int32_t number;
+    uint64_t example; /* the last that stored it */
+    int32_t number;   /* of its string or value there */
+    pl_str head;      /* spelled once for all examples */
 } known;
 
-typedef struct {
+struct pl_trace_writer {
     pl_table *traces;
     const pl_graph *graph;
     pl_column *columns[PL_TRACE_COLUMN_COUNT];
     size_t row_bytes[PL_TRACE_COLUMN_COUNT];
-    int32_t *value_of; /* by slot, or -1 */
-    PL_VEC(known) known;
+    pl_ints value_of; /* by slot; -1 for a literal that is not stored */
+    PL_VEC(known) known[KEY_KINDS];
+    pl_arena heads;
+    pl_bytes spelling;
+    pl_ints operands;
+    uint64_t example; /* counted from 1 */
     /* Counts within the example. */
-    size_t keys;
     int32_t strings, text_length, values, numbers;
-} writer;
+};
+typedef pl_trace_writer writer;
 
 /* Some of the graph's calls or emits: those listed, or else the first `count`. */
 typedef struct {
@@ -33,7 +37,7 @@ static size_t selected(selection some, size_t i)
     return some.listed ? (size_t)some.listed[i] : i;
 }
 
-static void find_column(writer *w, pl_trace_column which)
+static __attribute__((noinline)) void find_column(writer *w, pl_trace_column which)
 {
     const pl_trace_column_info *info = &pl_trace_columns[which];
     w->columns[which] = pl_table_column(w->traces, info->name, info->dtype, info->layout,
@@ -59,70 +63,43 @@ static void add_bytes(writer *w, pl_trace_column which, pl_str bytes)
 
 #define ADD_ROW(w, which, ...) memcpy(add_rows(w, which, 1), (int32_t[]){__VA_ARGS__}, sizeof((int32_t[]){__VA_ARGS__}))
 
-static inline known *probe(const writer *w, uint64_t key)
+static __attribute__((noinline)) void know_more(writer *w, int kind, int32_t which)
 {
-    for (size_t i = pl_hash_step(0, key);; i++) {
-        known *place = &w->known.at[i & (w->known.count - 1)];
-        if (place->key == key || !place->key)
-            return place;
-    }
+    while (w->known[kind].count <= (size_t)which)
+        pl_push(&w->known[kind], (known){0});
 }
 
-static void grow_known(writer *w)
+/* Valid until the next call for this kind. */
+static inline known *recall(writer *w, int kind, int32_t which)
 {
-    __typeof__(w->known) old = w->known;
-    w->known = (__typeof__(old)){0};
-    pl_fill(&w->known, 2 * old.count, 0);
-    pl_each(entry, &old)
-        if (entry->key)
-            *probe(w, entry->key) = *entry;
-    pl_release(&old);
+    if (w->known[kind].count <= (size_t)which)
+        know_more(w, kind, which);
+    return &w->known[kind].at[which];
 }
 
-/* The number stored for this key, which is -1 for the caller to replace if the key is new. Valid until the next call.
- */
-static inline int32_t *recall(writer *w, int kind, int32_t which)
+static inline int32_t note(const writer *w, known *entry, int32_t number)
 {
-    uint64_t key = (uint64_t)(kind + 1) << 32 | (uint32_t)which;
-    known *place = probe(w, key);
-    if (place->key)
-        return &place->number;
-    if (2 * ++w->keys > w->known.count) {
-        grow_known(w);
-        place = probe(w, key);
-    }
-    *place = (known){key, -1};
-    return &place->number;
-}
-
-static void put_text(writer *w, pl_str text)
-{
-    add_bytes(w, PL_TRACE_TEXT, text);
-    w->text_length = pl_graph_place((size_t)w->text_length + text.length);
-}
-
-static int32_t end_string(writer *w)
-{
-    ADD_ROW(w, PL_TRACE_STRING_ENDS, w->text_length);
-    return w->strings++;
+    entry->example = w->example;
+    return entry->number = number;
 }
 
 static int32_t add_string(writer *w, pl_str text)
 {
-    put_text(w, text);
-    return end_string(w);
+    add_bytes(w, PL_TRACE_TEXT, text);
+    w->text_length = pl_graph_place((size_t)w->text_length + text.length);
+    ADD_ROW(w, PL_TRACE_STRING_ENDS, w->text_length);
+    return w->strings++;
 }
 
 static int32_t string_of(writer *w, int32_t text)
 {
-    int32_t *string = recall(w, KEY_TEXT, text);
-    return *string >= 0 ? *string : (*string = add_string(w, w->graph->texts.names.at[text]));
+    known *entry = recall(w, KEY_TEXT, text);
+    return entry->example == w->example ? entry->number : note(w, entry, add_string(w, w->graph->texts.names.at[text]));
 }
 
 static void put_detail(writer *w, pl_str detail)
 {
-    put_text(w, pl_str_of(" "));
-    put_text(w, detail);
+    pl_printf(&w->spelling, " %.*s", PL_STR_ARG(detail));
 }
 
 /* The vocabulary whose size an unbound model's `size` stands in for, or NULL. */
@@ -147,40 +124,53 @@ static void put_shape(writer *w, const pl_type *type)
     for (int i = 0; i < type->shape.rank; i++) {
         int64_t size = type->shape.dim[i];
         const pl_vocab *vocab = type->kind == PL_TYPE_DATA ? NULL : vocab_of_size(w->graph->book->model, size);
-        char digits[24];
-        size_t start = sizeof digits;
-        do
-            digits[--start] = (char)('0' + size % 10);
-        while (size /= 10);
-        put_detail(w, vocab ? pl_str_of(vocab->name) : (pl_str){digits + start, sizeof digits - start});
+        if (vocab)
+            put_detail(w, pl_str_of(vocab->name));
+        else
+            pl_printf(&w->spelling, " %lld", (long long)size);
     }
 }
 
-/* `which` is a literal's type, a call's recipe or an emit's name. */
-static int32_t add_head(writer *w, pl_head_word word, int32_t which)
+static pl_head_word call_word(const pl_recipe *recipe)
+{
+    if (recipe->form != PL_FORM_SEGMENT)
+        return PL_HEAD_CALL;
+    return recipe->what == PL_SEGMENT_TOP ? PL_HEAD_RANKED : PL_HEAD_SEGMENT;
+}
+
+/* `which` is a literal's type, a call's recipe or an emit's name. Calls of every form come as PL_HEAD_CALL. */
+static pl_str spell_head(writer *w, pl_head_word word, int32_t which)
 {
     pl_book *book = w->graph->book;
-    put_text(w, pl_str_of(pl_head_words[word]));
+    w->spelling.count = 0;
+    pl_put(&w->spelling, pl_str_of(pl_head_words[word == PL_HEAD_CALL ? call_word(book->recipes.at[which]) : word]));
     if (word == PL_HEAD_ENTRY)
         put_detail(w, pl_str_of(book->model->vocabs.at[book->types.at[which]->vocab].name));
     else if (word == PL_HEAD_ZEROS || word == PL_HEAD_LIST || word == PL_HEAD_TENSOR)
         put_shape(w, book->types.at[which]);
-    else if (word >= PL_HEAD_CALL && word <= PL_HEAD_RANKED)
+    else if (word == PL_HEAD_CALL)
         put_detail(w, pl_recipe_spelling(book, which));
     else if (word == PL_HEAD_METRIC)
         put_detail(w, pl_str_of(book->model->metrics.at[which]));
     else if (word >= PL_HEAD_OUTPUT)
         put_detail(w, pl_str_of(book->model->outputs.at[which].name));
-    return end_string(w);
+    return pl_str_copy(&w->heads, (pl_str){w->spelling.at, w->spelling.count});
+}
+
+static __attribute__((noinline)) int32_t add_head(writer *w, known *entry, pl_head_word word, int32_t which)
+{
+    if (!entry->head.at)
+        entry->head = spell_head(w, word, which);
+    return note(w, entry, add_string(w, entry->head));
 }
 
 static inline int32_t head_of(writer *w, pl_head_word word, int32_t which)
 {
-    int32_t *string = recall(w, (int)word, which);
-    return *string >= 0 ? *string : (*string = add_head(w, word, which));
+    known *entry = recall(w, (int)word, which);
+    return entry->example == w->example ? entry->number : add_head(w, entry, word, which);
 }
 
-static int32_t add_literal(writer *w, pl_head_word word, int32_t type, int32_t content)
+static inline int32_t add_literal(writer *w, pl_head_word word, int32_t type, int32_t content)
 {
     int32_t head = head_of(w, word, type);
     ADD_ROW(w, PL_TRACE_LITERALS, head, content);
@@ -203,12 +193,8 @@ static int32_t add_numbers(writer *w, const pl_slot *slot, const float *values)
 static int32_t add_whole(writer *w, const pl_slot *slot)
 {
     if (slot->type == PL_NUMBER_TYPE) {
-        int32_t value = *recall(w, KEY_WHOLE, slot->data);
-        if (value < 0) {
-            value = add_literal(w, PL_HEAD_WHOLE, slot->type, slot->data);
-            *recall(w, KEY_WHOLE, slot->data) = value;
-        }
-        return value;
+        known *entry = recall(w, KEY_WHOLE, slot->data);
+        return entry->example == w->example ? entry->number : note(w, entry, add_literal(w, PL_HEAD_WHOLE, slot->type, slot->data));
     }
     int32_t vocab = w->graph->book->types.at[slot->type]->vocab;
     const pl_names *entries = vocab >= 0 ? w->graph->book->model->vocabs.at[vocab].entries : NULL;
@@ -233,58 +219,30 @@ static int32_t store_literal(writer *w, const pl_slot *slot)
 
 static inline void need_slot(writer *w, int32_t slot)
 {
-    if (w->graph->slots.at[slot].source < 0 && w->value_of[slot] < 0)
-        w->value_of[slot] = store_literal(w, &w->graph->slots.at[slot]);
+    if (w->value_of.at[slot] < 0)
+        w->value_of.at[slot] = store_literal(w, &w->graph->slots.at[slot]);
 }
 
-static inline void forget_slot(writer *w, int32_t slot)
+static void need_literals(writer *w, const pl_ints *operands, selection emits)
 {
-    w->value_of[slot] = -1;
-}
-
-static inline void visit_read_slots(writer *w, selection calls, selection emits, void (*visit)(writer *, int32_t))
-{
-    const pl_graph *graph = w->graph;
-    for (size_t i = 0; i < calls.count; i++) {
-        const pl_call *call = &graph->calls.at[selected(calls, i)];
-        for (int32_t k = 0; k < call->operand_count; k++)
-            visit(w, graph->operands.at[call->first_operand + k]);
-    }
+    for (size_t i = 0; i < operands->count; i++)
+        need_slot(w, operands->at[i]);
     for (size_t i = 0; i < emits.count; i++)
-        if (graph->emits.at[selected(emits, i)].kind <= PL_EMIT_TENSOR)
-            visit(w, graph->emits.at[selected(emits, i)].value);
+        if (w->graph->emits.at[selected(emits, i)].kind <= PL_EMIT_TENSOR)
+            need_slot(w, w->graph->emits.at[selected(emits, i)].value);
 }
 
-static pl_head_word call_word(const pl_recipe *recipe)
+static void write_calls(writer *w, selection calls, const pl_ints *operands)
 {
-    if (recipe->form != PL_FORM_SEGMENT)
-        return PL_HEAD_CALL;
-    return recipe->what == PL_SEGMENT_TOP ? PL_HEAD_RANKED : PL_HEAD_SEGMENT;
-}
-
-static void write_calls(writer *w, selection calls)
-{
-    const pl_graph *graph = w->graph;
-    size_t operand_count = 0;
-    for (size_t i = 0; i < calls.count; i++)
-        operand_count += (size_t)graph->calls.at[selected(calls, i)].operand_count;
     int32_t *row = add_rows(w, PL_TRACE_CALLS, calls.count);
-    int32_t *operand = add_rows(w, PL_TRACE_OPERANDS, operand_count);
-    /* Copied, since the compiler must take any number that is stored to be one of them. */
-    int32_t *value_of = w->value_of;
-    int32_t values = w->values;
+    int32_t *value = add_rows(w, PL_TRACE_OPERANDS, operands->count);
     for (size_t i = 0; i < calls.count; i++) {
-        const pl_call call = graph->calls.at[selected(calls, i)];
-        const pl_recipe *recipe = graph->book->recipes.at[call.recipe];
-        *row++ = head_of(w, call_word(recipe), call.recipe);
-        *row++ = call.operand_count;
-        for (int32_t k = 0; operand && k < call.operand_count; k++)
-            *operand++ = value_of[graph->operands.at[call.first_operand + k]];
-        int32_t results = pl_call_result_count(recipe, call.operand_count, graph->book);
-        for (int32_t k = 0; k < results; k++)
-            value_of[call.first_result + k] = values++;
+        const pl_call *call = &w->graph->calls.at[selected(calls, i)];
+        *row++ = head_of(w, PL_HEAD_CALL, call->recipe);
+        *row++ = call->operand_count;
     }
-    w->values = values;
+    for (size_t i = 0; i < operands->count; i++)
+        value[i] = w->value_of.at[operands->at[i]];
 }
 
 static void write_emits(writer *w, selection emits)
@@ -297,17 +255,10 @@ static void write_emits(writer *w, selection emits)
         const pl_emit *emit = &w->graph->emits.at[selected(emits, i)];
         *row++ = head_of(w, words[emit->kind], emit->kind == PL_EMIT_LOSS ? 0 : emit->name);
         if (emit->kind <= PL_EMIT_TENSOR)
-            *row++ = w->value_of[emit->value];
+            *row++ = w->value_of.at[emit->value];
         else
             *row++ = emit->kind == PL_EMIT_BOOL ? emit->value : string_of(w, emit->value);
     }
-}
-
-static void write_work(writer *w, selection calls, selection emits)
-{
-    visit_read_slots(w, calls, emits, need_slot);
-    write_calls(w, calls);
-    write_emits(w, emits);
 }
 
 static void write_inputs(writer *w, selection fields, selection origins, selection slopes)
@@ -321,9 +272,9 @@ static void write_inputs(writer *w, selection fields, selection origins, selecti
     }
     for (size_t i = 0; i < origins.count; i++) {
         const pl_origin *run = &w->graph->origins.at[selected(origins, i)];
-        if (w->value_of[run->slot] < 0)
+        if (w->value_of.at[run->slot] < 0)
             continue;
-        ADD_ROW(w, PL_TRACE_ORIGINS, w->value_of[run->slot], run->offset, run->count, run->origin);
+        ADD_ROW(w, PL_TRACE_ORIGINS, w->value_of.at[run->slot], run->offset, run->count, run->origin);
         derived |= run->origin - 1 + run->count > inputs;
     }
     for (size_t i = 0; derived && i < slopes.count; i++) {
@@ -333,23 +284,38 @@ static void write_inputs(writer *w, selection fields, selection origins, selecti
     }
 }
 
-static writer open_writer(pl_table *traces, const pl_graph *graph)
+pl_trace_writer *pl_trace_writer_new(pl_table *traces)
 {
-    pl_ints values = {0};
-    pl_fill(&values, graph ? graph->slots.count : 0, 0xff);
-    return (writer){.traces = traces, .graph = graph, .value_of = values.at};
+    writer *w = pl_new(writer, 1);
+    w->traces = traces;
+    return w;
 }
 
-static void close_writer(writer *w)
+void pl_trace_writer_free(pl_trace_writer *w)
 {
-    free(w->value_of);
-    pl_release(&w->known);
+    if (!w)
+        return;
+    for (int kind = 0; kind < KEY_KINDS; kind++)
+        pl_release(&w->known[kind]);
+    pl_release(&w->value_of);
+    pl_release(&w->spelling);
+    pl_release(&w->operands);
+    pl_arena_free(&w->heads);
+    free(w);
+}
+
+static void take_graph(writer *w, const pl_graph *graph)
+{
+    w->graph = graph;
+    w->value_of.count = 0;
+    int32_t *value_of = pl_extend(&w->value_of, graph->slots.count);
+    for (size_t slot = 0; slot < graph->slots.count; slot++)
+        value_of[slot] = -(graph->slots.at[slot].source < 0);
 }
 
 static void start_example(writer *w, const pl_trace_info *info)
 {
-    pl_fill(&w->known, FIRST_KEYS, 0);
-    w->keys = 0;
+    w->example++;
     w->strings = w->text_length = w->values = w->numbers = 0;
     memcpy(add_rows(w, PL_TRACE_IDS, 1), &info->id, sizeof info->id);
     memcpy(add_rows(w, PL_TRACE_LINES, 1), &info->line, sizeof info->line);
@@ -358,21 +324,66 @@ static void start_example(writer *w, const pl_trace_info *info)
     add_bytes(w, PL_TRACE_KEPT, info->kept);
 }
 
-void pl_trace_write(pl_table *traces, const pl_trace_info *info, const pl_graph *graph)
+/* Numbers the results of all the graph's calls, after the literals. */
+static void number_all_results(writer *w)
 {
-    writer w = open_writer(traces, graph);
-    start_example(&w, info);
+    int32_t *value_of = w->value_of.at;
+    int32_t next = w->values;
+    for (size_t slot = 0; slot < w->value_of.count; slot++) {
+        bool is_result = w->graph->slots.at[slot].source >= 0;
+        value_of[slot] += next & -(int32_t)is_result;
+        next += is_result;
+    }
+}
+
+void pl_trace_write(pl_trace_writer *w, const pl_trace_info *info, const pl_graph *graph)
+{
+    start_example(w, info);
     if (graph) {
+        selection emits = {NULL, graph->emits.count};
+        take_graph(w, graph);
         /* Vocabularies count every entry, also those that no call reads. */
         for (size_t slot = 0; slot < graph->slots.count; slot++)
             if (graph->slots.at[slot].source == PL_SLOT_ENTRY)
-                need_slot(&w, (int32_t)slot);
-        write_work(&w, (selection){NULL, graph->calls.count}, (selection){NULL, graph->emits.count});
-        write_inputs(&w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count},
-                     (selection){NULL, graph->slopes.count});
+                need_slot(w, (int32_t)slot);
+        need_literals(w, &graph->operands, emits);
+        number_all_results(w);
+        write_calls(w, (selection){NULL, graph->calls.count}, &graph->operands);
+        write_emits(w, emits);
+        write_inputs(w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count}, (selection){NULL, graph->slopes.count});
     }
-    pl_table_end_example(traces);
-    close_writer(&w);
+    pl_table_end_example(w->traces);
+}
+
+static void write_listed(writer *w, selection calls, selection emits)
+{
+    const pl_graph *graph = w->graph;
+    w->operands.count = 0;
+    for (size_t i = 0; i < calls.count; i++) {
+        const pl_call *call = &graph->calls.at[calls.listed[i]];
+        pl_append(&w->operands, graph->operands.at + call->first_operand, (size_t)call->operand_count);
+    }
+    need_literals(w, &w->operands, emits);
+    for (size_t i = 0; i < calls.count; i++) {
+        const pl_call *call = &graph->calls.at[calls.listed[i]];
+        int32_t results = pl_call_result_count(graph->book->recipes.at[call->recipe], call->operand_count, graph->book);
+        for (int32_t k = 0; k < results; k++)
+            w->value_of.at[call->first_result + k] = w->values++;
+    }
+    write_calls(w, calls, &w->operands);
+    write_emits(w, emits);
+}
+
+/* The next example may read the same literals. */
+static void forget_listed(writer *w, selection emits)
+{
+    pl_each(slot, &w->operands)
+        w->value_of.at[*slot] = -(w->graph->slots.at[*slot].source < 0);
+    for (size_t i = 0; i < emits.count; i++) {
+        const pl_emit *emit = &w->graph->emits.at[emits.listed[i]];
+        if (emit->kind <= PL_EMIT_TENSOR)
+            w->value_of.at[emit->value] = -(w->graph->slots.at[emit->value].source < 0);
+    }
 }
 
 /* Groups one of the graph's arrays by its items' examples. */
@@ -394,7 +405,8 @@ static selection group_of(const pl_groups *groups, size_t example)
 
 void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps)
 {
-    writer w = open_writer(traces, graph);
+    writer *w = pl_trace_writer_new(traces);
+    take_graph(w, graph);
     pl_groups calls = by_example(graph, calls);
     pl_groups emits = by_example(graph, emits);
     pl_groups fields = by_example(graph, fields);
@@ -404,10 +416,10 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
     for (size_t example = 0; example < graph->examples.count; example++) {
         selection own_calls = group_of(&calls, example);
         selection own_emits = group_of(&emits, example);
-        start_example(&w, &infos[example]);
-        write_work(&w, own_calls, own_emits);
-        write_inputs(&w, group_of(&fields, example), group_of(&origins, example), group_of(&slopes, example));
-        visit_read_slots(&w, own_calls, own_emits, forget_slot); /* another example may read the same literal */
+        start_example(w, &infos[example]);
+        write_listed(w, own_calls, own_emits);
+        write_inputs(w, group_of(&fields, example), group_of(&origins, example), group_of(&slopes, example));
+        forget_listed(w, own_emits);
         for (size_t i = 0; steps && i < own_calls.count; i++)
             pl_column_append(step_column, &steps[own_calls.listed[i]], 1);
         pl_table_end_example(traces);
@@ -417,5 +429,5 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
     pl_groups_free(&fields);
     pl_groups_free(&origins);
     pl_groups_free(&slopes);
-    close_writer(&w);
+    pl_trace_writer_free(w);
 }

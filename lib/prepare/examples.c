@@ -1,166 +1,211 @@
-/* The loop over examples: read, filter, select, and hand to the outlet. */
-#include "prepare/outlet.h"
-#include "prepare/walk.h"
+/* The loop over examples. Each thread in turn reads, filters and selects some, makes their product while the others
+ * read, and hands it to the outlet in the order of the input. */
+#include "prepare/maker.h"
+#include "prepare/relay.h"
+
+enum { SHARE_BYTES = 128 << 10, SHARE_EXAMPLES = 256 }; /* the most that a thread reads in one turn */
 
 typedef struct {
-    const pl_prepare_options *options;
-    pl_model *blank_model; /* gives a filter somewhere to run when there is no model */
-    pl_lone_walk walk;
-    int32_t filter;
-    pl_selection selection;
-    pl_outlet outlet;
+    pl_example example;
+    int64_t id;
+} chosen_example;
+
+typedef struct {
+    struct example_job *job;
+    pl_maker maker;
+    int64_t ticket;
     pl_arena arena;
-    pl_bytes packed, kept;
+    PL_VEC(chosen_example) share;
+    size_t made;
+    pthread_t thread;
+    bool started;
+} worker;
+
+typedef struct example_job {
+    const pl_prepare_options *options;
+    pl_relay relay;
+    worker *workers;
+    int worker_count;
+    bool one_by_one;
+
+    /* These belong to the thread that reads. */
+    pl_reader *reader;
+    worker *reading;
+    pl_selection selection;
+    int64_t read;
+    bool ended;
+    pl_error fault; /* of the example being read */
+
+    /* And these to the one that writes. */
+    pl_outlet outlet;
+    int64_t skipped;
 } example_job;
 
-static pl_model *load_blank_model(pl_error *err)
+static bool hand_over(worker *w, pl_error *err)
 {
-    pl_source source = {0};
-    bool ok = pl_source_from_text(&source, "filter", "def main(example) {\n}\n", err);
-    pl_model *model = ok ? pl_model_load(&source, err) : NULL;
-    pl_source_free(&source);
-    return model;
+    return pl_relay_enter(&w->job->relay, PL_GATE_WRITE, w->ticket, err) && pl_maker_hand_over(&w->maker, err);
 }
 
-static bool open_walk(example_job *job, pl_error *err)
+/* `err` describes a bad example, and all those before it have been made. */
+static bool skip_bad(worker *w, pl_error *err)
 {
-    const pl_model *model = job->options->model;
-    const char *filter = job->options->filter;
-    if (!model && !filter)
-        return true;
-    if (!model)
-        model = job->blank_model = load_blank_model(err);
-    if (!model || !pl_lone_walk_open(&job->walk, model, err))
+    example_job *job = w->job;
+    if (!job->options->report_skipped || !pl_relay_enter(&job->relay, PL_GATE_WRITE, w->ticket, err))
         return false;
-    job->filter = filter ? pl_tracer_add_expression(job->walk.tracer, filter, err) : 0;
-    return job->filter >= 0 || pl_fail_in(err, "--filter takes an expression in `example`");
-}
-
-static const pl_value *find_nested(const pl_value *value, const char *path)
-{
-    while (value && value->kind == PL_RECORD) {
-        const pl_value *whole = pl_field(*value, pl_str_of(path));
-        const char *dot = strchr(path, '.');
-        if (whole || !dot)
-            return whole;
-        value = pl_field(*value, (pl_str){path, (size_t)(dot - path)});
-        path = dot + 1;
-    }
-    return NULL;
-}
-
-static bool gather_kept(example_job *job, const pl_example *example, pl_error *err)
-{
-    job->kept.count = 0;
-    for (size_t i = 0; i < job->options->kept_count; i++) {
-        const char *name = job->options->kept[i];
-        const pl_value *field = find_nested(&example->value, name);
-        if (!field)
-            return pl_fail(err, "%s:%lld: there is no field '%s' to keep", example->file, (long long)example->line,
-                           name);
-        pl_push(&job->kept, i ? ',' : '{');
-        pl_put_json_string(&job->kept, pl_str_of(name));
-        pl_push(&job->kept, ':');
-        pl_value_put_json(&job->kept, *field);
-    }
-    if (job->kept.count)
-        pl_push(&job->kept, '}');
+    job->options->report_skipped(err->text);
+    job->skipped++;
     return true;
 }
 
-static bool add_trace(example_job *job, pl_trace_info *info, const pl_example *example, pl_error *err)
+static bool make_share(worker *w, pl_error *err)
 {
-    if (!gather_kept(job, example, err))
-        return false;
-    pl_walk_status status = pl_lone_walk_run(&job->walk, info, example->value, PL_WALK_AHEAD, err);
-    if (status == PL_WALK_FAILED)
-        return false;
-    job->packed.count = 0;
-    if (status != PL_WALK_DONE)
-        pl_value_pack(&job->packed, example->value);
-    info->packed = (pl_str){job->packed.at, job->packed.count};
-    info->kept = (pl_str){job->kept.at, job->kept.count};
-    pl_trace_write(&job->outlet.frame, info, status == PL_WALK_DONE ? &job->walk.graph : NULL);
-    return true;
-}
-
-static bool add_stats(example_job *job, const pl_trace_info *info, pl_value value, pl_error *err)
-{
-    if (job->options->model && !pl_stats_add_walk(job->outlet.stats, &job->walk, info, value, err))
-        return false;
-    pl_stats_add_value(job->outlet.stats, value);
-    return true;
-}
-
-static void add_dump(pl_bytes *out, const pl_trace_info *info, pl_value value, bool with_id)
-{
-    if (with_id) {
-        pl_printf(out, "{\"id\":%lld,\"file\":", (long long)info->id);
-        pl_put_json_string(out, info->file);
-        pl_printf(out, ",\"line\":%lld,\"example\":", (long long)info->line);
-    }
-    pl_value_put_json(out, value);
-    pl_put(out, pl_str_of(with_id ? "}\n" : "\n"));
-}
-
-/* False if the example is bad. */
-static bool take_example(example_job *job, const pl_example *example, int64_t place, pl_error *err)
-{
-    const pl_prepare_options *options = job->options;
-    bool wanted = true;
-    if (options->filter && !pl_walker_evaluate(job->walk.walker, job->filter, example->value, &wanted, err))
-        return pl_fail_in(err, "%s:%lld", example->file, (long long)example->line);
-    if (!wanted || !pl_selection_offer(&job->selection))
-        return true;
-    pl_trace_info info = {.id = options->renumber ? job->selection.taken : place,
-                          .file = pl_str_of(example->file),
-                          .line = example->line};
-    bool ok = true;
-    if (job->outlet.writer)
-        ok = add_trace(job, &info, example, err);
-    else if (job->outlet.stats)
-        ok = add_stats(job, &info, example->value, err);
-    else
-        add_dump(&job->outlet.text, &info, example->value, options->product == PL_PREPARE_DUMP_WITH_IDS);
-    job->selection.taken += ok;
-    return ok;
-}
-
-static bool take_all(example_job *job, pl_reader *reader, pl_prepare_counts *counts, pl_error *err)
-{
-    for (; !pl_selection_full(&job->selection); counts->read++) {
-        pl_arena_reset(&job->arena);
-        pl_example example;
-        pl_read_status status = pl_reader_next(reader, &job->arena, &example, err);
-        if (status == PL_READ_END || status == PL_READ_FAILED)
-            return status == PL_READ_END;
-        if (status == PL_READ_BAD || !take_example(job, &example, counts->read, err)) {
-            if (!job->options->report_skipped)
+    while (w->made < w->share.count) {
+        const chosen_example *next = &w->share.at[w->made++];
+        if (!pl_maker_add(&w->maker, next->example, next->id, err)) {
+            if (w->job->one_by_one)
+                w->job->selection.taken--;
+            if (!skip_bad(w, err))
                 return false;
-            job->options->report_skipped(err->text);
-            counts->skipped++;
         }
-        if (!pl_outlet_flush_if_large(&job->outlet, err))
+        if (pl_maker_is_full(&w->maker) && !hand_over(w, err))
             return false;
     }
     return true;
 }
 
+/* The reader would put its file's name before an example's message, so the relay is told at once. */
+static bool answer_before_waiting(void *context, pl_error *err)
+{
+    example_job *job = context;
+    worker *w = job->reading;
+    if (make_share(w, err) && hand_over(w, err))
+        return pl_outlet_flush(&job->outlet, err);
+    pl_relay_fail(&job->relay, w->ticket, err);
+    return false;
+}
+
+/* False if the example is bad. */
+static bool choose(worker *w, const pl_example *example, pl_error *err)
+{
+    example_job *job = w->job;
+    bool wanted;
+    if (!pl_maker_filter(&w->maker, example, &wanted, err))
+        return false;
+    if (wanted && pl_selection_offer(&job->selection)) {
+        pl_push(&w->share, (chosen_example){*example, job->options->renumber ? job->selection.taken : job->read});
+        job->selection.taken++;
+    }
+    return true;
+}
+
+static bool read_one(worker *w, pl_error *err)
+{
+    example_job *job = w->job;
+    pl_example example;
+    pl_error *fault = &job->fault;
+    pl_read_status status =
+        pl_selection_full(&job->selection) ? PL_READ_END : pl_reader_next(job->reader, &w->arena, &example, fault);
+    job->ended = status == PL_READ_END;
+    bool sound = job->ended || (status == PL_READ_EXAMPLE && choose(w, &example, fault));
+    job->read += !job->ended;
+    if (sound)
+        return true;
+    if (!make_share(w, err)) /* whose faults come first */
+        return false;
+    *err = *fault;
+    return status != PL_READ_FAILED && skip_bad(w, err);
+}
+
+static bool read_share(worker *w, pl_error *err)
+{
+    example_job *job = w->job;
+    pl_arena_reset(&w->arena);
+    w->share.count = w->made = 0;
+    job->reading = w;
+    size_t most = job->one_by_one ? 1 : SHARE_EXAMPLES;
+    while (!job->ended && w->share.count < most && w->arena.held < SHARE_BYTES)
+        if (!read_one(w, err))
+            return false;
+    return true;
+}
+
+static void *work(void *context);
+
+/* A small input is done before this. The others do the work of a thread that cannot start. */
+static void start_threads(example_job *job)
+{
+    for (worker *w = job->workers + 1; w < job->workers + job->worker_count; w++) {
+        w->job = job;
+        w->started = !pthread_create(&w->thread, NULL, work, w);
+    }
+}
+
+static bool take_turns(void *context, pl_error *err)
+{
+    worker *w = context;
+    example_job *job = w->job;
+    for (bool ended = false; !ended;) {
+        w->ticket = pl_relay_ticket(&job->relay);
+        if ((!w->maker.options && !pl_maker_open(&w->maker, job->options, &job->outlet, err)) ||
+            !pl_relay_enter(&job->relay, PL_GATE_READ, w->ticket, err) || !read_share(w, err))
+            return false;
+        ended = job->ended;
+        pl_relay_leave(&job->relay, PL_GATE_READ);
+        if (!w->ticket && !ended)
+            start_threads(job);
+        if (!make_share(w, err) || !hand_over(w, err))
+            return false;
+        pl_relay_leave(&job->relay, PL_GATE_WRITE);
+    }
+    return true;
+}
+
+static void *work(void *context)
+{
+    worker *w = context;
+    pl_error err = {0};
+    if (!pl_guard(take_turns, w, &err))
+        pl_relay_fail(&w->job->relay, w->ticket, &err);
+    return NULL;
+}
+
+static bool run_workers(example_job *job, pl_error *err)
+{
+    work(job->workers);
+    for (int i = 1; i < job->worker_count; i++)
+        if (job->workers[i].started)
+            pthread_join(job->workers[i].thread, NULL);
+    if (job->relay.failed)
+        *err = job->relay.failure;
+    return !job->relay.failed;
+}
+
 bool pl_prepare_examples(const pl_prepare_options *options, pl_prepare_counts *counts, pl_error *err)
 {
-    example_job job = {.options = options, .selection = options->selection};
+    const pl_selection *selection = &options->selection;
+    example_job job = {.options = options, .relay = PL_RELAY_INITIALIZER, .selection = *selection};
+    /* Whether an example is bad may decide the fate of the next. */
+    job.one_by_one = options->report_skipped && (options->renumber || selection->take >= 0);
+    bool counts_only = options->product == PL_PREPARE_STATS || options->product == PL_PREPARE_STATS_JSON;
+    /* A plug-in need not be safe in threads. */
+    job.worker_count = job.one_by_one || counts_only || pl_plugin_count() ? 1 : PL_MAX(options->threads, 1);
+    job.workers = pl_new(worker, (size_t)job.worker_count);
+    job.workers->job = &job;
+
     pl_reader_options input = options->input;
-    input.on_idle = (pl_idle_hook){pl_outlet_flush, &job.outlet};
-    pl_reader *reader = open_walk(&job, err) ? pl_reader_open(&input, err) : NULL;
-    bool ok = reader && pl_outlet_open(&job.outlet, options, options->model, err) &&
-              take_all(&job, reader, counts, err) && pl_outlet_finish(&job.outlet, err);
+    input.on_idle = (pl_idle_hook){answer_before_waiting, &job};
+    input.defer_parsing = !options->filter && !selection->fold.count && !selection->shard.count && !selection->skip;
+    bool ok = pl_maker_open(&job.workers->maker, options, &job.outlet, err) &&
+              (job.reader = pl_reader_open(&input, err)) && pl_outlet_open(&job.outlet, options, options->model, err) &&
+              run_workers(&job, err) && pl_outlet_finish(&job.outlet, err);
+    *counts = (pl_prepare_counts){job.read, job.skipped};
     pl_outlet_free(&job.outlet);
-    pl_reader_free(reader);
-    pl_lone_walk_free(&job.walk);
-    if (job.blank_model)
-        pl_model_free(job.blank_model);
-    pl_arena_free(&job.arena);
-    pl_release(&job.packed);
-    pl_release(&job.kept);
+    pl_reader_free(job.reader);
+    for (worker *w = job.workers; w < job.workers + job.worker_count; w++) {
+        pl_maker_free(&w->maker);
+        pl_arena_free(&w->arena);
+        pl_release(&w->share);
+    }
+    free(job.workers);
     return ok;
 }

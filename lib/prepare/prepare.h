@@ -27,6 +27,7 @@ typedef struct {
     void (*report_skipped)(const char *cause); /* NULL if a bad example is an error */
     pl_prepare_product product;
     const char *output;
+    int threads; /* the most to use on examples; no product depends on it */
 } pl_prepare_options;
 
 typedef struct {

@@ -32,17 +32,13 @@ typedef struct {
     pl_planner planner;
     pl_table_writer *writer;
     pl_table batch, frame;
-    pl_ints steps;
 } plan_writer;
 
 static bool plan_batch(plan_writer *w, int64_t number, pl_policy policy, pl_error *err)
 {
     if (!pl_planner_load(&w->planner, &w->batch, NULL, err))
         return false;
-    pl_schedule(&w->planner.plan, &w->planner.graph, 0, policy);
-    pl_reserve(&w->steps, w->planner.graph.calls.count);
-    pl_plan_note_steps(&w->planner.plan, 0, w->steps.at);
-    pl_batch_mark(&w->batch, number, w->steps.at);
+    pl_batch_mark(&w->batch, number, pl_schedule_steps(&w->planner.plan, &w->planner.graph, 0, policy));
     return true;
 }
 
@@ -64,6 +60,7 @@ static bool pass_on(plan_writer *w, pl_batches *batches, pl_error *err)
 
 static bool write_batches(plan_writer *w, pl_batches *batches, pl_policy policy, pl_error *err)
 {
+    pl_trace_loader_skip_words(w->planner.loader);
     int status;
     for (int64_t number = 0; (status = pl_batches_next(batches, &w->batch, err)) > 0; number++)
         if (!plan_batch(w, number, policy, err) || !pass_on(w, batches, err))
@@ -84,7 +81,6 @@ bool pl_write_plans(pl_batches *batches, pl_policy policy, const char *path, pl_
     pl_header_free(&header);
     pl_table_free(&w.batch);
     pl_table_free(&w.frame);
-    pl_release(&w.steps);
     pl_planner_close(&w.planner);
     return ok;
 }

@@ -110,7 +110,7 @@ static void group_by_step(pl_plan *plan, const int32_t *step_of, size_t calls, i
     plan->starts = groups.starts;
 }
 
-void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy)
+const int32_t *pl_schedule_steps(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy)
 {
     if (!plan->scratch)
         plan->scratch = pl_new(scratch, 1);
@@ -129,7 +129,14 @@ void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_po
         s->steps = INT32_MAX;
         try_order(s, policy == PL_POLICY_DEPTH ? pl_order_by_depth : pl_order_by_agenda);
     }
-    group_by_step(plan, s->step_of.at, calls, s->steps);
+    return s->step_of.at;
+}
+
+void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy)
+{
+    size_t calls = graph->calls.count - (size_t)first_call;
+    const int32_t *step_of = pl_schedule_steps(plan, graph, first_call, policy);
+    group_by_step(plan, step_of, calls, plan->scratch->steps);
     for (size_t i = 0; first_call && i < calls; i++)
         plan->order.at[i] += first_call;
 }

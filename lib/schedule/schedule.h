@@ -25,6 +25,8 @@ static inline size_t pl_plan_steps(const pl_plan *plan)
 /* Plans the calls from `first_call` on; those before it have run. Takes time in proportion to the calls planned.
  * The plan depends on the calls and their order, but not on how the book happens to number recipes. */
 void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy);
+/* The same, but it only gives the step of each call, in the plan's memory, and leaves the plan's own steps alone. */
+const int32_t *pl_schedule_steps(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy);
 /* Sets `step_of[call]` for each of the plan's calls, numbering its steps from `first_step`. */
 void pl_plan_note_steps(const pl_plan *plan, int32_t first_step, int32_t *step_of);
 /* Rebuilds a plan from each call's step number, as stored, and fails unless it is a valid plan. */

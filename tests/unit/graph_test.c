@@ -88,7 +88,9 @@ static void store(pl_table *traces, const char *word, const char *tag)
     pl_graph_clear(&unbound);
     pl_table_clear(traces);
     build(&unbound, word, tag);
-    pl_trace_write(traces, &(pl_trace_info){7, pl_str_of("data.txt"), 12, {0}, pl_str_of("{}")}, &unbound);
+    pl_trace_writer *writer = pl_trace_writer_new(traces);
+    pl_trace_write(writer, &(pl_trace_info){7, pl_str_of("data.txt"), 12, {0}, pl_str_of("{}")}, &unbound);
+    pl_trace_writer_free(writer);
 }
 
 static bool load(const pl_table *traces, pl_graph *graph, pl_trace_info *infos, bool keep_ran)
