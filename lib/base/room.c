@@ -36,15 +36,12 @@ static double number_after(const char *text, const char *key, double otherwise)
     return end == found + strlen(key) ? otherwise : (double)number;
 }
 
+/* A group's total use would count caches, which the kernel gives back. `held` names what it cannot. */
 static const struct hierarchy {
-    const char *mount, *listed, *limit, *usage, *cached[2];
+    const char *mount, *listed, *limit, *held[2];
 } hierarchies[] = {
-    {"/sys/fs/cgroup", "\n0::", "memory.max", "memory.current", {"\nactive_file ", "\ninactive_file "}},
-    {"/sys/fs/cgroup/memory",
-     ":memory:",
-     "memory.limit_in_bytes",
-     "memory.usage_in_bytes",
-     {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+    {"/sys/fs/cgroup", "\n0::", "memory.max", {"\nanon ", "\nshmem "}},
+    {"/sys/fs/cgroup/memory", ":memory:", "memory.limit_in_bytes", {"\ntotal_rss ", "\ntotal_shmem "}},
 };
 
 static double room_in_group(const struct hierarchy *kind, const char *folder)
@@ -53,9 +50,9 @@ static double room_in_group(const struct hierarchy *kind, const char *folder)
     double limit = number_after(read_report(&file, folder, kind->limit), "\n", INFINITY);
     if (limit > 0x1p60)
         return INFINITY;
-    double used = number_after(read_report(&file, folder, kind->usage), "\n", 0);
+    limit -= limit / 64; /* for page tables, code and files on their way to disk */
     const char *usage = read_report(&file, folder, "memory.stat");
-    return limit - used + number_after(usage, kind->cached[0], 0) + number_after(usage, kind->cached[1], 0);
+    return limit - number_after(usage, kind->held[0], 0) - number_after(usage, kind->held[1], 0);
 }
 
 /* The limit may be on any group above the process's own. A container sees its group at the top. */
@@ -97,7 +94,7 @@ double pl_room(const char *root, size_t granted)
 {
     report file;
     const char *own = read_report(&file, root, "proc/self/status");
-    double touched = 1024 * (number_after(own, "\nRssAnon:", 0) + number_after(own, "\nVmSwap:", 0));
+    double touched = 1024 * (number_after(own, "\nVmRSS:", 0) + number_after(own, "\nVmSwap:", 0));
     const char *setting = getenv("PLEAT_MEMORY_MB");
     double allowed = setting ? 0x1p20 * number_after(setting, "", 0) : 0;
     double room = (allowed > 0 ? allowed - touched : room_on_machine(root)) - fmax((double)granted - touched, 0);

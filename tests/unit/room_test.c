@@ -25,7 +25,7 @@ static void put_machine(const char *root, const char *groups)
 {
     static const char *const files[][2] = {
         {"meminfo", "MemTotal: 8192000 kB\nMemFree: 1024 kB\nMemAvailable:   4096000 kB\nSwapFree:  1024000 kB\n"},
-        {"self/status", "Name:\ttrain\nRssAnon:\t  102400 kB\nVmSwap:\t 0 kB\n"},
+        {"self/status", "Name:\ttrain\nVmRSS:\t  102400 kB\nVmSwap:\t 0 kB\n"},
         {"self/cgroup", NULL}};
     for (size_t i = 0; i < 3; i++) {
         char path[128];
@@ -46,15 +46,13 @@ int main(void)
     put_machine("second", "0::/jobs/7\n");
     put("second/sys/fs/cgroup/jobs/7/memory.max", "max\n");
     put("second/sys/fs/cgroup/jobs/memory.max", "1073741824\n");
-    put("second/sys/fs/cgroup/jobs/memory.current", "536870912\n");
-    put("second/sys/fs/cgroup/jobs/memory.stat", "anon 1\ninactive_file 2097152\nactive_file 1048576\n");
-    CHECK_CLOSE(pl_room("second", 0) / MIB, 1024 - 512 + 3, 0);
+    put("second/sys/fs/cgroup/jobs/memory.stat", "anon 536870912\nfile 400000000\nshmem 3145728\n");
+    CHECK_CLOSE(pl_room("second", 0) / MIB, 1024 - 16 - 512 - 3, 0);
 
     put_machine("first", "5:cpu:/\n4:memory:/docker/unseen\n0::/\n");
     put("first/sys/fs/cgroup/memory/memory.limit_in_bytes", "268435456\n");
-    put("first/sys/fs/cgroup/memory/memory.usage_in_bytes", "134217728\n");
-    put("first/sys/fs/cgroup/memory/memory.stat", "cache 1\ninactive_file 5\ntotal_inactive_file 1048576\n");
-    CHECK_CLOSE(pl_room("first", 0) / MIB, 256 - 128 + 1, 0);
+    put("first/sys/fs/cgroup/memory/memory.stat", "rss 5\ntotal_cache 100000000\ntotal_rss 134217728\n");
+    CHECK_CLOSE(pl_room("first", 0) / MIB, 256 - 4 - 128, 0);
 
     setenv("PLEAT_MEMORY_MB", "9000", 1);
     CHECK_CLOSE(pl_room("first", 400 << 20) / MIB, 8600, 0);
