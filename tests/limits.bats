@@ -36,6 +36,7 @@ out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 1
 at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 500000 steps|cell f(x: []) { return sum(concat([x] * 10 ** 9)) }\ndef main(x) { loss f(x) }
 500000 steps|cell f(x: []) { while true { x = x + 1 }; return x }\ndef main(x) { loss f(x) }
+500000 steps|param b[]\ndef main(x) { loss sum(max(b + zeros(2 ** 24, 2), axis=1)) }
 more than 4 GiB|def main(x) { output n = len([0] * 10 ** 12) }
 more than 4 GiB|def main(x) { output n = len(range(10 ** 15)) }
 2000000|def main(x) { return main(x) + 1 }

@@ -25,6 +25,8 @@ static pl_term reduce_by(pl_compiler *c, pl_opcode code, pl_term x, int axis, bo
         if (!reduced || keep_axes)
             pl_axes_insert(c, &axes, (int)axes.shape.rank, reduced ? 1 : pl_dim(x, i), reduced ? -1 : x->axes.vocab[i]);
     }
+    if (code == PL_OP_MAX && c->model->bound)
+        pl_spend(c, pl_shape_size(&axes.shape)); /* its derivative has code for each result */
     pl_term runs = axis == ALL_AXES ? x : pl_move_axis(c, x, axis, pl_rank(x) - 1);
     struct pl_term *result =
         pl_term_tensor(c, pl_ir_reduce(c->program, code, runs->ref, pl_shape_size(&axes.shape)), &axes);
