@@ -1,13 +1,14 @@
 #!/usr/bin/env bats
 # The CUDA device, as far as a CPU can check it. On a GPU, run tests/cuda/compare.
 load common
+load ranks
 
 setup_file() {
     "$ROOT/tests/cuda/emulator/build" "$BATS_FILE_TMPDIR"
 }
 
 emulated() {
-    LD_LIBRARY_PATH=$BATS_FILE_TMPDIR XDG_CACHE_HOME=$PWD/cache "$@"
+    LD_LIBRARY_PATH=$BATS_FILE_TMPDIR XDG_CACHE_HOME=$BATS_FILE_TMPDIR "$@"
 }
 
 # A model of 12,000 weights, and a hundred examples.
@@ -16,25 +17,61 @@ prepare() {
         'def main(x) { loss f(x) }' >model.pleat
     seq 0.01 0.01 1 | parse-to-trace -m model.pleat -o traces.h5
     checkpoint init traces.h5 -o start.h5
-    mkdir cache
-    ln -s "$BATS_FILE_TMPDIR" cache/pleat
 }
 
 @test "the emulated GPU agrees with the CPU on every operation, in training, with a plug-in and on faults" {
-    "$ROOT/tests/cuda/compare" --emulate operations training optimizers large plugin faults
+    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate operations training optimizers large plugin \
+        faults overflow
+}
+
+@test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {
+    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate persistent cublas products precision
 }
 
 @test "weights and moments stay on the device while it trains" {
     prepare
     EMULATOR_TRAFFIC=traffic emulated train -q -c start.h5 -b 10 --optimizer adam --device cuda traces.h5 -o end.h5
-    read -r up down <traffic
-    local once=$((3 * 12000 * 4))
-    ((up > once && up < 2 * once && down > once && down < 2 * once))
+    jq -e '[.bytes_up, .bytes_down] | all(. / (3 * 12000 * 4) | . > 1 and . < 2)' traffic
+}
+
+# per_batch FILTER COMMAND...: a test of what ten more batches of two examples add to the traffic, divided by ten.
+per_batch() {
+    rm -f traffic
+    for count in 20 40; do
+        seq "$count" | sed "c$EXAMPLE" | parse-to-trace -c start.h5 -o some.h5
+        EMULATOR_TRAFFIC=traffic emulated "${@:2}" -c start.h5 -b 2 -j 1 --device cuda some.h5 -o out.h5
+    done
+    jq -se ".[0] as \$less | .[1] | with_entries(.value = (.value - \$less[.key]) / 10) | debug | $1" traffic
+}
+
+@test "a batch takes the same few copies and waits however deep it is, and a pause takes one more of each" {
+    local EXAMPLE='[1, 2, 3]' pauses
+    for pauses in 0 3; do
+        printf '%s\n' 'input jsonl' 'param w[4, 4]' 'cell f(h: [4], x: []) { return tanh(w @ h + x) }' \
+            'def main(xs) { h = zeros(4)' "for x in xs { h = f(h, x); if $pauses { output y = float(h[0]) } }" \
+            'loss sum(h) }' >model.pleat
+        parse-to-trace -m model.pleat <<<"$EXAMPLE" | checkpoint init -o start.h5
+        per_batch "[.uploads, .downloads, .waits] | all(. == 1 + $pauses)" run-forward
+    done
+    printf '%s\n' 'input jsonl' 'param w[4, 4]' 'cell f(h: [4], x: []) { return tanh(w @ h + x) }' \
+        'def main(xs) { h = zeros(4); for x in xs { h = f(h, x) }; loss sum(h) }' >model.pleat
+    parse-to-trace -m model.pleat <<<"$EXAMPLE" | checkpoint init -o start.h5
+    per_batch '.uploads == 4 and .downloads == 2 and .waits == 2' train -q
+}
+
+@test "each rank takes a GPU of its own" {
+    need_mpirun
+    prepare
+    train -q -c start.h5 -b 50 --optimizer sgd traces.h5 -o alone.h5
+    EMULATOR_GPUS=2 EMULATOR_TRAFFIC=traffic emulated mpirun --stdin none -n 2 \
+        train -q -c start.h5 -b 50 --optimizer sgd --device cuda traces.h5 -o ranks.h5
+    jq -se 'map(.device) | sort == [0, 1]' traffic
+    "${PLEAT_PYTHON:-/usr/bin/python3}" -B "$ROOT/tests/cuda/agree.py" alone.h5 ranks.h5
 }
 
 @test "running out of device memory suggests a smaller batch, which then fits" {
     prepare
-    export EMULATOR_BYTES=500000
+    export EMULATOR_BYTES=700000
     assert_fails 1 'try a smaller batch' emulated train -c start.h5 -b 100 --device cuda traces.h5 -o end.h5
     [[ ! -e end.h5 ]]
     emulated train -q -c start.h5 -b 5 --device cuda traces.h5 -o end.h5
@@ -43,10 +80,13 @@ prepare() {
 
 @test "kernels come from the cache, and a damaged entry is compiled again" {
     prepare
+    sed -i s/tanh/cos/ model.pleat # so that no other test has compiled it
+    seq 3 | parse-to-trace -m model.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
     local run=(emulated run-forward -c start.h5 --json --device cuda traces.h5) entry
     "${run[@]}" >first
     CXX=false "${run[@]}" | cmp - first
-    entry=$(find cache/pleat/ -name '*.cubin' -printf '%T@ %p\n' | sort -n | tail -1 | cut -d' ' -f2-)
+    entry=$(find "$BATS_FILE_TMPDIR/pleat" -newer start.h5 -name '*.cubin' -printf '%T@ %p\n' | sort -n | tail -1 | cut -d' ' -f2-)
     truncate -s -100 "$entry"
     CXX=false assert_fails 1 'NVRTC failed' "${run[@]}"
     "${run[@]}" | cmp - first
@@ -60,8 +100,8 @@ prepare() {
     ((status == 0))
 }
 
-@test "the driver's and NVRTC's functions are declared as the toolkit declares them" {
+@test "the functions of the driver, NVRTC and cuBLAS are declared as the toolkit declares them" {
     local headers=${CUDA_HOME:-/usr/local/cuda}/include
-    [[ -e $headers/cuda.h && -e $headers/nvrtc.h ]] || skip "the CUDA toolkit is not installed"
+    [[ -e $headers/cuda.h && -e $headers/nvrtc.h && -e $headers/cublas_v2.h ]] || skip "the CUDA toolkit is not installed"
     "${CXX:-c++}" -std=c++17 -fsyntax-only -I "$ROOT/lib" -I "$headers" "$ROOT/tests/cuda/declarations.cpp"
 }

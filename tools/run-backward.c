@@ -69,7 +69,7 @@ int main(int argc, char **argv)
                            "  run-backward -c start.h5 --check -b 4 train.h5",
                            options};
     cli_compute_parse(&r.compute, &tool, argc, argv);
-    if (check && engine->bf16)
+    if (check && engine->precision != PL_FLOAT32)
         cli_usage_error("--check needs float32");
     engine->backward = true;
     engine->training = !r.eval;

@@ -40,5 +40,7 @@ int main(int argc, char **argv)
     r.form = summary ? PL_WRITE_SUMMARY : json ? PL_WRITE_JSON : tape ? PL_WRITE_TAPE : PL_WRITE_RESULTS;
     r.compute.options.outputs = !summary;
     r.compute.options.engine.training = tape && !eval;
+    /* A GPU's bits depend on how calls are grouped, so a tape groups them as its replay will. */
+    r.compute.options.engine.backward = tape && !pl_engine_on_cpu(&r.compute.options.engine);
     return cli_run(run, &r);
 }

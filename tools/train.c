@@ -2,6 +2,7 @@
 #include "base/output.h"
 #include "cli/compute.h"
 #include "cli/optimizer.h"
+#include "cuda/cuda.h"
 #include "ranks/mpi.h"
 #include "train/reports.h"
 
@@ -73,12 +74,14 @@ static bool train(request *r, pl_error *err)
     return ok;
 }
 
+/* A launcher may show each rank only a GPU of its own. With none, opening the device says what is missing. */
 static void take_share_of_machine(request *r)
 {
+    int gpus;
     const char **device = &r->compute.options.engine.device;
     r->compute.cores = r->ranks.threads;
-    if (r->ranks.count > 1 && *device && !strcmp(*device, "cuda")) {
-        snprintf(r->device, sizeof r->device, "cuda:%d", r->ranks.local_rank);
+    if (r->ranks.count > 1 && *device && !strcmp(*device, "cuda") && pl_cuda_count(&gpus, &(pl_error){0}) && gpus) {
+        snprintf(r->device, sizeof r->device, "cuda:%d", r->ranks.local_rank % gpus);
         *device = r->device;
     }
 }

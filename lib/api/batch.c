@@ -7,7 +7,7 @@ static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *e
     pl_session_options options = {
         .engine = {.device = model->options.device,
                    .pool = model->pool,
-                   .bf16 = model->options.bf16,
+                   .precision = model->options.bf16 ? PL_BF16 : PL_FLOAT32,
                    .training = trains,
                    .backward = trains,
                    .input_grads = trains && model->options.input_gradients},

@@ -226,8 +226,14 @@ static void free_cpu(pl_device *device)
 
 pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_error *err)
 {
-    static const pl_device_methods methods = {reserve,  write_floats,    read_runs, prepare, forward,
-                                              backward, weights_changed, free_cpu,  NULL,    NULL};
+    static const pl_device_methods methods = {.reserve = reserve,
+                                              .write = write_floats,
+                                              .read = read_runs,
+                                              .prepare = prepare,
+                                              .forward = forward,
+                                              .backward = backward,
+                                              .weights_changed = weights_changed,
+                                              .free = free_cpu};
     const pl_kernels *kernels = pl_kernels_find(pl_cpu_kernel_name());
     if (!kernels) {
         pl_error_set(err, "PLEAT_ISA is '%s', which this processor cannot run", pl_cpu_kernel_name());

@@ -3,27 +3,29 @@
 #include "base/embed.h"
 #include "base/hash.h"
 #include "base/output.h"
+#include "cuda/driver.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { OLDEST_RELEASE = 12 };
-
 /* The GPU's compiler reads the very headers that the CPU's code is built from. The Makefile lists them too. */
-#define HEADERS(X)                         \
-    X(hash, "base/hash.h")                 \
-    X(draw, "ir/draw.h")                   \
-    X(pointwise, "ir/pointwise.h")         \
-    X(formulas, "weights/formulas.h")      \
-    X(arguments, "cuda/gpu/arguments.h")   \
-    X(common, "cuda/gpu/common.cuh")       \
-    X(frame, "cuda/gpu/frame.cuh")         \
-    X(gradients, "cuda/gpu/gradients.cuh") \
-    X(products, "cuda/gpu/products.cuh")   \
-    X(row, "cuda/gpu/row.cuh")             \
-    X(segments, "cuda/gpu/segments.cuh")
+#define HEADERS(X)                       \
+    X(hash, "base/hash.h")               \
+    X(draw, "ir/draw.h")                 \
+    X(pointwise, "ir/pointwise.h")       \
+    X(formulas, "weights/formulas.h")    \
+    X(arguments, "cuda/gpu/arguments.h") \
+    X(common, "cuda/gpu/common.cuh")     \
+    X(frame, "cuda/gpu/frame.cuh")       \
+    X(moves, "cuda/gpu/moves.cuh")       \
+    X(products, "cuda/gpu/products.cuh") \
+    X(row, "cuda/gpu/row.cuh")           \
+    X(segments, "cuda/gpu/segments.cuh") \
+    X(sinks, "cuda/gpu/sinks.cuh")       \
+    X(step, "cuda/gpu/step.cuh")         \
+    X(walk, "cuda/gpu/walk.cuh")
 
 #define AS_TEXT(name, path) PL_EMBED(pl_gpu_text_of_##name, "lib/" path)
 HEADERS(AS_TEXT)
@@ -51,29 +53,16 @@ static uint64_t hash_texts(uint64_t hash, const char *const *texts, size_t count
     return hash;
 }
 
-void *pl_nvrtc_library(int release)
-{
-    void *library = NULL;
-    for (; !library && release >= OLDEST_RELEASE; release--) {
-        char name[32];
-        snprintf(name, sizeof name, "libnvrtc.so.%d", release);
-        library = dlopen(name, RTLD_NOW);
-    }
-    return library;
-}
-
 bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err)
 {
     const char *missing = NULL;
-    if (release < OLDEST_RELEASE)
-        return pl_fail(err, "--device cuda needs an NVIDIA driver for CUDA %d or later", OLDEST_RELEASE);
-    void *library = pl_nvrtc_library(release);
+    if (release < PL_CUDA_OLDEST_RELEASE)
+        return pl_fail(err, "--device cuda needs an NVIDIA driver for CUDA %d or later", PL_CUDA_OLDEST_RELEASE);
+    void *library = pl_toolkit_library("nvrtc", release);
     if (!library)
         return pl_fail(err, "--device cuda needs NVRTC from the CUDA toolkit, and libnvrtc.so.%d is missing", release);
-#define AS_LOOKUP(name, parameters)                               \
-    nvrtc->name = (__typeof__(nvrtc->name))dlsym(library, #name); \
-    missing = nvrtc->name ? missing : #name;
-    PL_NVRTC_CALLS(AS_LOOKUP)
+    pl_nvrtc *calls = nvrtc;
+    PL_NVRTC_CALLS(PL_AS_LOOKUP)
     if (missing)
         return pl_fail(err, "NVRTC lacks %s", missing);
 

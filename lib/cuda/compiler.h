@@ -11,8 +11,6 @@ typedef struct {
     uint64_t salt; /* of all but the source that decides the code */
 } pl_nvrtc;
 
-/* Both take the newest NVRTC whose code a driver of this release can load. The first gives NULL if there is none. */
-void *pl_nvrtc_library(int release);
 bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err);
 /* The source may include the files in cuda/gpu. A cache that cannot be read or written only costs time. */
 bool pl_nvrtc_compile(const pl_nvrtc *nvrtc, const char *source, pl_bytes *image, pl_error *err);

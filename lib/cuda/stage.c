@@ -1,92 +1,23 @@
-/* Compiles a stage, and launches its phases. The host never learns which rows take a branch, except for a plug-in or a
- * meter. */
+/* Records the pieces of one launch of a stage. The host never learns which rows take a branch, except for a plug-in or
+ * a meter. */
 #include "cuda/state.h"
 #include "device/plugin.h"
 
-#include <stdio.h>
-
-enum { MOST_ROW_THREADS = 256 };
-
-static const pl_pass *pass_of(const pl_stage *stage, bool backward)
+static int64_t tile_floats(const pl_launch *launch)
 {
-    return backward ? &stage->backward : &stage->forward;
+    return pl_cuda_tile_is_shared(launch->stage) ? 0 : launch->stage->width[PL_AREA_TILE] * launch->rows;
 }
 
-static void prepare_pass(pl_cuda *cuda, pl_cuda_stage *prepared, void *module, bool backward)
+/* A stage's PASSING values, then any tiles that are too large for shared memory, then a list of rows. */
+int64_t pl_cuda_passing_floats(const pl_launch *launch)
 {
-    const pl_stage *stage = prepared->stage;
-    const pl_pass *pass = pass_of(stage, backward);
-    pl_each(phase, &pass->phases) {
-        const pl_ref *refs = pass->ops.at + phase->first;
-        pl_cuda_phase ready = {0};
-        int64_t widest = 1;
-        for (int32_t i = 0; i < phase->count; i++) {
-            const pl_op *op = &stage->program.ops.at[refs[i]];
-            prepared->indexes[backward] |= op->code == PL_OP_PICK || op->code == PL_OP_PUT;
-            ready.serves |= stage->serves.at[refs[i]];
-            widest = PL_MAX(widest, op->size);
-        }
-        char name[32];
-        snprintf(name, sizeof name, PL_CUDA_PHASE_NAME, *refs);
-        ready.kernel = phase->wide ? NULL : pl_gpu_kernel(&cuda->gpu, module, name);
-        ready.threads = (int)PL_MIN(PL_ROUND_UP(widest, PL_WARP), MOST_ROW_THREADS);
-        pl_push(&prepared->phases[backward], ready);
-    }
+    int64_t floats = launch->stage
+                         ? launch->stage->width[PL_AREA_PASSING] * launch->rows + tile_floats(launch) + 1 + launch->rows
+                         : launch->top * launch->rows;
+    return PL_ROUND_UP(floats, PL_ALIGNMENT);
 }
 
-static pl_gpu_block block_on_gpu(const pl_program *program, int32_t number)
-{
-    const pl_block *block = &program->blocks.at[number];
-    return number ? (pl_gpu_block){block->parent, block->condition, block->when} : (pl_gpu_block){0, PL_NO_REF, false};
-}
-
-static void send_tables(pl_cuda *cuda, pl_cuda_stage *prepared)
-{
-    const pl_stage *stage = prepared->stage;
-    PL_VEC(pl_gpu_place) places = {0};
-    PL_VEC(pl_gpu_block) blocks = {0};
-    for (pl_ref ref = 0; ref < (pl_ref)stage->places.count; ref++)
-        pl_push(&places, pl_cuda_place(stage, cuda->model, ref));
-    for (int32_t block = 0; block < (int32_t)stage->program.blocks.count; block++)
-        pl_push(&blocks, block_on_gpu(&stage->program, block));
-    pl_gpu_upload_all(&cuda->gpu, &prepared->places, &places);
-    pl_gpu_upload_all(&cuda->gpu, &prepared->blocks, &blocks);
-    pl_gpu_upload_all(&cuda->gpu, &prepared->constants, &stage->constants);
-    pl_release(&places);
-    pl_release(&blocks);
-}
-
-void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err)
-{
-    pl_cuda *cuda = (pl_cuda *)device;
-    pl_bytes source = {0};
-    pl_cuda_generate(&source, stage, cuda->model);
-    void *module = source.count ? pl_cuda_compile(cuda, source.at, err) : NULL;
-    bool ok = module || !source.count;
-    pl_release(&source);
-    if (!ok)
-        return NULL;
-    pl_cuda_stage *prepared = pl_new(pl_cuda_stage, 1);
-    pl_push(&cuda->stages, prepared);
-    prepared->stage = stage;
-    prepare_pass(cuda, prepared, module, false);
-    prepare_pass(cuda, prepared, module, true);
-    send_tables(cuda, prepared);
-    return pl_gpu_ok(&cuda->gpu, err) ? prepared : NULL;
-}
-
-void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared)
-{
-    pl_gpu_release(&cuda->gpu, &prepared->places);
-    pl_gpu_release(&cuda->gpu, &prepared->blocks);
-    pl_gpu_release(&cuda->gpu, &prepared->constants);
-    pl_release(&prepared->phases[PL_FORWARD]);
-    pl_release(&prepared->phases[PL_BACKWARD]);
-    pl_release(&prepared->waiting);
-    free(prepared);
-}
-
-pl_gpu_frame pl_cuda_frame(pl_cuda *cuda, const pl_launch *launch, bool backward)
+pl_gpu_frame pl_cuda_frame(const pl_cuda *cuda, const pl_launch *launch, int64_t passing, bool backward)
 {
     const pl_stage *stage = launch->stage;
     const pl_cuda_stage *prepared = launch->prepared;
@@ -103,13 +34,12 @@ pl_gpu_frame pl_cuda_frame(pl_cuda *cuda, const pl_launch *launch, bool backward
                           .rows = launch->rows,
                           .count = count,
                           .feeds = (int32_t)stage->feeds.count};
-    int64_t passing = stage->width[PL_AREA_PASSING] * launch->rows;
-    int64_t tiles = pl_cuda_tile_is_shared(stage) ? 0 : stage->width[PL_AREA_TILE] * launch->rows;
     frame.areas[PL_AREA_ARGUMENT] = cuda->buffers[PL_BUFFER_MEMORY].at;
     frame.areas[PL_AREA_CONSTANT] = prepared->constants.at;
     frame.areas[PL_AREA_PARAM] = frame.areas[PL_AREA_LOOKUP] = cuda->buffers[PL_BUFFER_WEIGHTS].at;
-    frame.areas[PL_AREA_PASSING] = pl_cuda_scratch(cuda, PL_BUFFER_PASSING, float, passing + tiles);
-    frame.areas[PL_AREA_TILE] = pl_cuda_at(cuda, PL_BUFFER_PASSING, float, passing);
+    frame.areas[PL_AREA_PASSING] = pl_cuda_at(cuda, PL_BUFFER_PASSING, float, passing);
+    frame.areas[PL_AREA_TILE] =
+        pl_cuda_at(cuda, PL_BUFFER_PASSING, float, passing + stage->width[PL_AREA_PASSING] * launch->rows);
     for (int area = PL_AREA_HANDED; area < PL_AREA_COUNT; area++)
         frame.areas[area] = pl_cuda_at(cuda, PL_BUFFER_MEMORY, float, launch->base[area]);
     return frame;
@@ -120,56 +50,62 @@ typedef struct {
     const pl_launch *launch;
     const pl_gpu_frame *frame;
     bool backward;
-    int32_t listed; /* the block whose rows are in PL_BUFFER_ROWS, or -1 */
+    pl_gpu_address list;
+    int32_t listed;   /* the block whose rows are in the list, or -1 */
+    bool multiplying; /* the last wave has products that the next may join */
     int32_t plugin_rows;
 } job;
 
+static pl_gpu_place place_of(const job *j, pl_ref ref)
+{
+    return pl_cuda_place(j->launch->stage, j->cuda->model, ref);
+}
+
 static void list_rows(job *j, pl_gpu_block block)
 {
-    pl_gpu_listing listing = {*j->frame, block, pl_cuda_scratch(j->cuda, PL_BUFFER_ROWS, int32_t, 1 + j->frame->count)};
-    pl_cuda_launch(j->cuda, PL_KERNEL_list_rows, 1, &listing);
+    pl_cuda_add(j->cuda, PL_GPU_list_rows, 1)->listing = (pl_gpu_listing){*j->frame, block, j->list};
+    j->cuda->queue.wave++;
     j->listed = -1;
 }
 
 static pl_gpu_address rows_of(job *j, int32_t block)
 {
     if (j->listed != block)
-        list_rows(j, block_on_gpu(&j->launch->stage->program, block));
+        list_rows(j, pl_cuda_block(&j->launch->stage->program, block));
     j->listed = block;
-    return j->cuda->buffers[PL_BUFFER_ROWS].at;
+    return j->list;
 }
 
 static int32_t count_listed(const job *j)
 {
     int32_t count = 0;
-    pl_gpu_read(&j->cuda->gpu, &count, j->cuda->buffers[PL_BUFFER_ROWS].at, sizeof count);
+    pl_cuda_read(j->cuda, &count, j->list, sizeof count);
     return count;
 }
 
 static void run_product(job *j, pl_ref ref)
 {
+    pl_cuda *cuda = j->cuda;
     const pl_program *program = &j->launch->stage->program;
     const pl_op *op = &program->ops.at[ref];
-    const pl_weight *weight = &op->weight;
     if (!op->size)
         return;
-    int64_t offset = j->cuda->model->params.at[weight->param].offset + weight->offset;
+    int64_t offset = cuda->model->params.at[op->weight.param].offset + op->weight.offset;
     pl_gpu_product product = {.frame = *j->frame,
+                              .x = place_of(j, pl_input(program, op, 0)),
+                              .addend = place_of(j, op->input_count > 1 ? pl_input(program, op, 1) : PL_NO_REF),
+                              .y = place_of(j, ref),
                               .list = op->block ? rows_of(j, op->block) : 0,
-                              .weight = pl_cuda_at(j->cuda, PL_BUFFER_WEIGHTS, float, offset),
-                              .input_stride = weight->input_stride,
-                              .output_stride = weight->output_stride,
-                              .inputs = (int32_t)weight->inputs,
-                              .outputs = (int32_t)weight->outputs,
-                              .runs = (int32_t)(op->size / weight->outputs),
-                              .x = pl_input(program, op, 0),
-                              .addend = op->input_count > 1 ? pl_input(program, op, 1) : PL_NO_REF,
-                              .y = ref};
-    int64_t bands = pl_blocks_for((int64_t)j->frame->count * product.runs, PL_GPU_TILE);
-    pl_cuda_launch(j->cuda, PL_KERNEL_product, bands * pl_blocks_for(weight->outputs, PL_GPU_TILE), &product);
-    if (j->launch->meter)
-        j->launch->meter->flops[j->backward] +=
-            2 * (double)(op->size * weight->inputs) * (op->block ? count_listed(j) : j->frame->count);
+                              .weight = pl_cuda_at(cuda, PL_BUFFER_WEIGHTS, float, offset),
+                              .matrix = pl_cuda_matrix(cuda, &op->weight, op->size / op->weight.outputs)};
+    if (pl_cuda_multiply_by_blas(cuda, &product)) {
+        j->multiplying = false;
+    } else {
+        cuda->queue.wave -= j->multiplying;
+        pl_cuda_multiply(cuda, &product);
+        cuda->queue.wave++;
+        j->multiplying = true;
+    }
 }
 
 /* A pl_plugin_exchange. */
@@ -177,19 +113,18 @@ static void exchange(void *context, pl_ref ref, int64_t offset, int64_t size, fl
 {
     const job *j = context;
     pl_cuda *cuda = j->cuda;
-    size_t count = (size_t)(size * j->plugin_rows);
-    pl_gpu_exchange copy = {*j->frame,
-                            cuda->buffers[PL_BUFFER_ROWS].at,
-                            pl_cuda_scratch(cuda, PL_BUFFER_FLAT, float, count),
-                            offset,
-                            size,
-                            ref,
-                            inward};
+    size_t bytes = (size_t)(size * j->plugin_rows) * sizeof *flat;
+    pl_gpu_exchange copy = {*j->frame, place_of(j, ref), j->list, pl_cuda_reserve(cuda, PL_BUFFER_FLAT, bytes),
+                            size,      (int32_t)size,    inward};
+    copy.value.offset += offset;
+    pl_queue_fence(&cuda->queue);
     if (inward)
-        pl_gpu_write(&cuda->gpu, copy.flat, flat, count * sizeof *flat);
-    pl_cuda_launch(cuda, PL_KERNEL_exchange, j->plugin_rows, &copy);
+        pl_cuda_write(cuda, copy.matrix, flat, bytes);
+    pl_queue_fence(&cuda->queue);
+    pl_cuda_add(cuda, PL_GPU_exchange, j->plugin_rows)->exchange = copy;
+    pl_queue_fence(&cuda->queue);
     if (!inward)
-        pl_gpu_read(&cuda->gpu, flat, copy.flat, count * sizeof *flat);
+        pl_cuda_read(cuda, flat, copy.matrix, bytes);
 }
 
 static bool run_plugin(job *j, pl_ref ref, pl_error *err)
@@ -198,6 +133,19 @@ static bool run_plugin(job *j, pl_ref ref, pl_error *err)
     rows_of(j, program->ops.at[ref].block);
     j->plugin_rows = count_listed(j);
     return !j->plugin_rows || pl_plugin_run(program, ref, (size_t)j->plugin_rows, exchange, j, err);
+}
+
+static void meter_products(job *j)
+{
+    const pl_stage *stage = j->launch->stage;
+    pl_each(ref, &pl_pass_of(stage, j->backward)->ops) {
+        const pl_op *op = &stage->program.ops.at[*ref];
+        if (!pl_op_flops(op) || (j->backward && !(stage->serves.at[*ref] & j->launch->wanted)))
+            continue;
+        if (op->block)
+            rows_of(j, op->block);
+        j->launch->meter->flops[j->backward] += pl_op_flops(op) * (op->block ? count_listed(j) : j->frame->count);
+    }
 }
 
 static void meter_branches(job *j)
@@ -212,26 +160,41 @@ static void meter_branches(job *j)
     }
 }
 
+static const pl_gpu_callee *callee_of(const pl_cuda_stage *prepared, const pl_cuda_piece *piece)
+{
+    size_t i = 0;
+    while (prepared->names.at[i] != piece->first)
+        i++;
+    return &prepared->callees.at[i];
+}
+
 bool pl_cuda_run_stage(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_frame *frame, bool backward,
                        pl_ref *culprit, pl_error *err)
 {
     const pl_cuda_stage *prepared = launch->prepared;
-    const pl_pass *pass = pass_of(launch->stage, backward);
-    job j = {cuda, launch, frame, backward, .listed = -1};
-    for (size_t i = 0; i < pass->phases.count; i++) {
-        const pl_cuda_phase *phase = &prepared->phases[backward].at[i];
-        pl_ref first = pass->ops.at[pass->phases.at[i].first];
-        if (backward && !(phase->serves & launch->wanted))
+    job j = {cuda,
+             launch,
+             frame,
+             backward,
+             frame->areas[PL_AREA_TILE] + (uint64_t)tile_floats(launch) * sizeof(float),
+             .listed = -1};
+    pl_each(piece, &prepared->pieces[backward]) {
+        j.multiplying &= piece->joins;
+        if (backward && !(piece->serves & launch->wanted))
             continue;
-        if (phase->kernel) {
-            pl_gpu_launch(&cuda->gpu, phase->kernel, frame->count, phase->threads, frame);
-        } else if (launch->stage->program.ops.at[first].code == PL_OP_PRODUCT) {
-            run_product(&j, first);
-        } else if (!run_plugin(&j, first, err)) {
-            *culprit = first;
+        if (!piece->wide) {
+            int64_t blocks = pl_blocks_for(frame->count, PL_GPU_THREADS / piece->team);
+            pl_queue_add(&cuda->queue, callee_of(prepared, piece), blocks, NULL, 0)->frame = *frame;
+            cuda->queue.wave++;
+        } else if (launch->stage->program.ops.at[piece->first].code == PL_OP_PRODUCT) {
+            run_product(&j, piece->first);
+        } else if (!run_plugin(&j, piece->first, err)) {
+            *culprit = piece->first;
             return false;
         }
     }
+    if (launch->meter)
+        meter_products(&j);
     if (launch->meter && !backward)
         meter_branches(&j);
     return true;

@@ -1,6 +1,6 @@
 /* Says which of NVIDIA's libraries are here, without starting a GPU. */
-#include "cuda/compiler.h"
 #include "cuda/cuda.h"
+#include "cuda/driver.h"
 
 #include <dlfcn.h>
 
@@ -14,7 +14,7 @@ void pl_cuda_describe(pl_bytes *out)
         return;
     }
     pl_printf(out, "driver for %d.%d, ", version / 1000, version % 1000 / 10);
-    void *nvrtc = pl_nvrtc_library(version / 1000);
+    void *nvrtc = pl_toolkit_library("nvrtc", version / 1000);
     int (*nvrtc_version)(int *, int *) = nvrtc ? (int (*)(int *, int *))dlsym(nvrtc, "nvrtcVersion") : NULL;
     int major, minor;
     if (nvrtc_version && !nvrtc_version(&major, &minor))

@@ -5,6 +5,7 @@
 
 #include "cell/recipe.h"
 #include "device/meter.h"
+#include "device/precision.h"
 #include "ir/kernel.h"
 #include "weights/checkpoint.h"
 
@@ -71,13 +72,20 @@ typedef struct {
     void (*free)(pl_device *device);
 
     /* Only a device with its own copy of the weights has these. Given no `gradients`, its `backward` keeps them for
-     * `step`, which leaves the checkpoint's weights and moments behind until `fetch`. */
-    bool (*step)(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+     * a step (see pl_engine_start_step), which leaves the checkpoint's weights and moments behind until `fetch`. */
+    bool (*start_step)(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+    bool (*finish_step)(pl_device *device, pl_error *err);
     bool (*fetch)(pl_device *device, pl_checkpoint *checkpoint, pl_error *err);
+
+    /* Only a device that works while the host goes on has these. The first is `read`, but to an address. The second
+     * starts on what has been asked so far, which may otherwise wait for a read. */
+    bool (*copy)(pl_device *device, const int64_t *runs, size_t count, int64_t to, pl_error *err);
+    void (*submit)(pl_device *device);
 } pl_device_methods;
 
 struct pl_device {
     const pl_device_methods *methods;
+    pl_fault late_fault; /* such a device may find a fault of `forward` only when it reads, and then sets this */
 };
 
 static inline bool pl_index_fails(pl_error *err, double index, int64_t runs)

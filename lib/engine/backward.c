@@ -146,10 +146,13 @@ static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch
         engine->top = before_sums; /* the next launch writes over them, while they are still in cache */
 }
 
-bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err)
+void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t count)
 {
+    if (engine->device->methods->submit)
+        engine->device->methods->submit(engine->device);
     double start = pl_seconds();
-    int64_t upload_address = engine->top;
+    engine->planned_backward = true;
+    engine->seeds_address = engine->top;
     engine->inflows.count = 0;
     pl_fill(&engine->first_inflow, engine->values.count, 0xff);
     take_seeds(engine, seeds, count);
@@ -157,13 +160,18 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     for (size_t i = engine->launches.count; i--;)
         reverse_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
     engine->host_seconds[PL_BACKWARD] += pl_seconds() - start;
+}
 
+bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err)
+{
+    if (!engine->planned_backward)
+        pl_engine_plan_backward(engine, seeds, count);
     gradients = gradients ? gradients : pl_engine_kept_gradients(engine);
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, 0);
     pl_fault fault = {.op = PL_NO_REF};
     return device->methods->reserve(device, engine->high_water, err) &&
-           device->methods->write(device, upload_address, engine->upload.at, engine->upload.count, err) &&
+           device->methods->write(device, engine->seeds_address, engine->upload.at, engine->upload.count, err) &&
            (device->methods->backward(device, &work, gradients, &fault, err) || pl_engine_blame(engine, fault, err));
 }
 

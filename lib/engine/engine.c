@@ -18,12 +18,12 @@ uint64_t pl_call_key(uint64_t example_key, int32_t number)
 static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_options *options, pl_error *err)
 {
     int ordinal;
-    if (options->bf16 && options->device && strcmp(options->device, "cpu") != 0) {
-        pl_error_set(err, "only the CPU has --precision bf16");
+    if (options->device && pl_cuda_ordinal(options->device, &ordinal))
+        return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, options->precision, err);
+    if (options->precision == PL_TF32) {
+        pl_error_set(err, "--precision tf32 needs --device cuda");
         return NULL;
     }
-    if (options->device && pl_cuda_ordinal(options->device, &ordinal))
-        return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, err);
     if (pl_engine_on_cpu(options))
         return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, err);
     pl_error_set(err, "there is no device '%s': the choices are cpu, cuda and cuda:N", options->device);
@@ -36,7 +36,7 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const p
     pl_device *device = open_device(checkpoint, options, err);
     if (!device)
         return NULL;
-    if (options->bf16 && !pl_cpu_use_bf16(device, err)) {
+    if (options->precision == PL_BF16 && pl_engine_on_cpu(options) && !pl_cpu_use_bf16(device, err)) {
         device->methods->free(device);
         return NULL;
     }
@@ -100,7 +100,7 @@ void pl_engine_weights_changed(pl_engine *engine)
 
 pl_gradients *pl_engine_kept_gradients(pl_engine *engine)
 {
-    if (engine->device->methods->step)
+    if (engine->device->methods->start_step)
         return NULL;
     if (!engine->kept.model)
         pl_gradients_init(&engine->kept, engine->checkpoint->model);
@@ -108,12 +108,22 @@ pl_gradients *pl_engine_kept_gradients(pl_engine *engine)
     return &engine->kept;
 }
 
-bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
+bool pl_engine_start_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
 {
-    if (engine->device->methods->step)
-        return engine->device->methods->step(engine->device, checkpoint, examples, err);
+    if (engine->device->methods->start_step)
+        return engine->device->methods->start_step(engine->device, checkpoint, examples, err);
     pl_engine_weights_changed(engine);
     return pl_optimizer_step(checkpoint, &engine->kept, examples, engine->options.pool, err);
+}
+
+bool pl_engine_finish_step(pl_engine *engine, pl_error *err)
+{
+    return !engine->device->methods->finish_step || engine->device->methods->finish_step(engine->device, err);
+}
+
+bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
+{
+    return pl_engine_start_step(engine, checkpoint, examples, err) && pl_engine_finish_step(engine, err);
 }
 
 bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err)
@@ -210,7 +220,11 @@ bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float
         runs[2 * i] = engine->values.at[engine->value_of.at[slots[i]]].address;
         runs[2 * i + 1] = pl_slot_type(engine->graph, slots[i])->size;
     }
-    return engine->device->methods->read(engine->device, runs, count, values, err);
+    engine->device->late_fault.op = PL_NO_REF;
+    if (engine->device->methods->read(engine->device, runs, count, values, err))
+        return true;
+    pl_memo_forget(&engine->memo); /* it may have kept what came of the fault */
+    return pl_engine_blame(engine, engine->device->late_fault, err);
 }
 
 int64_t pl_engine_footprint(const pl_engine *engine)

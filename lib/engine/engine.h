@@ -6,13 +6,14 @@
 #define PL_ENGINE_H
 
 #include "device/meter.h"
+#include "device/precision.h"
 #include "schedule/schedule.h"
 #include "weights/checkpoint.h"
 
 typedef struct {
     const char *device; /* "cpu", "cuda" or "cuda:N"; NULL is the CPU */
     pl_pool *pool;
-    bool bf16;        /* products with weights round their factors to bfloat16 */
+    pl_precision precision;
     bool training;    /* as cells read it */
     bool backward;    /* keep what a backward pass needs */
     bool input_grads; /* it must reach the examples' numbers */
@@ -72,6 +73,8 @@ bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_err
 /* Copies these slots' values, end to end. */
 bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
 
+/* Does the host's share of pl_engine_backward, for the same seeds, while the device is still going forward. */
+void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t count);
 /* Adds to `gradients`, or if that is NULL keeps them for pl_engine_step. It may be called once for each begin. */
 bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err);
 /* After that, with `input_grads`: the gradients of these literal slots, end to end. */
@@ -82,6 +85,10 @@ pl_gradients *pl_engine_kept_gradients(pl_engine *engine);
 /* One optimiser step on the gradients that were kept, as pl_optimizer_step takes it, in the engine's own checkpoint.
  * The new weights and moments may stay on the device: fetch them before anything else reads or changes those. */
 bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+/* The same in two halves, so that the host can prepare the next batch between them. The next forward pass finishes the
+ * step if nothing else has. A failure then takes the checkpoint's counts back to what they were before the step. */
+bool pl_engine_start_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+bool pl_engine_finish_step(pl_engine *engine, pl_error *err);
 bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err);
 
 /* The floats that the last forward pass used for values, and that products have read as weights. */

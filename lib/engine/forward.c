@@ -16,6 +16,7 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slo
     pl_extend(&engine->value_of, (size_t)first_slot);
     engine->top = engine->memo.room;
     engine->zeros = 0;
+    engine->planned_backward = false;
     pl_push(&engine->values, (pl_tape_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
 }
 

@@ -120,18 +120,26 @@ int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *ar
     return -1;
 }
 
+static bool copy_pending(pl_engine *engine, pl_error *err)
+{
+    const pl_memo *memo = &engine->memo;
+    pl_device *device = engine->device;
+    size_t runs = memo->pending.count / 2, floats = (size_t)(memo->used - memo->saved);
+    if (device->methods->copy)
+        return device->methods->copy(device, memo->pending.at, runs, memo->saved, err);
+    pl_reserve(&engine->upload, floats);
+    return device->methods->read(device, memo->pending.at, runs, engine->upload.at, err) &&
+           device->methods->write(device, memo->saved, engine->upload.at, floats, err);
+}
+
 bool pl_memo_save(pl_engine *engine, pl_error *err)
 {
     pl_memo *memo = &engine->memo;
-    pl_device *device = engine->device;
-    size_t floats = (size_t)(memo->used - memo->saved);
     if (!memo->pending.count)
         return true;
     for (size_t i = 0; i < memo->pending.count; i += 2)
         memo->pending.at[i] = engine->values.at[memo->pending.at[i]].address;
-    pl_reserve(&engine->upload, floats);
-    if (!device->methods->read(device, memo->pending.at, memo->pending.count / 2, engine->upload.at, err) ||
-        !device->methods->write(device, memo->saved, engine->upload.at, floats, err))
+    if (!copy_pending(engine, err))
         return false;
     memo->pending.count = 0;
     memo->saved = memo->used;

@@ -98,7 +98,9 @@ struct pl_engine {
     pl_ints stage_values; /* for the step at hand: each stage's first result, by call */
     pl_longs runs;
 
-    pl_ints first_inflow; /* by value, or -1 */
+    bool planned_backward;
+    int64_t seeds_address; /* where `upload` then goes */
+    pl_ints first_inflow;  /* by value, or -1 */
     PL_VEC(pl_inflow) inflows;
     PL_VEC(pl_sum) sums;
     pl_gradients kept; /* for pl_engine_step, unless the device keeps its own */

@@ -5,6 +5,8 @@
 enum {
     TRIAL_BATCHES = 2,       /* an input of fewer does not repay opening more sessions */
     SMALL_FLOATS = 12 << 20, /* a larger batch has steps long enough to share, and memory not to be multiplied */
+    MOST_GPU_LANES = 4,      /* they only keep the card busy, and each takes memory there */
+    SMALL_GPU_FLOATS = 256 << 20,
 };
 
 typedef struct {
@@ -13,6 +15,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t turn;
     int64_t taken, delivered;
+    int rota; /* if not 0, this many lanes take batches in a fixed order */
     bool ended, failed;
     pl_error *err;
 } road;
@@ -25,6 +28,7 @@ typedef struct {
     pl_table batch;
     pl_bytes text;
     bool has_batch, started;
+    int place; /* in the rota */
     pthread_t thread;
 } lane;
 
@@ -33,7 +37,8 @@ static bool take(void *context, pl_error *err)
     lane *l = context;
     road *r = l->road;
     /* A live input may be waiting for the answers that other lanes still hold. */
-    while (!r->ended && r->delivered < r->taken && pl_batches_idle(r->batches))
+    while (!r->ended &&
+           ((r->rota && r->taken % r->rota != l->place) || (r->delivered < r->taken && pl_batches_idle(r->batches))))
         pthread_cond_wait(&r->turn, &r->lock);
     int status = r->ended ? 0 : pl_batches_next(r->batches, &l->batch, err);
     l->has_batch = status > 0;
@@ -67,6 +72,8 @@ static bool drive(lane *l)
     bool ok = pl_guard(take, l, &err);
     int64_t ticket = r->taken++;
     r->ended |= !l->has_batch;
+    if (r->rota)
+        pthread_cond_broadcast(&r->turn);
     pthread_mutex_unlock(&r->lock);
 
     ok = ok && (!l->has_batch || pl_guard(compute, l, &err));
@@ -109,8 +116,14 @@ static void run_in_lanes(road *r, const pl_session *first, int count)
         r->failed = !(l->session = pl_session_open(first->checkpoint, r->batches, &options, r->err));
     }
     if (!r->failed) {
-        for (lane *l = lanes + 1; l < lanes + count; l++) /* the others do the work of one that cannot start */
-            l->started = !pthread_create(&l->thread, NULL, drive_to_the_end, l);
+        int running = 1;
+        pthread_mutex_lock(&r->lock);
+        for (lane *l = lanes + 1; l < lanes + count; l++) { /* the others do the work of one that cannot start */
+            l->place = running;
+            running += l->started = !pthread_create(&l->thread, NULL, drive_to_the_end, l);
+        }
+        r->rota = pl_engine_on_cpu(&options.engine) ? 0 : running;
+        pthread_mutex_unlock(&r->lock);
         drive_to_the_end(lanes);
     }
     for (lane *l = lanes; l < lanes + count; l++) {
@@ -132,12 +145,14 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
               .err = err};
     lane alone = {.road = &r, .session = session};
     const pl_engine_options *engine = &session->options.engine;
-    int threads = pl_pool_threads(engine->pool);
+    bool on_cpu = pl_engine_on_cpu(engine);
+    int threads = PL_MIN(pl_pool_threads(engine->pool), on_cpu ? INT32_MAX : MOST_GPU_LANES);
     /* A plug-in need not be safe in threads. */
-    bool may_split = threads > 1 && pl_engine_on_cpu(engine) && !pl_plugin_count();
+    bool may_split = threads > 1 && !pl_plugin_count();
     bool split = false;
     while (!split && drive(&alone))
-        split = may_split && r.taken == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= SMALL_FLOATS;
+        split = may_split && r.taken == TRIAL_BATCHES &&
+                pl_engine_footprint(session->engine) <= (on_cpu ? SMALL_FLOATS : SMALL_GPU_FLOATS);
     if (split)
         run_in_lanes(&r, session, threads);
     session->history = NULL;

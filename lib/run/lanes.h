@@ -1,7 +1,10 @@
 /* Runs batches forward, and hands them over in order.
  *
  * A small batch is mostly bookkeeping and short steps, which threads share badly. So once batches prove small, each
- * thread becomes a *lane*, with a session of its own, and takes whole batches. The results are the same bits. */
+ * thread becomes a *lane*, with a session of its own, and takes whole batches. The results are the same bits.
+ *
+ * On a GPU, lanes prepare batches while the card runs one. Its bits depend on what a lane has run before, through the
+ * memo, so there they take batches in a fixed order. */
 #ifndef PL_LANES_H
 #define PL_LANES_H
 

@@ -183,7 +183,8 @@ static bool plan_round(pl_session *session, const int32_t *steps, size_t step_co
 bool pl_session_run_pending(pl_session *session, bool last, pl_error *err)
 {
     double since = pl_seconds();
-    return plan_round(session, NULL, 0, &since, err) && pl_engine_forward(session->engine, &session->plan, last, err);
+    return plan_round(session, NULL, 0, &since, err) && pl_engine_forward(session->engine, &session->plan, last, err) &&
+           pl_engine_read(session->engine, NULL, 0, &(float){0}, err); /* which brings any fault to light */
 }
 
 void pl_session_begin_stretch(pl_session *session)
@@ -196,11 +197,15 @@ void pl_session_begin_stretch(pl_session *session)
 /* Gathers the results of the stretch that the engine has just run, and goes backward from them. */
 static bool gather(pl_session *session, double *since, pl_error *err)
 {
+    if (session->reverses)
+        pl_seed_losses(&session->seeds, &session->graph);
+    if (session->seeds.count) {
+        pl_engine_plan_backward(session->engine, session->seeds.at, session->seeds.count);
+        lap(&session->totals.backward, since);
+    }
     if (!pl_results_gather(&session->results, &session->graph, session->engine, session->options.outputs, err))
         return false;
     lap(&session->totals.gathering, since);
-    if (session->reverses)
-        pl_seed_losses(&session->seeds, &session->graph);
     return !session->seeds.count || pl_session_backward(session, session->gradients, err);
 }
 

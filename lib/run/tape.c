@@ -28,7 +28,7 @@ void pl_tape_describe(pl_header *header, const pl_session *session)
 {
     pl_header_set(header, "policy", pl_policy_name(session->options.policy));
     pl_header_set(header, "mode", session->options.engine.training ? "training" : "eval");
-    pl_header_set(header, "precision", session->options.engine.bf16 ? "bf16" : "float32");
+    pl_header_set(header, "precision", pl_precision_name(session->options.engine.precision));
     pl_header_set(header, "seed", show(session->options.seed).text);
     pl_header_set(header, "steps", show((uint64_t)session->checkpoint->steps).text);
     pl_header_set(header, "epochs", show((uint64_t)session->checkpoint->epochs).text);
@@ -74,9 +74,12 @@ bool pl_tape_restore(const pl_batches *batches, const pl_checkpoint *checkpoint,
         return pl_fail(err, "%s: the tape was made in training mode; give --eval to run-forward too", name);
     if (seed_given && !note_is(header, "seed", show(options->seed).text))
         return pl_fail(err, "%s: the tape was made with seed %s; leave --seed out to replay it", name, seed);
-    if (options->engine.bf16 && !note_is(header, "precision", "bf16"))
-        return pl_fail(err, "%s: the tape was made in float32; give --precision to run-forward too", name);
-    options->engine.bf16 = note_is(header, "precision", "bf16");
+    pl_precision precision;
+    pl_precision_parse(pl_header_get(header, "precision") ?: "", &precision);
+    if (options->engine.precision != PL_FLOAT32 && options->engine.precision != precision)
+        return pl_fail(err, "%s: the tape was made in %s; give --precision to run-forward too", name,
+                       pl_precision_name(precision));
+    options->engine.precision = precision;
     options->engine.training = training;
     options->seed = strtoull(seed, NULL, 10);
     return true;

@@ -31,7 +31,8 @@ typedef struct {
 static bool save(trainer *t, const char *path, pl_error *err)
 {
     pl_train_memory_write(&t->memory, t->checkpoint);
-    return t->ranks->rank || (pl_engine_fetch_weights(t->session->engine, t->checkpoint, err) &&
+    return t->ranks->rank || (pl_engine_finish_step(t->session->engine, err) &&
+                              pl_engine_fetch_weights(t->session->engine, t->checkpoint, err) &&
                               pl_checkpoint_save(t->checkpoint, path, err));
 }
 
@@ -61,7 +62,7 @@ static bool take_step(trainer *t, double loss, pl_error *err)
     t->batch_loss = loss;
     t->report.rate = pl_optimizer_rate(t->checkpoint);
     if (t->ranks->count == 1)
-        return pl_engine_step(t->session->engine, t->checkpoint, examples, err);
+        return pl_engine_start_step(t->session->engine, t->checkpoint, examples, err);
     pl_ranks_sum_gradients(t->ranks, &t->gradients, &t->spare);
     bool ok = pl_optimizer_step(t->checkpoint, &t->gradients, examples, t->session->options.engine.pool, err);
     pl_engine_weights_changed(t->session->engine);
@@ -127,7 +128,8 @@ static bool train_pass(trainer *t, pl_error *err)
         else if (!train_batch(t, err))
             return false;
     }
-    if (status < 0 || !pl_ranks_sum_summary(t->ranks, &t->train, t->checkpoint->model, &t->examples_by_rank, err))
+    if (status < 0 || !pl_engine_finish_step(t->session->engine, err) ||
+        !pl_ranks_sum_summary(t->ranks, &t->train, t->checkpoint->model, &t->examples_by_rank, err))
         return false;
     if (!resumed && !t->train.loss_terms)
         return pl_fail(err, "%s: %s, so there is nothing to train on", pl_batches_name(t->batches),
@@ -326,6 +328,10 @@ bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_err
         patient = !options->patience || t.memory.epochs_since_best < options->patience;
     }
     ok |= t.stopped;
+    if (t.session && !pl_engine_finish_step(t.session->engine, err)) {
+        pl_journal_clear(&t.memory.journal);
+        ok = false;
+    }
     if (t.session && !pl_engine_fetch_weights(t.session->engine, checkpoint, err)) {
         checkpoint->steps = first_step; /* the device has lost what it learnt */
         ok = false;

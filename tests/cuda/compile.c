@@ -1,5 +1,6 @@
 /* Usage: compile [--hasty] [MODEL]... Compiles the common kernels, and those of each model's cells in training, with
- * the real NVRTC for an H100. It needs no driver. The status is 77 if NVRTC is not installed. */
+ * the real NVRTC for an H100. It needs no driver. With --hasty it does not optimise, and only the last model gets a
+ * persistent kernel. The status is 77 if NVRTC is not installed. */
 #include "cell/kernel.h"
 #include "cuda/compiler.h"
 #include "cuda/generate.h"
@@ -33,29 +34,44 @@ static int32_t recipe_of(pl_book *book, int32_t number, pl_error *err)
     return recipe;
 }
 
-static bool compile_cell(const pl_nvrtc *nvrtc, pl_book *book, int32_t cell, pl_error *err)
+static bool compile_stage(const pl_nvrtc *nvrtc, const pl_stage *stage, const pl_model *model,
+                          pl_cuda_walk_source *walker, pl_error *err)
+{
+    pl_bytes functions = {0};
+    pl_ints names = {0};
+    pl_cuda_generate(&functions, &names, stage, model);
+    pl_cuda_walk_source_add(walker, &functions, &names);
+    pl_bytes source = names.count ? pl_cuda_stage_source(&functions, &names) : (pl_bytes){0};
+    bool ok = !source.count || compile(nvrtc, source.at, err);
+    pl_release(&source);
+    pl_release(&functions);
+    pl_release(&names);
+    return ok;
+}
+
+static bool compile_cell(const pl_nvrtc *nvrtc, pl_book *book, int32_t cell, pl_cuda_walk_source *walker, pl_error *err)
 {
     pl_kernel kernel = {0};
-    pl_bytes source = {0};
     int32_t recipe = recipe_of(book, cell, err);
     bool ok = recipe >= 0 && pl_recipe_kernel(book, recipe, true, true, PL_ALL_RULES, &kernel, err);
-    pl_each(stage, &kernel) {
-        pl_cuda_generate(&source, stage, book->model);
-        ok = ok && (!source.count || compile(nvrtc, source.at, err));
-    }
-    pl_release(&source);
+    pl_each(stage, &kernel)
+        ok = ok && compile_stage(nvrtc, stage, book->model, walker, err);
     pl_kernel_free(&kernel);
     return ok;
 }
 
-static bool compile_model(const pl_nvrtc *nvrtc, const char *name, pl_error *err)
+static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool walks, pl_error *err)
 {
+    pl_cuda_walk_source walker = {0};
     pl_source source = {0};
     pl_model *model = pl_source_read(&source, name, err) ? pl_model_load(&source, err) : NULL;
     pl_book *book = model ? pl_book_new(model, err) : NULL;
     bool ok = book;
     for (int32_t cell = 0; ok && cell < (int32_t)model->cells.count; cell++)
-        ok = compile_cell(nvrtc, book, cell, err);
+        ok = compile_cell(nvrtc, book, cell, &walker, err);
+    pl_cuda_walk_source_finish(&walker);
+    ok = ok && (!walks || compile(nvrtc, walker.source.at, err));
+    pl_release(&walker.source);
     pl_book_free(book);
     pl_model_free(model);
     pl_source_free(&source);
@@ -89,7 +105,7 @@ int main(int argc, char **argv)
     }
     bool ok = compile(&nvrtc, PL_CUDA_COMMON_SOURCE, &err);
     for (int i = 1 + hasty; ok && i < argc; i++)
-        ok = compile_model(&nvrtc, argv[i], &err);
+        ok = compile_model(&nvrtc, argv[i], !hasty || i == argc - 1, &err);
     if (!ok)
         fprintf(stderr, "%s\n", err.text);
     return !ok;

@@ -1,4 +1,5 @@
-/* Compiles only if Pleat's declarations of the driver and NVRTC pass the same things as the toolkit's. */
+/* Compiles only if Pleat's declarations of the driver, NVRTC and cuBLAS pass the same things as the toolkit's. */
+#include <cublas_v2.h>
 #include <cuda.h>
 #include <nvrtc.h>
 
@@ -27,14 +28,22 @@ template <class Result, class... Parameters> struct plain<Result(Parameters...)>
     using type = typename plain<Result>::type(typename plain<Parameters>::type...);
 };
 
+/* For C++ the header adds a cublasGemmEx of its own, with an older kind of compute type. */
+using gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void *,
+                            const void *, cudaDataType, int, const void *, cudaDataType, int, const void *, void *,
+                            cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+gemm *exported(gemm *);
+template <class Function> Function *exported(Function *);
+
 /* A name that the header renames, as it does cuMemAlloc, is an old entry point with other parameters. */
 #define EXPANDED(name) #name
-#define CHECK(name, parameters)                                                        \
-    static_assert(std::is_same_v<plain<decltype(name)>::type, int parameters>, #name); \
+#define CHECK(name, parameters)                                                                                 \
+    static_assert(std::is_same_v<plain<std::remove_pointer_t<decltype(exported(name))>>::type, int parameters>, \
+                  #name);                                                                                       \
     static_assert(sizeof #name == sizeof EXPANDED(name), #name " has a newer version");
 PL_DRIVER_CALLS(CHECK)
 PL_NVRTC_CALLS(CHECK)
+PL_BLAS_CALLS(CHECK)
 
-static_assert(+PL_CUDA_OUT_OF_MEMORY == +CUDA_ERROR_OUT_OF_MEMORY);
-static_assert(+PL_CUDA_CAPABILITY_MAJOR == +CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-static_assert(+PL_CUDA_CAPABILITY_MINOR == +CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+#define CHECK_NUMBER(name, value) static_assert(+(name) == (value), #name);
+PL_CUDA_NUMBERS(CHECK_NUMBER)

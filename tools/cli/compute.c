@@ -19,9 +19,8 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
     compute->options.seed = (uint64_t)PL_MAX(compute->seed, 0);
     if (!compute->checkpoint_path && !compute->checkpoint_optional)
         cli_usage_error("give the checkpoint with -c");
-    compute->options.engine.bf16 = compute->precision && !strcmp(compute->precision, "bf16");
-    if (compute->precision && !compute->options.engine.bf16 && strcmp(compute->precision, "float32") != 0)
-        cli_usage_error("--precision takes float32 or bf16, not '%s'", compute->precision);
+    if (compute->precision && !pl_precision_parse(compute->precision, &compute->options.engine.precision))
+        cli_usage_error("--precision takes float32, tf32 or bf16, not '%s'", compute->precision);
     cli_check_device(compute->options.engine.device);
 }
 

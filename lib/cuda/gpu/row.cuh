@@ -1,5 +1,5 @@
-/* The operations that generated kernels are made of. One block of threads has one row, and meets after each operation.
- */
+/* The operations that generated functions are made of. A team has one row, and meets after each operation. */
+#pragma once
 #include "cuda/gpu/frame.cuh"
 
 #include "base/hash.h"
@@ -28,13 +28,13 @@
     }
 PL_POINTWISE(AS_FUNCTION)
 
-DEVICE void copy(float *y, const float *x, int size)
+DEVICE void copy(team t, float *y, const float *x, int size)
 {
     EACH(i, size)
         y[i] = x[i];
 }
 
-DEVICE void draw(float *y, int size, int64_t owner_key, uint64_t stream)
+DEVICE void draw(team t, float *y, int size, int64_t owner_key, uint64_t stream)
 {
     uint64_t key = pl_random((uint64_t)owner_key, stream);
     EACH(i, size) {
@@ -45,43 +45,44 @@ DEVICE void draw(float *y, int size, int64_t owner_key, uint64_t stream)
 }
 
 /* Keeps the first fault of the first row that has one. */
-DEVICE int64_t checked_run(const pl_gpu_frame &f, int row, int op, float number, int64_t runs)
+DEVICE int64_t checked_run(team t, const pl_gpu_frame &f, int row, int op, float number, int64_t runs)
 {
     unsigned long long place = (unsigned long long)(f.rows_before + row) << 32;
-    if (!threadIdx.x && !names_a_run(number, runs) && atomicMin(&f.fault->op, place | op) >> 32 > place >> 32)
+    if (!t.lane && !names_a_run(number, runs) && atomicMin(&f.fault->op, place | op) >> 32 > place >> 32)
         atomicMin(&f.fault->index, place | __float_as_uint(number));
     return run_named(number, runs);
 }
 
-DEVICE void put(float *y, const float *x, int size, int64_t run, const float *more, int more_size)
+DEVICE void put(team t, float *y, const float *x, int size, int64_t run, const float *more, int more_size)
 {
     EACH(i, size)
         y[i] = i / more_size == run ? x[i] + more[i % more_size] : x[i];
 }
 
-/* A team of threads works on each result: a warp if there is enough to read, and else one thread. */
-#define EACH_TEAM(i, count, team) for (int i = threadIdx.x / (team); i < (count); i += blockDim.x / (team))
+/* A crew works on each result: a warp of the team if there is enough to read, and else one thread. */
+#define EACH_CREW(i, count, crew) for (int i = t.lane / (crew); i < (count); i += t.size / (crew))
 
-DEVICE int team_for(int length)
+DEVICE int crew_for(int length)
 {
     return length >= PL_WARP ? PL_WARP : 1;
 }
 
-DEVICE float team_sum(float share, int team)
+template <class T> DEVICE T crew_sum(T share, int crew)
 {
-    for (int distance = team / 2; distance; distance /= 2)
+    for (int distance = crew / 2; distance; distance /= 2)
         share += __shfl_xor_sync(~0U, share, distance);
     return share;
 }
 
-DEVICE void sum_runs(float *y, const float *x, int runs, int length)
+DEVICE void sum_runs(team t, float *y, const float *x, int runs, int length)
 {
-    int team = team_for(length), lane = threadIdx.x % team;
-    EACH_TEAM(run, runs, team) {
+    int crew = crew_for(length), lane = t.lane % crew;
+    EACH_CREW(run, runs, crew)
+    {
         float sum = 0;
-        for (int i = lane; i < length; i += team)
+        for (int i = lane; i < length; i += crew)
             sum += x[run * length + i];
-        sum = team_sum(sum, team);
+        sum = crew_sum(sum, crew);
         if (!lane)
             y[run] = sum;
     }
@@ -94,30 +95,32 @@ DEVICE int better(const float *x, int one, int other)
     return x[first] >= x[second] || m_nan(x[first]) ? first : second;
 }
 
-DEVICE void largest_of_runs(float *y, const float *x, int runs, int length, bool gives_place)
+DEVICE void largest_of_runs(team t, float *y, const float *x, int runs, int length, bool gives_place)
 {
-    int team = team_for(length), lane = threadIdx.x % team;
-    EACH_TEAM(run, runs, team) {
+    int crew = crew_for(length), lane = t.lane % crew;
+    EACH_CREW(run, runs, crew)
+    {
         const float *own = x + run * length;
         int best = lane;
-        for (int i = lane + team; i < length; i += team)
+        for (int i = lane + crew; i < length; i += crew)
             best = better(own, best, i);
-        for (int distance = team / 2; distance; distance /= 2)
+        for (int distance = crew / 2; distance; distance /= 2)
             best = better(own, best, __shfl_xor_sync(~0U, best, distance));
         if (!lane)
             y[run] = gives_place ? (float)best : own[best];
     }
 }
 
-DEVICE void matmul(float *y, const float *a, const float *b, int m, int k, int n, bool flip_a, bool flip_b)
+DEVICE void matmul(team t, float *y, const float *a, const float *b, int m, int k, int n, bool flip_a, bool flip_b)
 {
-    int team = flip_b || n == 1 ? team_for(k) : 1, lane = threadIdx.x % team;
-    EACH_TEAM(out, m * n, team) {
+    int crew = flip_b || n == 1 ? crew_for(k) : 1, lane = t.lane % crew;
+    EACH_CREW(out, m * n, crew)
+    {
         int i = out / n, j = out % n;
         float sum = 0;
-        for (int l = lane; l < k; l += team)
+        for (int l = lane; l < k; l += crew)
             sum = fmaf(a[flip_a ? l * m + i : i * k + l], b[flip_b ? j * k + l : l * n + j], sum);
-        sum = team_sum(sum, team);
+        sum = crew_sum(sum, crew);
         if (!lane)
             y[out] = sum;
     }

@@ -1,4 +1,6 @@
-/* Operations over lists of rows. A block has one list, and a thread takes its items in order, for some columns. */
+/* Operations over lists of rows. A team has one list, and a thread takes its items in order, for some columns. */
+#pragma once
+#include "cuda/gpu/row.cuh"
 
 struct list {
     const float *memory;
@@ -6,35 +8,31 @@ struct list {
     int64_t count, stride;
     float *results, *gradients;
 
-    __device__ float item(int64_t n, int i) const
+    METHOD float item(int64_t n, int i) const
     {
         return memory[items[n] + i];
     }
-    __device__ float seed(int64_t n, int i) const
+    METHOD float seed(int64_t n, int i) const
     {
         return memory[seeds[n] + i];
     }
-    __device__ float &result(int64_t n, int i) const
+    METHOD float &result(int64_t n, int i) const
     {
         return results[n * stride + i];
     }
-    __device__ float &gradient(int64_t n, int i) const
+    METHOD float &gradient(int64_t n, int i) const
     {
         return gradients[n * stride + i];
     }
 };
 
-DEVICE int64_t segment_row(const pl_gpu_segment &s)
-{
-    return s.active ? s.active[blockIdx.x] : blockIdx.x;
-}
-
-DEVICE list list_from(const pl_gpu_segment &s, int64_t first_item, int64_t first_result, int64_t first_gradient)
+DEVICE list list_from(const pl_gpu_segment &s, int64_t row, int64_t first_item, int64_t first_result,
+                      int64_t first_gradient)
 {
     return {s.memory,
             s.items + first_item,
             s.seeds + first_result,
-            s.starts[segment_row(s) + 1] - first_item,
+            s.starts[row + 1] - first_item,
             s.stride,
             s.results + first_result * s.stride,
             s.gradients + first_gradient * s.stride};
@@ -43,31 +41,44 @@ DEVICE list list_from(const pl_gpu_segment &s, int64_t first_item, int64_t first
 DEVICE float add_up(const float *memory, const int64_t *addresses, int64_t count, int i)
 {
     float sum = memory[addresses[0] + i];
+#pragma unroll 4
     for (int64_t n = 1; n < count; n++)
         sum += memory[addresses[n] + i];
     return sum;
 }
 
-/* A block for each gradient that is the sum of several. */
-KERNEL sums(pl_gpu_sums s)
+/* The gradients that are sums of several. */
+FUNCTION(sums, const pl_gpu_sums &s)
 {
-    pl_gpu_sum sum = s.sums[blockIdx.x];
+    team t = team_of(s.team, block);
+    if (t.item >= s.count)
+        return;
+    pl_gpu_sum sum = ((const pl_gpu_sum *)payload)[t.item];
     EACH(i, sum.size)
         s.memory[sum.to + i] = add_up(s.memory, s.index + sum.first, sum.count, i);
 }
 
-KERNEL segment_sum(pl_gpu_segment s)
+/* Defines a command's function, given the body for one row. */
+#define SEGMENT(name)                                               \
+    DEVICE void name##_row(const pl_gpu_segment &, team, int64_t);  \
+    FUNCTION(name, const pl_gpu_segment &s)                         \
+    {                                                               \
+        team t = team_of(s.team, block);                            \
+        if (t.item < s.count)                                       \
+            name##_row(s, t, s.active ? s.active[t.item] : t.item); \
+    }                                                               \
+    DEVICE void name##_row(const pl_gpu_segment &s, team t, int64_t row)
+
+SEGMENT(segment_sum)
 {
-    int64_t row = segment_row(s);
-    list l = list_from(s, s.starts[row], row, 0);
+    list l = list_from(s, row, s.starts[row], row, 0);
     EACH(i, s.size)
         l.result(0, i) = add_up(l.memory, l.items, l.count, i);
 }
 
-KERNEL segment_mean(pl_gpu_segment s)
+SEGMENT(segment_mean)
 {
-    int64_t row = segment_row(s);
-    list l = list_from(s, s.starts[row], row, row);
+    list l = list_from(s, row, s.starts[row], row, row);
     EACH(i, s.size)
         if (s.active)
             l.gradient(0, i) = l.seed(0, i) / (float)l.count;
@@ -85,10 +96,9 @@ DEVICE float extreme(const list &l, float sign, int i)
 }
 
 /* The first of equals takes the gradient. */
-DEVICE void segment_extreme(const pl_gpu_segment &s, float sign)
+DEVICE void segment_extreme(const pl_gpu_segment &s, team t, int64_t row, float sign)
 {
-    int64_t row = segment_row(s);
-    list l = list_from(s, s.starts[row], row, s.starts[row]);
+    list l = list_from(s, row, s.starts[row], row, s.starts[row]);
     EACH(i, s.size) {
         if (!s.active) {
             l.result(0, i) = extreme(l, sign, i);
@@ -103,20 +113,20 @@ DEVICE void segment_extreme(const pl_gpu_segment &s, float sign)
     }
 }
 
-KERNEL segment_max(pl_gpu_segment s)
+SEGMENT(segment_max)
 {
-    segment_extreme(s, 1);
+    segment_extreme(s, t, row, 1);
 }
 
-KERNEL segment_min(pl_gpu_segment s)
+SEGMENT(segment_min)
 {
-    segment_extreme(s, -1);
+    segment_extreme(s, t, row, -1);
 }
 
-KERNEL segment_softmax(pl_gpu_segment s)
+SEGMENT(segment_softmax)
 {
-    int64_t first = s.starts[segment_row(s)];
-    list l = list_from(s, first, first, first);
+    int64_t first = s.starts[row];
+    list l = list_from(s, row, first, first, first);
     EACH(i, s.size) {
         float best = s.active ? 0 : extreme(l, 1, i), sum = 0;
         for (int64_t n = 0; n < l.count; n++)
@@ -142,14 +152,14 @@ DEVICE void choose_top(const list &l, int64_t k, int32_t *best)
     }
 }
 
-KERNEL segment_top(pl_gpu_segment s)
+SEGMENT(segment_top)
 {
-    int64_t row = segment_row(s), first = (s.starts[row] + s.starts[row + 1]) / 2;
-    list l = list_from(s, first, row * s.top, first);
+    int64_t first = (s.starts[row] + s.starts[row + 1]) / 2;
+    list l = list_from(s, row, first, row * s.top, first);
     int32_t *best = s.best + row * s.top;
-    if (!threadIdx.x)
+    if (!t.lane)
         choose_top(l, s.top, best);
-    __syncthreads();
+    t.meet();
     EACH(i, s.size) {
         for (int64_t n = 0; s.active && n < l.count; n++)
             l.gradient(n, i) = 0;

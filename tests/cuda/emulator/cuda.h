@@ -1,36 +1,69 @@
-/* As much of CUDA C++ as Pleat's kernels use, for the host's compiler. One block runs at a time. */
+/* As much of CUDA C++ as Pleat's kernels use, for the host's compiler. */
 #include "emulator.h"
 
 #define __CUDACC_RTC__
 #define __global__
 #define __device__
-#define __shared__ static
+#define __shared__
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
 #define threadIdx (emulator->thread)
 #define blockIdx (emulator->block)
-#define blockDim (emulator->threads)
-#define __syncthreads() emulator->barrier(0)
-#define __syncthreads_or(vote) emulator->barrier(vote)
+#define gridDim (emulator->blocks)
+#define __syncthreads() emulator->barrier(0, __LINE__)
+#define __syncthreads_or(vote) emulator->barrier(vote, __LINE__)
+#define __syncwarp() emulator->meet_warp(0, __LINE__)
+#define __threadfence() __asm__ volatile("" ::: "memory")
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
+#define __uint_as_float(x) __builtin_bit_cast(float, x)
+#define __ffs __builtin_ffs
 #define isfinite __builtin_isfinite
+#define WHILE_WAITING emulator->spin()
 
 typedef __SIZE_TYPE__ size_t;
-static emulator_state *emulator;
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
 
 extern "C" {
+emulator_state *emulator; /* the driver sets it */
 float fabsf(float), cosf(float), expf(float), floorf(float), logf(float), log1pf(float), sinf(float), sqrtf(float);
 float tanhf(float), powf(float, float), fmaf(float, float, float);
 void *memcpy(void *, const void *, size_t);
 }
 
+/* The kernels' declaration of the array becomes one of this function. */
+#define shared_memory (*shared_of_block())
+inline float4 shared_memory[]
+{
+    return (float4(*)[])emulator->shared;
+}
+
 template <class T> static T __shfl_xor_sync(unsigned mask, T value, int distance)
+{
+    unsigned long long word = 0;
+    if (~mask)
+        __builtin_trap();
+    __builtin_memcpy(&word, &value, sizeof value);
+    word = emulator->meet_warp(word, __LINE__)[threadIdx.x % 32 ^ distance];
+    __builtin_memcpy(&value, &word, sizeof value);
+    return value;
+}
+
+static inline unsigned __ballot_sync(unsigned mask, bool vote)
 {
     if (~mask)
         __builtin_trap();
-    return __builtin_bit_cast(T, emulator->shuffle(__builtin_bit_cast(unsigned, value), distance));
+    const unsigned long long *votes = emulator->meet_warp(vote, __LINE__);
+    unsigned all = 0;
+    for (int lane = 0; lane < 32; lane++)
+        all |= (unsigned)votes[lane] << lane;
+    return all;
 }
 
-/* Threads take turns only at barriers and shuffles, so nothing comes between the read and the write. */
-static inline int atomicAdd(int *at, int more)
+/* Threads take turns only where they wait, so nothing comes between the read and the write. */
+static inline unsigned atomicAdd(unsigned *at, unsigned more)
 {
     return (*at += more) - more;
 }
@@ -41,10 +74,3 @@ static inline unsigned long long atomicMin(unsigned long long *at, unsigned long
     *at = other < old ? other : old;
     return old;
 }
-
-#define EMULATE(name, type)                                               \
-    extern "C" void emulate_##name(emulator_state *state, void *argument) \
-    {                                                                     \
-        emulator = state;                                                 \
-        name(*(type *)argument);                                          \
-    }

@@ -1,31 +1,47 @@
-/* A stand-in for libcuda, with one GPU that is the calling thread. It is stricter than the real one: new memory holds
- * NaNs, each allocation ends at an unmapped page, and a copy that leaves its allocation or a leak is fatal.
- *
- * EMULATOR_BYTES limits the memory. EMULATOR_TRAFFIC names a file that gets the bytes copied up and down. */
-#include "threads.h"
+/* Devices, contexts, modules and launches. See card.h. */
+#include "card.h"
 
 #include <dlfcn.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_IMAGE = 200, NOT_FOUND = 500 };
-enum { CAPABILITY_MAJOR = 75, MOST_ALLOCATIONS = 1 << 14, GUARD_BYTES = 1 << 20 };
+enum { DEFAULT_MULTIPROCESSORS = 3 };
 
-static struct allocation {
-    char *at;
-    size_t bytes;
-} allocations[MOST_ALLOCATIONS];
-static int allocation_count, users;
+traffic_counts traffic;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool started;
+static int users, used_device;
 /* LeakSanitizer can crash on thread-local storage that is allocated on demand. */
 static _Thread_local void *current __attribute__((tls_model("initial-exec")));
-static size_t bytes_held, bytes_up, bytes_down;
+
+void misuse(const char *what)
+{
+    fprintf(stderr, "emulated CUDA: %s\n", what);
+    abort();
+}
+
+long setting(const char *variable, long otherwise)
+{
+    return getenv(variable) ? strtol(getenv(variable), NULL, 10) : otherwise;
+}
+
+int enter(void)
+{
+    pthread_mutex_lock(&lock);
+    if (current != &users || !users)
+        misuse("the thread has no current context");
+    return 0;
+}
+
+void leave(const int *entered)
+{
+    (void)entered;
+    pthread_mutex_unlock(&lock);
+}
 
 int cuInit(unsigned flags)
 {
+    started = true;
     return flags ? INVALID_VALUE : 0;
 }
 
@@ -37,46 +53,61 @@ int cuDriverGetVersion(int *version)
 
 int cuGetErrorString(int error, const char **text)
 {
-    *text = error == OUT_OF_MEMORY ? "out of memory" : "the emulator refuses";
+    *text = error == PL_CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "the emulator refuses";
     return 0;
 }
 
 int cuDeviceGetCount(int *count)
 {
-    *count = 1;
-    return 0;
+    *count = (int)setting("EMULATOR_GPUS", 1);
+    return started ? 0 : INVALID_VALUE;
 }
 
 int cuDeviceGet(int *device, int ordinal)
 {
-    return *device = ordinal;
+    *device = ordinal;
+    return ordinal < setting("EMULATOR_GPUS", 1) ? 0 : INVALID_VALUE;
+}
+
+static int multiprocessors(void)
+{
+    return (int)setting("EMULATOR_MULTIPROCESSORS", DEFAULT_MULTIPROCESSORS);
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    *value = attribute == CAPABILITY_MAJOR ? 9 : 0;
-    return device;
+    (void)device;
+    *value = attribute == PL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+             : attribute == PL_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+                 ? multiprocessors()
+                 : attribute == PL_CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH;
+    return 0;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
+    if (__atomic_fetch_add(&users, 1, __ATOMIC_SEQ_CST) && device != used_device)
+        misuse("one process on two GPUs is not emulated");
+    used_device = device;
     *context = &users;
-    users++;
-    return device;
+    return 0;
 }
 
 int cuDevicePrimaryCtxRelease_v2(int device)
 {
-    if (--users)
-        return device;
-    if (allocation_count)
-        misuse("device memory was not freed");
-    FILE *traffic = getenv("EMULATOR_TRAFFIC") ? fopen(getenv("EMULATOR_TRAFFIC"), "w") : NULL;
-    if (traffic) {
-        fprintf(traffic, "%zu %zu\n", bytes_up, bytes_down);
-        fclose(traffic);
-    }
-    return device;
+    if (__atomic_sub_fetch(&users, 1, __ATOMIC_SEQ_CST))
+        return 0;
+    if (!memory_is_free() || !stream_is_idle())
+        misuse("memory was not freed, or work was not waited for");
+    FILE *file = getenv("EMULATOR_TRAFFIC") ? fopen(getenv("EMULATOR_TRAFFIC"), "a") : NULL;
+    if (!file)
+        return 0;
+    fprintf(file,
+            "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
+            "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu}\n",
+            device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
+            traffic.launches, traffic.walks, traffic.gemms);
+    return fclose(file);
 }
 
 int cuCtxSetCurrent(void *context)
@@ -85,89 +116,10 @@ int cuCtxSetCurrent(void *context)
     return context == &users ? 0 : INVALID_VALUE;
 }
 
-int cuCtxSynchronize(void)
-{
-    return 0;
-}
-
-static size_t whole_pages(size_t bytes)
-{
-    size_t page = (size_t)getpagesize();
-    return (bytes + page - 1) / page * page;
-}
-
-int cuMemAlloc_v2(uint64_t *address, size_t bytes)
-{
-    const char *limit = getenv("EMULATOR_BYTES");
-    if (!bytes || !current)
-        return INVALID_VALUE;
-    if (allocation_count == MOST_ALLOCATIONS || (limit && bytes_held + bytes > strtoull(limit, NULL, 10)))
-        return OUT_OF_MEMORY;
-    size_t usable = whole_pages(bytes);
-    char *start = mmap(NULL, usable + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED || mprotect(start += GUARD_BYTES, usable, PROT_READ | PROT_WRITE))
-        return OUT_OF_MEMORY;
-    memset(start, 0xff, usable);
-    allocations[allocation_count++] = (struct allocation){start + usable - bytes, bytes};
-    bytes_held += bytes;
-    *address = (uintptr_t)(start + usable - bytes);
-    return 0;
-}
-
-static struct allocation *owner_of(uint64_t address, size_t bytes)
-{
-    for (struct allocation *a = allocations; a < allocations + allocation_count; a++)
-        if (address >= (uintptr_t)a->at && address + bytes <= (uintptr_t)a->at + a->bytes)
-            return a;
-    misuse("an address is not in device memory");
-}
-
-static void *checked(uint64_t address, size_t bytes)
-{
-    char *start = owner_of(address, bytes)->at;
-    return start + (address - (uintptr_t)start);
-}
-
-/* The addresses are never used again, so a kernel that kept one crashes. */
-int cuMemFree_v2(uint64_t address)
-{
-    struct allocation *a = owner_of(address, 1);
-    size_t usable = whole_pages(a->bytes);
-    mmap(a->at + a->bytes - usable, usable, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    bytes_held -= a->bytes;
-    *a = allocations[--allocation_count];
-    return 0;
-}
-
-int cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes)
-{
-    memcpy(checked(to, bytes), from, bytes);
-    bytes_up += bytes;
-    return 0;
-}
-
-int cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes)
-{
-    memcpy(to, checked(from, bytes), bytes);
-    bytes_down += bytes;
-    return 0;
-}
-
-int cuMemcpyDtoD_v2(uint64_t to, uint64_t from, size_t bytes)
-{
-    memcpy(checked(to, bytes), checked(from, bytes), bytes);
-    return 0;
-}
-
-int cuMemsetD8_v2(uint64_t to, unsigned char byte, size_t bytes)
-{
-    memset(checked(to, bytes), byte, bytes);
-    return 0;
-}
-
 /* The loader knows a library by its path, so the descriptor stays open to keep that path from being used again. */
 int cuModuleLoadData(void **module, const void *image)
 {
+    ENTER;
     size_t length;
     char path[64];
     memcpy(&length, image, sizeof length);
@@ -175,32 +127,61 @@ int cuModuleLoadData(void **module, const void *image)
     if (file < 0 || write(file, (const char *)image + sizeof length, length) != (ssize_t)length)
         return INVALID_IMAGE;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    *module = dlopen(path, RTLD_NOW);
-    return *module ? 0 : INVALID_IMAGE;
+    if (!(*module = dlopen(path, RTLD_NOW)))
+        return INVALID_IMAGE;
+    *(emulator_state **)dlsym(*module, "emulator") = &running;
+    return 0;
 }
 
 int cuModuleUnload(void *module)
 {
+    ENTER;
     return dlclose(module);
 }
 
 int cuModuleGetFunction(void **function, void *module, const char *name)
 {
-    char entry[128];
-    snprintf(entry, sizeof entry, "emulate_%s", name);
-    *function = module ? dlsym(module, entry) : NULL;
+    ENTER;
+    *function = module ? dlsym(module, name) : NULL;
     return *function ? 0 : NOT_FOUND;
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads, size_t shared_bytes)
+{
+    ENTER;
+    *blocks = PL_GPU_WALKERS;
+    return function && threads == PL_GPU_THREADS && shared_bytes <= PL_GPU_SHARED_BYTES ? 0 : INVALID_VALUE;
+}
+
+static int launch(void *function, unsigned blocks, bool is_usual, unsigned shared_bytes, void **arguments,
+                  bool cooperative)
+{
+    ENTER;
+    if (!function || !blocks || blocks > INT32_MAX || shared_bytes > PL_GPU_SHARED_BYTES)
+        return INVALID_VALUE;
+    if (cooperative && (blocks > (unsigned)(PL_GPU_WALKERS * multiprocessors()) || getenv("EMULATOR_CROWDED")))
+        return PL_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+    if (!is_usual || (cooperative && blocks > MOST_RESIDENT_BLOCKS))
+        misuse("that kind of launch is not emulated");
+    ++*(cooperative ? &traffic.walks : &traffic.launches);
+    enqueue((work){run_grid, .grid = {(void (*)(pl_gpu_list))function, *(pl_gpu_list *)*arguments, blocks, shared_bytes,
+                                      cooperative}});
+    return 0;
 }
 
 int cuLaunchKernel(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned threads_x,
                    unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void *stream, void **arguments,
                    void **extra)
 {
-    if (!current || !function || !blocks_x || blocks_x > INT32_MAX || !threads_x)
-        return INVALID_VALUE;
-    if (blocks_y * blocks_z * threads_y * threads_z != 1 || threads_x > MOST_THREADS || threads_x % WARP ||
-        shared_bytes || stream || extra)
-        misuse("that kind of launch is not emulated");
-    run_grid((emulator_entry *)function, blocks_x, threads_x, *arguments);
-    return 0;
+    bool is_usual =
+        blocks_y * blocks_z * threads_y * threads_z == 1 && threads_x == PL_GPU_THREADS && !stream && !extra;
+    return launch(function, blocks_x, is_usual, shared_bytes, arguments, false);
+}
+
+int cuLaunchCooperativeKernel(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                              unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
+                              void *stream, void **arguments)
+{
+    bool is_usual = blocks_y * blocks_z * threads_y * threads_z == 1 && threads_x == PL_GPU_THREADS && !stream;
+    return launch(function, blocks_x, is_usual, shared_bytes, arguments, true);
 }

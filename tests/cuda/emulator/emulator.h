@@ -7,14 +7,14 @@ typedef struct {
 } emulator_dim;
 
 typedef struct {
-    emulator_dim thread, block, threads;
-    /* Waits for the block's other threads, and says whether any of them voted yes. */
-    int (*barrier)(int vote);
-    /* Waits for the warp's other threads, and gives the word that the thread `lane ^ distance` brought. */
-    unsigned (*shuffle)(unsigned word, int distance);
+    emulator_dim thread, block, blocks;
+    void *shared;
+    /* Waits for the block's other threads, which must be at the same line, and says whether any voted yes. */
+    int (*barrier)(int vote, int line);
+    /* Waits for the warp's other threads, and gives the words that they brought, by lane. */
+    const unsigned long long *(*meet_warp)(unsigned long long word, int line);
+    /* Lets other blocks run. */
+    void (*spin)(void);
 } emulator_state;
-
-/* Each kernel NAME has a function emulate_NAME, which runs the current thread. */
-typedef void emulator_entry(emulator_state *state, void *argument);
 
 #endif

@@ -71,9 +71,19 @@ int nvrtcDestroyProgram(program **p)
     return 0;
 }
 
+static int is_given(const char *option, int count, const char *const *options)
+{
+    while (count && strcmp(options[count - 1], option) != 0)
+        count--;
+    return count;
+}
+
+/* It emulates only code for its own card, in which nothing is fused or approximated unasked. */
 int nvrtcCompileProgram(program *p, int count, const char *const *options)
 {
-    (void)count, (void)options;
+    if (!is_given("--gpu-architecture=sm_90", count, options) || !is_given("--fmad=false", count, options) ||
+        is_given("--use_fast_math", count, options))
+        return FAILED;
     pid_t child;
     int status;
     if (posix_spawn(&child, COMPILER, NULL, NULL, (char *[]){COMPILER, p->folder, NULL}, environ))

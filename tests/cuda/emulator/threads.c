@@ -1,35 +1,41 @@
-/* Each thread of a block is a fiber, which runs until it meets a barrier or a shuffle. With EMULATOR_REVERSED, blocks
- * and threads take their turns in the opposite order, so a missing barrier or a race changes the result. */
-#include "threads.h"
+/* Runs a grid. Each thread is a fiber, which runs until it must wait. A warp goes as far as it can before the next one
+ * starts, and so does a block, so that a missing barrier shows. */
+#include "card.h"
 
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <ucontext.h>
 
-enum { STACK_BYTES = 64 << 10 };
+enum { STACK_BYTES = (32 << 10) + 64, WARPS = PL_GPU_THREADS / PL_WARP, PATIENCE = 1000 };
 
-typedef enum { READY, AT_BARRIER, AT_SHUFFLE, DONE } standing;
+typedef enum { READY, AT_BARRIER, AT_WARP, SPINNING, DONE } standing;
 
 typedef struct {
     void *resume[5];
-    bool started;
+    char *stack;
     standing is;
-    unsigned brought, given;
-    int distance;
+    int line;
+    unsigned long long brought;
 } fiber;
 
-static emulator_state state;
-static fiber fibers[MOST_THREADS];
-static char stacks[MOST_THREADS][STACK_BYTES];
-static void *scheduler[5];
-static emulator_entry *kernel;
-static void *kernel_argument;
+typedef struct {
+    fiber fibers[PL_GPU_THREADS];
+    unsigned long long words[WARPS][PL_WARP];
+    int votes;
+    unsigned number;
+    char *shared_end;
+} block;
 
-void misuse(const char *what)
+emulator_state running;
+static block blocks[MOST_RESIDENT_BLOCKS], *own_block;
+static fiber *own;
+static void *scheduler[5];
+static const work *grid;
+static bool progressed;
+
+static unsigned shuffled(unsigned below)
 {
-    fprintf(stderr, "emulated CUDA: %s\n", what);
-    abort();
+    static unsigned long long state;
+    state = (state ? state : (unsigned long long)setting("EMULATOR_SEED", 1)) * 6364136223846793005ULL + 1;
+    return (unsigned)(state >> 33) % below;
 }
 
 /* The compiler's own jumps are used because swapcontext makes a system call each time. */
@@ -38,98 +44,151 @@ __attribute__((noinline)) static void jump(void **to)
     __builtin_longjmp(to, 1);
 }
 
-__attribute__((noinline)) static unsigned yield(standing is, unsigned word)
+__attribute__((noinline)) static void yield(standing is, unsigned long long word, int line)
 {
-    fibers[state.thread.x].is = is;
-    fibers[state.thread.x].brought = word;
-    if (!__builtin_setjmp(fibers[state.thread.x].resume))
+    own->is = is;
+    own->brought = word;
+    own->line = line;
+    if (!__builtin_setjmp(own->resume))
         jump(scheduler);
-    return fibers[state.thread.x].given;
 }
 
-static int barrier(int vote)
+static int barrier(int vote, int line)
 {
-    return (int)yield(AT_BARRIER, vote != 0);
+    yield(AT_BARRIER, vote != 0, line);
+    return own_block->votes;
 }
 
-static unsigned shuffle(unsigned word, int distance)
+static const unsigned long long *meet_warp(unsigned long long word, int line)
 {
-    fibers[state.thread.x].distance = distance;
-    return yield(AT_SHUFFLE, word);
+    yield(AT_WARP, word, line);
+    return own_block->words[running.thread.x / PL_WARP];
+}
+
+static void spin(void)
+{
+    yield(SPINNING, 0, 0);
 }
 
 static void serve(void)
 {
-    for (;; yield(DONE, 0))
-        kernel(&state, kernel_argument);
+    for (;; yield(DONE, 0, 0))
+        grid->grid.kernel(grid->grid.argument);
 }
 
-static void start(unsigned thread)
+static void start(void)
 {
     static ucontext_t context;
-    fibers[thread].started = true;
+    own->stack = (char *)map_guarded(STACK_BYTES) - STACK_BYTES;
     getcontext(&context);
-    context.uc_stack = (stack_t){.ss_sp = stacks[thread], .ss_size = STACK_BYTES};
+    /* Stacks that ended alike would all want the same lines of the cache. */
+    context.uc_stack = (stack_t){.ss_sp = own->stack, .ss_size = STACK_BYTES - 64 * (running.thread.x % 64)};
     makecontext(&context, serve, 0);
     setcontext(&context);
 }
 
 __attribute__((noinline)) static void give_turn(unsigned thread)
 {
-    state.thread.x = thread;
+    running.thread.x = thread;
+    own = &own_block->fibers[thread];
     if (__builtin_setjmp(scheduler))
         return;
-    if (fibers[state.thread.x].started)
-        jump(fibers[state.thread.x].resume);
-    start(state.thread.x);
+    if (own->stack)
+        jump(own->resume);
+    start();
 }
 
-static bool finish_shuffles(unsigned threads)
+static void check_together(const fiber *fibers, int count, const char *complaint)
 {
-    bool any = false;
-    for (fiber *warp = fibers; warp < fibers + threads; warp += WARP) {
-        for (int lane = 1; lane < WARP; lane++)
-            if ((warp[lane].is == AT_SHUFFLE) != (warp->is == AT_SHUFFLE))
-                misuse("only part of a warp came to a shuffle");
-        if (warp->is != AT_SHUFFLE)
-            continue;
-        any = true;
-        for (int lane = 0; lane < WARP; lane++) {
-            warp[lane].given = warp[lane ^ warp[lane].distance].brought;
-            warp[lane].is = READY;
+    for (int i = 1; i < count; i++)
+        if (fibers[i].is != fibers->is || fibers[i].line != fibers->line)
+            misuse(complaint);
+}
+
+/* Returns whether one of its threads waits for another block. */
+static bool run_warp(unsigned warp)
+{
+    fiber *lanes = own_block->fibers + warp * PL_WARP;
+    for (;;) {
+        bool spins = false, meets = false;
+        unsigned mask = shuffled(PL_WARP);
+        for (unsigned turn = 0; turn < PL_WARP; turn++) {
+            const fiber *f = &lanes[turn ^ mask];
+            if (f->is == READY || f->is == SPINNING)
+                give_turn(warp * PL_WARP + (turn ^ mask));
+            spins |= f->is == SPINNING;
+            meets |= f->is == AT_WARP;
+        }
+        if (!meets)
+            return spins;
+        check_together(lanes, PL_WARP, "only part of a warp came to a meeting");
+        for (int lane = 0; lane < PL_WARP; lane++) {
+            own_block->words[warp][lane] = lanes[lane].brought;
+            lanes[lane].is = READY;
         }
     }
-    return any;
 }
 
-static bool finish_barrier(unsigned threads)
+/* Runs it until it ends, or waits for another block. Returns whether it has ended. */
+static bool run_block(block *b)
 {
-    unsigned votes = 0;
-    for (fiber *f = fibers; f < fibers + threads; f++) {
-        if (f->is != fibers->is)
-            misuse("only part of a block came to a barrier");
-        votes |= f->brought;
+    own_block = b;
+    running.block.x = b->number;
+    running.shared = b->shared_end - (grid->grid.shared_bytes + 15) / 16 * 16;
+    for (;; progressed = true) {
+        bool spins = false;
+        for (unsigned turn = 0, mask = shuffled(WARPS); turn < WARPS; turn++)
+            spins |= run_warp(turn ^ mask);
+        if (spins)
+            return false;
+        check_together(b->fibers, PL_GPU_THREADS, "only part of a block came to a barrier");
+        if (b->fibers->is == DONE)
+            return true;
+        b->votes = 0;
+        for (fiber *f = b->fibers; f < b->fibers + PL_GPU_THREADS; f++) {
+            b->votes |= (int)f->brought;
+            f->is = READY;
+        }
     }
-    bool goes_on = fibers->is == AT_BARRIER;
-    for (fiber *f = fibers; f < fibers + threads; f++) {
-        f->given = votes;
+}
+
+static void begin_block(block *b, unsigned number)
+{
+    size_t bytes = (grid->grid.shared_bytes + 15) / 16 * 16;
+    b->number = number;
+    b->shared_end = b->shared_end ? b->shared_end : map_guarded(PL_GPU_SHARED_BYTES);
+    memset(b->shared_end - bytes, 0xff, bytes);
+    for (fiber *f = b->fibers; f < b->fibers + PL_GPU_THREADS; f++)
         f->is = READY;
-    }
-    return goes_on;
 }
 
-void run_grid(emulator_entry *entry, unsigned blocks, unsigned threads, void *argument)
+static void run_together(unsigned count)
 {
-    bool reversed = getenv("EMULATOR_REVERSED");
-    state = (emulator_state){.threads.x = threads, .barrier = barrier, .shuffle = shuffle};
-    kernel = entry;
-    kernel_argument = argument;
-    for (unsigned block = 0; block < blocks; block++) {
-        state.block.x = reversed ? blocks - 1 - block : block;
-        do {
-            for (unsigned turn = 0; turn < threads; turn++)
-                if (fibers[reversed ? threads - 1 - turn : turn].is == READY)
-                    give_turn(reversed ? threads - 1 - turn : turn);
-        } while (finish_shuffles(threads) || finish_barrier(threads));
+    block *left[MOST_RESIDENT_BLOCKS];
+    for (unsigned i = 0; i < count; i++)
+        begin_block(left[i] = &blocks[i], i);
+    for (int idle = 0; count; idle = progressed ? 0 : idle + 1) {
+        unsigned chosen = shuffled(count);
+        progressed = false;
+        if (run_block(left[chosen]))
+            left[chosen] = left[--count];
+        if (idle > PATIENCE * MOST_RESIDENT_BLOCKS)
+            misuse("blocks wait for each other for ever");
+    }
+}
+
+void run_grid(const work *w)
+{
+    unsigned count = w->grid.blocks;
+    running = (emulator_state){.blocks.x = count, .barrier = barrier, .meet_warp = meet_warp, .spin = spin};
+    grid = w;
+    if (w->grid.cooperative) {
+        run_together(count);
+        return;
+    }
+    for (unsigned turn = 0, first = shuffled(count), backward = shuffled(2); turn < count; turn++) {
+        begin_block(blocks, (first + (backward ? count - turn : turn)) % count);
+        if (!run_block(blocks))
+            misuse("a block waits for another, and the launch is not cooperative");
     }
 }

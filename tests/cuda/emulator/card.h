@@ -1,0 +1,80 @@
+/* A stand-in for libcuda and libcublas, whose GPU is the thread that waits for it. It stands in for compute-sanitizer
+ * too, so it is stricter than a card:
+ *
+ * - Work is put off until something waits for it. Only then are pinned sources read and pinned results written.
+ * - The host cannot touch device memory. New memory, shared memory too, holds NaNs, and ends at an unmapped page.
+ * - Blocks, warps and lanes take their turns in an order that EMULATOR_SEED shuffles, so a race changes the result.
+ * - A call without the right current context, a barrier that only some threads reach, and a leak are fatal.
+ *
+ * It knows nothing of caches, of timing, or of NVIDIA's compiler. EMULATOR_BYTES limits the memory, EMULATOR_GPUS and
+ * EMULATOR_MULTIPROCESSORS are counts, and EMULATOR_CROWDED refuses cooperative launches. EMULATOR_TRAFFIC names a file
+ * to which a process adds a line of JSON with what it asked for. */
+#ifndef EMULATOR_CARD_H
+#define EMULATOR_CARD_H
+
+#include "cuda/calls.h"
+#include "cuda/gpu/arguments.h"
+#include "emulator.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define AS_DECLARATION(name, parameters) int name parameters;
+PL_DRIVER_CALLS(AS_DECLARATION)
+PL_BLAS_CALLS(AS_DECLARATION)
+
+enum { INVALID_VALUE = 1, INVALID_IMAGE = 200, NOT_FOUND = 500 };
+enum { MOST_RESIDENT_BLOCKS = 64 };
+
+/* driver.c */
+typedef struct {
+    size_t bytes_up, bytes_down, uploads, downloads, waits, launches, walks, gemms;
+} traffic_counts;
+extern traffic_counts traffic;
+_Noreturn void misuse(const char *what);
+long setting(const char *variable, long otherwise);
+/* Holds the emulator's one lock to the end of the block. The thread must have a context. */
+#define ENTER __attribute__((cleanup(leave), unused)) int entered_ = enter()
+int enter(void);
+void leave(const int *entered);
+
+/* memory.c */
+void *map_guarded(size_t bytes);                       /* gives the end of that many, where an unmapped page starts */
+void *on_device(pl_gpu_address address, size_t bytes); /* they must lie in one allocation */
+void check_pinned(const void *at, size_t bytes);
+void open_device_memory(bool open);
+bool memory_is_free(void);
+
+/* stream.c */
+typedef struct work work;
+struct work {
+    void (*run)(const work *w);
+    union {
+        struct {
+            void *to;
+            const void *from;
+            size_t bytes;
+        } copy;
+        struct {
+            void (*kernel)(pl_gpu_list);
+            pl_gpu_list argument;
+            unsigned blocks, shared_bytes;
+            bool cooperative;
+        } grid;
+        struct {
+            pl_gpu_gemm gemm;
+            int dropped_bits;
+        };
+    };
+};
+void enqueue(work w);
+bool stream_is_idle(void);
+
+/* threads.c */
+extern emulator_state running;
+void run_grid(const work *w);
+
+#endif

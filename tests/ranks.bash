@@ -1,0 +1,11 @@
+# For the tests that run under mpirun.
+
+need_mpirun() {
+    [[ $(mpirun --version 2>/dev/null) == *"Open MPI"* ]] || skip "Open MPI is not installed"
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+    export OMPI_MCA_plm=isolated OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader
+    export OMPI_MCA_odls_base_sigkill_timeout=0 # a failed job then ends without a wait
+    # Open MPI never frees some of what it allocates.
+    export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0
+}
