@@ -46,10 +46,10 @@ END
 }
 
 @test "a run that would outgrow the memory that is there ends with a message, though the system would grant it" {
-    export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 PLEAT_MEMORY_MB=200
+    export PLEAT_MEMORY_MB=200
     while read -r model; do
         printf '%b\n' "$model" >greedy.pleat
-        assert_fails 1 'out of memory' run_model greedy.pleat
+        assert_fails 1 'out of memory' capped 9000 run_model greedy.pleat
         [[ ! -e gradients.h5 ]]
     done <<'END'
 param w[2 ** 13, 2 ** 13]\ndef main(x) { loss sum(w) }

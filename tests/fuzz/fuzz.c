@@ -10,7 +10,7 @@ static const struct {
     {"model", fuzz_model},       {"reader", fuzz_reader},   {"tu", fuzz_tu},
     {"packed", fuzz_packed},     {"vectors", fuzz_vectors}, {"safetensors", fuzz_safetensors},
     {"frames", fuzz_frames},     {"tape", fuzz_tape},       {"checkpoint", fuzz_checkpoint},
-    {"spelling", fuzz_spelling},
+    {"spelling", fuzz_spelling}, {"bundle", fuzz_bundle},
 };
 
 static fuzz_harness *chosen;

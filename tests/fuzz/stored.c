@@ -2,6 +2,7 @@
  * edits to the tables in checkpoint.h5 and tape.h5, which is what a stranger with h5py can do. */
 #include "fuzz.h"
 #include "run/input_grads.h"
+#include "store/bundle.h"
 
 bool fuzz_frames(const char *variant, pl_str input, pl_error *err)
 {
@@ -39,6 +40,27 @@ static void edit_table(const pl_header *header, const pl_table *table, pl_str in
             pl_push(&parts, (pl_str){(*column)->data.at, (*column)->data.count});
     edit(parts.at, parts.count, input);
     pl_release(&parts);
+}
+
+bool fuzz_bundle(const char *variant, pl_str input, pl_error *err)
+{
+    (void)variant;
+    static pl_table sound;
+    if (!sound.examples) {
+        pl_table_reader *reader = pl_table_reader_open("traces.h5", NULL, err);
+        if (!reader || !pl_table_reader_rest(reader, &sound, err))
+            abort();
+        pl_table_reader_free(reader);
+    }
+    pl_table bundle = {0}, table = {0}, copy = {0};
+    if (!pl_bundle(&bundle, &sound, err))
+        abort();
+    edit_table(&(pl_header){0}, &bundle, input);
+    bool ok = pl_unbundle(&table, &bundle, err) && pl_table_append(&copy, &table, err);
+    pl_table_free(&bundle);
+    pl_table_free(&table);
+    pl_table_free(&copy);
+    return ok;
 }
 
 static const pl_checkpoint *sound_checkpoint(void)

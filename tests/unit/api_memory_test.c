@@ -17,15 +17,18 @@ static void *allocate(size_t bytes)
     return json_requests_left-- ? malloc(bytes) : NULL;
 }
 
+/* A checkpoint holds its model's source as JSON. */
 static void test_jansson(pleat_model *model)
 {
-    const char *text = "[\"a string of more bytes than its first buffer has\"]";
+    CHECK(pleat_save(model, "whole.h5"));
+    pleat_error error;
     int refusals = 0;
-    for (; json_requests_left = refusals, pleat_run(model, PLEAT_PREDICT, "jsonl", text) < 0; refusals++)
-        CHECK_CONTAINS(pleat_message(model), "out of memory");
-    CHECK(refusals > 2 && json_requests_left >= 0);
+    for (; json_requests_left = refusals, !(model = pleat_load("whole.h5", NULL, &error)) && refusals < 999; refusals++)
+        CHECK_CONTAINS(error.text, "out of memory");
+    CHECK(model && refusals > 2 && json_requests_left >= 0);
     json_requests_left = -1;
-    CHECK_CONTAINS(pleat_json(model), text);
+    CHECK(pleat_run(model, PLEAT_PREDICT, "jsonl", "[1]") == 1);
+    pleat_free(model);
     json_requests_left = 0; /* the program's own use of jansson is as it was */
     CHECK(!json_object());
 }
