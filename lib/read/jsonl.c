@@ -103,7 +103,8 @@ bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, p
         json_loadb(example->value.text, example->value.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &fault);
     if (json)
         example->value = convert(json, arena, scratch);
-    json_decref(json);
+    if (!pl_arena_holds(scratch, json)) /* a program may have put in an allocator of its own since */
+        json_decref(json);
     pl_json_allocate_in(NULL);
     example->unparsed = !json;
     return json || explain(&fault, err) ||
@@ -117,8 +118,10 @@ static pl_read_status next_json(pl_input *input, pl_arena *arena, pl_example *ex
     if (status != PL_READ_EXAMPLE)
         return status;
     pl_str text = pl_lines_held(&input->lines);
-    *example = (pl_example){pl_string(input->defer_parsing ? pl_str_copy(arena, text) : text), input->lines.name,
-                            reader->nested.first_line, true};
+    *example = (pl_example){.value = pl_string(input->defer_parsing ? pl_str_copy(arena, text) : text),
+                            .file = input->lines.name,
+                            .line = reader->nested.first_line,
+                            .unparsed = true};
     return input->defer_parsing || pl_example_parse(example, arena, &reader->scratch, err) ? PL_READ_EXAMPLE
                                                                                            : PL_READ_BAD;
 }

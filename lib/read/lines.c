@@ -76,7 +76,7 @@ static bool refill(pl_lines *lines, pl_error *err)
         memmove(text->at, text->at + done, text->count - done);
     text->count -= done;
     lines->next -= done;
-    lines->held = 0;
+    lines->held = lines->sound_start = lines->sound_end = 0;
     if (text->count > UINT32_MAX - READ_BYTES)
         return pl_fail_on(err, lines, lines->number + 1, "an example cannot be longer than 4 GB");
 
@@ -93,10 +93,16 @@ static bool refill(pl_lines *lines, pl_error *err)
     return true;
 }
 
-static pl_read_status check_encoding(const pl_lines *lines, pl_error *err)
+/* It looks at all the text that is at hand, which is much quicker than looking at short lines one by one. */
+static pl_read_status check_encoding(pl_lines *lines, pl_error *err)
 {
-    size_t good = pl_utf8_prefix(lines->line);
-    if (good == lines->line.length)
+    size_t start = (size_t)(lines->line.at - lines->text.at);
+    if (start < lines->sound_start || start + lines->line.length > lines->sound_end) {
+        lines->sound_start = start;
+        lines->sound_end = start + pl_utf8_prefix((pl_str){lines->line.at, lines->text.count - start});
+    }
+    size_t good = lines->sound_end - start;
+    if (good >= lines->line.length)
         return PL_READ_EXAMPLE;
     const char *cause = lines->number == 1 ? foreign_start(lines->line) : NULL;
     if (cause) {

@@ -28,7 +28,8 @@ typedef struct {
     pl_value value;
     const char *file; /* valid until the reader is freed */
     int64_t line;
-    bool unparsed; /* the value is only its text: see pl_example_parse */
+    bool no_numbers; /* its format has none */
+    bool unparsed;   /* the value is only its text: see pl_example_parse */
 } pl_example;
 
 typedef enum {

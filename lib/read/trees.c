@@ -197,6 +197,7 @@ static pl_read_status next_tree(pl_input *input, bool labelled, pl_arena *arena,
     text[length] = '\0';
 
     example->line = reader->line;
+    example->no_numbers = true;
     length += pl_indent(pl_after(reader->rest, length));
     if (length < reader->rest.length)
         reader->line += (int64_t)pl_count_byte((pl_str){reader->rest.at, length}, '\n');

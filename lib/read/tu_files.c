@@ -60,7 +60,7 @@ static bool next_row(pl_tu_files *files, pl_lines *file, pl_error *err)
 }
 
 /* NaN if the cell is not a number. */
-static double parse_number(pl_tu_files *files, pl_str cell)
+static inline double parse_number(pl_tu_files *files, pl_str cell)
 {
     int64_t whole = pl_parse_whole(cell);
     if (whole >= 0)

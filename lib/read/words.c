@@ -78,16 +78,3 @@ void pl_split(pl_words *parts, pl_str text, char separator)
     }
     pl_push(parts, text);
 }
-
-int64_t pl_parse_whole(pl_str text)
-{
-    if (!text.length || text.length > 18)
-        return -1;
-    int64_t number = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.at[i] < '0' || text.at[i] > '9')
-            return -1;
-        number = number * 10 + (text.at[i] - '0');
-    }
-    return number;
-}

@@ -61,11 +61,9 @@ size_t pl_utf8_prefix(pl_str text)
     const unsigned char *bytes = (const unsigned char *)text.at;
     size_t done = 0;
     for (size_t step = 1; step && done < text.length; done += step) {
-        size_t room = text.length - done;
-        if (room >= 8 && eight_plain_bytes(bytes + done))
-            step = 8;
-        else
-            step = bytes[done] < 0x80 ? bytes[done] != 0 : wide_character(bytes + done, room);
+        while (text.length - done > 8 && eight_plain_bytes(bytes + done))
+            done += 8;
+        step = bytes[done] < 0x80 ? bytes[done] != 0 : wide_character(bytes + done, text.length - done);
     }
     return done;
 }
