@@ -62,7 +62,8 @@ static bool add_trace(pl_maker *maker, pl_trace_info *info, const pl_example *ex
 {
     if (!gather_kept(maker, example, err))
         return false;
-    pl_walk_status status = pl_lone_walk_run(&maker->walk, info, example->value, PL_WALK_AHEAD, err);
+    pl_walk_options options = {.mode = PL_WALK_AHEAD, .no_numbers = example->no_numbers};
+    pl_walk_status status = pl_lone_walk_run(&maker->walk, info, example->value, options, err);
     if (status == PL_WALK_FAILED)
         return false;
     maker->packed.count = 0;

@@ -180,7 +180,7 @@ void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph, bool whole)
 
 bool pl_stats_add_walk(pl_stats *stats, pl_lone_walk *walk, const pl_trace_info *info, pl_value example, pl_error *err)
 {
-    pl_walk_status status = pl_lone_walk_run(walk, info, example, PL_WALK_COLLECT, err);
+    pl_walk_status status = pl_lone_walk_run(walk, info, example, (pl_walk_options){.mode = PL_WALK_COLLECT}, err);
     if (status != PL_WALK_FAILED)
         pl_stats_add_graph(stats, &walk->graph, status == PL_WALK_DONE);
     return status != PL_WALK_FAILED;

@@ -8,12 +8,11 @@ bool pl_lone_walk_open(pl_lone_walk *walk, const pl_model *model, pl_error *err)
     return walk->walker != NULL;
 }
 
-pl_walk_status pl_lone_walk_run(pl_lone_walk *walk, const pl_trace_info *info, pl_value example, pl_walk_mode mode,
-                                pl_error *err)
+pl_walk_status pl_lone_walk_run(pl_lone_walk *walk, const pl_trace_info *info, pl_value example,
+                                pl_walk_options options, pl_error *err)
 {
     pl_graph_clear(&walk->graph);
     int32_t number = pl_graph_example_add(&walk->graph, info->id, info->file, info->line);
-    pl_walk_options options = {.mode = mode, .training = mode == PL_WALK_COLLECT};
     pl_walker_start(walk->walker, &walk->graph, number, example, options);
     return pl_walker_advance(walk->walker, err);
 }

@@ -77,7 +77,10 @@ static bool start_walker(pl_session *session, int32_t example, pl_error *err)
         pl_push(&session->walkers, pl_walker_new(session->tracer));
     int64_t pauses = session->options.max_pauses ? session->options.max_pauses
                                                  : PL_BASE_PAUSES + PL_PAUSES_A_BYTE * (int64_t)packed.length;
-    pl_walk_options options = {PL_WALK_RUN, session->options.engine.training, session->checkpoint->epochs, pauses};
+    pl_walk_options options = {.mode = PL_WALK_RUN,
+                               .training = session->options.engine.training,
+                               .epoch = session->checkpoint->epochs,
+                               .max_pauses = pauses};
     pl_walker_start(session->walkers.at[example], &session->graph, example, value, options);
     pl_push(&session->running, example);
     return true;

@@ -83,42 +83,68 @@ const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first
     return recipe;
 }
 
-static inline bool is_habitual(const pl_walker *w, const pl_habit *habit, const pl_value *value)
+/* Checks the arguments against the habits, and takes the slots of the tensors among them. Returns the number of
+ * operands, or -1. */
+static inline int32_t take_habitual(const pl_walker *w, pl_scope scope, int32_t *operands, bool *unfinished)
 {
-    if (value->kind != habit->value.kind || pl_is_blank(*value))
-        return false;
-    if (value->kind == PL_TENSOR)
-        return pl_walk_is_ready(w, *value, pl_as_tensor(habit->value).type);
-    return !habit->compiled_in || (value->object == habit->value.object && value->length == habit->value.length);
+    const pl_instruction *at = w->at;
+    const pl_habit *habit = at->habits;
+    int32_t count = 0;
+    for (const int32_t *input = at->inputs, *end = input + at->count; input < end; input++, habit++) {
+        const pl_value *value = pl_scope_input(scope, *input);
+        if (value->kind != habit->value.kind)
+            return -1;
+        if (value->kind == PL_TENSOR) {
+            if (!pl_walk_is_ready(w, *value, pl_as_tensor(habit->value).type))
+                return -1;
+            operands[count++] = pl_as_tensor(*value).slot;
+            *unfinished |= habit->is_index;
+        } else if (pl_is_blank(*value) || (habit->compiled_in && (value->object != habit->value.object ||
+                                                                  value->length != habit->value.length))) {
+            return -1;
+        } else if (!habit->compiled_in) {
+            count++;
+            *unfinished = true;
+        }
+    }
+    return count;
+}
+
+/* Makes literals of the strings and numbers, and checks the indices. */
+static __attribute__((noinline)) bool finish_operands(pl_walker *w, pl_scope scope, const pl_recipe *recipe,
+                                                      int32_t *operands)
+{
+    const pl_instruction *at = w->at;
+    for (int32_t i = 0, position = 0; i < at->count; i++) {
+        const pl_habit *habit = &at->habits[i];
+        const pl_value *value = pl_scope_input(scope, at->inputs[i]);
+        if (habit->compiled_in)
+            continue;
+        int32_t *slot = &operands[position];
+        if (value->kind == PL_STRING)
+            *slot = pl_graph_entry(w->graph, habit->vocab, pl_value_text(*value), w->err);
+        else if (value->kind == PL_NUMBER)
+            *slot = pl_walk_literal(w, *value);
+        if (habit->is_index && *slot >= 0)
+            *slot = pl_graph_index(w->graph, recipe, position, *slot, w->err);
+        if (*slot < 0)
+            return false;
+        position++;
+    }
+    return true;
 }
 
 const pl_recipe *pl_walk_cell_again(pl_walker *w, pl_scope scope, int32_t *first_result)
 {
     const pl_instruction *at = w->at;
-    for (int32_t i = 0; i < at->count; i++)
-        if (!is_habitual(w, &at->habits[i], pl_scope_input(scope, at->inputs[i])))
-            return NULL;
     pl_graph *graph = w->graph;
     const pl_recipe *recipe = graph->book->recipes.at[at->habitual];
     int32_t first = pl_graph_place(graph->operands.count + (size_t)at->count) - at->count;
     pl_reserve(&graph->operands, (size_t)(first + at->count));
-    int32_t count = 0;
-    for (int32_t i = 0; i < at->count; i++) {
-        const pl_habit *habit = &at->habits[i];
-        const pl_value *value = pl_scope_input(scope, at->inputs[i]);
-        int32_t slot = pl_as_tensor(*value).slot;
-        if (habit->compiled_in)
-            continue;
-        if (value->kind == PL_STRING)
-            slot = pl_graph_entry(graph, habit->vocab, pl_value_text(*value), w->err);
-        else if (value->kind == PL_NUMBER)
-            slot = pl_walk_literal(w, *value);
-        if (habit->is_index && slot >= 0)
-            slot = pl_graph_index(graph, recipe, count, slot, w->err);
-        if (slot < 0)
-            return NULL;
-        graph->operands.at[first + count++] = slot;
-    }
+    bool unfinished = false;
+    int32_t count = take_habitual(w, scope, graph->operands.at + first, &unfinished);
+    if (count < 0 || (unfinished && !finish_operands(w, scope, recipe, graph->operands.at + first)))
+        return NULL;
     graph->operands.count += (size_t)count;
     w->graph_bytes += pl_call_bytes(recipe, (size_t)count);
     *first_result = pl_graph_close_call(graph, w->example, at->habitual, first, count);

@@ -184,7 +184,8 @@ static bool begin_loop(pl_walker *w, pl_scope s, const pl_instruction *at)
             return false;
         state[PL_LOOP_ITEMS] = pl_number(range.step);
     } else {
-        if (!pl_walk_items(w, *pl_scope_input(s, at->a), &state[PL_LOOP_ITEMS]))
+        copy(&state[PL_LOOP_ITEMS], pl_scope_input(s, at->a));
+        if (!pl_is_sequence(state[PL_LOOP_ITEMS]) && !pl_walk_items(w, state[PL_LOOP_ITEMS], &state[PL_LOOP_ITEMS]))
             return false;
         range.count = state[PL_LOOP_ITEMS].length;
     }
@@ -214,7 +215,7 @@ static bool end_comprehension(pl_walker *w, pl_scope s, const pl_instruction *at
     if (!pl_walk_list(w, (double)(w->gathered.count - mark), list))
         return false;
     for (uint32_t i = 0; i < list->length; i++)
-        list->items[i] = w->gathered.at[mark + i];
+        copy(&list->items[i], &w->gathered.at[mark + i]);
     w->gathered.count = mark;
     return true;
 }

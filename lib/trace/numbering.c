@@ -1,9 +1,16 @@
 /* Numbers an example's numbers, so that gradients can find their way back to them. */
 #include "trace/walker.h"
 
+enum { RECENT_NAMES = 4 };
+
 typedef struct {
     pl_walker *w;
     size_t first_field; /* the example's, in the graph */
+    struct {
+        pl_str name;
+        int32_t field;
+    } recent[RECENT_NAMES]; /* records share their keys, so an address mostly tells the field */
+    size_t names_met;
 } numbering;
 
 static int32_t field_named(const numbering *n, pl_str name, int32_t width)
@@ -19,9 +26,19 @@ static int32_t field_named(const numbering *n, pl_str name, int32_t width)
     return (int32_t)graph->fields.count - 1;
 }
 
-static void add_run(const numbering *n, pl_value *first, uint32_t count, pl_str name, int32_t width)
+static int32_t recall_field(numbering *n, pl_str name, int32_t width)
 {
-    int32_t number = field_named(n, name, width);
+    for (size_t i = 0; i < PL_MIN(n->names_met, (size_t)RECENT_NAMES); i++)
+        if (n->recent[i].name.at == name.at && n->recent[i].name.length == name.length)
+            return n->recent[i].field;
+    size_t oldest = n->names_met++ % RECENT_NAMES;
+    n->recent[oldest].name = name;
+    return n->recent[oldest].field = field_named(n, name, width);
+}
+
+static void add_run(numbering *n, pl_value *first, uint32_t count, pl_str name, int32_t width)
+{
+    int32_t number = recall_field(n, name, width);
     pl_input_field *field = &n->w->graph->fields.at[number];
     field->count += (int32_t)count;
     if (field->width != width)
@@ -30,7 +47,7 @@ static void add_run(const numbering *n, pl_value *first, uint32_t count, pl_str 
 }
 
 /* Goes along the innermost list or record until it ends or holds another. A cursor's `other` is its field's name. */
-static void scan(const numbering *n)
+static void scan(numbering *n)
 {
     pl_walker *w = n->w;
     pl_walk_cursor *cursor = &pl_last(&w->cursors);
@@ -45,7 +62,7 @@ static void scan(const numbering *n)
         if (nested) {
             cursor->next = i + 1;
             w->cursors.count -= i + 1 == length;
-            pl_push(&w->cursors, (pl_walk_cursor){.whole = items[i], .other = pl_string(name)});
+            *pl_extend(&w->cursors, 1) = (pl_walk_cursor){.whole = items[i], .other = pl_string(name)};
             return;
         }
         uint32_t count = 1;
@@ -74,13 +91,13 @@ static void assign_origins(const numbering *n)
 
 void pl_walk_number_inputs(pl_walker *w, pl_value *example)
 {
-    numbering n = {w, w->graph->fields.count};
+    numbering n = {.w = w, .first_field = w->graph->fields.count};
     pl_str unnamed = pl_str_of("input");
     pl_walk_new_era(w);
     w->runs.count = w->cursors.count = 0;
     if (example->kind == PL_NUMBER)
         add_run(&n, example, 1, unnamed, 0);
-    else if (pl_has_parts(*example))
+    else if (pl_has_parts(*example) && !w->options.no_numbers)
         pl_push(&w->cursors, (pl_walk_cursor){.whole = *example, .other = pl_string(unnamed)});
     while (w->cursors.count)
         scan(&n);

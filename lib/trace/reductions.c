@@ -91,6 +91,27 @@ static bool unify_closed(pl_walker *w, pl_value list, pl_value *tensors, int32_t
     return true;
 }
 
+/* A short cut for tensors of the type that this instruction reduced last time. */
+static bool reduce_again(pl_walker *w, pl_segment segment, pl_value list, pl_value *out)
+{
+    pl_graph *graph = w->graph;
+    const pl_recipe *last = w->at->recipe < 0 ? NULL : graph->book->recipes.at[w->at->recipe];
+    if (!last || last->form != PL_FORM_SEGMENT || last->what != (int32_t)segment)
+        return false;
+    int32_t type = graph->book->recipes.at[w->at->parts.at[0]]->what;
+    int32_t first = pl_graph_place(graph->operands.count + list.length) - (int32_t)list.length;
+    pl_reserve(&graph->operands, (size_t)first + list.length);
+    for (uint32_t i = 0; i < list.length; i++) {
+        if (!pl_walk_is_ready(w, list.items[i], type))
+            return false;
+        graph->operands.at[(size_t)first + i] = pl_as_tensor(list.items[i]).slot;
+    }
+    graph->operands.count += list.length;
+    w->graph_bytes += pl_call_bytes(last, list.length);
+    *out = pl_walk_tensor(w, pl_graph_close_call(graph, w->example, w->at->recipe, first, (int32_t)list.length));
+    return true;
+}
+
 static bool reduce_tensors(pl_walker *w, pl_segment segment, pl_value list, pl_value *out)
 {
     int32_t type;
@@ -146,6 +167,8 @@ static bool reduce(pl_walker *w, pl_segment segment, pl_value list, pl_value *ou
         *out = pl_blank();
         return true;
     }
+    if (reduce_again(w, segment, list, out))
+        return true;
     if (!is_plain(list))
         return reduce_tensors(w, segment, list, out);
     if (segment == PL_SEGMENT_SUM || segment == PL_SEGMENT_MEAN)

@@ -30,6 +30,7 @@ typedef struct {
     bool training;
     int64_t epoch;
     int64_t max_pauses; /* for this example; 0 for no limit */
+    bool no_numbers;    /* the example is known to hold none, so it need not be searched for them */
 } pl_walk_options;
 
 typedef enum {

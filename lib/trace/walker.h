@@ -28,7 +28,6 @@ enum {
 
 typedef union {
     pl_value value;
-    uint64_t halves[2];
     struct {
         uint32_t kind;
         int32_t slot;
@@ -191,12 +190,13 @@ static inline pl_value pl_weight_value(int32_t recipe, int32_t terms)
     return (pl_value){.kind = PL_WEIGHT, .length = (uint32_t)recipe, .number = terms};
 }
 
+/* It is put together in registers: a wide load of parts that were just stored would wait for them all to retire. */
 static inline pl_value pl_walk_tensor(const pl_walker *w, int32_t slot)
 {
-    pl_tensor tensor = {
-        .kind = PL_TENSOR, .slot = slot, .type = w->graph->slots.at[slot].type, .era = (uint32_t)w->era};
-    __asm__("" : "+r"(tensor.halves[0]), "+r"(tensor.halves[1])); /* so that it is stored as it will be loaded */
-    return tensor.value;
+    uint64_t type_and_era = (uint32_t)w->graph->slots.at[slot].type | w->era << 32;
+    pl_value tensor = {.kind = PL_TENSOR, .length = (uint32_t)slot};
+    memcpy(&tensor.number, &type_and_era, sizeof type_and_era);
+    return tensor;
 }
 
 /* Whether `value` is a slot of this era and of this type. */
