@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/room.h"
 
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -56,19 +56,8 @@ enum { FLUSH_DENORMALS = 1 << 24 };
 
 int pl_thread_quota(void)
 {
-    long threads = INT_MAX;
-    FILE *limit = fopen("/sys/fs/cgroup/cpu.max", "re");
-    char line[64];
-    if (limit && fgets(line, sizeof line, limit)) {
-        char *rest;
-        long quota = strtol(line, &rest, 10);
-        long period = strtol(rest, NULL, 10);
-        if (quota > 0 && period > 0)
-            threads = PL_MIN(threads, PL_MAX(1, quota / period));
-    }
-    if (limit)
-        fclose(limit);
-    return (int)threads;
+    double quota = pl_processor_quota("");
+    return (int)PL_MAX(1, PL_MIN(quota, INT_MAX));
 }
 
 int pl_available_threads(void)

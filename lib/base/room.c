@@ -36,41 +36,71 @@ static double number_after(const char *text, const char *key, double otherwise)
     return end == found + strlen(key) ? otherwise : (double)number;
 }
 
-/* A group's total use would count caches, which the kernel gives back. `held` names what it cannot. */
-static const struct hierarchy {
-    const char *mount, *listed, *limit, *held[2];
-} hierarchies[] = {
-    {"/sys/fs/cgroup", "\n0::", "memory.max", {"\nanon ", "\nshmem "}},
-    {"/sys/fs/cgroup/memory", ":memory:", "memory.limit_in_bytes", {"\ntotal_rss ", "\ntotal_shmem "}},
-};
+typedef struct hierarchy {
+    const char *mount, *listed; /* under /sys/fs/cgroup, and in /proc/self/cgroup */
+    const char *names[3];
+} hierarchy;
+typedef double group_measure(const hierarchy *kind, const char *folder);
 
-static double room_in_group(const struct hierarchy *kind, const char *folder)
+/* A limit may be on any group above the process's own. A container sees its group at the top. */
+static double least_in_groups(const char *root, const hierarchy *kinds, group_measure *measure)
 {
     report file;
-    double limit = number_after(read_report(&file, folder, kind->limit), "\n", INFINITY);
+    const char *groups = read_report(&file, root, "proc/self/cgroup");
+    double least = INFINITY;
+    for (const hierarchy *kind = kinds; kind->mount; kind++) {
+        const char *group = strstr(groups, kind->listed);
+        if (!group)
+            continue;
+        group += strlen(kind->listed);
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup%s", root, kind->mount);
+        size_t top = strlen(folder);
+        snprintf(folder + top, sizeof folder - top, "%.*s/", (int)strcspn(group, "\n"), group);
+        for (char *slash; (slash = strrchr(folder + top, '/'));) {
+            *slash = '\0';
+            least = fmin(least, measure(kind, folder));
+        }
+    }
+    return least;
+}
+
+/* The limit's file, and two lines of memory.stat. A group's total use would count caches, which the kernel frees. */
+static const hierarchy memory_hierarchies[] = {
+    {"", "\n0::", {"memory.max", "\nanon ", "\nshmem "}},
+    {"/memory", ":memory:", {"memory.limit_in_bytes", "\ntotal_rss ", "\ntotal_shmem "}},
+    {0},
+};
+
+static double room_in_group(const hierarchy *kind, const char *folder)
+{
+    report file;
+    double limit = number_after(read_report(&file, folder, kind->names[0]), "\n", INFINITY);
     if (limit > 0x1p60)
         return INFINITY;
     limit -= limit / 64; /* for page tables, code and files on their way to disk */
     const char *usage = read_report(&file, folder, "memory.stat");
-    return limit - number_after(usage, kind->held[0], 0) - number_after(usage, kind->held[1], 0);
+    return limit - number_after(usage, kind->names[1], 0) - number_after(usage, kind->names[2], 0);
 }
 
-/* The limit may be on any group above the process's own. A container sees its group at the top. */
-static double room_in_groups(const struct hierarchy *kind, const char *root, const char *groups)
+/* The quota's file, the period's, and what comes before the period there. */
+static const hierarchy cpu_hierarchies[] = {
+    {"", "\n0::", {"cpu.max", "cpu.max", " "}},
+    {"/cpu", ":cpu:", {"cpu.cfs_quota_us", "cpu.cfs_period_us", "\n"}},
+    {"/cpu", ":cpu,cpuacct:", {"cpu.cfs_quota_us", "cpu.cfs_period_us", "\n"}},
+    {0},
+};
+
+static double processors_in_group(const hierarchy *kind, const char *folder)
 {
-    const char *group = strstr(groups, kind->listed);
-    if (!group)
-        return INFINITY;
-    group += strlen(kind->listed);
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s%.*s/", root, kind->mount, (int)strcspn(group, "\n"), group);
-    size_t top = strnlen(folder, strlen(root) + strlen(kind->mount));
-    double room = INFINITY;
-    for (char *slash; (slash = strrchr(folder + top, '/'));) {
-        *slash = '\0';
-        room = fmin(room, room_in_group(kind, folder));
-    }
-    return room;
+    report file;
+    double quota = number_after(read_report(&file, folder, kind->names[0]), "\n", -1);
+    return quota > 0 ? quota / number_after(read_report(&file, folder, kind->names[1]), kind->names[2], 0) : INFINITY;
+}
+
+double pl_processor_quota(const char *root)
+{
+    return least_in_groups(root, cpu_hierarchies, processors_in_group);
 }
 
 static double room_on_machine(const char *root)
@@ -78,10 +108,7 @@ static double room_on_machine(const char *root)
     report file;
     const char *memory = read_report(&file, root, "proc/meminfo");
     double room = 1024 * (number_after(memory, "\nMemAvailable:", INFINITY) + number_after(memory, "\nSwapFree:", 0));
-    const char *groups = read_report(&file, root, "proc/self/cgroup");
-    for (size_t i = 0; i < sizeof hierarchies / sizeof *hierarchies; i++)
-        room = fmin(room, room_in_groups(&hierarchies[i], root, groups));
-    return room;
+    return fmin(room, least_in_groups(root, memory_hierarchies, room_in_group));
 }
 
 static double room_under(int resource, double used)

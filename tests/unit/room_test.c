@@ -1,4 +1,4 @@
-/* The room for memory, on a made-up /proc and /sys. */
+/* The room for memory and threads, on a made-up /proc and /sys. */
 #include "base/room.h"
 #include "check.h"
 
@@ -37,7 +37,7 @@ static void put_machine(const char *root, const char *groups)
 int main(void)
 {
     unsetenv("PLEAT_MEMORY_MB");
-    CHECK(isinf(pl_room("nothing", 0)));
+    CHECK(isinf(pl_room("nothing", 0)) && isinf(pl_processor_quota("nothing")));
 
     put_machine("plain", "0::/\n");
     CHECK_CLOSE(pl_room("plain", 0) / MIB, 5000, 0);
@@ -48,11 +48,18 @@ int main(void)
     put("second/sys/fs/cgroup/jobs/memory.max", "1073741824\n");
     put("second/sys/fs/cgroup/jobs/memory.stat", "anon 536870912\nfile 400000000\nshmem 3145728\n");
     CHECK_CLOSE(pl_room("second", 0) / MIB, 1024 - 16 - 512 - 3, 0);
+    put("second/sys/fs/cgroup/jobs/7/cpu.max", "max 100000\n");
+    put("second/sys/fs/cgroup/jobs/cpu.max", "250000 100000\n");
+    CHECK_CLOSE(pl_processor_quota("second"), 2.5, 0);
 
-    put_machine("first", "5:cpu:/\n4:memory:/docker/unseen\n0::/\n");
+    put_machine("first", "5:cpu,cpuacct:/a\n4:memory:/docker/unseen\n0::/\n");
     put("first/sys/fs/cgroup/memory/memory.limit_in_bytes", "268435456\n");
     put("first/sys/fs/cgroup/memory/memory.stat", "rss 5\ntotal_cache 100000000\ntotal_rss 134217728\n");
     CHECK_CLOSE(pl_room("first", 0) / MIB, 256 - 4 - 128, 0);
+    put("first/sys/fs/cgroup/cpu/a/cpu.cfs_quota_us", "-1\n");
+    put("first/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "150000\n");
+    put("first/sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
+    CHECK_CLOSE(pl_processor_quota("first"), 3, 0);
 
     setenv("PLEAT_MEMORY_MB", "9000", 1);
     CHECK_CLOSE(pl_room("first", 400 << 20) / MIB, 8600, 0);
