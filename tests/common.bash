@@ -25,9 +25,14 @@ dataset() {
 }
 
 # in_h5 FILE CODE: runs Python with the file, which is made if absent, as `f`, and NumPy as `np`.
+# replace(NAME, ...) makes a dataset anew.
 in_h5() {
-    "$PYTHON" -c "import h5py, numpy as np
-with h5py.File('$1', 'a') as f: $2"
+    "$PYTHON" -c 'import h5py, numpy as np, sys, textwrap
+def replace(name, *args, **options):
+    del f[name]
+    return f.create_dataset(name, *args, **options)
+with h5py.File(sys.argv[1], "a") as f:
+    exec(textwrap.dedent(sys.argv[2]))' "$@"
 }
 
 # assert_close TOLERANCE FILE NUMBER...: the file holds these numbers, within TOLERANCE of max(1, |NUMBER|).
@@ -62,18 +67,6 @@ assert_fails() {
         cat "$BATS_TEST_TMPDIR/.stderr"
         return 1
     fi
-}
-
-# edit FILE CODE: runs Python with the file open in h5py as f. replace(NAME, ...) makes a dataset anew.
-edit() {
-    "$PYTHON" -c "
-import h5py, numpy as np
-f = h5py.File('$1', 'r+')
-def replace(name, *args, **options):
-    del f[name]
-    return f.create_dataset(name, *args, **options)
-$2
-f.close()"
 }
 
 # Turns lines of a man page's source into the text that the reader sees.

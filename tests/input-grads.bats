@@ -63,7 +63,7 @@ END
     prepare 'loss w * (e.x * e.y)'
     for row in '2, 1, 1' '5, 1, 1' '3, 0, 1' '3, 3, 1' '3, 1, 0' '3, 1, 2**31 - 1'; do
         cp traces.h5 bad.h5
-        edit bad.h5 "f['derived/values'][1] = $row"
+        in_h5 bad.h5 "f['derived/values'][1] = $row"
         assert_fails 1 'derived numbers are malformed' run-backward -c start.h5 --input-grads bad.h5
     done
 }

@@ -64,7 +64,7 @@ END
     cp "$ROOT"/tests/format-1/{checkpoint,traces}.h5 .
     while IFS='|' read -r message code; do
         cp traces.h5 bad.h5
-        edit bad.h5 "$code"
+        in_h5 bad.h5 "$code"
         assert_fails 1 "$message" capped 200 run-backward -j 1 -c checkpoint.h5 --input-grads bad.h5 -o gradients.h5
     done <<'END'
 too many unused numbers|f['fields/values'][0, 1:] = 2**31 - 100, 0
@@ -72,7 +72,7 @@ far more than the file holds|replace('numbers/values', (2**27,), 'f4', compressi
 compressed twice|p = h5py.h5p.create(h5py.h5p.DATASET_CREATE); p.set_deflate(); f.create_dataset('x', (2,), 'i8', dcpl=p, compression=9)
 END
     # Each string of the vocabulary refers to its first, which is long.
-    edit checkpoint.h5 "
+    in_h5 checkpoint.h5 "
 words = replace('vocab/words', data=['w' * 10**5] + ['w'] * 9999, dtype=h5py.string_dtype())
 f.flush()
 with open(f.filename, 'r+b') as raw:
@@ -167,7 +167,7 @@ EOF
     capped 1000 train -q -j 1 -c start.h5 --optimizer sgd --lr 1 traces.h5 -o model.h5
     checkpoint info model.h5 | grep 'words: 1000001 entries'
     # Each of the thousand words in use is at the end of 10,000 edges.
-    edit model.h5 "assert dict(zip(*np.unique(f['params/embed'], return_counts=True))) == {-9999: 1000, 1: 999001}"
+    in_h5 model.h5 "assert dict(zip(*np.unique(f['params/embed'], return_counts=True))) == {-9999: 1000, 1: 999001}"
 
     mkdir set
     : >set/T_A.txt

@@ -32,12 +32,12 @@ start_writer() {
     schedule "$MANY" -o /dev/stdout >e.h5
     for copy in b c d e; do cmp a.h5 $copy.h5; done
     inspect --pack model.h5 | cmp - model.h5
-    edit a.h5 "f.visititems(lambda name, item: exit(name) if h5py.h5g.get_objinfo(item.id).mtime else None)"
+    in_h5 a.h5 "f.visititems(lambda name, item: exit(name) if h5py.h5g.get_objinfo(item.id).mtime else None)"
 }
 
 @test "h5py and h5dump read a file whole, and find no data in a stream" {
     h5dump "$MANY" model.h5 >/dev/null
-    edit model.h5 "
+    in_h5 model.h5 "
 assert f.attrs['kind'] == b'checkpoint'
 assert sorted(f['vocab/words'].asstr()) == ['<unk>', 'café', 'film', 'good', 'not']
 assert f['params/inner_w'].shape == (15, 6) and f['params/inner_w'].dtype == 'float32'
@@ -64,7 +64,7 @@ assert f['params/inner_w'].fletcher32 and f['vocab/words'].fletcher32"
     assert_fails 1 'Is a directory' schedule .
     "$PYTHON" -c "import h5py; h5py.File('other.h5', 'w').update(a=[1], b=[1, 2])"
     assert_fails 1 "other.h5: it is an HDF5 file, but not one of Pleat's" schedule other.h5
-    edit traces.h5 "f.attrs['pleat_format'] = 2"
+    in_h5 traces.h5 "f.attrs['pleat_format'] = 2"
     assert_fails 1 'it has format version 2, and this Pleat reads version 1' schedule traces.h5
 }
 
@@ -80,7 +80,7 @@ assert f['params/inner_w'].fletcher32 and f['vocab/words'].fletcher32"
 }
 
 @test "damage to the index of a large group is an error" {
-    edit traces.h5 "f.update({str(i): [i] for i in range(70)})"
+    in_h5 traces.h5 "f.update({str(i): [i] for i in range(70)})"
     "$PYTHON" -c "b = bytearray(open('traces.h5', 'rb').read()); b[b.index(b'BTLF') + 9] ^= 4; open('flipped', 'wb').write(b)"
     assert_fails 1 'damaged' inspect flipped
 }
@@ -93,7 +93,7 @@ assert f['params/inner_w'].fletcher32 and f['vocab/words'].fletcher32"
 
 @test "an edit through h5py stays valid, in any type or storage" {
     inspect --json traces.h5 >expected
-    edit traces.h5 "
+    in_h5 traces.h5 "
 replace('ids', data=f['ids'][:].astype('float64'))
 replace('calls/values', data=f['calls/values'][:].astype('>i2'), compression='gzip', shuffle=True)
 replace('calls/offsets', data=f['calls/offsets'][:].astype('uint8'))
@@ -102,7 +102,7 @@ f.attrs['kind'] = 'traces'
 f['remark'] = 'mine'"
     inspect --json traces.h5 | cmp - expected
 
-    edit model.h5 "
+    in_h5 model.h5 "
 f['params/out_b'][1] = 0.25
 replace('params/leaf_b', data=np.arange(9.0))
 replace('params/out_w', (5, 3), 'float16', fillvalue=0.5)
@@ -117,7 +117,7 @@ replace('vocab/words', data=['<unk>', 'a', 'thé', 'b c', ''])"
 @test "values that do not fit, and offsets that do not add up, are refused" {
     while IFS='|' read -r message code; do
         cp traces.h5 bad.h5
-        edit bad.h5 "$code"
+        in_h5 bad.h5 "$code"
         assert_fails 1 "$message" inspect bad.h5
     done <<'END'
 /ids: row 1 holds 2.7, which does not fit int64|replace('ids', data=[0, 2.7])
@@ -128,7 +128,7 @@ which does not fit int32|replace('calls/values', data=f['calls/values'][:] + np.
 /calls/offsets must rise from 0|f['calls/offsets'][2] = 2**40
 /calls lacks its offsets|del f['calls/offsets']
 END
-    edit model.h5 "replace('params/out_b', data=[0, 0, 1e300, 0, 0])"
+    in_h5 model.h5 "replace('params/out_b', data=[0, 0, 1e300, 0, 0])"
     assert_fails 1 '/params/out_b: row 2 holds 1e+300, which does not fit float32' checkpoint info model.h5
 }
 
@@ -136,7 +136,7 @@ END
     head -c 16 /dev/zero >elsewhere
     while IFS='|' read -r message code; do
         cp traces.h5 bad.h5
-        edit bad.h5 "$code"
+        in_h5 bad.h5 "$code"
         assert_fails 1 "$message" inspect bad.h5
     done <<'END'
 external storage|replace('ids', (2,), 'int64', external='elsewhere')

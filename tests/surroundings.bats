@@ -2,9 +2,7 @@
 # What a process inherits, and what other programs do to its files, changes no result.
 load common
 
-setup() {
-    set -o pipefail
-    cd "$BATS_TEST_TMPDIR" || return
+before_each() {
     cp "$ROOT"/tests/format-1/{checkpoint.h5,traces.h5} .
     run-forward -c checkpoint.h5 --json traces.h5 >expected
 }
@@ -32,7 +30,7 @@ os.spawnlp(os.P_WAIT, 'inspect', 'inspect', 'traces.h5')"
 
 @test "strings are read as h5py writes bytes, and as NumPy does with no room for a NUL" {
     for type in "h5py.string_dtype('ascii')" "'S5'"; do
-        edit checkpoint.h5 "count = len(f['vocab/words'])
+        in_h5 checkpoint.h5 "count = len(f['vocab/words'])
 replace('vocab/words', data=np.array([b'<unk>'] + [b'word%d' % i for i in range(1, count)], $type))"
         [[ $(inspect --tensor words checkpoint.h5 | sed -n 1,3p | xargs) == '<unk> word1 word2' ]]
     done
