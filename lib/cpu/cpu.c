@@ -133,8 +133,9 @@ static double cost_of_reading(int64_t rows, int64_t size)
 
 static void run_sums(const pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count)
 {
-    const pl_sum *last = &sums[count - 1];
-    double cost = cost_of_reading(last->first + last->count - sums->first, last->size);
+    double cost = 0;
+    for (size_t i = 0; cpu->thread_count > 1 && i < count; i++)
+        cost += cost_of_reading(sums[i].count, sums[i].size);
     list_job job = {cpu, frame, sums, (int64_t)count, pl_cpu_parts(cpu, cost, (int64_t)count)};
     pl_pool_run(cpu->pool, job.parts, sum_part, &job);
 }

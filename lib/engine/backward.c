@@ -4,10 +4,36 @@
 #include "base/clock.h"
 #include "engine/tape.h"
 
-static void flow_into(pl_engine *engine, int32_t value, int64_t address)
+static const uint32_t UNWANTED = UINT32_MAX; /* the inflows of a value that does not vary start and end here */
+
+/* Gives each value room for a gradient from each of its uses, so that a sum's addresses come to lie together. */
+static void make_room_for_inflows(pl_engine *engine, const pl_seed *seeds, size_t count)
 {
-    pl_push(&engine->inflows, (pl_inflow){address, engine->first_inflow.at[value]});
-    engine->first_inflow.at[value] = (int32_t)engine->inflows.count - 1;
+    pl_fill(&engine->inflows, engine->values.count, 0);
+    pl_inflows *inflows = engine->inflows.at;
+    pl_each(argument, &engine->arguments)
+        inflows[*argument].end++;
+    for (size_t i = 0; i < count; i++)
+        inflows[engine->value_of.at[seeds[i].slot]].end++;
+    uint32_t total = 0;
+    for (size_t value = 0; value < engine->values.count; value++) {
+        bool varies = engine->values.at[value].varies;
+        uint32_t first = varies ? total : UNWANTED;
+        total += varies ? inflows[value].end : 0;
+        inflows[value] = (pl_inflows){first, first};
+    }
+    engine->first_inflow = engine->index.count;
+    pl_extend(&engine->index, total);
+}
+
+/* Returns whether the value wants it. */
+static inline bool flow_into(const pl_engine *engine, int32_t value, int64_t address)
+{
+    pl_inflows *inflows = &engine->inflows.at[value];
+    if (inflows->end == UNWANTED)
+        return false;
+    engine->index.at[engine->first_inflow + inflows->end++] = address;
+    return true;
 }
 
 void pl_seed_losses(pl_seeds *seeds, const pl_graph *graph)
@@ -23,92 +49,92 @@ static void take_seeds(pl_engine *engine, const pl_seed *seeds, size_t count)
     engine->upload.count = 0;
     pl_push(&engine->upload, 1);
     for (const pl_seed *seed = seeds; count--; seed++) {
-        int32_t value = engine->value_of.at[seed->slot];
-        if (!engine->values.at[value].varies)
-            continue;
-        flow_into(engine, value, seed->values ? one + (int64_t)engine->upload.count : one);
-        if (seed->values)
+        int64_t address = seed->values ? one + (int64_t)engine->upload.count : one;
+        if (flow_into(engine, engine->value_of.at[seed->slot], address) && seed->values)
             pl_append(&engine->upload, seed->values, (size_t)pl_slot_type(engine->graph, seed->slot)->size);
     }
     pl_claim(&engine->top, (int64_t)engine->upload.count);
 }
 
 /* The address of a value's whole gradient. */
-static int64_t collect(pl_engine *engine, int32_t value, int64_t size)
+static inline int64_t collect(pl_engine *engine, int32_t value, int64_t size)
 {
-    int32_t inflow = engine->first_inflow.at[value];
-    if (inflow < 0)
-        return engine->values.at[PL_ZERO_VALUE].address;
-    if (engine->inflows.at[inflow].next < 0)
-        return engine->inflows.at[inflow].address;
-    pl_sum sum = {.to = pl_claim(&engine->top, size), .size = size, .first = (int64_t)engine->index.count};
-    for (; inflow >= 0; inflow = engine->inflows.at[inflow].next, sum.count++)
-        pl_push(&engine->index, engine->inflows.at[inflow].address);
-    pl_push(&engine->sums, sum);
-    return sum.to;
+    pl_inflows inflows = engine->inflows.at[value];
+    size_t first = engine->first_inflow + inflows.first;
+    uint32_t count = inflows.end - inflows.first;
+    if (count <= 1)
+        return count ? engine->index.at[first] : engine->values.at[PL_ZERO_VALUE].address;
+    pl_push(&engine->sums, (pl_sum){pl_claim(&engine->top, size), size, (int64_t)first, count});
+    return pl_last(&engine->sums).to;
 }
 
-static const pl_task *task_at(const pl_engine *engine, const pl_launch *launch, int64_t row)
-{
-    size_t first = engine->notes.at[launch - engine->launches.at].first_member;
-    return &engine->tasks.at[engine->members.at[first + (size_t)row]];
-}
-
-static void find_active_rows(pl_engine *engine, pl_launch *launch)
+/* Lists the rows that have any gradient in the index, and copies their tasks to `active`. */
+static void find_active_rows(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
 {
     launch->active = engine->index.count;
+    pl_reserve(&engine->index, launch->active + (size_t)launch->rows);
+    pl_reserve(&engine->active, (size_t)launch->rows);
+    size_t count = 0;
     for (int32_t row = 0; row < launch->rows; row++) {
-        const pl_task *task = task_at(engine, launch, row);
+        const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
+        const pl_inflows *inflows = engine->inflows.at + task->first_value;
         bool active = false;
-        for (int32_t i = pl_result_count(launch, task->argument_count); i-- && !active;)
-            active = engine->first_inflow.at[task->first_value + i] >= 0;
-        if (active)
-            pl_push(&engine->index, row);
+        for (int32_t i = pl_result_count(launch, task->argument_count); i--;)
+            active |= inflows[i].end != inflows[i].first;
+        engine->index.at[launch->active + count] = row;
+        engine->active.at[count] = *task;
+        count += active;
     }
-    launch->active_count = (int32_t)(engine->index.count - launch->active);
+    engine->index.count += engine->active.count = count;
+    launch->active_count = (int32_t)count;
 }
 
-static void reverse_stage_task(pl_engine *engine, pl_launch *launch, const pl_task *task)
+static void reverse_feed(const pl_engine *engine, pl_launch *launch, size_t feed, pl_ref gradient)
+{
+    const pl_stage *stage = launch->stage;
+    const pl_place place = stage->places.at[gradient];
+    const int32_t *arguments = engine->arguments.at + feed;
+    bool wanted = false;
+    if (place.area == PL_AREA_ARGUMENT) { /* a result's gradient, passed on where it lies */
+        size_t result = (size_t)place.index - stage->feeds.count;
+        const int64_t *seeds = engine->index.at + launch->seeds + result * (size_t)launch->rows;
+        pl_each(task, &engine->active)
+            wanted |= flow_into(engine, arguments[task->first_argument], seeds[task->row] + place.offset);
+    } else {
+        int64_t first = pl_address(launch, gradient, 0);
+        pl_each(task, &engine->active)
+            wanted |= flow_into(engine, arguments[task->first_argument], first + task->row * place.stride);
+    }
+    launch->wanted |= wanted ? pl_serves_feed(feed) : 0;
+}
+
+static void reverse_stage(pl_engine *engine, pl_launch *launch)
 {
     const pl_stage *stage = launch->stage;
     const pl_program *program = &stage->program;
-    size_t seeds = launch->seeds + (size_t)task->row;
     for (size_t i = 0; i < program->results.count; i++) {
-        int64_t address = collect(engine, task->first_value + (int32_t)i, program->ops.at[program->results.at[i]].size);
-        engine->index.at[seeds + i * (size_t)launch->rows] = address;
+        int64_t size = program->ops.at[program->results.at[i]].size;
+        int64_t *seeds = engine->index.at + launch->seeds + i * (size_t)launch->rows;
+        pl_each(task, &engine->active)
+            seeds[task->row] = collect(engine, task->first_value + (int32_t)i, size);
     }
-    for (size_t i = 0; i < stage->feeds.count; i++) {
-        int32_t value = engine->arguments.at[(size_t)task->first_argument + i];
-        pl_ref gradient = stage->feed_gradients.at[i];
-        if (gradient == PL_NO_REF || !engine->values.at[value].varies)
-            continue;
-        const pl_place *place = &stage->places.at[gradient];
-        size_t result = (size_t)place->index - stage->feeds.count;
-        launch->wanted |= pl_serves_feed(i);
-        flow_into(engine, value,
-                  place->area == PL_AREA_ARGUMENT
-                      ? engine->index.at[seeds + result * (size_t)launch->rows] + place->offset
-                      : pl_address(launch, gradient, task->row));
-    }
+    for (size_t i = 0; i < stage->feeds.count; i++)
+        if (stage->feed_gradients.at[i] != PL_NO_REF)
+            reverse_feed(engine, launch, i, stage->feed_gradients.at[i]);
 }
 
 static void reverse_segment_task(pl_engine *engine, const pl_launch *launch, const pl_task *task)
 {
     size_t seeds = launch->seeds + (size_t)pl_segment_first_result(launch, engine->index.at, task->row);
-    for (int32_t i = 0; i < pl_result_count(launch, task->argument_count); i++) {
-        int64_t address = collect(engine, task->first_value + i, launch->size);
-        engine->index.at[seeds + (size_t)i] = address;
-    }
-    int64_t first_operand = engine->index.at[launch->starts + (size_t)task->row];
-    int32_t scores = launch->segment == PL_SEGMENT_TOP ? task->argument_count / 2 : 0;
-    for (int32_t i = scores; i < task->argument_count; i++) {
-        int32_t value = engine->arguments.at[task->first_argument + i];
-        int64_t own = launch->segment == PL_SEGMENT_MEAN ? task->row : first_operand + i;
-        if (engine->values.at[value].varies)
-            flow_into(engine, value,
-                      launch->segment == PL_SEGMENT_SUM ? engine->index.at[seeds]
-                                                        : launch->base[PL_AREA_GRADIENT] + own * launch->stride);
-    }
+    for (int32_t i = 0; i < pl_result_count(launch, task->argument_count); i++)
+        engine->index.at[seeds + (size_t)i] = collect(engine, task->first_value + i, launch->size);
+    bool shared = launch->segment == PL_SEGMENT_SUM || launch->segment == PL_SEGMENT_MEAN;
+    int64_t own = shared ? task->row : engine->index.at[launch->starts + (size_t)task->row];
+    int64_t first = launch->segment == PL_SEGMENT_SUM ? engine->index.at[seeds]
+                                                      : launch->base[PL_AREA_GRADIENT] + own * launch->stride;
+    int64_t stride = shared ? 0 : launch->stride;
+    for (int32_t i = launch->segment == PL_SEGMENT_TOP ? task->argument_count / 2 : 0; i < task->argument_count; i++)
+        flow_into(engine, engine->arguments.at[task->first_argument + i], first + i * stride);
 }
 
 static int64_t gradient_floats(const pl_launch *launch, const pl_launch_note *note)
@@ -122,7 +148,7 @@ static int64_t gradient_floats(const pl_launch *launch, const pl_launch_note *no
 
 static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
 {
-    find_active_rows(engine, launch);
+    find_active_rows(engine, launch, note);
     if (!launch->active_count)
         return;
     launch->wanted = note->unit->wanted_sinks;
@@ -133,13 +159,10 @@ static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch
     pl_extend(&engine->index,
               (size_t)(launch->stage ? (int64_t)launch->stage->program.results.count * launch->rows
                                      : pl_segment_first_result(launch, engine->index.at, launch->rows)));
-    for (int32_t i = 0; i < launch->active_count; i++) {
-        const pl_task *task = task_at(engine, launch, engine->index.at[launch->active + (size_t)i]);
-        if (launch->stage)
-            reverse_stage_task(engine, launch, task);
-        else
-            reverse_segment_task(engine, launch, task);
-    }
+    if (launch->stage)
+        reverse_stage(engine, launch);
+    for (size_t i = 0; !launch->stage && i < engine->active.count; i++)
+        reverse_segment_task(engine, launch, &engine->active.at[i]);
     launch->sum_count = engine->sums.count - launch->first_sum;
     engine->high_water = PL_MAX(engine->high_water, engine->top);
     if (launch->stage ? !launch->stage->holds_seeds : launch->segment != PL_SEGMENT_SUM)
@@ -153,8 +176,7 @@ void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t cou
     double start = pl_seconds();
     engine->planned_backward = true;
     engine->seeds_address = engine->top;
-    engine->inflows.count = 0;
-    pl_fill(&engine->first_inflow, engine->values.count, 0xff);
+    make_room_for_inflows(engine, seeds, count);
     take_seeds(engine, seeds, count);
     engine->high_water = engine->top;
     for (size_t i = engine->launches.count; i--;)
@@ -180,9 +202,9 @@ bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t co
     engine->runs.count = engine->upload.count = 0;
     for (size_t s = 0; s < count; s++) {
         int64_t size = pl_slot_type(engine->graph, slots[s])->size;
-        for (int32_t i = engine->first_inflow.at[engine->value_of.at[slots[s]]]; i >= 0;
-             i = engine->inflows.at[i].next) {
-            pl_push(&engine->runs, engine->inflows.at[i].address);
+        pl_inflows inflows = engine->inflows.at[engine->value_of.at[slots[s]]];
+        for (uint32_t i = inflows.first; i < inflows.end; i++) {
+            pl_push(&engine->runs, engine->index.at[engine->first_inflow + i]);
             pl_push(&engine->runs, size);
             pl_extend(&engine->upload, (size_t)size);
         }
@@ -193,7 +215,8 @@ bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t co
     for (size_t s = 0; s < count; s++) {
         int64_t size = pl_slot_type(engine->graph, slots[s])->size;
         memset(values, 0, (size_t)size * sizeof *values);
-        for (int32_t i = engine->first_inflow.at[engine->value_of.at[slots[s]]]; i >= 0; i = engine->inflows.at[i].next)
+        pl_inflows inflows = engine->inflows.at[engine->value_of.at[slots[s]]];
+        for (uint32_t i = inflows.first; i < inflows.end; i++)
             for (int64_t j = 0; j < size; j++)
                 values[j] += *inflow++;
         values += size;

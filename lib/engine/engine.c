@@ -82,8 +82,8 @@ void pl_engine_free(pl_engine *engine)
         (void *)engine->compiled.at, engine->value_of.at,     engine->whole_value.at, engine->wholes_used.at,
         engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->buckets.at,
         engine->launches.at,         engine->notes.at,        engine->members.at,     engine->index.at,
-        engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->first_inflow.at,
-        engine->inflows.at,          engine->sums.at};
+        engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->inflows.at,
+        engine->active.at,           engine->sums.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
     pl_memo_free(&engine->memo);
@@ -145,6 +145,8 @@ static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const
 {
     const pl_program *program = &stage->program;
     pl_unit unit = {.blank.stage = stage, .mergeable = stage->mergeable, .hoisted = hoisted};
+    pl_each(feed, &stage->feeds)
+        unit.reads_stages |= feed->stage >= 0;
     pl_each(argument, &program->arguments)
         unit.widest = PL_MAX(unit.widest, program->ops.at[*argument].size);
     pl_each(result, &program->results)
@@ -188,6 +190,8 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
         compiled->weights += unit->blank.stage ? unit->blank.stage->forward.weights : 0;
         unit->number = ++engine->unit_count;
         unit->mergeable &= !engine->options.literal;
+        unit->recallable =
+            unit->mergeable && unit->blank.stage && unit->blank.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
         unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
     }
     engine->weights_read += compiled->weights;

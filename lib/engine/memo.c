@@ -97,7 +97,7 @@ int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *ar
     const pl_stage *stage = unit->blank.stage;
     pl_memo_key key = {.unit = unit->number};
     int32_t word = 0;
-    if (!stage || count > PL_MOST_MEMO_ARGUMENTS || !make_key(engine, arguments, count, &key, &word))
+    if (!make_key(engine, arguments, count, &key, &word))
         return -1;
     if (2 * memo->count >= memo->entries.count)
         grow_table(memo);

@@ -16,6 +16,8 @@ typedef struct {
     pl_launch blank; /* what all its launches have in common */
     int32_t number;  /* among all units, from 1 */
     bool mergeable, hoisted;
+    bool recallable;       /* the memo may hold its results */
+    bool reads_stages;     /* and not only the call's operands */
     int64_t widest;        /* of its arguments and results */
     uint64_t wanted_sinks; /* pl_serves_sink bits */
     int32_t last_launch;   /* valid if `last_round` is the current one */
@@ -52,11 +54,10 @@ typedef struct {
     int32_t last_reader; /* no later launch reads what it hands on */
 } pl_launch_note;
 
-/* One of the gradients that have reached a value. */
+/* The addresses of the gradients that have reached a value: a run of the index, counted from `first_inflow`. */
 typedef struct {
-    int64_t address;
-    int32_t next; /* or -1 */
-} pl_inflow;
+    uint32_t first, end;
+} pl_inflows;
 
 typedef struct {
     uint32_t hash;
@@ -100,8 +101,9 @@ struct pl_engine {
 
     bool planned_backward;
     int64_t seeds_address; /* where `upload` then goes */
-    pl_ints first_inflow;  /* by value, or -1 */
-    PL_VEC(pl_inflow) inflows;
+    size_t first_inflow;
+    PL_VEC(pl_inflows) inflows; /* by value */
+    PL_VEC(pl_task) active;     /* of the launch at hand */
     PL_VEC(pl_sum) sums;
     pl_gradients kept; /* for pl_engine_step, unless the device keeps its own */
 };
@@ -110,6 +112,10 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 /* Puts the model's line and the example's before the device's message. Always false. */
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
+
+void pl_make_room_for_tasks(pl_engine *engine, size_t more);
+/* Adds the tasks of these calls, which have one recipe. */
+bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error *err);
 
 /* Call it before the tape is cleared. */
 void pl_memo_begin(pl_engine *engine, int64_t epoch);

@@ -1,0 +1,214 @@
+/* Turns steps into tasks and launches: merges equal work, and hoists what can run early. */
+#include "engine/tape.h"
+
+enum { BLOCK = 32 }; /* calls whose buckets are fetched together */
+static const uint64_t MIXER = 0x9e3779b97f4a7c15U;
+
+/* A task that is yet to be added, or found among the earlier ones. */
+typedef struct {
+    uint32_t hash;
+    int32_t ready; /* the last launch that it reads */
+    int32_t count; /* of its arguments */
+    bool varies;
+} candidate;
+
+void pl_make_room_for_tasks(pl_engine *engine, size_t more)
+{
+    size_t wanted = 2 * (engine->tasks.count + more);
+    if (wanted <= engine->buckets.count)
+        return;
+    size_t size = 256;
+    while (size < wanted)
+        size *= 2;
+    size_t old_size = engine->buckets.count;
+    pl_task_bucket *old = pl_new(pl_task_bucket, old_size);
+    if (old_size)
+        memcpy(old, engine->buckets.at, old_size * sizeof *old);
+    pl_fill(&engine->buckets, size, 0xff);
+    for (size_t i = 0; i < old_size; i++) {
+        if (old[i].task < 0)
+            continue;
+        size_t place = old[i].hash;
+        while (engine->buckets.at[place & (size - 1)].task >= 0)
+            place++;
+        engine->buckets.at[place & (size - 1)] = old[i];
+    }
+    free(old);
+}
+
+/* The bucket of the task with these arguments, or the empty one where it belongs. */
+static inline pl_task_bucket *find_task(const pl_engine *engine, const pl_unit *unit, candidate wanted,
+                                        const int32_t *arguments)
+{
+    for (size_t place = wanted.hash;; place++) {
+        pl_task_bucket *bucket = &engine->buckets.at[place & (engine->buckets.count - 1)];
+        if (bucket->task < 0)
+            return bucket;
+        if (bucket->hash != wanted.hash)
+            continue;
+        const pl_task *task = &engine->tasks.at[bucket->task];
+        if (engine->notes.at[task->launch].unit != unit || task->argument_count != wanted.count)
+            continue;
+        int32_t differences = 0;
+        for (int32_t i = 0; i < wanted.count; i++)
+            differences |= engine->arguments.at[task->first_argument + i] ^ arguments[i];
+        if (!differences)
+            return bucket;
+    }
+}
+
+static void open_launch(pl_engine *engine, pl_unit *unit)
+{
+    unit->last_launch = (int32_t)engine->launches.count;
+    pl_push(&engine->launches, unit->blank);
+    pl_push(&engine->notes, (pl_launch_note){.unit = unit});
+}
+
+static inline void note_reader(pl_engine *engine, const pl_unit *unit, const int32_t *arguments)
+{
+    const pl_stage *stage = unit->blank.stage;
+    for (size_t i = 0; i < stage->feeds.count; i++) {
+        int32_t maker = stage->feeds.at[i].stage < 0 ? -1 : engine->values.at[arguments[i]].launch;
+        if (maker >= 0)
+            engine->notes.at[maker].last_reader = PL_MAX(engine->notes.at[maker].last_reader, unit->last_launch);
+    }
+}
+
+/* Returns the first of the values that the unit makes of these arguments. There is room for the task and its values.
+ * A task joins the unit's last launch if its arguments were ready by then. That gives the fewest launches, and so the
+ * fewest passes over the weights, and it fills small launches, whose time goes on that pass, with rows for free. */
+__attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine, pl_unit *unit, int32_t call,
+                                                              candidate task, const int32_t *arguments, int32_t results)
+{
+    pl_identity identity = {0};
+    if (unit->recallable && engine->memo.room && (!task.count || engine->values.at[arguments[0]].identity.name)) {
+        int32_t known = pl_memo_recall(engine, unit, arguments, task.count, &identity);
+        if (known >= 0)
+            return known;
+    }
+    if (unit->mergeable && !identity.name) {
+        pl_task_bucket *bucket = find_task(engine, unit, task, arguments);
+        if (bucket->task >= 0)
+            return engine->tasks.at[bucket->task].first_value;
+        *bucket = (pl_task_bucket){task.hash, (int32_t)engine->tasks.count};
+    }
+    if (task.ready >= unit->last_launch)
+        open_launch(engine, unit);
+    int32_t launch = unit->last_launch;
+    int32_t first_value = (int32_t)engine->values.count;
+    int32_t *own = engine->arguments.at + engine->arguments.count;
+    engine->tasks.at[engine->tasks.count++] = (pl_task){launch,      engine->launches.at[launch].rows++, call,
+                                                        first_value, (int32_t)engine->arguments.count,   task.count};
+    for (int32_t i = 0; own != arguments && i < task.count; i++)
+        own[i] = arguments[i];
+    engine->arguments.count += (size_t)task.count;
+    engine->notes.at[launch].operands += task.count;
+    if (identity.name) /* the memo reads it when the round is over */
+        engine->notes.at[launch].last_reader = INT32_MAX;
+    if (unit->reads_stages)
+        note_reader(engine, unit, own);
+    for (int32_t i = 0; i < results; i++, identity.name += identity.name != 0)
+        engine->values.at[first_value + i] = (pl_tape_value){0, launch, task.varies, identity};
+    engine->values.count += (size_t)results;
+    return first_value;
+}
+
+/* One loop does all that concerns an argument, as a list's length is hard to predict. */
+#define DESCRIBE(engine, unit, arguments, argument_count, i, value_at_i)                       \
+    ({                                                                                         \
+        candidate made_ = {0, -1, argument_count, (unit)->wanted_sinks};                       \
+        uint64_t hash_ = (uint64_t)(unit)->number * MIXER;                                     \
+        for (int32_t i = 0; i < made_.count; i++) {                                            \
+            const pl_tape_value *value_ = &(engine)->values.at[(arguments)[i] = (value_at_i)]; \
+            hash_ = (hash_ + (uint32_t)(arguments)[i]) * MIXER;                                \
+            made_.ready = PL_MAX(made_.ready, value_->launch);                                 \
+            made_.varies |= value_->varies;                                                    \
+        }                                                                                      \
+        made_.hash = (uint32_t)(hash_ >> 32);                                                  \
+        made_;                                                                                 \
+    })
+
+static void reserve_tasks(pl_engine *engine, size_t tasks, size_t arguments, size_t values)
+{
+    pl_reserve(&engine->tasks, engine->tasks.count + tasks);
+    pl_reserve(&engine->arguments, (size_t)pl_graph_place(engine->arguments.count + arguments));
+    pl_reserve(&engine->values, (size_t)pl_graph_place(engine->values.count + values));
+}
+
+static inline void name_results(const pl_engine *engine, const pl_call *call, int32_t first_value, int32_t results)
+{
+    for (int32_t i = 0; i < results; i++)
+        engine->value_of.at[call->first_result + i] = first_value + i;
+}
+
+static void add_segment_tasks(pl_engine *engine, pl_unit *unit, const int32_t *calls, size_t call_count)
+{
+    const pl_graph *graph = engine->graph;
+    for (size_t c = 0; c < call_count; c++) {
+        const pl_call *call = &graph->calls.at[calls[c]];
+        const int32_t *operands = graph->operands.at + call->first_operand;
+        int32_t results = pl_result_count(&unit->blank, call->operand_count);
+        reserve_tasks(engine, 1, (size_t)call->operand_count, (size_t)results);
+        int32_t *arguments = engine->arguments.at + engine->arguments.count;
+        candidate task = DESCRIBE(engine, unit, arguments, call->operand_count, i, engine->value_of.at[operands[i]]);
+        name_results(engine, call, add_task(engine, unit, calls[c], task, arguments, results), results);
+    }
+}
+
+/* For at most a BLOCK of calls. `made` has the first result of each, with `stride` between one stage and the next. */
+static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *calls, int32_t call_count,
+                            const int32_t *made, ptrdiff_t stride, int32_t *first_values)
+{
+    const pl_graph *graph = engine->graph;
+    const pl_feed *feeds = unit->blank.stage->feeds.at;
+    int32_t count = (int32_t)unit->blank.stage->feeds.count;
+    int32_t results = pl_result_count(&unit->blank, count);
+    reserve_tasks(engine, (size_t)call_count, (size_t)call_count * (size_t)count, (size_t)call_count * (size_t)results);
+    int32_t *first_argument = engine->arguments.at + engine->arguments.count;
+    candidate tasks[BLOCK];
+    int32_t *arguments = first_argument;
+    for (int32_t c = 0; c < call_count; c++, arguments += count) {
+        const int32_t *operands = graph->operands.at + graph->calls.at[calls[c]].first_operand;
+        tasks[c] = DESCRIBE(engine, unit, arguments, count, i,
+                            feeds[i].stage < 0 ? engine->value_of.at[operands[feeds[i].index]]
+                                               : made[feeds[i].stage * stride + c] + feeds[i].index);
+        if (count == 1 && engine->memo.count && engine->values.at[*arguments].identity.name)
+            pl_memo_expect(engine, unit, *arguments);
+        else
+            __builtin_prefetch(&engine->buckets.at[tasks[c].hash & (engine->buckets.count - 1)]);
+    }
+    arguments = first_argument;
+    for (int32_t c = 0; c < call_count; c++, arguments += count) {
+        first_values[c] = add_task(engine, unit, calls[c], tasks[c], arguments, results);
+        if (!unit->hoisted)
+            name_results(engine, &graph->calls.at[calls[c]], first_values[c], results);
+    }
+}
+
+bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error *err)
+{
+    const pl_compiled *compiled = pl_engine_compile(engine, engine->graph->calls.at[calls[0]].recipe, err);
+    if (!compiled)
+        return false;
+    pl_make_room_for_tasks(engine, count * compiled->units.count);
+    pl_reserve(&engine->stage_values, count * compiled->units.count);
+    int32_t *made = engine->stage_values.at;
+    size_t tasks_before = 0;
+    pl_each(unit, &compiled->units) {
+        tasks_before = engine->tasks.count;
+        if (!unit->hoisted || engine->options.literal || unit->last_round != engine->round)
+            unit->last_launch = -1;
+        unit->last_round = engine->round;
+        if (!unit->blank.stage)
+            add_segment_tasks(engine, unit, calls, count);
+        for (size_t done = 0; unit->blank.stage && done < count; done += BLOCK)
+            add_stage_tasks(engine, unit, calls + done, (int32_t)PL_MIN(count - done, BLOCK), made + done,
+                            (ptrdiff_t)count, made + (size_t)(unit - compiled->units.at) * count + done);
+    }
+    pl_meter *meter = compiled->units.at[0].blank.meter;
+    if (meter) {
+        meter->calls += (int64_t)count;
+        meter->rows += (int64_t)(engine->tasks.count - tasks_before);
+    }
+    return true;
+}
