@@ -255,9 +255,9 @@ static const pl_node *parse_postfix(pl_parser *p)
         } else if (pl_accept(p, "[")) {
             size_t first = p->pending.count;
             pl_push(&p->pending, node);
-            if (pl_sees(p, "]"))
-                pl_expected(p, "an index or a slice");
             pl_parse_items(p, "]", parse_subscript);
+            if (p->pending.count == first + 1)
+                pl_syntax_error(p, p->next[-1].at, "expected an index or a slice");
             node = pl_node_from(p, PL_NODE_INDEX, at, PL_NO_TEXT, first);
         } else {
             if (pl_sees(p, "("))

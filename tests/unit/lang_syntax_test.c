@@ -122,6 +122,7 @@ static const char *const wrong_statements[][2] = {
     {"s.lower()", "2:3: values have no methods: write lower(x)"},
     {"2 (a)", "2:3: only a name can be called"},
     {"a[]", "2:3: expected an index or a slice"},
+    {"a[\n]", "3:1: expected an index or a slice"},
     {"f(a=1, 2)", "2:8: an argument without a name cannot follow"},
     {"x = {a: 1, a: 2}", "2:12: 'a' is given twice"},
     {"[a, b for a in c]", "2:7: a comprehension must be alone in its brackets"},
