@@ -2,8 +2,6 @@
 #include "base/clock.h"
 #include "cpu/state.h"
 
-enum { TILE_FLOATS = 4096 }; /* a tile's own values take a third or a half of the first-level cache */
-
 static bool reserve(pl_device *device, int64_t size, pl_error *err)
 {
     (void)err;
@@ -49,13 +47,11 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     pl_cpu *cpu = (pl_cpu *)device;
     pl_cpu_stage *prepared = pl_new(pl_cpu_stage, 1);
     pl_push(&cpu->stages, prepared);
-    prepared->stage = stage;
-    int64_t fitting = TILE_FLOATS / PL_MAX(stage->width[PL_AREA_TILE], 1);
-    prepared->tile_rows = (int)PL_MAX(1, PL_MIN(fitting, PL_MOST_TILE_ROWS));
-    pl_fill(&prepared->packed, stage->program.ops.count, 0xff);
-    for (size_t ref = 0; ref < stage->program.ops.count; ref++)
-        if (stage->program.ops.at[ref].code == PL_OP_PRODUCT)
-            prepared->packed.at[ref] = find_packed(cpu, &stage->program.ops.at[ref].weight);
+    pl_cpu_stage_init(prepared, stage);
+    for (size_t ref = 0; ref < stage->program.ops.count; ref++) {
+        const pl_op *op = &stage->program.ops.at[ref];
+        prepared->notes.at[ref].packed = op->code == PL_OP_PRODUCT ? find_packed(cpu, &op->weight) : -1;
+    }
     return prepared;
 }
 
@@ -68,6 +64,7 @@ static void weights_changed(pl_device *device)
 pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward)
 {
     return (pl_frame){.launch = &work->launches[launch],
+                      .prepared = work->launches[launch].prepared,
                       .stage = work->launches[launch].stage,
                       .memory = cpu->memory.at,
                       .index = work->index,
@@ -206,8 +203,7 @@ static void free_cpu(pl_device *device)
 {
     pl_cpu *cpu = (pl_cpu *)device;
     pl_each(prepared, &cpu->stages) {
-        pl_release(&(*prepared)->packed);
-        pl_release(&(*prepared)->launches);
+        pl_cpu_stage_free(*prepared);
         free(*prepared);
     }
     for (int i = 0; i < cpu->thread_count; i++)

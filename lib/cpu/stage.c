@@ -17,7 +17,6 @@ enum {
 
 typedef struct {
     const pl_cpu *cpu;
-    const pl_cpu_stage *prepared;
     const pl_frame *frame;
     const pl_pass *pass;
     const pl_phase *phase;
@@ -74,7 +73,7 @@ static void count_products(const job *j, const pl_phase *phase)
 static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
 {
     pl_ref ref = j->pass->ops.at[phase->first];
-    int32_t entry = j->prepared->packed.at[ref];
+    int32_t entry = j->frame->prepared->notes.at[ref].packed;
     if (j->frame->launch->meter)
         count_products(j, phase);
     if (entry < 0 || pl_frame_skips(j->frame, ref))
@@ -90,10 +89,11 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
     const pl_op *op = &program->ops.at[ref];
     const pl_weight *weight = &op->weight;
     const pl_cpu *cpu = j->cpu;
-    const pl_packed *packed = &cpu->packed.at[j->prepared->packed.at[ref]];
+    const pl_packed *packed = &cpu->packed.at[j->frame->prepared->notes.at[ref].packed];
     float *x[MOST_CHUNK_ROWS], *addend[MOST_CHUNK_ROWS], *y[MOST_CHUNK_ROWS];
     pl_locate(frame, pl_input(program, op, 0), rows, x);
-    pl_locate(frame, op->input_count > 1 ? pl_input(program, op, 1) : ref, rows, addend);
+    if (op->input_count > 1)
+        pl_locate(frame, pl_input(program, op, 1), rows, addend);
     pl_locate(frame, ref, rows, y);
     pl_product product = {.rows = rows->count,
                           .x = (const float **)x,
@@ -117,7 +117,7 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
     product.rows = 0;
     for (int64_t i = 0, total = rows->count * runs; i < total; i++) {
         run_x[product.rows] = x[i / runs] + i % runs * weight->inputs;
-        run_addend[product.rows] = addend[i / runs] + i % runs * weight->outputs;
+        run_addend[product.rows] = (product.addend ? addend : y)[i / runs] + i % runs * weight->outputs;
         run_y[product.rows++] = y[i / runs] + i % runs * weight->outputs;
         if (product.rows == MOST_CHUNK_ROWS || i + 1 == total) {
             cpu->kernels.product(&product);
@@ -136,9 +136,10 @@ static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase
         return;
     }
     pl_cpu_thread *own = &j->cpu->threads[thread];
-    for (int done = 0; done < chunk->count; done += frame->tile_rows) {
-        pl_rows tile = {chunk->numbers + done, PL_MIN(frame->tile_rows, chunk->count - done), done, own->scratch.at, 0};
-        tile.following = PL_MIN(frame->tile_rows, chunk->count - done - tile.count);
+    for (int done = 0; done < chunk->count; done += frame->prepared->tile_rows) {
+        pl_rows tile = {chunk->numbers + done, PL_MIN(frame->prepared->tile_rows, chunk->count - done), done,
+                        own->scratch.at, 0};
+        tile.following = PL_MIN(frame->prepared->tile_rows, chunk->count - done - tile.count);
         pl_bad_index bad;
         if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
             own->bad = bad;
@@ -154,7 +155,7 @@ static pl_rows chunk_of(const job *j, int part)
 
 static int64_t tile_floats(const pl_frame *frame)
 {
-    return PL_ROUND_UP(frame->stage->width[PL_AREA_TILE] * frame->tile_rows, PL_ALIGNMENT);
+    return PL_ROUND_UP(frame->stage->width[PL_AREA_TILE] * frame->prepared->tile_rows, PL_ALIGNMENT);
 }
 
 static void all_phases_part(void *context, int part, int thread)
@@ -285,10 +286,8 @@ static void meter_branches(pl_cpu *cpu, const pl_frame *frame)
 
 bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *err)
 {
-    const pl_cpu_stage *prepared = frame->launch->prepared;
     const pl_pass *pass = frame->backward ? &frame->stage->backward : &frame->stage->forward;
-    job j = {.cpu = cpu, .prepared = prepared, .frame = frame, .pass = pass, .rows = &cpu->rows, .column_parts = 1};
-    frame->tile_rows = prepared->tile_rows;
+    job j = {.cpu = cpu, .frame = frame, .pass = pass, .rows = &cpu->rows, .column_parts = 1};
     pl_block_rows(frame, 0, &cpu->rows);
 
     int64_t rows = (int64_t)cpu->rows.count;

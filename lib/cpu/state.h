@@ -16,13 +16,6 @@ typedef struct {
 } pl_packed;
 
 typedef struct {
-    const pl_stage *stage;
-    pl_ints packed;   /* by operation: a PRODUCT's entry in the device's `packed` */
-    pl_ints launches; /* those of the backward pass at hand whose sinks are waiting */
-    int tile_rows;
-} pl_cpu_stage;
-
-typedef struct {
     pl_floats scratch;
     pl_bad_index bad; /* the first that it met, if `op` is not PL_NO_REF */
 } pl_cpu_thread;

@@ -109,6 +109,11 @@ static inline pl_ref pl_input(const pl_program *program, const pl_op *op, int wh
     return program->inputs.at[op->first_input + which];
 }
 
+static inline int64_t pl_input_size(const pl_program *program, const pl_op *op, int which)
+{
+    return program->ops.at[pl_input(program, op, which)].size;
+}
+
 /* The builders simplify as they go (constants, x * 1, a slice of a parameter), so they may give an older value.
  * They trust their caller about sizes, and allocate nothing in proportion to them. */
 pl_ref pl_ir_emit(pl_program *program, pl_op op, const pl_ref *inputs, int count); /* as it is */

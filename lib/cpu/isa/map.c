@@ -4,36 +4,42 @@
 
 typedef vec formula(vec a, vec b, vec c);
 
-INLINE void map_rows(formula *value, int inputs, float *const *out, float *in[3][PL_MOST_TILE_ROWS], unsigned scalars,
-                     int rows, int64_t size)
+INLINE void map_rows(formula *value, int inputs, const pl_view *views, const unsigned scalars, int rows, int64_t size)
 {
+    const pl_view of[] = {views[0], views[inputs > 1], views[inputs > 2 ? 2 : 0], views[PL_OWN_VALUE]};
     for (int r = 0; r < rows; r++) {
-        const float *a = in[0][r];
-        const float *b = in[inputs > 1][r];
-        const float *c = in[inputs > 2 ? 2 : 0][r];
-        float *y = out[r];
-        if (inputs == 1 || !scalars) {
-            EACH_VECTOR(size,
-                        store_part(y + i, value(load_part(a + i, n), load_part(b + i, n), load_part(c + i, n)), n));
-            continue;
-        }
-        const vec same[] = {m_all(*a), m_all(*b), m_all(*c)};
-#define INPUT(which, at) (scalars >> (which)&1 ? same[which] : load_part((at) + i, n))
-        EACH_VECTOR(size, store_part(y + i, value(INPUT(0, a), INPUT(1, b), inputs > 2 ? INPUT(2, c) : same[2]), n));
+        const float *a = pl_row_of(of[0], r), *b = pl_row_of(of[1], r), *c = pl_row_of(of[2], r);
+        float *y = pl_row_of(of[PL_OWN_VALUE], r);
+#define SAME(which, at) (scalars >> (which)&1 ? m_all(*(at)) : m_all(0))
+        const vec same[] = {SAME(0, a), SAME(1, b), SAME(2, c)};
+#define INPUT(which, at) ((which) >= inputs || scalars >> (which)&1 ? same[which] : load_part((at) + i, n))
+        EACH_VECTOR(size, store_part(y + i, value(INPUT(0, a), INPUT(1, b), INPUT(2, c)), n));
     }
 }
 
-#define AS_FUNCTIONS(name, inputs, value, ...)                                                             \
-    INLINE vec value_of_##name(vec a, vec b, vec c)                                                        \
-    {                                                                                                      \
-        (void)b;                                                                                           \
-        (void)c;                                                                                           \
-        return value;                                                                                      \
-    }                                                                                                      \
-    static void map_##name(float *const *out, float *in[3][PL_MOST_TILE_ROWS], unsigned scalars, int rows, \
-                           int64_t size)                                                                   \
-    {                                                                                                      \
-        map_rows(value_of_##name, inputs, out, in, scalars, rows, size);                                   \
+/* The usual ways to broadcast have loops of their own. */
+INLINE void map_any_rows(formula *value, int inputs, const pl_view *views, unsigned scalars, int rows, int64_t size)
+{
+    if (!scalars)
+        map_rows(value, inputs, views, 0, rows, size);
+    else if (scalars == 1)
+        map_rows(value, inputs, views, 1, rows, size);
+    else if (scalars == 2 && inputs > 1)
+        map_rows(value, inputs, views, 2, rows, size);
+    else if (inputs > 1)
+        map_rows(value, inputs, views, scalars, rows, size);
+}
+
+#define AS_FUNCTIONS(name, inputs, value, ...)                                             \
+    INLINE vec value_of_##name(vec a, vec b, vec c)                                        \
+    {                                                                                      \
+        (void)b;                                                                           \
+        (void)c;                                                                           \
+        return value;                                                                      \
+    }                                                                                      \
+    static void map_##name(const pl_view *views, unsigned scalars, int rows, int64_t size) \
+    {                                                                                      \
+        map_any_rows(value_of_##name, inputs, views, scalars, rows, size);                 \
     }
 PL_POINTWISE(AS_FUNCTIONS)
 
@@ -41,24 +47,25 @@ PL_POINTWISE(AS_FUNCTIONS)
 static __typeof__(map_add) *const maps[] = {PL_POINTWISE(AS_ENTRY)};
 
 /* Scalars would use one lane each, so they are gathered into a single row. */
-static void map_scalars(pl_fn fn, float *const *out, float *in[3][PL_MOST_TILE_ROWS], int rows)
+static void map_scalars(pl_fn fn, const pl_view *views, int rows)
 {
-    float gathered[4][PL_MOST_TILE_ROWS];
-    float *flat[3][PL_MOST_TILE_ROWS];
-    for (int input = 0; input < pl_fns[fn].inputs; input++) {
-        flat[input][0] = gathered[input];
-        for (int r = 0; r < rows; r++)
-            gathered[input][r] = *in[input][r];
+    static const int64_t no_offset;
+    float gathered[PL_OWN_VALUE + 1][PL_MOST_TILE_ROWS];
+    pl_view flat[PL_OWN_VALUE + 1];
+    for (int i = 0; i <= PL_OWN_VALUE; i++) {
+        flat[i] = (pl_view){gathered[i], &no_offset};
+        for (int r = 0; i < pl_fns[fn].inputs && r < rows; r++)
+            gathered[i][r] = *pl_row_of(views[i], r);
     }
-    maps[fn]((float *[]){gathered[3]}, flat, 0, 1, rows);
+    maps[fn](flat, 0, 1, rows);
     for (int r = 0; r < rows; r++)
-        *out[r] = gathered[3][r];
+        *pl_row_of(views[PL_OWN_VALUE], r) = gathered[PL_OWN_VALUE][r];
 }
 
-void ISA(pl_map)(pl_fn fn, float *const *out, float *in[3][PL_MOST_TILE_ROWS], unsigned scalars, int rows, int64_t size)
+void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size)
 {
     if (size == 1 && rows > 2)
-        map_scalars(fn, out, in, rows);
+        map_scalars(fn, views, rows);
     else
-        maps[fn](out, in, size == 1 ? 0 : scalars, rows, size);
+        maps[fn](views, scalars, rows, size);
 }

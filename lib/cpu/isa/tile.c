@@ -4,19 +4,21 @@
 #include "base/hash.h"
 #include "ir/draw.h"
 
-enum { MOST_FETCHED = 4096 }; /* the processor follows a longer row by itself */
-
 typedef struct {
     const pl_frame *frame;
     const pl_program *program;
     const pl_rows *rows;
-    float *out[PL_MOST_TILE_ROWS];
-    float *in[3][PL_MOST_TILE_ROWS];
+    pl_view views[PL_OWN_VALUE + 1]; /* of the operation at hand: its inputs, and its own value */
+    int64_t spare[PL_OWN_VALUE + 1][PL_MOST_TILE_ROWS];
 } tile;
 
-static int64_t input_size(const tile *t, const pl_op *op, int which)
+#define EACH_ROW(t, r) for (int r = 0, rows_ = (t)->rows->count; r < rows_; r++)
+#define IN(t, which, r) pl_row_of((t)->views[which], r)
+#define OUT(t, r) IN(t, PL_OWN_VALUE, r)
+
+INLINE void view(tile *t, int which, pl_ref ref, const pl_rows *rows)
 {
-    return t->program->ops.at[pl_input(t->program, op, which)].size;
+    t->views[which] = pl_view_of(t->frame, ref, rows, t->spare[which]);
 }
 
 INLINE void copy(float *to, const float *from, int64_t size)
@@ -86,14 +88,20 @@ static float reduce_few(pl_opcode code, const float *x, int64_t length)
     return code == PL_OP_SUM ? sum : code == PL_OP_MAX ? best : place;
 }
 
-static void reduce(const pl_op *op, float *out, const float *x, int64_t length)
+static void reduce(const tile *t, const pl_op *op)
 {
     enum { FEW = 8 };
-    for (int64_t run = 0; run < op->size; run++, x += length)
-        out[run] = length <= FEW           ? reduce_few(op->code, x, length)
-                   : op->code == PL_OP_SUM ? total(x, length)
-                   : op->code == PL_OP_MAX ? largest(x, length)
-                                           : place_of_largest(x, length);
+    int64_t runs = op->size;
+    int64_t length = pl_input_size(t->program, op, 0) / runs;
+    EACH_ROW(t, r) {
+        const float *x = IN(t, 0, r);
+        float *out = OUT(t, r);
+        for (int64_t run = 0; run < runs; run++, x += length)
+            out[run] = length <= FEW           ? reduce_few(op->code, x, length)
+                       : op->code == PL_OP_SUM ? total(x, length)
+                       : op->code == PL_OP_MAX ? largest(x, length)
+                                               : place_of_largest(x, length);
+    }
 }
 
 static void draw(const tile *t, const pl_op *op, int r)
@@ -101,7 +109,7 @@ static void draw(const tile *t, const pl_op *op, int r)
     const pl_launch *launch = t->frame->launch;
     size_t which = launch->keys + (size_t)op->index * (size_t)launch->rows + (size_t)t->rows->numbers[r];
     uint64_t key = pl_random((uint64_t)t->frame->index[which], (uint64_t)op->offset);
-    float *out = t->out[r];
+    float *out = OUT(t, r);
     EACH_VECTOR(op->size, ({
                     uvec bits = (uvec)lane_numbers() + (uint32_t)i;
                     PL_DRAW(bits, key);
@@ -109,32 +117,50 @@ static void draw(const tile *t, const pl_op *op, int r)
                 }));
 }
 
-/* Walks the layout's runs along its last axis. `flat` holds the visited floats in order. */
-static void remap(const pl_op *op, float *flat, float *strided)
+/* Moves `length` floats of each row between `flat`, where they are adjacent, and `strided`. */
+static void remap_run(const tile *t, bool gathers, pl_view flat, pl_view strided, int64_t length, int64_t step)
+{
+#define FOR_ROWS(body)                                                  \
+    EACH_ROW(t, r) {                                                    \
+        float *near = pl_row_of(flat, r), *far = pl_row_of(strided, r); \
+        body;                                                           \
+    }
+    if (gathers && step == 1)
+        FOR_ROWS(copy(near, far, length))
+    else if (gathers && step == 0)
+        FOR_ROWS(fill(near, *far, length))
+    else if (gathers)
+        FOR_ROWS(for (int64_t i = 0; i < length; i++) near[i] = far[i * step])
+    else if (step == 1)
+        FOR_ROWS(add(far, near, length))
+    else if (step == 0)
+        FOR_ROWS(*far += total(near, length))
+    else
+        FOR_ROWS(for (int64_t i = 0; i < length; i++) far[i * step] += near[i])
+}
+
+/* Walks the layout's runs along its last axis. */
+static void remap(const tile *t, const pl_op *op)
 {
     const pl_layout *layout = &op->layout;
+    bool gathers = op->code == PL_OP_REMAP;
+    pl_view flat = t->views[gathers ? PL_OWN_VALUE : 0];
+    pl_view strided = t->views[gathers ? 0 : PL_OWN_VALUE];
+    for (int r = 0; !gathers && r < t->rows->count; r++)
+        fill(OUT(t, r), 0, op->size);
     int64_t last = layout->shape.rank - 1;
     int64_t length = layout->shape.dim[last];
-    int64_t step = layout->stride[last];
-    int64_t runs = length ? pl_shape_size(&layout->shape) / length : 0;
-    for (int64_t run = 0; run < runs; run++, flat += length) {
-        float *at = strided + layout->offset;
-        for (int64_t axis = last - 1, rest = run; axis >= 0; rest /= layout->shape.dim[axis--])
-            at += (axis ? rest % layout->shape.dim[axis] : rest) * layout->stride[axis];
-        if (op->code == PL_OP_REMAP && step == 1)
-            copy(flat, at, length);
-        else if (op->code == PL_OP_REMAP && step == 0)
-            fill(flat, *at, length);
-        else if (op->code == PL_OP_REMAP)
-            for (int64_t i = 0; i < length; i++)
-                flat[i] = at[i * step];
-        else if (step == 1)
-            add(at, flat, length);
-        else if (step == 0)
-            *at += total(flat, length);
-        else
-            for (int64_t i = 0; i < length; i++)
-                at[i * step] += flat[i];
+    int64_t place[PL_MAX_RANK] = {0};
+    int64_t offset = layout->offset;
+    for (int64_t done = 0, size = pl_shape_size(&layout->shape); done < size; done += length) {
+        remap_run(t, gathers, (pl_view){flat.first + done, flat.offsets},
+                  (pl_view){strided.first + offset, strided.offsets}, length, layout->stride[last]);
+        for (int64_t axis = last - 1; axis >= 0; place[axis--] = 0) {
+            offset += layout->stride[axis];
+            if (++place[axis] < layout->shape.dim[axis])
+                break;
+            offset -= layout->stride[axis] * layout->shape.dim[axis];
+        }
     }
 }
 
@@ -191,13 +217,14 @@ static void matmul(const pl_matmul *s, float *out, const float *a, const float *
 static void concat(tile *t, const pl_op *op, const pl_place *whole)
 {
     int64_t offset = 0;
-    for (int part = 0; part < op->input_count; offset += input_size(t, op, part++)) {
+    for (int part = 0; part < op->input_count; offset += pl_input_size(t->program, op, part++)) {
         const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, part)];
         if (place->area == whole->area && place->start == whole->start && place->offset == whole->offset + offset)
             continue;
-        pl_locate(t->frame, pl_input(t->program, op, part), t->rows, t->in[0]);
-        for (int r = 0; r < t->rows->count; r++)
-            copy(t->out[r] + offset, t->in[0][r], input_size(t, op, part));
+        int64_t size = pl_input_size(t->program, op, part);
+        view(t, 0, pl_input(t->program, op, part), t->rows);
+        EACH_ROW(t, r)
+            copy(OUT(t, r) + offset, IN(t, 0, r), size);
     }
 }
 
@@ -206,91 +233,88 @@ static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_index *bad)
     const pl_op *op = &t->program->ops.at[ref];
     bool put = op->code == PL_OP_PUT;
     bool lookup = t->frame->stage->places.at[ref].area == PL_AREA_LOOKUP;
-    int64_t size = put ? input_size(t, op, 2) : op->size;
-    int64_t runs = input_size(t, op, 0) / PL_MAX(size, 1);
-    for (int r = 0; r < t->rows->count; r++) {
-        int64_t run = pl_run_named(*t->in[1][r], runs);
+    int64_t size = put ? pl_input_size(t->program, op, 2) : op->size;
+    int64_t runs = pl_input_size(t->program, op, 0) / PL_MAX(size, 1);
+    EACH_ROW(t, r) {
+        int64_t run = pl_run_named(*IN(t, 1, r), runs);
         if (run < 0) {
-            *bad = (pl_bad_index){ref, t->rows->numbers[r], *t->in[1][r], runs};
+            *bad = (pl_bad_index){ref, t->rows->numbers[r], *IN(t, 1, r), runs};
             return false;
         }
+        const float *from = IN(t, 0, r);
+        float *out = OUT(t, r);
         if (put) {
-            copy(t->out[r], t->in[0][r], op->size);
+            const float *added = IN(t, 2, r);
+            copy(out, from, op->size);
             for (int64_t i = 0; i < size; i++)
-                t->out[r][run * size + i] = t->in[0][r][run * size + i] + t->in[2][r][i];
+                out[run * size + i] = from[run * size + i] + added[i];
         } else if (!lookup) {
-            copy(t->out[r], t->in[0][r] + run * size, size);
+            copy(out, from + run * size, size);
         }
     }
     return true;
 }
 
-static void run_row(const tile *t, const pl_op *op, int r)
+/* Starts to bring in the next tile's rows of the operation's distant values. */
+static void fetch_following(tile *t, pl_ref ref, unsigned distant)
 {
-    float *out = t->out[r];
-    switch (op->code) {
-    case PL_OP_EPOCH:
-        *out = t->frame->epoch;
-        break;
-    case PL_OP_RANDOM:
-        draw(t, op, r);
-        break;
-    case PL_OP_REMAP:
-        remap(op, out, t->in[0][r]);
-        break;
-    case PL_OP_UNMAP:
-        fill(out, 0, op->size);
-        remap(op, t->in[0][r], out);
-        break;
-    case PL_OP_MATMUL:
-        matmul(&op->matmul, out, t->in[0][r], t->in[1][r]);
-        break;
-    case PL_OP_MERGE:
-        copy(out, t->in[*t->in[0][r] != 0 ? 1 : 2][r], op->size);
-        break;
-    default:
-        reduce(op, out, t->in[0][r], op->size == 1 ? input_size(t, op, 0) : input_size(t, op, 0) / op->size);
+    const pl_op *op = &t->program->ops.at[ref];
+    pl_rows following = {.numbers = t->rows->numbers + t->rows->count, .count = t->rows->following};
+    for (; distant; distant &= distant - 1) {
+        int which = __builtin_ctz(distant);
+        view(t, 0, which == PL_OWN_VALUE ? ref : pl_input(t->program, op, which), &following);
+        for (int r = 0; r < following.count; r++)
+            fetch(IN(t, 0, r), op->size);
     }
-}
-
-/* Starts to bring in the next tile's rows of a value that lives outside the cache. */
-INLINE void fetch_following(tile *t, pl_ref ref)
-{
-    pl_area area = t->frame->stage->places.at[ref].area;
-    int64_t size = t->program->ops.at[ref].size;
-    if (size < LINE || size > MOST_FETCHED || (area < PL_AREA_HANDED && area != PL_AREA_ARGUMENT))
-        return;
-    pl_locate(t->frame, ref, &(pl_rows){.numbers = t->rows->numbers + t->rows->count, .count = t->rows->following},
-              t->out);
-    for (int r = 0; r < t->rows->following; r++)
-        fetch(t->out[r], size);
 }
 
 static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
-    if (t->rows->following && op->code == PL_OP_MAP) {
-        fetch_following(t, ref);
-        for (int i = 0; i < op->input_count; i++)
-            fetch_following(t, pl_input(t->program, op, i));
-    }
-    pl_locate(t->frame, ref, t->rows, t->out);
-    if (op->code == PL_OP_CONCAT) {
-        concat(t, op, &t->frame->stage->places.at[ref]);
-        return true;
-    }
-    unsigned scalars = 0;
-    for (int i = 0; i < op->input_count; i++) {
-        pl_locate(t->frame, pl_input(t->program, op, i), t->rows, t->in[i]);
-        scalars |= (unsigned)(input_size(t, op, i) == 1) << i;
-    }
+    pl_op_notes notes = t->frame->prepared->notes.at[ref];
+    int rows = t->rows->count;
+    if (t->rows->following && notes.distant)
+        fetch_following(t, ref, notes.distant);
+    view(t, PL_OWN_VALUE, ref, t->rows);
+    for (int i = 0; op->code != PL_OP_CONCAT && i < op->input_count; i++)
+        view(t, i, pl_input(t->program, op, i), t->rows);
     if (op->code == PL_OP_PICK || op->code == PL_OP_PUT)
         return pick_or_put(t, ref, bad);
-    if (op->code == PL_OP_MAP)
-        ISA(pl_map)((pl_fn)op->index, t->out, t->in, scalars, t->rows->count, op->size);
-    else
-        for (int r = 0; r < t->rows->count && op->size; r++)
-            run_row(t, op, r);
+    if (!op->size)
+        return true;
+    switch (op->code) {
+    case PL_OP_MAP:
+        if (notes.flat && pl_rows_adjacent(t->rows))
+            ISA(pl_map)((pl_fn)op->index, t->views, notes.scalars, 1, op->size * rows);
+        else
+            ISA(pl_map)((pl_fn)op->index, t->views, notes.scalars, rows, op->size);
+        break;
+    case PL_OP_CONCAT:
+        concat(t, op, &t->frame->stage->places.at[ref]);
+        break;
+    case PL_OP_EPOCH:
+        EACH_ROW(t, r)
+            *OUT(t, r) = t->frame->epoch;
+        break;
+    case PL_OP_RANDOM:
+        EACH_ROW(t, r)
+            draw(t, op, r);
+        break;
+    case PL_OP_REMAP:
+    case PL_OP_UNMAP:
+        remap(t, op);
+        break;
+    case PL_OP_MATMUL:
+        EACH_ROW(t, r)
+            matmul(&op->matmul, OUT(t, r), IN(t, 0, r), IN(t, 1, r));
+        break;
+    case PL_OP_MERGE:
+        EACH_ROW(t, r)
+            copy(OUT(t, r), IN(t, *IN(t, 0, r) != 0 ? 1 : 2, r), op->size);
+        break;
+    default:
+        reduce(t, op);
+    }
     return true;
 }
 

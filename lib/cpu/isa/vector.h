@@ -143,9 +143,8 @@ void ISA(pl_add_outer)(const pl_outer *outer, float *scratch);
 double ISA(pl_burn)(int64_t rounds);
 bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
                       pl_bad_index *bad);
-/* out[r] = fn(in[0][r], in[1][r], in[2][r]), where the inputs in the bits of `scalars` have one float. */
-void ISA(pl_map)(pl_fn fn, float *const *out, float *in[3][PL_MOST_TILE_ROWS], unsigned scalars, int rows,
-                 int64_t size);
+/* `views` has the inputs, and then at PL_OWN_VALUE the result. Those in the bits of `scalars` have one float a row. */
+void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
 void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
 void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
 void ISA(pl_segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
