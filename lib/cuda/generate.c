@@ -381,6 +381,8 @@ static void put_piece(const writer *outer, const pl_pass *pass, const pl_cuda_pi
     for (size_t i = 0; i < arguments; i++)
         if (w.arguments_used[i])
             pl_printf(outer->out, "    float *argument%zu = argument(f, row, %zu);\n", i, i);
+    if (piece->phases == w.stage->backward.phases.at)
+        pl_printf(outer->out, "    make_own_sums(t, f, payload, %zu);\n", w.program->results.count);
     pl_printf(outer->out, "%s}\n", body.at);
     pl_release(&body);
     free(w.arguments_used);
@@ -426,7 +428,8 @@ void pl_cuda_walk_source_add(pl_cuda_walk_source *walker, const pl_bytes *functi
     pl_printf(&walker->source, "\nnamespace stage_%d {%s}\n", space, functions->at);
     pl_each(name, names)
         pl_printf(&walker->cases,
-                  "    case %d:\n        return stage_%d::" PL_CUDA_PIECE_NAME "(command.frame, 0, block);\n",
+                  "    case %d:\n        return stage_%d::" PL_CUDA_PIECE_NAME
+                  "(command.frame, command.payload, block);\n",
                   walker->functions++, space, *name);
 }
 

@@ -31,17 +31,22 @@ static void add_write(pl_overlap *run, pl_extent extent)
         pl_push(&run->writes, extent);
 }
 
-static void add_sums(pl_overlap *run, const pl_work *work, const pl_launch *launch)
+pl_extent pl_sums_extent(const pl_work *work, const pl_launch *launch)
 {
     pl_extent all = {INT64_MAX, 0};
+    for (size_t i = launch->first_sum; i < launch->first_sum + launch->sum_count; i++)
+        all = (pl_extent){PL_MIN(all.start, work->sums[i].to), PL_MAX(all.end, work->sums[i].to + work->sums[i].size)};
+    return all;
+}
+
+static void add_sums(pl_overlap *run, const pl_work *work, const pl_launch *launch)
+{
     for (size_t i = launch->first_sum; i < launch->first_sum + launch->sum_count; i++) {
         const pl_sum *sum = &work->sums[i];
-        all = (pl_extent){PL_MIN(all.start, sum->to), PL_MAX(all.end, sum->to + sum->size)};
-        for (const int64_t *address = work->index + sum->first; address < work->index + sum->first + sum->count;
-             address++)
-            pl_push(&run->reads, (pl_extent){*address, *address + sum->size});
+        for (int64_t n = sum->first; n < sum->first + sum->count; n++)
+            pl_push(&run->reads, (pl_extent){work->index[n], work->index[n] + sum->size});
     }
-    add_write(run, all);
+    add_write(run, pl_sums_extent(work, launch));
 }
 
 static void add_accesses(pl_overlap *run, const pl_work *work, const pl_launch *launch, bool backward)

@@ -10,6 +10,9 @@ typedef struct {
     int64_t start, end;
 } pl_extent;
 
+/* Where the launch's sums go. */
+pl_extent pl_sums_extent(const pl_work *work, const pl_launch *launch);
+
 /* A run of launches, none of which touches what another writes. All zeros is an empty one. */
 typedef struct {
     int count;

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "cuda/state.h"
 
-_Static_assert(sizeof(pl_sum) == sizeof(pl_gpu_sum), "the engine's sums are uploaded as they are");
 _Static_assert(PL_GPU_segment_top - PL_GPU_segment_sum == PL_SEGMENT_TOP, "a segment's kind names its function");
 
 double pl_cuda_clock(pl_cuda *cuda, const pl_meter *meter)
@@ -23,21 +22,6 @@ static void send_index(pl_cuda *cuda, const pl_work *work)
         pl_cuda_write(cuda, pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, first), work->index + first,
                       (work->index_count - first) * sizeof(int64_t));
     cuda->index_count = work->index_count;
-}
-
-static void run_sums(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
-{
-    if (!launch->sum_count)
-        return;
-    const pl_sum *sums = work->sums + launch->first_sum;
-    int64_t count = (int64_t)launch->sum_count, widest = 0;
-    for (int64_t i = 0; i < count; i++)
-        widest = PL_MAX(widest, sums[i].size);
-    int team = pl_cuda_team(widest);
-    pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_sums], pl_blocks_for(count, PL_GPU_THREADS / team), sums,
-                 launch->sum_count * sizeof *sums)
-        ->sums =
-        (pl_gpu_sums){cuda->buffers[PL_BUFFER_MEMORY].at, cuda->buffers[PL_BUFFER_INDEX].at, (int32_t)count, team};
 }
 
 static void run_segment(pl_cuda *cuda, const pl_launch *launch, int64_t passing, bool backward)
@@ -120,7 +104,7 @@ static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_f
         }
         queue->wave = first_wave;
         if (backward)
-            run_sums(cuda, work, launch);
+            pl_cuda_run_sums(cuda, work, launch);
         queue->wave++;
         if (launch->stage)
             ok = run_stage(cuda, work, number, passing, backward, fault, err);

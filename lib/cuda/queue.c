@@ -1,8 +1,8 @@
 #include "cuda/queue.h"
 
 enum {
-    MOST_ORDERS = 512,     /* the card starts on these while the host records more */
-    MOST_WALKED_TURNS = 8, /* a command with more for each block of the persistent kernel repays a launch */
+    MOST_ORDERS = 512,      /* the card starts on these while the host records more */
+    MOST_WALKED_BLOCKS = 4, /* for each multiprocessor. A larger command repays a launch, which holds more at once */
     PAYLOAD_ALIGNMENT = 16,
 };
 
@@ -30,18 +30,23 @@ pl_gpu_command *pl_queue_add(pl_gpu_queue *queue, const pl_gpu_callee *callee, i
 static bool is_walked(const pl_gpu_queue *queue, const pl_gpu_order *order)
 {
     return queue->walker_blocks && order->callee && order->callee->number >= 0 &&
-           order->command.blocks <= MOST_WALKED_TURNS * queue->walker_blocks;
+           order->command.blocks <= MOST_WALKED_BLOCKS * queue->gpu->multiprocessors;
 }
 
-/* Takes no more blocks than the widest wave can use, as each one makes a barrier slower. */
+/* Each block makes a barrier slower. So it takes no more than the widest wave can use, and a second one on each
+ * multiprocessor only if the average wave can. */
 static bool walk(pl_gpu_queue *queue, const pl_gpu_order *orders, pl_gpu_list list)
 {
-    int64_t widest = 1, width = 0;
+    int64_t widest = 1, width = 0, total = 0, waves = 0;
     for (int32_t i = 0; i < list.count; i++) {
-        width = (i && orders[i].command.wave == orders[i - 1].command.wave ? width : 0) + orders[i].command.blocks;
+        bool starts_wave = !i || orders[i].command.wave != orders[i - 1].command.wave;
+        width = (starts_wave ? 0 : width) + orders[i].command.blocks;
         widest = PL_MAX(widest, width);
+        total += orders[i].command.blocks;
+        waves += starts_wave;
     }
-    if (!pl_gpu_launch_together(queue->gpu, queue->walker, (int)PL_MIN(widest, queue->walker_blocks), list))
+    int most = total > waves * queue->gpu->multiprocessors ? queue->walker_blocks : queue->gpu->multiprocessors;
+    if (!pl_gpu_launch_together(queue->gpu, queue->walker, (int)PL_MIN(widest, most), list))
         queue->walker_blocks = 0;
     return queue->walker_blocks;
 }

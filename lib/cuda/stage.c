@@ -184,7 +184,9 @@ bool pl_cuda_run_stage(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_fram
             continue;
         if (!piece->wide) {
             int64_t blocks = pl_blocks_for(frame->count, PL_GPU_THREADS / piece->team);
-            pl_queue_add(&cuda->queue, callee_of(prepared, piece), blocks, NULL, 0)->frame = *frame;
+            size_t sums = backward && piece == prepared->pieces[backward].at ? cuda->own_sums.count : 0;
+            pl_queue_add(&cuda->queue, callee_of(prepared, piece), blocks, cuda->own_sums.at, sums * sizeof(pl_gpu_sum))
+                ->frame = *frame;
             cuda->queue.wave++;
         } else if (launch->stage->program.ops.at[piece->first].code == PL_OP_PRODUCT) {
             run_product(&j, piece->first);

@@ -77,6 +77,7 @@ typedef struct {
     size_t index_count; /* entries that the card has */
     pl_overlap overlap;
     PL_VEC(pl_cuda_suspect) suspects;
+    PL_VEC(pl_gpu_sum) own_sums;
     PL_VEC(pl_gpu_run) runs;
     PL_VEC(float) floats;
 
@@ -133,6 +134,10 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
 bool pl_cuda_backward(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err);
 /* For a meter: waits for the card. Without one it gives 0. */
 double pl_cuda_clock(pl_cuda *cuda, const pl_meter *meter);
+
+/* sums.c. Records a command, or saves a wave by leaving them in `own_sums`, as the payload of the launch's first piece.
+ */
+void pl_cuda_run_sums(pl_cuda *cuda, const pl_work *work, const pl_launch *launch);
 
 /* stage.c. A launch takes some floats of PASSING, from `passing` on. */
 int64_t pl_cuda_passing_floats(const pl_launch *launch);

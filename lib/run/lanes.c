@@ -5,8 +5,8 @@
 enum {
     TRIAL_BATCHES = 2,       /* an input of fewer does not repay opening more sessions */
     SMALL_FLOATS = 12 << 20, /* a larger batch has steps long enough to share, and memory not to be multiplied */
-    MOST_GPU_LANES = 4,      /* they only keep the card busy, and each takes memory there */
-    SMALL_GPU_FLOATS = 256 << 20,
+    MOST_GPU_LANES = 8,      /* they only keep the card busy, and each has its own weights there */
+    SMALL_GPU_FLOATS = 64 << 20,
 };
 
 typedef struct {
@@ -149,10 +149,10 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
     int threads = PL_MIN(pl_pool_threads(engine->pool), on_cpu ? INT32_MAX : MOST_GPU_LANES);
     /* A plug-in need not be safe in threads. */
     bool may_split = threads > 1 && !pl_plugin_count();
+    int64_t most_floats = on_cpu ? SMALL_FLOATS : SMALL_GPU_FLOATS - session->checkpoint->model->weight_count;
     bool split = false;
     while (!split && drive(&alone))
-        split = may_split && r.taken == TRIAL_BATCHES &&
-                pl_engine_footprint(session->engine) <= (on_cpu ? SMALL_FLOATS : SMALL_GPU_FLOATS);
+        split = may_split && r.taken == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= most_floats;
     if (split)
         run_in_lanes(&r, session, threads);
     session->history = NULL;

@@ -1,13 +1,15 @@
-"""Usage: prepare.py CASE. Makes traces.h5 and model.h5 for a bundled model, or for operations.pleat."""
+"""Usage: prepare.py CASE. Makes traces.h5 and model.h5 for a bundled model, `operations`, or `random SEED`."""
 
 import json
+import runpy
 import sys
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
 HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parent / "reference"))
+sys.path[:0] = [str(HERE.parent / "reference"), str(HERE.parent / "random")]
 
 import compare  # noqa: E402
 import examples  # noqa: E402
@@ -21,6 +23,13 @@ elif sys.argv[1] == "operations":
             example = {"words": examples.words(draw, size), "x": examples.rows(draw, 5), "pauses": i in (2, 4)}
             print(json.dumps(example), file=out)
     compare.shell(f"parse-to-trace -m '{HERE}/operations.pleat' examples.jsonl -o traces.h5")
+    compare.shell("checkpoint init traces.h5 -o model.h5")
+elif sys.argv[1] == "random":
+    generator = runpy.run_path(str(HERE.parent / "random/models.py"))
+    random = Random(int(sys.argv[2]))
+    Path("model.pleat").write_text(generator["Model"](random).source())
+    Path("examples.jsonl").write_text("".join(json.dumps(generator["example"](random)) + "\n" for _ in range(20)))
+    compare.shell("parse-to-trace -m model.pleat examples.jsonl -o traces.h5")
     compare.shell("checkpoint init traces.h5 -o model.h5")
 else:
     compare.Comparison(sys.argv[1], [])

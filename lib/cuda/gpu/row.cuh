@@ -34,6 +34,32 @@ DEVICE void copy(team t, float *y, const float *x, int size)
         y[i] = x[i];
 }
 
+DEVICE float add_up(const float *memory, const int64_t *addresses, int64_t count, int i)
+{
+    float sum = memory[addresses[0] + i];
+#pragma unroll 4
+    for (int64_t n = 1; n < count; n++)
+        sum += memory[addresses[n] + i];
+    return sum;
+}
+
+DEVICE void make_sum(team t, float *memory, const int64_t *index, pl_gpu_sum sum)
+{
+    EACH(i, sum.size)
+        memory[sum.to + i] = add_up(memory, index + sum.first, sum.count, i);
+}
+
+/* A backward pass may start with a payload of `results` sums for each row, which count their places from the seeds. */
+DEVICE void make_own_sums(team t, const pl_gpu_frame &f, const void *payload, int results)
+{
+    if (!payload)
+        return;
+#pragma unroll 1
+    for (int result = 0; result < results; result++)
+        make_sum(t, f.areas[0], f.seeds, ((const pl_gpu_sum *)payload)[t.item * results + result]);
+    t.meet();
+}
+
 DEVICE void draw(team t, float *y, int size, int64_t owner_key, uint64_t stream)
 {
     uint64_t key = pl_random((uint64_t)owner_key, stream);

@@ -38,24 +38,12 @@ DEVICE list list_from(const pl_gpu_segment &s, int64_t row, int64_t first_item, 
             s.gradients + first_gradient * s.stride};
 }
 
-DEVICE float add_up(const float *memory, const int64_t *addresses, int64_t count, int i)
-{
-    float sum = memory[addresses[0] + i];
-#pragma unroll 4
-    for (int64_t n = 1; n < count; n++)
-        sum += memory[addresses[n] + i];
-    return sum;
-}
-
 /* The gradients that are sums of several. */
 FUNCTION(sums, const pl_gpu_sums &s)
 {
     team t = team_of(s.team, block);
-    if (t.item >= s.count)
-        return;
-    pl_gpu_sum sum = ((const pl_gpu_sum *)payload)[t.item];
-    EACH(i, sum.size)
-        s.memory[sum.to + i] = add_up(s.memory, s.index + sum.first, sum.count, i);
+    if (t.item < s.count)
+        make_sum(t, s.memory, s.index, ((const pl_gpu_sum *)payload)[t.item]);
 }
 
 /* Defines a command's function, given the body for one row. */
