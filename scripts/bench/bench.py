@@ -5,8 +5,9 @@ weights and is timed warm, without imports or parsing, on as many of the same ex
 held to as many cores as threads, and the best pass counts. PyTorch's own BLAS leaves half of some CPUs unused, so the
 best form of each peer runs again on the system's OpenBLAS, and the better rate is the one to beat.
 
-Three suites are of other kinds. `wide` times every bundled model, reader and tool on generated inputs of three sizes,
-`policies` counts each scheduling policy's steps, and `products` times the matrix products alone.
+Four suites are of other kinds. `wide` times every bundled model, reader and tool on generated inputs of three sizes,
+`policies` counts each scheduling policy's steps, and `products` times the matrix products alone. `gpu` runs only
+when it is named: it checks and times the CUDA device.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import policies
 import report
 from cases import CASES, MANUAL_INFERENCE, ON_OPENBLAS, RANKS, Case, Result, Timing
+from gpu import Gpu
 from pleat import ROOT, Files, Workshop, best_cost, on_cores
 from wide import Wide
 
@@ -42,7 +44,7 @@ PLEAT_BUDGET_SECONDS = 1.5  # no pass starts after this
 QUICK_EXAMPLES = 512
 CHECK_RATE = 0.002
 CHECK_EXAMPLES = 8
-OTHER_SUITES = ("wide", "policies", "products")
+OTHER_SUITES = ("wide", "policies", "products", "gpu")
 
 
 def parse_options() -> argparse.Namespace:
@@ -66,10 +68,10 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"{options.keep} exists already")
     options.cases = [c for c in CASES if c.suite in (options.suites or suites) and options.only.search(c.name)]
     if not options.suites and not options.check and not options.only.pattern:
-        options.suites = suites
+        options.suites = [suite for suite in suites if suite != "gpu"]
     if not options.cases and not set(options.suites) & set(OTHER_SUITES):
         parser.error("no case matches")
-    if options.cases and not options.data:
+    if (options.cases or "gpu" in options.suites) and not options.data:
         parser.error("name the public data with --data or PLEAT_SHARED")
     if options.cases and not all(0 < threads <= len(os.sched_getaffinity(0)) for threads in options.threads):
         parser.error("--threads must be from 1 to the number of cores")
@@ -197,6 +199,18 @@ def time_widely(options: argparse.Namespace, scratch: Path) -> None:
     wide.print_targets()
 
 
+def try_gpu(options: argparse.Namespace, scratch: Path) -> bool:
+    scratch.mkdir()
+    options.device = "cuda" if options.device == "cpu" else options.device
+    bench = Bench(options, scratch)
+
+    def peer_rates(case: Case, files: Files) -> dict[str, float]:
+        impls = [] if options.pleat_only else case.impls
+        return {impl: in_fork(time_peer, case, impl, files, 1, options.device, bench.passes).rate for impl in impls}
+
+    return Gpu(options, bench.workshop, peer_rates).run_all()
+
+
 def time_products() -> None:
     program = "build/scripts/bench/products"
     subprocess.run(["make", "-s", program], cwd=ROOT, stdout=sys.stderr, check=True)
@@ -215,6 +229,8 @@ def run_suites(options: argparse.Namespace, scratch: Path) -> bool:
             time_widely(options, scratch / suite)
         elif suite == "policies":
             ok &= policies.tabulate(scratch, options.only)
+        elif suite == "gpu":
+            ok &= try_gpu(options, scratch / suite)
         else:
             time_products()
     return ok
