@@ -6,6 +6,7 @@ load trees
 # capped MEGABYTES COMMAND...: with that much memory and ten seconds of processor time. Sanitizers need more of both.
 capped() (
     [[ -n ${PLEAT_SANITIZED:-} ]] || ulimit -v $(($1 * 1024)) -t 10
+    export PLEAT_MEMORY_MB=${PLEAT_MEMORY_MB:-$(($1 + 2000))}
     export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 # running out of memory abandons what is held
     "${@:2}"
 )
@@ -30,8 +31,8 @@ more than 2^32 weights|param w[2 ** 16 + 1, 2 ** 16]\ndef main(x) { loss sum(w) 
 may hold 2^28 numbers|cell f(x: []) { return sum(zeros(2 ** 14 + 1, 2 ** 14) + x) }\ndef main(x) { loss f(x) }
 may hold 2^28 numbers|param b[]\ndef main(x) { loss sum(b + zeros(2 ** 40)) }
 may hold 2^28 numbers|param a[2 ** 15, 1]\ndef main(x) { loss sum(a @ transpose(a)) }
-out of memory|cell f(x: []) { return zeros(2 ** 14, 2 ** 14) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
-out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 14, 2 ** 14)])[5]) }
+out of memory|cell f(x: []) { return zeros(2 ** 11, 2 ** 11) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
+out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 11, 2 ** 11)])[5]) }
 1048576|param b[]\ndef main(x) { loss top(2 ** 20 + 1, [b], [b])[0] }
 at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 500000 steps|cell f(x: []) { return sum(concat([x] * 10 ** 9)) }\ndef main(x) { loss f(x) }
@@ -40,16 +41,21 @@ at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 more than 4 GiB|def main(x) { output n = len([0] * 10 ** 12) }
 more than 4 GiB|def main(x) { output n = len(range(10 ** 15)) }
 2000000|def main(x) { return main(x) + 1 }
-greedy.pleat:1:|def main(x) { s = "ab" * 10 ** 6; t = s; while s == t { } }
 --max-pauses|param b[]\ndef main(x) { while b * x < 1 { x += 1 } }
 END
 }
 
+@test "an endless loop over long strings ends soon, with its line" {
+    [[ -z ${PLEAT_SANITIZED:-} ]] || skip "the sanitizers check every byte at each comparison"
+    printf '%s\n' 'def main(x) { s = "ab" * 10 ** 6; t = "ba" * 10 ** 6' 'while s != t { } }' >endless.pleat
+    assert_fails 1 'endless.pleat:2:' capped 100 run_model endless.pleat
+    grep '500000000 steps' .stderr
+}
+
 @test "a run that would outgrow the memory that is there ends with a message, though the system would grant it" {
-    export PLEAT_MEMORY_MB=200
     while read -r model; do
         printf '%b\n' "$model" >greedy.pleat
-        assert_fails 1 'out of memory' capped 9000 run_model greedy.pleat
+        PLEAT_MEMORY_MB=200 assert_fails 1 'out of memory' capped 9000 run_model greedy.pleat
         [[ ! -e gradients.h5 ]]
     done <<'END'
 param w[2 ** 13, 2 ** 13]\ndef main(x) { loss sum(w) }
@@ -57,7 +63,7 @@ param b[]\ndef main(x) { loss sum(tanh(b + x + zeros(2 ** 26))) }
 def main(x) { s = "ab"; while true { s = s + s } }
 END
     printf 'param w[2 ** 10, 2 ** 10]\ndef main(x) { loss sum(w) }\n' >modest.pleat
-    run_model modest.pleat
+    PLEAT_MEMORY_MB=200 run_model modest.pleat
 }
 
 @test "a small file cannot claim much memory by its counts, its compression or its strings" {
