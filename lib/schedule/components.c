@@ -13,17 +13,17 @@ static void forget_kinds(pl_components *c)
     c->kinds.count = c->of.count = c->readers.count = c->sources.count = 0;
 }
 
-static int32_t add_kind(pl_components *c, int32_t recipe)
+static __attribute__((noinline, cold)) int32_t add_kind(pl_components *c, int32_t recipe)
 {
     int32_t number = (int32_t)c->kinds.count;
-    pl_push(&c->kinds,
-            (pl_kind){.recipe = recipe, .leader = number, .bit = (uint64_t)1 << PL_MIN(number, MASKED_KINDS)});
+    uint64_t bit = (uint64_t)1 << PL_MIN(number, MASKED_KINDS);
+    pl_push(&c->kinds, (pl_kind){.recipe = recipe, .leader = number, .bit = bit});
     if (c->next_steps.count < c->kinds.count)
         pl_push(&c->next_steps, (pl_ints){0});
     return c->kind_of.at[recipe] = number;
 }
 
-static void add_edges(pl_components *c, const pl_call *call, int32_t reader)
+static __attribute__((noinline, cold)) void add_edges(pl_components *c, const pl_call *call, int32_t reader)
 {
     uint64_t *known = &c->kinds.at[reader].reads;
     for (int32_t k = 0; k < call->operand_count; k++) {
@@ -51,36 +51,39 @@ static inline uint32_t first_step_from(pl_components *c, int32_t kind, uint32_t 
 /* Places the first `count` calls by the components known so far, and notes which kinds they read. */
 static void place_calls(pl_components *c, size_t count)
 {
-    const pl_slot *slots = c->graph->slots.at;
-    const int32_t *operands = c->graph->operands.at;
-    int32_t first = c->first_call;
     for (size_t kind = 0; kind < c->kinds.count; kind++)
         c->next_steps.at[kind].count = c->kinds.at[kind].furthest = c->kinds.at[kind].steps = 0;
     c->calls.count = 0;
     pl_placed_call *placed = pl_extend(&c->calls, count);
-    for (size_t i = 0; i < count; i++) {
-        const pl_call *call = &c->graph->calls.at[(size_t)first + i];
-        int32_t kind = c->kind_of.at[call->recipe];
+    const pl_slot *slots = c->graph->slots.at;
+    const int32_t *operands = c->graph->operands.at;
+    const int32_t *kind_of = c->kind_of.at;
+    ptrdiff_t first = c->first_call;
+    const pl_call *call = c->graph->calls.at + first;
+    for (pl_placed_call *next = placed; next < placed + count; next++, call++) {
+        int32_t kind = kind_of[call->recipe];
         if (kind < 0)
             kind = add_kind(c, call->recipe);
         pl_kind *kinds = c->kinds.at;
         pl_kind *own = &kinds[kind];
+        int32_t leader = own->leader;
         pl_reach reach = 1;
         uint64_t reads = 0;
-        for (int32_t k = call->first_operand, end = k + call->operand_count; k < end; k++) {
-            int32_t source = slots[operands[k]].source;
-            if (source < first)
+        for (const int32_t *slot = operands + call->first_operand, *end = slot + call->operand_count; slot < end;
+             slot++) {
+            ptrdiff_t source = slots[*slot].source - first;
+            if (source < 0)
                 continue;
-            pl_placed_call earlier = placed[source - first];
-            pl_reach waited = earlier.reach & -(uint32_t)(kinds[earlier.kind].leader == own->leader);
+            const pl_kind *theirs = &kinds[placed[source].kind];
+            pl_reach waited = placed[source].reach & -(uint32_t)(theirs->leader == leader);
             reach = PL_MAX(reach, waited);
-            reads |= kinds[earlier.kind].bit;
+            reads |= theirs->bit;
         }
         if (reads & ~own->reads)
             add_edges(c, call, kind);
         uint32_t step = own->shares ? first_step_from(c, kind, reach >> 1) : reach >> 1;
         reach = step == reach >> 1 ? reach + 2 : 2 * step + 2;
-        placed[i] = (pl_placed_call){kind, reach};
+        *next = (pl_placed_call){kind, reach};
         own->furthest = PL_MAX(own->furthest, reach);
     }
 }
