@@ -37,13 +37,16 @@ pl_trace_loader *pl_trace_loader_new(pl_book *book);
 void pl_trace_loader_free(pl_trace_loader *loader);
 /* A packed example is loaded without calls, to be unfolded. After this, it gets those that a tape recorded for it. */
 void pl_trace_loader_keep_ran(pl_trace_loader *loader);
-/* For an unbound graph that is only to be scheduled: after this, entries and input fields all get text 0. */
-void pl_trace_loader_skip_words(pl_trace_loader *loader);
+/* For an unbound graph that is only to be scheduled: after this, entries and input fields all get text 0, and only
+ * single numbers are kept. Everything is still checked. */
+void pl_trace_loader_outline_only(pl_trace_loader *loader);
 
 /* Adds every example of `traces` to the graph, in order, each one's calls together, and fills `infos` with an entry
  * for each, unless it is NULL. It trusts nothing: every index and type is checked. Errors name the example's file and
  * line. */
 bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *graph, pl_trace_info *infos,
                    pl_error *err);
+bool pl_trace_load_some(pl_trace_loader *loader, const pl_table *traces, size_t first, size_t count, pl_graph *graph,
+                        pl_trace_info *infos, pl_error *err);
 
 #endif

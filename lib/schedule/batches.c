@@ -23,6 +23,7 @@ struct pl_batches {
     pl_longs order;  /* of the window's examples */
     pl_longs starts; /* batches + 1 places in `order` */
     pl_longs turns;  /* the order of the batches */
+    pl_longs chosen; /* the examples of the last few batches */
     size_t given;
 };
 
@@ -141,17 +142,49 @@ bool pl_batches_idle(pl_batches *batches)
     return !look_ahead(batches, false);
 }
 
+/* Returns 1 if there is a batch to give, 0 at the end of the pass, or -1. */
+static int await_batch(pl_batches *b, pl_error *err)
+{
+    look_ahead(b, true);
+    if (b->failed)
+        *err = b->failure;
+    return b->failed ? -1 : b->given < b->turns.count;
+}
+
+/* The next batch's two bounds in the order. */
+static const int64_t *next_bounds(const pl_batches *b)
+{
+    return &b->starts.at[b->turns.at[b->given]];
+}
+
 int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err)
 {
-    look_ahead(batches, true);
-    if (batches->failed) {
-        *err = batches->failure;
-        return -1;
-    }
-    if (batches->given == batches->turns.count)
-        return 0;
-    const int64_t *start = &batches->starts.at[batches->turns.at[batches->given++]];
-    return copy_places(batches, (size_t)start[0], (size_t)start[1], batch, err) ? 1 : -1;
+    int status = await_batch(batches, err);
+    if (status <= 0)
+        return status;
+    const int64_t *bounds = next_bounds(batches);
+    batches->given++;
+    return copy_places(batches, (size_t)bounds[0], (size_t)bounds[1], batch, err) ? 1 : -1;
+}
+
+int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err)
+{
+    int status = await_batch(batches, err);
+    if (status <= 0)
+        return status;
+    size_t enough =
+        reorders(batches) ? batches->window.examples * PL_FRAME_BYTES / pl_table_bytes(&batches->window) : SIZE_MAX;
+    size_t first = (size_t)*next_bounds(batches);
+    pl_longs *chosen = &batches->chosen;
+    chosen->count = sizes->count = 0;
+    do {
+        const int64_t *bounds = next_bounds(batches);
+        pl_push(sizes, bounds[1] - bounds[0]);
+        pl_append(chosen, batches->order.at + bounds[0], (size_t)pl_last(sizes));
+    } while (++batches->given < batches->turns.count && chosen->count < enough);
+    bool ok = reorders(batches) ? pl_gather_examples(few, &batches->window, chosen->at, chosen->count, err)
+                                : pl_table_view(few, &batches->window, first, chosen->count, err);
+    return ok ? 1 : -1;
 }
 
 bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err)
@@ -182,6 +215,9 @@ pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *
     if (ok && (options->repeated || reorders(b)))
         ok = pl_inputs_survey(&b->inputs, b->options.memory, &b->window, &b->resident, err) &&
              pl_batches_rewind(b, 0, err);
+    else if (!b->keeps && !options->max_calls)
+        pl_each(reader, &b->inputs.readers)
+            pl_table_reader_round(*reader, (size_t)b->options.size);
     if (ok)
         return b;
     pl_batches_free(b);
@@ -227,6 +263,7 @@ void pl_batches_free(pl_batches *batches)
     pl_release(&batches->order);
     pl_release(&batches->starts);
     pl_release(&batches->turns);
+    pl_release(&batches->chosen);
     free(batches);
 }
 
@@ -234,25 +271,33 @@ void pl_batches_free(pl_batches *batches)
 static pl_column *emptied(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout)
 {
     pl_column *column = pl_table_column(table, name, dtype, layout, NULL);
-    column->rows = column->data.count = column->starts.count = column->offsets.count = 0;
+    pl_column_clear(column);
+    column->offsets.count = 0;
     column->dtype = dtype;
     column->layout = layout;
     column->row = (pl_shape){0};
     return column;
 }
 
-void pl_batch_mark(pl_table *batch, int64_t number, const int32_t *steps)
+void pl_batch_mark(pl_table *table, int64_t first_number, const pl_longs *sizes)
 {
-    int64_t *numbers = pl_column_extend(emptied(batch, "batch", PL_I64, PL_EACH), batch->examples);
-    int32_t *sizes = pl_column_extend(emptied(batch, "batch_size", PL_I32, PL_EACH), batch->examples);
-    for (size_t i = 0; i < batch->examples; i++) {
-        numbers[i] = number;
-        sizes[i] = (int32_t)batch->examples;
+    int64_t *number_of = pl_column_extend(emptied(table, "batch", PL_I64, PL_EACH), table->examples);
+    int32_t *size_of = pl_column_extend(emptied(table, "batch_size", PL_I32, PL_EACH), table->examples);
+    for (size_t batch = 0; batch < (sizes ? sizes->count : 1); batch++) {
+        int64_t size = sizes ? sizes->at[batch] : (int64_t)table->examples;
+        for (int64_t i = 0; i < size; i++) {
+            *number_of++ = first_number + (int64_t)batch;
+            *size_of++ = (int32_t)size;
+        }
     }
-    const pl_column *calls = pl_trace_sizes_of(batch).calls;
-    if (!steps || !calls)
-        return;
-    pl_column *column = emptied(batch, "steps", PL_I32, PL_RAGGED);
-    pl_append(&column->offsets, calls->offsets.at, calls->offsets.count);
-    pl_column_append(column, steps, calls->rows);
+}
+
+pl_column *pl_batch_make_steps(pl_table *table)
+{
+    const pl_column *calls = pl_trace_sizes_of(table).calls;
+    if (!calls)
+        return NULL;
+    pl_column *steps = emptied(table, "steps", PL_I32, PL_RAGGED);
+    pl_append(&steps->offsets, calls->offsets.at, calls->offsets.count);
+    return steps;
 }

@@ -34,6 +34,9 @@ bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err);
 /* Replaces `batch` by the next one. Returns 1, 0 at the end of the pass, or -1. Waiting for input never ends a batch,
  * and a complete batch never waits. */
 int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err);
+/* The same for about a frame's worth of the batches that are at hand, whose sizes replace `sizes`. The table may borrow
+ * from `batches` until the next call of any of these. */
+int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err);
 /* Whether the next call would wait for a live pipe: the time to flush what has been written. */
 bool pl_batches_idle(pl_batches *batches);
 /* The stored step of each call of the batch just given, or NULL if the input has none or was cut anew. */
@@ -42,8 +45,10 @@ void pl_batches_free(pl_batches *batches);
 
 /* Plans and tapes mark their batches with an EACH column "batch" (I64: the batch's number) and an EACH column
  * "batch_size" (I32), so that a reader knows when a batch is complete. The RAGGED column "steps" (I32) has each call's
- * step within its batch. This marks a whole table as one batch, in place of any older marks. `steps` has an entry for
- * each of the table's calls; if it is NULL, that column is left alone. */
-void pl_batch_mark(pl_table *batch, int64_t number, const int32_t *steps);
+ * step within its batch. This marks a table as batches of these sizes, or as one if `sizes` is NULL, in place of any
+ * older marks. */
+void pl_batch_mark(pl_table *table, int64_t first_number, const pl_longs *sizes);
+/* Replaces "steps" by a column to which the caller appends a row for each call. NULL if there are no calls. */
+pl_column *pl_batch_make_steps(pl_table *table);
 
 #endif

@@ -31,41 +31,38 @@ void pl_planner_close(pl_planner *planner)
 typedef struct {
     pl_planner planner;
     pl_table_writer *writer;
-    pl_table batch, frame;
+    pl_table frame;
+    pl_longs sizes; /* of the frame's batches */
 } plan_writer;
 
-static bool plan_batch(plan_writer *w, int64_t number, pl_policy policy, pl_error *err)
+static bool plan_frame(plan_writer *w, pl_policy policy, pl_error *err)
 {
-    if (!pl_planner_load(&w->planner, &w->batch, NULL, err))
-        return false;
-    pl_batch_mark(&w->batch, number, pl_schedule_steps(&w->planner.plan, &w->planner.graph, 0, policy));
+    pl_planner *planner = &w->planner;
+    pl_column *steps = pl_batch_make_steps(&w->frame);
+    size_t first = 0;
+    pl_each(size, &w->sizes) {
+        pl_graph_clear(&planner->graph);
+        if (!pl_trace_load_some(planner->loader, &w->frame, first, (size_t)*size, &planner->graph, NULL, err))
+            return false;
+        if (steps)
+            pl_column_append(steps, pl_schedule_steps(&planner->plan, &planner->graph, 0, policy),
+                             planner->graph.calls.count);
+        first += (size_t)*size;
+    }
     return true;
-}
-
-static bool flush(plan_writer *w, pl_error *err)
-{
-    bool ok = !w->frame.examples || pl_table_writer_put(w->writer, &w->frame, err);
-    pl_table_clear(&w->frame);
-    return ok;
-}
-
-static bool pass_on(plan_writer *w, pl_batches *batches, pl_error *err)
-{
-    if (!w->frame.examples && pl_table_bytes(&w->batch) >= PL_FRAME_BYTES)
-        return pl_table_writer_put(w->writer, &w->batch, err);
-    if (!pl_table_copy_examples(&w->frame, &w->batch, 0, w->batch.examples, err))
-        return false;
-    return (pl_table_bytes(&w->frame) < PL_FRAME_BYTES && !pl_batches_idle(batches)) || flush(w, err);
 }
 
 static bool write_batches(plan_writer *w, pl_batches *batches, pl_policy policy, pl_error *err)
 {
-    pl_trace_loader_skip_words(w->planner.loader);
+    pl_trace_loader_outline_only(w->planner.loader);
     int status;
-    for (int64_t number = 0; (status = pl_batches_next(batches, &w->batch, err)) > 0; number++)
-        if (!plan_batch(w, number, policy, err) || !pass_on(w, batches, err))
+    for (int64_t number = 0; (status = pl_batches_next_few(batches, &w->frame, &w->sizes, err)) > 0;
+         number += (int64_t)w->sizes.count) {
+        pl_batch_mark(&w->frame, number, &w->sizes);
+        if (!plan_frame(w, policy, err) || !pl_table_writer_put(w->writer, &w->frame, err))
             return false;
-    return status == 0 && flush(w, err) && pl_table_writer_finish(w->writer, err);
+    }
+    return status == 0 && pl_table_writer_finish(w->writer, err);
 }
 
 bool pl_write_plans(pl_batches *batches, pl_policy policy, const char *path, pl_error *err)
@@ -79,7 +76,7 @@ bool pl_write_plans(pl_batches *batches, pl_policy policy, const char *path, pl_
               write_batches(&w, batches, policy, err);
     pl_table_writer_free(w.writer);
     pl_header_free(&header);
-    pl_table_free(&w.batch);
+    pl_release(&w.sizes);
     pl_table_free(&w.frame);
     pl_planner_close(&w.planner);
     return ok;

@@ -27,7 +27,7 @@ struct pl_table_reader {
 
     pl_decoder file;
     bool started;
-    size_t next_example;
+    size_t next_example, multiple;
 };
 
 static bool fail_reading(const pl_table_reader *reader, pl_error *err)
@@ -200,6 +200,11 @@ void pl_table_reader_place(pl_table_reader *reader, pl_place_rows *place, void *
     reader->context = context;
 }
 
+void pl_table_reader_round(pl_table_reader *reader, size_t multiple)
+{
+    reader->multiple = multiple;
+}
+
 static bool decode_frame(pl_table_reader *reader, pl_decoder *decoder, pl_table *frame, pl_error *err)
 {
     if (decoder->columns.count == 1 && !strcmp(decoder->columns.at[0].form.name, PL_BUNDLE_COLUMN))
@@ -228,6 +233,9 @@ static int next_of_file(pl_table_reader *reader, bool all, pl_table *frame, pl_e
     if (!left && (reader->started || !reader->file.columns.count))
         return 0;
     int64_t count = all ? (int64_t)left : pl_decoder_frame_size(&reader->file, reader->next_example, err);
+    int64_t multiple = (int64_t)PL_MIN(reader->multiple, left);
+    if (count > 0 && multiple && (size_t)count < left)
+        count = PL_MAX(count - count % multiple, multiple);
     pl_portion portion = {reader->next_example, (size_t)count, !reader->started, reader->place, reader->context};
     if (count < 0 || !pl_decoder_read(&reader->file, &portion, frame, err))
         return -1;

@@ -48,6 +48,8 @@ bool pl_table_reader_rest(pl_table_reader *reader, pl_table *table, pl_error *er
 #define PL_SKIP_ROWS ((void *)1)
 typedef void *pl_place_rows(const pl_column *column, void *context);
 void pl_table_reader_place(pl_table_reader *reader, pl_place_rows *place, void *context);
+/* Gives the slices of a file a multiple of this many examples, so that no batch of that size spans two. */
+void pl_table_reader_round(pl_table_reader *reader, size_t multiple);
 /* Whether the next read would wait for a live pipe. */
 bool pl_table_reader_idle(pl_table_reader *reader);
 /* The number of examples in a file, or -1 for a stream. */

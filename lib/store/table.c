@@ -160,6 +160,11 @@ void pl_table_end_example(pl_table *table)
         pl_column_pad(*column, table->examples);
 }
 
+static void lend_rows(pl_column *to, const pl_column *from, size_t first, size_t count)
+{
+    pl_column_lend(to, from->data.at + first * pl_column_row_bytes(from), count);
+}
+
 static void copy_rows(pl_column *to, const pl_column *from, size_t first, size_t count)
 {
     if (!count)
@@ -213,7 +218,7 @@ static pl_column *counterpart(pl_table *to, const pl_column *from, size_t place,
     return harmless || pl_column_agrees(column, from, err) ? column : NULL;
 }
 
-bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err)
+static bool add_examples(pl_table *to, const pl_table *from, size_t first, size_t count, bool lend, pl_error *err)
 {
     for (size_t i = 0; i < from->columns.count; i++) {
         const pl_column *source = from->columns.at[i];
@@ -226,15 +231,28 @@ bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, si
             return false;
         if (source->layout == PL_RAGGED) {
             int64_t *ends = pl_extend(&column->offsets, count);
+            const int64_t *old_ends = source->offsets.at + first + 1;
+            int64_t shift = (int64_t)column->rows - (int64_t)start;
             for (size_t k = 0; k < count; k++)
-                ends[k] = source->offsets.at[first + k + 1] - (int64_t)start + (int64_t)column->rows;
+                ends[k] = old_ends[k] + shift;
         }
-        copy_rows(column, source, start, rows);
+        (lend && source->data.count && source->dtype != PL_TEXT ? lend_rows : copy_rows)(column, source, start, rows);
     }
     to->examples += count;
     pl_each(column, &to->columns)
         pl_column_pad(*column, to->examples);
     return true;
+}
+
+bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err)
+{
+    return add_examples(to, from, first, count, false, err);
+}
+
+bool pl_table_view(pl_table *view, const pl_table *from, size_t first, size_t count, pl_error *err)
+{
+    pl_table_clear(view);
+    return add_examples(view, from, first, count, true, err);
 }
 
 bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err)
@@ -268,7 +286,7 @@ void pl_column_lend(pl_column *column, const void *data, size_t rows)
     column->borrowed = true;
 }
 
-static void clear_column(pl_column *column)
+void pl_column_clear(pl_column *column)
 {
     if (column->borrowed)
         column->data = (pl_bytes){0};
@@ -281,7 +299,7 @@ void pl_table_clear(pl_table *table)
 {
     table->examples = 0;
     pl_each(column, &table->columns)
-        clear_column(*column);
+        pl_column_clear(*column);
 }
 
 void pl_table_keep_columns(pl_table *table, size_t count)

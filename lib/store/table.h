@@ -54,6 +54,7 @@ void *pl_column_extend(pl_column *column, size_t rows); /* uninitialised; not fo
 void pl_column_append(pl_column *column, const void *data, size_t rows);
 /* Makes the caller's memory the column's rows, without a copy. No rows may be added until the table is cleared. */
 void pl_column_lend(pl_column *column, const void *data, size_t rows);
+void pl_column_clear(pl_column *column);
 void pl_column_add_text(pl_column *column, pl_str text);
 pl_str pl_column_text(const pl_column *column, size_t row);
 /* The rows of one example in an EACH or RAGGED column that is not TEXT. */
@@ -75,6 +76,8 @@ bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error
 void pl_table_end_example(pl_table *table);
 /* Appends examples of `from` to `to`, adding columns as needed. Fails if a column's type or row differs. */
 bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err);
+/* Replaces `view` by these examples, and borrows their numbers where it can. */
+bool pl_table_view(pl_table *view, const pl_table *from, size_t first, size_t count, pl_error *err);
 /* Appends all the examples, and the rows of the WHOLE columns too. */
 bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err);
 size_t pl_table_bytes(const pl_table *table);
