@@ -69,6 +69,13 @@ assert_fails() {
     fi
 }
 
+# instruction_sets TRACES: the values of PLEAT_ISA with which this processor agrees to run start.h5.
+instruction_sets() {
+    for isa in avx512 avx2 sse2 neon; do
+        [[ $(PLEAT_ISA=$isa run-forward -c start.h5 --summary "$1" 2>&1) == *"cannot run"* ]] || echo "$isa"
+    done | grep . || echo none
+}
+
 # Turns lines of a man page's source into the text that the reader sees.
 unescape_roff() {
     sed -e 's/\\&//g' -e 's/\\-/-/g' -e "s/\\\\(aq/'/g" -e 's/\\(dq/"/g' -e 's/\\(ga/`/g' -e 's/\\(ha/^/g' \

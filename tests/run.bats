@@ -97,15 +97,10 @@ EOF
 
 @test "every instruction set that this processor has passes the gradient check" {
     start_treelstm 5 -D DROPOUT=0.2
-    local passed=0
-    for isa in avx512 avx2 sse2 neon; do
-        PLEAT_ISA=$isa run --separate-stderr run-backward -c start.h5 --check trees.h5 -o grads.h5
-        # shellcheck disable=SC2154
-        [[ $stderr == *"cannot run"* ]] && continue
-        [[ $stderr == *"agree with finite differences on 5 of 5"* ]]
-        passed=$((passed + 1))
+    for isa in $(instruction_sets trees.h5); do
+        PLEAT_ISA=$isa run-backward -c start.h5 --check trees.h5 -o grads.h5 2>verdict
+        grep -q "agree with finite differences on 5 of 5" verdict
     done
-    ((passed))
 }
 
 @test "bf16 stays near float32 and ignores the batch, or is refused" {

@@ -1,6 +1,6 @@
 #include "cell/kernel.h"
 
-bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, bool backward, int32_t rules, pl_kernel *kernel,
+bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, pl_kernel_options options, pl_kernel *kernel,
                       pl_error *err)
 {
     const pl_recipe *made = book->recipes.at[recipe];
@@ -9,8 +9,9 @@ bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, bool backwar
         differentiable[i] = book->types.at[made->operands[i].type]->kind == PL_TYPE_FLOAT;
     pl_program program = {0};
     bool ok = pl_recipe_compile(book, recipe, training, &program, err);
+    options.differentiable = differentiable;
     if (ok)
-        pl_kernel_build(kernel, &program, &(pl_kernel_options){backward, differentiable, rules});
+        pl_kernel_build(kernel, &program, &options);
     pl_program_free(&program);
     free(differentiable);
     return ok;

@@ -5,8 +5,8 @@
 #include "cell/recipe.h"
 #include "ir/kernel.h"
 
-/* Not for a SEGMENT. `backward` and `rules` are as in pl_kernel_options. */
-bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, bool backward, int32_t rules, pl_kernel *kernel,
+/* Not for a SEGMENT. It fills in which arguments are `differentiable`. */
+bool pl_recipe_kernel(pl_book *book, int32_t recipe, bool training, pl_kernel_options options, pl_kernel *kernel,
                       pl_error *err);
 
 #endif

@@ -93,24 +93,13 @@ int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
 typedef struct {
     const pl_cpu *cpu;
     const pl_frame *frame;
-    const pl_sum *sums;
     int64_t count;
     int parts;
-} list_job;
-
-static void sum_part(void *context, int part, int thread)
-{
-    (void)thread;
-    const list_job *job = context;
-    const pl_frame *frame = job->frame;
-    int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
-    for (const pl_sum *sum = job->sums + pl_part_start(job->count, 1, part, job->parts); sum < job->sums + end; sum++)
-        job->cpu->kernels.sum(frame->memory + sum->to, frame->memory, frame->index + sum->first, sum->count, sum->size);
-}
+} segment_job;
 
 static void segment_part(void *context, int part, int thread)
 {
-    const list_job *job = context;
+    const segment_job *job = context;
     const pl_frame *frame = job->frame;
     int32_t *scratch = (int32_t *)job->cpu->threads[thread].scratch.at;
     int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
@@ -122,29 +111,14 @@ static void segment_part(void *context, int part, int thread)
     }
 }
 
-/* Reading a row from another level of cache takes about as long as this many multiply-adds. */
-static double cost_of_reading(int64_t rows, int64_t size)
-{
-    return (double)rows * (double)(256 + 12 * size);
-}
-
-static void run_sums(const pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count)
-{
-    double cost = 0;
-    for (size_t i = 0; cpu->thread_count > 1 && i < count; i++)
-        cost += cost_of_reading(sums[i].count, sums[i].size);
-    list_job job = {cpu, frame, sums, (int64_t)count, pl_cpu_parts(cpu, cost, (int64_t)count)};
-    pl_pool_run(cpu->pool, job.parts, sum_part, &job);
-}
-
 static void run_segment(pl_cpu *cpu, const pl_frame *frame)
 {
     const pl_launch *launch = frame->launch;
     if (frame->backward && launch->segment == PL_SEGMENT_SUM)
         return;
     int64_t rows = frame->backward ? launch->active_count : launch->rows;
-    double cost = cost_of_reading(frame->index[launch->starts + (size_t)launch->rows], launch->size);
-    list_job job = {cpu, frame, NULL, rows, pl_cpu_parts(cpu, cost, rows)};
+    double cost = pl_cost_of_reading(frame->index[launch->starts + (size_t)launch->rows], launch->size);
+    segment_job job = {cpu, frame, rows, pl_cpu_parts(cpu, cost, rows)};
     pl_cpu_reserve_scratch(cpu, launch->top);
     pl_pool_run(cpu->pool, job.parts, segment_part, &job);
 }
@@ -156,7 +130,7 @@ static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool bac
     double start = launch->meter ? pl_seconds() : 0;
     fault->launch = number;
     if (backward && launch->sum_count)
-        run_sums(cpu, &frame, work->sums + launch->first_sum, launch->sum_count);
+        pl_cpu_run_sums(cpu, &frame, work->sums + launch->first_sum, launch->sum_count);
     if (!launch->stage)
         run_segment(cpu, &frame);
     else if (!pl_cpu_run_stage(cpu, &frame, fault, err))

@@ -136,10 +136,11 @@ static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase
         return;
     }
     pl_cpu_thread *own = &j->cpu->threads[thread];
-    for (int done = 0; done < chunk->count; done += frame->prepared->tile_rows) {
-        pl_rows tile = {chunk->numbers + done, PL_MIN(frame->prepared->tile_rows, chunk->count - done), done,
-                        own->scratch.at, 0};
-        tile.following = PL_MIN(frame->prepared->tile_rows, chunk->count - done - tile.count);
+    int most = phase->count == 1 && frame->stage->places.at[first].area != PL_AREA_TILE ? PL_MOST_TILE_ROWS
+                                                                                        : frame->prepared->tile_rows;
+    for (int done = 0; done < chunk->count; done += most) {
+        pl_rows tile = {chunk->numbers + done, PL_MIN(most, chunk->count - done), done, own->scratch.at, 0};
+        tile.following = PL_MIN(most, chunk->count - done - tile.count);
         pl_bad_index bad;
         if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
             own->bad = bad;

@@ -44,6 +44,13 @@ void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats);
 /* How many parts to cut work of this cost into. */
 int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most);
 
+/* Reading a row from another level of cache takes about as long as this many multiply-adds. */
+static inline double pl_cost_of_reading(int64_t rows, int64_t size)
+{
+    return (double)rows * (double)(256 + 12 * size);
+}
+
+void pl_cpu_run_sums(pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count);
 /* Runs one pass of a stage. */
 bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *err);
 /* Adds what the sinks of the stage's waiting launches hold to the parameters' gradients. */

@@ -9,7 +9,8 @@
 #include "ir/kernel.h"
 #include "weights/checkpoint.h"
 
-/* A gradient that is the sum of several: the floats at `count` addresses, listed from `first` in the index. */
+/* A gradient that is the sum of several: the floats at `count` addresses, listed from `first` in the index.
+ * The address of a factored one, which only the CPU is given, has its bits flipped. */
 typedef struct {
     int64_t to, size, first, count;
 } pl_sum;

@@ -62,8 +62,10 @@ static inline int64_t collect(pl_engine *engine, int32_t value, int64_t size)
     pl_inflows inflows = engine->inflows.at[value];
     size_t first = engine->first_inflow + inflows.first;
     uint32_t count = inflows.end - inflows.first;
-    if (count <= 1)
-        return count ? engine->index.at[first] : engine->values.at[PL_ZERO_VALUE].address;
+    if (!count)
+        return engine->values.at[PL_ZERO_VALUE].address;
+    if (count == 1 && engine->index.at[first] >= 0)
+        return engine->index.at[first];
     pl_push(&engine->sums, (pl_sum){pl_claim(&engine->top, size), size, (int64_t)first, count});
     return pl_last(&engine->sums).to;
 }
@@ -102,8 +104,9 @@ static void reverse_feed(const pl_engine *engine, pl_launch *launch, size_t feed
             wanted |= flow_into(engine, arguments[task->first_argument], seeds[task->row] + place.offset);
     } else {
         int64_t first = pl_address(launch, gradient, 0);
+        int64_t flip = feed < 64 && stage->factored >> feed & 1 ? -1 : 0;
         pl_each(task, &engine->active)
-            wanted |= flow_into(engine, arguments[task->first_argument], first + task->row * place.stride);
+            wanted |= flow_into(engine, arguments[task->first_argument], (first + task->row * place.stride) ^ flip);
     }
     launch->wanted |= wanted ? pl_serves_feed(feed) : 0;
 }

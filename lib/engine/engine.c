@@ -165,9 +165,12 @@ static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int3
 {
     const pl_engine_options *options = &engine->options;
     int32_t rules = options->rules > 0 ? options->rules - 1 : options->rules ? PL_NO_RULES : PL_ALL_RULES;
+    /* An input's gradients are read where they lie, so they must be whole. */
+    pl_kernel_options wanted = {
+        .backward = options->backward, .rules = rules, .factors = pl_engine_on_cpu(options) && !options->input_grads};
     const pl_kernel *kernel = &(engine->owner ? engine->owner->compiled.at[recipe] : compiled)->kernel;
-    bool ok = engine->owner || pl_recipe_kernel(engine->book, recipe, options->training, options->backward, rules,
-                                                &compiled->kernel, err);
+    bool ok =
+        engine->owner || pl_recipe_kernel(engine->book, recipe, options->training, wanted, &compiled->kernel, err);
     pl_each(stage, kernel)
         ok = ok && add_stage_unit(engine, compiled, stage, stage != &pl_last(kernel), err);
     return ok;

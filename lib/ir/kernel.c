@@ -1,5 +1,7 @@
 #include "ir/passes.h"
 
+#include <float.h>
+
 pl_ints pl_stage_roots(const pl_stage *stage)
 {
     pl_ints roots = {0};
@@ -16,14 +18,49 @@ pl_ints pl_stage_roots(const pl_stage *stage)
 static pl_ref with_address(pl_stage *stage, pl_ref ref)
 {
     pl_program *program = &stage->program;
-    const pl_op *op = &program->ops.at[ref];
-    pl_op copy = {.code = PL_OP_CONCAT, .size = op->size};
-    while (pl_is_view(op))
-        op = &program->ops.at[pl_input(program, op, 0)];
+    pl_op copy = {.code = PL_OP_CONCAT, .size = program->ops.at[ref].size};
+    const pl_op *op = &program->ops.at[pl_behind_views(program, ref)];
     bool elsewhere = op->code == PL_OP_PARAM || op->code == PL_OP_CONSTANT || pl_is_lookup(program, op) ||
                      (op->code == PL_OP_ARGUMENT && (size_t)op->index < stage->feeds.count) ||
                      op - program->ops.at < stage->first_backward;
     return elsewhere ? pl_ir_emit(program, copy, &ref, 1) : ref;
+}
+
+/* Appends the factors of a sum of outer products of one height. False if the value is anything else. */
+static bool list_factors(const pl_program *program, pl_ref ref, pl_ints *factors, int depth)
+{
+    enum { DEEPEST = 8 };
+    const pl_op *op = &program->ops.at[ref];
+    if (op->block || depth > DEEPEST)
+        return false;
+    if (op->code == PL_OP_MAP && op->index == PL_FN_add)
+        return pl_input_size(program, op, 0) == pl_input_size(program, op, 1) &&
+               list_factors(program, pl_input(program, op, 0), factors, depth + 1) &&
+               list_factors(program, pl_input(program, op, 1), factors, depth + 1);
+    if (op->code != PL_OP_MATMUL || op->matmul.k != 1)
+        return false;
+    pl_append(factors, program->inputs.at + op->first_input, 2);
+    return op->matmul.m == program->ops.at[factors->at[PL_FACTORS_HEAD]].size;
+}
+
+static void factor_gradient(pl_stage *stage, size_t feed)
+{
+    pl_program *program = &stage->program;
+    pl_ref *gradient = &stage->feed_gradients.at[feed];
+    int64_t size = program->ops.at[*gradient].size;
+    pl_ints parts = {0};
+    pl_extend(&parts, PL_FACTORS_HEAD);
+    if (size >= PL_SMALLEST_FACTORED && list_factors(program, *gradient, &parts, 0)) {
+        int64_t height = program->ops.at[parts.at[PL_FACTORS_HEAD]].size;
+        int64_t terms = (int64_t)(parts.count - PL_FACTORS_HEAD) / 2;
+        if (2 * terms * (height + size / height) < size && height < 1 << FLT_MANT_DIG) {
+            parts.at[PL_FACTORS_HEIGHT] = pl_ir_constant(program, (double)height, 1);
+            parts.at[PL_FACTORS_TERMS] = pl_ir_constant(program, (double)terms, 1);
+            *gradient = pl_ir_concat(program, parts.at, (int)parts.count);
+            stage->factored |= (uint64_t)1 << feed;
+        }
+    }
+    pl_release(&parts);
 }
 
 static void add_backward(pl_stage *stage, const pl_kernel_options *options)
@@ -32,6 +69,10 @@ static void add_backward(pl_stage *stage, const pl_kernel_options *options)
     for (size_t i = 0; i < stage->feeds.count; i++)
         differentiable[i] = stage->feeds.at[i].stage >= 0 || options->differentiable[stage->feeds.at[i].index];
     pl_differentiate(stage, differentiable, options->rules);
+    pl_share_equals(&stage->program, stage->first_backward, &stage->feed_gradients);
+    for (size_t i = 0; options->factors && i < PL_MIN(stage->feeds.count, 64); i++)
+        if (stage->feed_gradients.at[i] != PL_NO_REF)
+            factor_gradient(stage, i);
     pl_each(gradient, &stage->feed_gradients)
         if (*gradient != PL_NO_REF)
             *gradient = with_address(stage, *gradient);
@@ -81,6 +122,7 @@ void pl_kernel_build(pl_kernel *kernel, const pl_program *program, const pl_kern
     pl_program with_products;
     *kernel = (pl_kernel){0};
     pl_find_products(&with_products, program);
+    pl_share_equals(&with_products, 0, &with_products.results);
     pl_split_stages(kernel, &with_products);
     pl_program_free(&with_products);
     pl_each(stage, kernel)

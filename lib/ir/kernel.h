@@ -64,6 +64,7 @@ typedef struct {
     bool draws;
     pl_ref first_backward;  /* the operations from here on are the backward pass */
     pl_ints feed_gradients; /* PL_NO_REF where none flows */
+    uint64_t factored;      /* a bit for each feed whose gradient is given by its factors */
     pl_ints sinks;          /* SINK and SINK_OUTER operations, which wait for the end of the backward pass */
     bool holds_seeds;       /* a sink or a feed's gradient reads a result's gradient after the launch */
     pl_pass forward, backward;
@@ -72,6 +73,10 @@ typedef struct {
     PL_VEC(float) constants;
     int64_t width[PL_AREA_COUNT]; /* floats for each row */
 } pl_stage;
+
+/* The gradient of a matrix that multiplies vectors is a sum of outer products, and far larger than their factors. In
+ * factored form it is its height and its number of terms, and then each term's column and row. */
+enum { PL_FACTORS_HEIGHT, PL_FACTORS_TERMS, PL_FACTORS_HEAD, PL_SMALLEST_FACTORED = 256 };
 
 /* Several feeds, or several sinks, may share the last bit. */
 static inline uint64_t pl_serves_feed(size_t feed)
@@ -99,6 +104,7 @@ typedef struct {
     bool backward;              /* the forward pass computes the same bits either way */
     const bool *differentiable; /* by argument */
     int32_t rules;              /* for finding a wrong grad clause: obey only this cell's, or all, or none */
+    bool factors;               /* gradients may be factored */
 } pl_kernel_options;
 
 void pl_kernel_build(pl_kernel *kernel, const pl_program *program, const pl_kernel_options *options);

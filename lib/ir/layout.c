@@ -51,17 +51,30 @@ static int64_t cost_of(const pl_program *program, const pl_op *op)
     return FOR_A_ROW + FOR_A_FLOAT * PL_MAX(op->size, read);
 }
 
+/* A matrix that many rows may share is read once for several, so its product wants more rows than a tile has. */
+static bool wants_many_rows(const pl_program *program, const pl_op *op)
+{
+    enum { WORTH_SHARING = 1024 };
+    if (is_wide(op) || op->code != PL_OP_MATMUL)
+        return is_wide(op);
+    const pl_op *matrix = &program->ops.at[pl_behind_views(program, pl_input(program, op, 1))];
+    return op->matmul.m == 1 && op->matmul.k * op->matmul.n >= WORTH_SHARING &&
+           (matrix->code == PL_OP_ARGUMENT || pl_is_lookup(program, matrix));
+}
+
 static void cut_phases(const layout *l, pl_pass *pass, pl_ref first, pl_ref end, size_t phases_before)
 {
     pass->by_rows = true;
+    bool closed = true; /* the last phase takes nothing more */
     for (pl_ref ref = first; ref < end; ref++) {
         const pl_op *op = &l->program->ops.at[ref];
         if (!l->uses[ref] || !runs(op))
             continue;
-        if (!pass->phases.count || is_wide(op) || pl_last(&pass->phases).wide ||
-            pl_last(&pass->phases).block != op->block)
+        bool alone = wants_many_rows(l->program, op);
+        if (closed || alone || pl_last(&pass->phases).block != op->block)
             pl_push(&pass->phases,
                     (pl_phase){.block = op->block, .first = (int32_t)pass->ops.count, .wide = is_wide(op)});
+        closed = alone;
         pl_push(&pass->ops, ref);
         pl_last(&pass->phases).count++;
         pl_last(&pass->phases).cost += cost_of(l->program, op);
@@ -69,7 +82,7 @@ static void cut_phases(const layout *l, pl_pass *pass, pl_ref first, pl_ref end,
         pass->weights += op->code == PL_OP_PRODUCT ? op->weight.inputs * op->weight.outputs : 0;
         pass->by_rows &= !op->block && op->code != PL_OP_MERGE && (!is_wide(op) || op->code == PL_OP_PRODUCT);
         l->values[ref].phase = (int32_t)(phases_before + pass->phases.count);
-        l->values[ref].area = is_wide(op) ? PL_AREA_PASSING : PL_AREA_TILE;
+        l->values[ref].area = alone ? PL_AREA_PASSING : PL_AREA_TILE;
     }
 }
 

@@ -25,6 +25,13 @@ static inline bool pl_is_view(const pl_op *op)
     return op->code == PL_OP_SLICE || op->code == PL_OP_STOP || op->code == PL_OP_RULED;
 }
 
+static inline pl_ref pl_behind_views(const pl_program *program, pl_ref ref)
+{
+    while (pl_is_view(&program->ops.at[ref]))
+        ref = pl_input(program, &program->ops.at[ref], 0);
+    return ref;
+}
+
 static inline bool pl_is_lookup(const pl_program *program, const pl_op *op)
 {
     return op->code == PL_OP_PICK && program->ops.at[pl_input(program, op, 0)].code == PL_OP_PARAM;
@@ -33,6 +40,8 @@ static inline bool pl_is_lookup(const pl_program *program, const pl_op *op)
 /* Copies the program, turning multiplications by weights into PRODUCTs, split by operand where that allows hoisting. */
 void pl_find_products(pl_program *to, const pl_program *from);
 void pl_split_stages(pl_kernel *kernel, const pl_program *program);
+/* Makes every reader of an operation from `first` on, and the `roots`, read the earliest of its equals there. */
+void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots);
 /* Joins pairs of operations into one, among the operations from `first` on. */
 void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref first);
 /* Appends the backward pass, and fills `feed_gradients` and `sinks`. */

@@ -20,9 +20,9 @@ static void hoist_uniform_values(const splitter *s, const int32_t *uses)
         const pl_op *op = &program->ops.at[ref];
         for (int i = 0; uses[ref] && s->dependence[ref] && i < op->input_count; i++) {
             pl_ref input = pl_input(program, op, i);
-            const pl_op *made = &program->ops.at[input];
-            s->hoisted[input] |= uses[input] && !s->dependence[input] && !made->block && made->input_count &&
-                                 !pl_is_view(made) && made->size >= SIZE_WORTH_SHARING;
+            const pl_op *made = &program->ops.at[pl_behind_views(program, input)];
+            s->hoisted[input] |= uses[input] && !s->dependence[input] && !program->ops.at[input].block &&
+                                 made->input_count && made->size >= SIZE_WORTH_SHARING;
         }
     }
 }

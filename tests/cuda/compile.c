@@ -53,7 +53,9 @@ static bool compile_cell(const pl_nvrtc *nvrtc, pl_book *book, int32_t cell, pl_
 {
     pl_kernel kernel = {0};
     int32_t recipe = recipe_of(book, cell, err);
-    bool ok = recipe >= 0 && pl_recipe_kernel(book, recipe, true, true, PL_ALL_RULES, &kernel, err);
+    bool ok =
+        recipe >= 0 && pl_recipe_kernel(book, recipe, true,
+                                        (pl_kernel_options){.backward = true, .rules = PL_ALL_RULES}, &kernel, err);
     pl_each(stage, &kernel)
         ok = ok && compile_stage(nvrtc, stage, book->model, walker, err);
     pl_kernel_free(&kernel);

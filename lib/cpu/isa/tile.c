@@ -164,55 +164,6 @@ static void remap(const tile *t, const pl_op *op)
     }
 }
 
-/* Up to four dot products with one vector. Their sums are folded together, which halves the shuffles. */
-static void dot_four(float *out, const float *x, const float *rows, int64_t count, int64_t size)
-{
-    const float *y[] = {rows, rows + (count > 1) * size, rows + (count > 2) * 2 * size, rows + (count > 3) * 3 * size};
-    vec s[4] = {0};
-    EACH_VECTOR(size, ({
-                    vec part = load_part(x + i, n);
-                    s[0] = m_fma(part, load_part(y[0] + i, n), s[0]);
-                    s[1] = m_fma(part, load_part(y[1] + i, n), s[1]);
-                    s[2] = m_fma(part, load_part(y[2] + i, n), s[2]);
-                    s[3] = m_fma(part, load_part(y[3] + i, n), s[3]);
-                }));
-    vec even = zip_low(s[0], s[2]) + zip_high(s[0], s[2]);
-    vec odd = zip_low(s[1], s[3]) + zip_high(s[1], s[3]);
-    vec all = zip_low(even, odd) + zip_high(even, odd); /* lane l now holds a part of sum l % 4 */
-    for (int width = 4; width < LANES; width *= 2)
-        all = zip_low(all, all) + zip_high(all, all);
-    for (int64_t i = 0; i < PL_MIN(count, 4); i++)
-        out[i] = all[i * (LANES / 4)];
-}
-
-/* The sum of `count` rows of `width` floats, each times its weight, for `vectors` of their vectors. */
-INLINE void weigh_rows(float *out, const float *weights, int64_t step, const float *rows, int64_t count, int64_t width,
-                       const int vectors, int lanes)
-{
-    vec sums[4] = {0};
-    for (int64_t k = 0; k < count; k++)
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++)
-            sums[v] = m_fma(m_all(weights[k * step]), load_part(rows + k * width + v * LANES, lanes), sums[v]);
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++)
-        store_part(out + v * LANES, sums[v], lanes);
-}
-
-static void matmul(const pl_matmul *s, float *out, const float *a, const float *b)
-{
-    enum { WIDE = 4 * LANES };
-    int64_t step = s->flip_a ? s->m : 1;
-    for (int64_t m = 0; m < s->m; m++, out += s->n, a += s->flip_a ? 1 : s->k) {
-        int64_t done = 0;
-        for (; s->flip_b && done < s->n; done = PL_MIN(done + 4, s->n))
-            dot_four(out + done, a, b + done * s->k, s->n - done, s->k);
-        for (; done + WIDE <= s->n; done += WIDE)
-            weigh_rows(out + done, a, step, b + done, s->k, s->n, 4, LANES);
-        EACH_VECTOR(s->n - done, weigh_rows(out + done + i, a, step, b + done + i, s->k, s->n, 1, n));
-    }
-}
-
 /* A part that was computed in its place needs no copy. */
 static void concat(tile *t, const pl_op *op, const pl_place *whole)
 {
@@ -305,8 +256,7 @@ static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
         remap(t, op);
         break;
     case PL_OP_MATMUL:
-        EACH_ROW(t, r)
-            matmul(&op->matmul, OUT(t, r), IN(t, 0, r), IN(t, 1, r));
+        ISA(pl_multiply_each)(&op->matmul, t->views, rows);
         break;
     case PL_OP_MERGE:
         EACH_ROW(t, r)

@@ -126,6 +126,21 @@ INLINE void store_part(float *at, vec x, int64_t n)
 }
 #endif
 
+/* The totals of four vectors, in the first four lanes. */
+INLINE vec fold_four(const vec *x)
+{
+    vec even = zip_low(x[0], x[2]) + zip_high(x[0], x[2]);
+    vec odd = zip_low(x[1], x[3]) + zip_high(x[1], x[3]);
+    vec all = zip_low(even, odd) + zip_high(even, odd); /* lane l now holds a part of total l % 4 */
+#if defined(__AVX512F__)
+    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(1, 0, 3, 2));
+    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(2, 3, 0, 1));
+#elif defined(__AVX2__)
+    all += (vec)_mm256_permute2f128_ps(all, all, 1);
+#endif
+    return all;
+}
+
 /* Runs `body` for each vector of `size` floats, with `i` at its start and `n` lanes of it in use. */
 #define EACH_VECTOR(size, body)                            \
     do {                                                   \
@@ -145,6 +160,7 @@ bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase
                       pl_bad_index *bad);
 /* `views` has the inputs, and then at PL_OWN_VALUE the result. Those in the bits of `scalars` have one float a row. */
 void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
+void ISA(pl_multiply_each)(const pl_matmul *sizes, const pl_view *views, int rows);
 void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
 void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
 void ISA(pl_segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
