@@ -25,7 +25,7 @@ prepare() {
 }
 
 @test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {
-    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate persistent cublas products precision
+    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate persistent hazards cublas products precision
 }
 
 @test "weights and moments stay on the device while it trains" {

@@ -108,7 +108,7 @@ FUNCTION(update, const pl_gpu_step &step)
                 continue;
             apply_formula(s.formula, s.constants, g[n], w[n], m[n], v[n]);
             if (s.overflowed && !(isfinite(w[n]) && isfinite(m[n]) && isfinite(v[n])))
-                s.overflowed[chunk.param] = 1;
+                atomicOr(&s.overflowed[chunk.param], 1);
             store(s.weights, w[n]), store(s.moments[0], m[n]), store(s.moments[1], v[n]);
         }
     }

@@ -3,8 +3,8 @@
  *
  * - Work is put off until something waits for it. Only then are pinned sources read and pinned results written.
  * - The host cannot touch device memory. New memory, shared memory too, holds NaNs, and ends at an unmapped page.
- * - Blocks, warps and lanes take their turns in an order that EMULATOR_SEED shuffles, so a race changes the result.
- * - A call without the right current context, a barrier that only some threads reach, and a leak are fatal.
+ * - Blocks, warps and lanes take their turns in an order that EMULATOR_SEED shuffles.
+ * - A race, a barrier that only some threads reach, a call without a current context, and a leak are fatal.
  *
  * It knows nothing of caches, of timing, or of NVIDIA's compiler. EMULATOR_BYTES limits the memory, EMULATOR_GPUS and
  * EMULATOR_MULTIPROCESSORS are counts, and EMULATOR_CROWDED refuses cooperative launches. EMULATOR_TRAFFIC names a file
@@ -72,6 +72,14 @@ struct work {
 };
 void enqueue(work w);
 bool stream_is_idle(void);
+
+/* races.c */
+typedef struct {
+    unsigned wave; /* counted through all launches, from 1 */
+    unsigned block, barriers;
+    unsigned short thread, meetings; /* of its warp */
+} moment;
+void check_access(const void *at, size_t bytes, bool writes, bool shared, moment now);
 
 /* threads.c */
 extern emulator_state running;

@@ -14,7 +14,7 @@
 #define __syncthreads() emulator->barrier(0, __LINE__)
 #define __syncthreads_or(vote) emulator->barrier(vote, __LINE__)
 #define __syncwarp() emulator->meet_warp(0, __LINE__)
-#define __threadfence() __asm__ volatile("" ::: "memory")
+#define __threadfence() emulator->fence()
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
 #define __uint_as_float(x) __builtin_bit_cast(float, x)
 #define __ffs __builtin_ffs
@@ -33,14 +33,32 @@ float tanhf(float), powf(float, float), fmaf(float, float, float);
 void *memcpy(void *, const void *, size_t);
 }
 
+/* What -fsanitize=thread calls. Single bytes are marks, which many threads may set. */
+#define UNWATCHED __attribute__((no_sanitize("thread")))
+#define WATCH(name, bytes, writes, ...)                              \
+    extern "C" UNWATCHED void __tsan_##name(void *at, ##__VA_ARGS__) \
+    {                                                                \
+        emulator->access(at, bytes, writes);                         \
+    }
+#define WATCH_BOTH(suffix, bytes, ...) \
+    WATCH(read##suffix, bytes, 0, ##__VA_ARGS__) WATCH(write##suffix, bytes, 1, ##__VA_ARGS__)
+#define IGNORE(name, ...)                                \
+    extern "C" UNWATCHED void __tsan_##name(__VA_ARGS__) \
+    {                                                    \
+    }
+/* clang-format off */
+WATCH_BOTH(4, 4) WATCH_BOTH(8, 8) WATCH_BOTH(16, 16) WATCH_BOTH(_range, bytes, size_t bytes)
+IGNORE(read1, void *) IGNORE(write1, void *) IGNORE(init) IGNORE(func_entry, void *) IGNORE(func_exit, void *)
+/* clang-format on */
+
 /* The kernels' declaration of the array becomes one of this function. */
 #define shared_memory (*shared_of_block())
-inline float4 shared_memory[]
+        inline float4 shared_memory[]
 {
     return (float4(*)[])emulator->shared;
 }
 
-template <class T> static T __shfl_xor_sync(unsigned mask, T value, int distance)
+template <class T> UNWATCHED static T __shfl_xor_sync(unsigned mask, T value, int distance)
 {
     unsigned long long word = 0;
     if (~mask)
@@ -51,7 +69,7 @@ template <class T> static T __shfl_xor_sync(unsigned mask, T value, int distance
     return value;
 }
 
-static inline unsigned __ballot_sync(unsigned mask, bool vote)
+UNWATCHED static inline unsigned __ballot_sync(unsigned mask, bool vote)
 {
     if (~mask)
         __builtin_trap();
@@ -63,12 +81,19 @@ static inline unsigned __ballot_sync(unsigned mask, bool vote)
 }
 
 /* Threads take turns only where they wait, so nothing comes between the read and the write. */
-static inline unsigned atomicAdd(unsigned *at, unsigned more)
+UNWATCHED static inline unsigned atomicAdd(unsigned *at, unsigned more)
 {
     return (*at += more) - more;
 }
 
-static inline unsigned long long atomicMin(unsigned long long *at, unsigned long long other)
+UNWATCHED static inline int atomicOr(int *at, int bits)
+{
+    int old = *at;
+    *at |= bits;
+    return old;
+}
+
+UNWATCHED static inline unsigned long long atomicMin(unsigned long long *at, unsigned long long other)
 {
     unsigned long long old = *at;
     *at = other < old ? other : old;

@@ -15,6 +15,9 @@ typedef struct {
     const unsigned long long *(*meet_warp)(unsigned long long word, int line);
     /* Lets other blocks run. */
     void (*spin)(void);
+    /* A block's fences are taken to stand on each side of a barrier of the whole grid. */
+    void (*fence)(void);
+    void (*access)(const void *at, __SIZE_TYPE__ bytes, int writes);
 } emulator_state;
 
 #endif

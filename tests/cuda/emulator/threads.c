@@ -20,7 +20,8 @@ typedef struct {
     fiber fibers[PL_GPU_THREADS];
     unsigned long long words[WARPS][PL_WARP];
     int votes;
-    unsigned number;
+    unsigned number, wave, barriers;
+    unsigned short meetings[WARPS];
     char *shared_end;
 } block;
 
@@ -30,6 +31,7 @@ static fiber *own;
 static void *scheduler[5];
 static const work *grid;
 static bool progressed;
+static unsigned first_wave, last_wave;
 
 static unsigned shuffled(unsigned below)
 {
@@ -68,6 +70,21 @@ static const unsigned long long *meet_warp(unsigned long long word, int line)
 static void spin(void)
 {
     yield(SPINNING, 0, 0);
+}
+
+static void fence(void)
+{
+    if (++own_block->wave > last_wave)
+        last_wave = own_block->wave;
+}
+
+static void note_access(const void *at, size_t bytes, int writes)
+{
+    const block *b = own_block;
+    unsigned short thread = (unsigned short)running.thread.x;
+    if ((uintptr_t)at - (uintptr_t)own->stack >= STACK_BYTES && (uintptr_t)at - (uintptr_t)&running >= sizeof running)
+        check_access(at, bytes, writes, (uintptr_t)b->shared_end - (uintptr_t)at <= PL_GPU_SHARED_BYTES,
+                     (moment){b->wave, b->number, b->barriers, thread, b->meetings[thread / PL_WARP]});
 }
 
 static void serve(void)
@@ -122,6 +139,7 @@ static bool run_warp(unsigned warp)
         if (!meets)
             return spins;
         check_together(lanes, PL_WARP, "only part of a warp came to a meeting");
+        own_block->meetings[warp]++;
         for (int lane = 0; lane < PL_WARP; lane++) {
             own_block->words[warp][lane] = lanes[lane].brought;
             lanes[lane].is = READY;
@@ -145,6 +163,7 @@ static bool run_block(block *b)
         if (b->fibers->is == DONE)
             return true;
         b->votes = 0;
+        b->barriers++;
         for (fiber *f = b->fibers; f < b->fibers + PL_GPU_THREADS; f++) {
             b->votes |= (int)f->brought;
             f->is = READY;
@@ -156,6 +175,7 @@ static void begin_block(block *b, unsigned number)
 {
     size_t bytes = (grid->grid.shared_bytes + 15) / 16 * 16;
     b->number = number;
+    b->wave = first_wave;
     b->shared_end = b->shared_end ? b->shared_end : map_guarded(PL_GPU_SHARED_BYTES);
     memset(b->shared_end - bytes, 0xff, bytes);
     for (fiber *f = b->fibers; f < b->fibers + PL_GPU_THREADS; f++)
@@ -180,8 +200,14 @@ static void run_together(unsigned count)
 void run_grid(const work *w)
 {
     unsigned count = w->grid.blocks;
-    running = (emulator_state){.blocks.x = count, .barrier = barrier, .meet_warp = meet_warp, .spin = spin};
+    running = (emulator_state){.blocks.x = count,
+                               .barrier = barrier,
+                               .meet_warp = meet_warp,
+                               .spin = spin,
+                               .fence = fence,
+                               .access = note_access};
     grid = w;
+    first_wave = ++last_wave;
     if (w->grid.cooperative) {
         run_together(count);
         return;
