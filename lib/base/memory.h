@@ -2,7 +2,7 @@
  *
  * Allocators never return NULL. When memory runs out they unwind to the innermost `pl_guard`, which every tool and
  * every public function opens, and that reports the failure; so does jansson's. They refuse what the system would grant
- * but could not supply; see room.h. Jobs on a thread pool must not allocate. */
+ * but could not supply; see room.h. A job on a thread pool needs a guard of its own. */
 #ifndef PL_MEMORY_H
 #define PL_MEMORY_H
 

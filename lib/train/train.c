@@ -133,7 +133,7 @@ static bool train_pass(trainer *t, pl_error *err)
         return false;
     if (!resumed && !t->train.loss_terms)
         return pl_fail(err, "%s: %s, so there is nothing to train on", pl_batches_name(t->batches),
-                       t->train.examples ? "no example gives a loss (are the labels missing?)"
+                       t->train.examples ? "no example gives a loss (are the labels missing, or the `loss` statement?)"
                                          : "there are no examples");
     t->checkpoint->batches_into_epoch = 0;
     t->checkpoint->epochs++;

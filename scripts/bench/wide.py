@@ -19,6 +19,8 @@ from samples import MODELS, READERS, Sample
 HIDDEN, SMALLEST_HIDDEN = 88, 16
 TINY, READER_EXAMPLES, TOOL_EXAMPLES = 2, 5000, 5000
 PASSES, BUDGET_SECONDS = 3, 0.15  # no pass starts after this
+ROUNDS = 5  # of a comparison
+NEARLY = 1.05  # two runs of one command often differ by this much
 MISSES_SHOWN = 4
 SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
 
@@ -35,6 +37,7 @@ BF16 = Target("speed with `--precision bf16` over float32", "at least", 1)
 
 TRAIN = f"train -q --optimizer sgd --lr {RATE} -c {{start}} {{traces}} -o {{out}}"
 INFER = "run-forward -c {start} {traces}"
+PIPED = "schedule {traces} | run-forward -c {start}"
 MODEL_ROUTES = {  # `;` separates commands that run in turn
     "files": "parse-to-trace {input} -o {traces}; schedule {traces} -o {plans};run-forward -c {start} {plans} -o {out}",
     "pipes": "parse-to-trace {input} | schedule | run-forward -c {start}",
@@ -85,12 +88,12 @@ class Wide:
         self.cores = sorted(os.sched_getaffinity(0))[:2]
         self.figures: dict[Target, dict[str, float]] = defaultdict(dict)
 
-    def time(self, pipeline: Sequence[Command]) -> Cost:
-        cost = best_cost(pipeline, self.cores, 1 if self.options.quick else PASSES, BUDGET_SECONDS)
+    def time(self, pipeline: Sequence[Command], passes: int = PASSES) -> Cost:
+        cost = best_cost(pipeline, self.cores, 1 if self.options.quick else passes, BUDGET_SECONDS)
         return replace(cost, seconds=cost.cpu_seconds) if self.options.cpu_time else cost
 
-    def cost(self, place: Place, route: str) -> Cost:
-        costs = [self.time([place.words(stage) for stage in part.split("|")]) for part in route.split(";")]
+    def cost(self, place: Place, route: str, passes: int = PASSES) -> Cost:
+        costs = [self.time([place.words(stage) for stage in part.split("|")], passes) for part in route.split(";")]
         return Cost(sum(c.seconds for c in costs), sum(c.cpu_seconds for c in costs), max(c.peak_mib for c in costs))
 
     def compare(self, target: Target, subject: str, base: Cost, other: Cost) -> None:
@@ -107,15 +110,24 @@ class Wide:
         times = ", ".join(f"{1e3 * cost.seconds:,.0f}" for cost in (tiny, usual, large))
         return f"{times} ({usual.peak_mib:.0f}, {large.peak_mib:.0f})"
 
-    def compare_settings(self, subject: str, place: Place, route: str, with_bf16: bool = False) -> list[Cost]:
-        """Returns the route's cost on one thread, and on two if there are two cores."""
-        costs = [self.cost(place, f"{route} -b 64 -j {threads + 1}") for threads in range(len(self.cores))]
-        self.compare(BATCHING, subject, self.cost(place, f"{route} -b 1 -j 1"), costs[0])
-        if len(costs) > 1:
-            self.compare(THREADS, subject, *costs)
-        if with_bf16:
-            self.compare(BF16, subject, costs[0], self.cost(place, f"{route} -b 64 -j 1 --precision bf16"))
-        return costs
+    def compare_settings(self, subject: str, place: Place, route: str, bf16: bool = False, piped: bool = False) -> None:
+        one, two = (f"{route} -b 64 -j {threads}" for threads in (1, 2))
+        pairs = {BATCHING: (f"{route} -b 1 -j 1", one)}
+        if len(self.cores) > 1:
+            pairs[THREADS] = (one, two)
+        if bf16:
+            pairs[BF16] = (one, f"{one} --precision bf16")
+        if piped:
+            pairs[PIPELINE] = (one, f"{PIPED} -j 1")
+            pairs[SHARED_PIPELINE] = (two, f"{PIPED} -j 2")
+        # The routes take turns, so that a slow spell of the machine falls on all alike.
+        costs: dict[str, list[Cost]] = {line: [] for pair in pairs.values() for line in pair}
+        for _ in range(1 if self.options.quick else ROUNDS):
+            for line, found in costs.items():
+                found.append(self.cost(place, line, passes=1))
+        for target, pair in pairs.items():
+            base, other = (min(costs[line], key=lambda cost: cost.seconds) for line in pair)
+            self.compare(target, subject, base, other)
 
     def time_model(self, model: str, sample: Sample, scratch: Path) -> str:
         tiny, usual, large = places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))
@@ -124,13 +136,10 @@ class Wide:
             place.prepare()
         cells = [self.scale(f"{model} {name}", places, route) for name, route in MODEL_ROUTES.items()]
         bf16 = has_bf16(tiny)
-        alone = self.compare_settings(f"{model} infer", large, INFER, bf16)
+        self.compare_settings(f"{model} infer", large, INFER, bf16, piped=True)
         self.compare_settings(f"{model} train", usual, TRAIN, bf16)
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} infer", narrow, INFER)
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} train", narrow, TRAIN)
-        for threads, (target, cost) in enumerate(zip((PIPELINE, SHARED_PIPELINE), alone), 1):
-            piped = self.cost(large, f"schedule {{traces}} | run-forward -j {threads} -c {{start}}")
-            self.compare(target, model, cost, piped)
         return report.row(model, sample.examples, *cells)
 
     def time_models(self, scratch: Path) -> None:
@@ -174,15 +183,15 @@ class Wide:
         def worst_first(target: Target) -> list[tuple[str, float]]:
             return sorted(self.figures[target].items(), key=lambda item: -target.gap(item[1]))
 
-        print("", report.heading(("Figure", "Target", "Met", "Worst")), sep="\n")
+        print("", report.heading(("Figure", "Target", "Met", "Or within 5%", "Worst")), sep="\n")
         for target in sorted(self.figures, key=lambda target: -target.gap(worst_first(target)[0][1])):
             found = worst_first(target)
             misses = sum(target.gap(figure) > 1 for _, figure in found)
             shown = found[: min(max(misses, 1), MISSES_SHOWN)]
             worst = "; ".join(f"{subject}: {figure:.3g}" for subject, figure in shown)
-            print(
-                report.row(target.text, report.bound(target, found[0][1]), f"{len(found) - misses}/{len(found)}", worst)
-            )
+            nearly = sum(target.gap(figure) <= NEARLY for _, figure in found)
+            met = f"{len(found) - misses}/{len(found)}"
+            print(report.row(target.text, report.bound(target, found[0][1]), met, nearly, worst))
         if self.options.cpu_time:
             print("\nThese are CPU times, which show no gain from a second thread or a pipeline's second core.")
         if unmeasured := [target.text for target in (TO_PLANS, ANSWER, THREADS, BF16) if target not in self.figures]:
