@@ -3,7 +3,7 @@
 #include "base/vector_for.h"
 #include "store/notes.h"
 
-enum { ALIGNMENT = 8 };
+enum { ALIGNMENT = PL_IMAGE_ALIGNMENT };
 
 /* What comes before a column's offsets and values. */
 typedef struct {
@@ -150,12 +150,11 @@ static bool take_column(pl_str *rest, size_t examples, pl_column *form, pl_table
     return values;
 }
 
-bool pl_unbundle(pl_table *table, const pl_table *bundle, pl_error *err)
+bool pl_unbundle(pl_table *table, pl_str bytes, pl_error *err)
 {
-    const pl_column *whole = pl_table_require(bundle, PL_BUNDLE_COLUMN, PL_U8, PL_WHOLE, 1, err);
-    if (!whole)
-        return false;
-    pl_str rest = {whole->data.at, whole->data.count};
+    if ((uintptr_t)bytes.at % ALIGNMENT)
+        return pl_fail(err, "/" PL_BUNDLE_COLUMN " does not start at a multiple of %d bytes", ALIGNMENT);
+    pl_str rest = bytes;
     const int64_t *examples = take(&rest, 1, sizeof *examples);
     const char *lines = examples && *examples >= 0 ? take(&rest, strnlen(rest.at, rest.length) + 1, 1) : NULL;
     pl_table forms = {0};

@@ -11,7 +11,7 @@
 bool pl_can_bundle(const pl_table *table);
 /* Replaces `bundle` by a table whose only column is PL_BUNDLE_COLUMN. */
 bool pl_bundle(pl_table *bundle, const pl_table *table, pl_error *err);
-/* Replaces `table`, and reuses its memory. It trusts nothing. */
-bool pl_unbundle(pl_table *table, const pl_table *bundle, pl_error *err);
+/* Takes that column's bytes. Replaces `table`, and reuses its memory. It trusts nothing. */
+bool pl_unbundle(pl_table *table, pl_str bytes, pl_error *err);
 
 #endif

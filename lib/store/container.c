@@ -214,6 +214,8 @@ bool pl_container_create(pl_container *container, pl_error *err)
         container->image->count = 0;
     hid_t access = access_settings(container);
     H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110); /* the first to checksum all of its indices */
+    if (container->image)
+        H5Pset_alignment(access, 1, PL_IMAGE_ALIGNMENT); /* so that data can be used where it lies */
     hid_t creation = group_settings(H5P_FILE_CREATE);
     container->file = H5Fcreate("pleat", H5F_ACC_TRUNC, creation, access);
     bool ok = pl_container_check(container, container->file, err);

@@ -23,6 +23,7 @@ typedef struct {
 #define PL_HDF5_SIGNATURE "\211HDF\r\n\032\n"
 enum {
     PL_SIGNATURE_BYTES = sizeof PL_HDF5_SIGNATURE - 1,
+    PL_IMAGE_ALIGNMENT = 8,
     PL_HEADER_ROOM = 60000, /* the bytes of a value that fits in an object's header */
 };
 

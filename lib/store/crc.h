@@ -6,6 +6,6 @@
 #include <stdint.h>
 
 /* Goes on from the CRC of the earlier bytes, which is 0 if there are none. */
-uint32_t pl_crc32(uint32_t earlier, const void *bytes, size_t length);
+uint32_t pl_crc32(uint32_t earlier, const void *data, size_t length);
 
 #endif

@@ -280,6 +280,18 @@ bool pl_dataset_append(pl_dataset *dataset, size_t first, size_t count, pl_colum
     return !count || append_texts(dataset, first, count, column, err) || fail_in_dataset(dataset, err);
 }
 
+bool pl_dataset_in_image(const pl_dataset *dataset, pl_str *bytes, pl_error *err)
+{
+    PL_HOLD_HDF5();
+    const pl_bytes *image = dataset->container->image;
+    haddr_t start = H5Dget_offset(dataset->id);
+    hsize_t length = H5Dget_storage_size(dataset->id);
+    if (start > image->count || length > image->count - start)
+        return pl_fail(err, "/%s is not stored in one piece", dataset->path);
+    *bytes = (pl_str){image->at + start, length};
+    return true;
+}
+
 void pl_dataset_close(pl_dataset *dataset)
 {
     if (dataset->type > 0)

@@ -28,6 +28,8 @@ bool pl_dataset_open(pl_dataset *dataset, pl_container *container, const char *p
 bool pl_dataset_numbers(pl_dataset *dataset, size_t first, size_t count, pl_dtype dtype, void *out, pl_error *err);
 /* Appends rows to a column of any type. */
 bool pl_dataset_append(pl_dataset *dataset, size_t first, size_t count, pl_column *column, pl_error *err);
+/* The stored bytes of a contiguous dataset, where they lie in its container's image. */
+bool pl_dataset_in_image(const pl_dataset *dataset, pl_str *bytes, pl_error *err);
 void pl_dataset_close(pl_dataset *dataset);
 
 /* How HDF5 hands over strings of some type. */

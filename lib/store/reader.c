@@ -23,7 +23,6 @@ struct pl_table_reader {
     bool is_stream;
     pl_frame_chain chain;
     pl_bytes image;
-    pl_table bundle;
 
     pl_decoder file;
     bool started;
@@ -207,9 +206,9 @@ void pl_table_reader_round(pl_table_reader *reader, size_t multiple)
 
 static bool decode_frame(pl_table_reader *reader, pl_decoder *decoder, pl_table *frame, pl_error *err)
 {
+    pl_str bundle;
     if (decoder->columns.count == 1 && !strcmp(decoder->columns.at[0].form.name, PL_BUNDLE_COLUMN))
-        return pl_decoder_read(decoder, &(pl_portion){.whole = true}, &reader->bundle, err) &&
-               pl_unbundle(frame, &reader->bundle, err);
+        return pl_dataset_in_image(decoder->columns.at[0].values, &bundle, err) && pl_unbundle(frame, bundle, err);
     pl_portion all = {0, decoder->examples, true, reader->place, reader->context};
     return pl_decoder_read(decoder, &all, frame, err);
 }
@@ -331,7 +330,6 @@ void pl_table_reader_free(pl_table_reader *reader)
     if (reader->fd >= 0)
         close(reader->fd);
     pl_release(&reader->image);
-    pl_table_free(&reader->bundle);
     pl_header_free(&reader->header);
     free(reader->name);
     free(reader);

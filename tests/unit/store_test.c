@@ -377,10 +377,10 @@ static void test_fletcher(void)
 
 static void test_crc(void)
 {
-    static unsigned char bytes[1000];
+    static unsigned char bytes[2000];
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (unsigned char)pl_random(2, i);
-    for (uInt length = 0; length < 400; length++) {
+    for (uInt length = 0; length < 1000; length++) {
         uint32_t earlier = (uint32_t)pl_random(3, length);
         CHECK(pl_crc32(earlier, bytes + length, length) == crc32(earlier, bytes + length, length));
     }
@@ -402,19 +402,18 @@ static pl_table numbers_with(int32_t odd, int32_t place)
     return table;
 }
 
-static void check_damaged_bundles(const pl_table *bundle, pl_table *back)
+static void check_damaged_bundles(pl_bytes *bytes, pl_table *back)
 {
-    pl_bytes *bytes = &bundle->columns.at[0]->data;
     for (size_t i = 0; i < 8 * bytes->count; i++) {
         bytes->at[i / 8] = (char)(bytes->at[i / 8] ^ 1 << i % 8);
-        if (pl_unbundle(back, bundle, &err))
+        if (pl_unbundle(back, (pl_str){bytes->at, bytes->count}, &err))
             pl_each(column, &back->columns)
                 CHECK((*column)->data.count == (*column)->rows * pl_column_row_bytes(*column) &&
                       pl_column_check(*column, back->examples, &err));
         bytes->at[i / 8] = (char)(bytes->at[i / 8] ^ 1 << i % 8);
     }
     while (bytes->count--)
-        CHECK(!pl_unbundle(back, bundle, &err));
+        CHECK(!pl_unbundle(back, (pl_str){bytes->at, bytes->count}, &err));
 }
 
 static void test_bundles(void)
@@ -425,10 +424,12 @@ static void test_bundles(void)
     CHECK(!pl_can_bundle(&back));
     for (size_t i = 0; i < 21 * PL_COUNT(odd); i++) {
         pl_table table = numbers_with(odd[i / 21], (int32_t)(i % 21));
-        REQUIRE(pl_can_bundle(&table) && pl_bundle(&bundle, &table, &err) && pl_unbundle(&back, &bundle, &err), err);
+        REQUIRE(pl_can_bundle(&table) && pl_bundle(&bundle, &table, &err), err);
+        pl_bytes *bytes = &bundle.columns.at[0]->data;
+        REQUIRE(pl_unbundle(&back, (pl_str){bytes->at, bytes->count}, &err), err);
         CHECK(same_table(&table, &back));
         if (i == 21)
-            check_damaged_bundles(&bundle, &back);
+            check_damaged_bundles(bytes, &back);
         pl_table_free(&table);
     }
     pl_table_free(&bundle);
