@@ -173,7 +173,9 @@ static inline int32_t head_of(writer *w, pl_head_word word, int32_t which)
 static inline int32_t add_literal(writer *w, pl_head_word word, int32_t type, int32_t content)
 {
     int32_t head = head_of(w, word, type);
-    ADD_ROW(w, PL_TRACE_LITERALS, head, content);
+    int32_t *row = add_rows(w, PL_TRACE_LITERALS, 1);
+    row[0] = head;
+    row[1] = content;
     return w->values++;
 }
 
@@ -194,7 +196,8 @@ static int32_t add_whole(writer *w, const pl_slot *slot)
 {
     if (slot->type == PL_NUMBER_TYPE) {
         known *entry = recall(w, KEY_WHOLE, slot->data);
-        return entry->example == w->example ? entry->number : note(w, entry, add_literal(w, PL_HEAD_WHOLE, slot->type, slot->data));
+        return entry->example == w->example ? entry->number
+                                            : note(w, entry, add_literal(w, PL_HEAD_WHOLE, slot->type, slot->data));
     }
     int32_t vocab = w->graph->book->types.at[slot->type]->vocab;
     const pl_names *entries = vocab >= 0 ? w->graph->book->model->vocabs.at[vocab].entries : NULL;
@@ -350,7 +353,8 @@ void pl_trace_write(pl_trace_writer *w, const pl_trace_info *info, const pl_grap
         number_all_results(w);
         write_calls(w, (selection){NULL, graph->calls.count}, &graph->operands);
         write_emits(w, emits);
-        write_inputs(w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count}, (selection){NULL, graph->slopes.count});
+        write_inputs(w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count},
+                     (selection){NULL, graph->slopes.count});
     }
     pl_table_end_example(w->traces);
 }

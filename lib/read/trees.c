@@ -52,12 +52,12 @@ static const pl_nesting unlabelled_syntax = {tree_balance, ends_in_opening, NULL
 static size_t tree_length(pl_str text)
 {
     int64_t depth = 0;
+    bool escaped = false; /* skipping instead would make each load wait for the one before */
     for (size_t i = 0; i < text.length; i++) {
-        depth += depth_change[(unsigned char)text.at[i]];
+        depth += depth_change[(unsigned char)text.at[i]] & (escaped - 1);
         if (depth <= 0)
             return i ? i + 1 : 0;
-        if (__builtin_expect(text.at[i] == '\\', 0))
-            i++;
+        escaped = !escaped & (text.at[i] == '\\');
     }
     return 0;
 }

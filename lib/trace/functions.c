@@ -3,6 +3,7 @@
 #include "read/reader.h"
 #include "trace/walker.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 
@@ -149,6 +150,10 @@ NATIVE(to_float)
 
 NATIVE(to_int)
 {
+    if (args[0].kind == PL_STRING && args[0].length == 1 && isdigit((unsigned char)args[0].text[0])) { /* most labels */
+        *out = pl_number(args[0].text[0] - '0');
+        return true;
+    }
     if (!convert(w, args[0], true, out))
         return false;
     if (!isfinite(out->number))

@@ -1,7 +1,6 @@
 /* Strings, which are UTF-8 and are counted in code points. */
 #include "trace/walker.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -137,10 +136,6 @@ pl_value pl_walk_written(pl_walker *w)
 
 bool pl_walk_parse_number(pl_walker *w, pl_value string, bool whole, double *number)
 {
-    if (string.length == 1 && isdigit((unsigned char)string.text[0])) { /* most labels */
-        *number = string.text[0] - '0';
-        return true;
-    }
     w->text.count = 0;
     pl_put(&w->text, pl_value_text(string));
     char *end;
