@@ -29,7 +29,7 @@ prepare() {
     done
 }
 
-@test "they reach lists, blanks, and numbers from before a pause or a truncation, also through a tape" {
+@test "they reach lists, blanks, keyword arguments, and numbers from before a pause or a truncation, also through a tape" {
     printf '%s\n' '{"x": [1, 2], "s": 4}' '{"x": [0, 7], "s": 5}' >examples.jsonl
     while IFS='|' read -r x s body; do
         prepare "$body"
@@ -42,6 +42,7 @@ prepare() {
     done <<'END'
 0.25 0.25 0.2 0.2|-0.1875 -0.28|loss f([x / e.s for x in e.x])
 2 0 2 0|2 2|loss f(sum([]) + e.x[0]) + f(sum([]) + e.s)
+1 1 1 1|2 2|loss sum(layer_norm(v, bias=e.x)) + sum(clip(v, min=e.s))
 0 3 0 3|0 -3|loss w * (e.x[1] % e.s) + w * (e.x[0] // 1 + int(e.s))
 24 0 30 0|6 0|y = e.x[0] * e.s; loss w * y; if w > 0 { h = truncate(w * 1) }; loss w * y
 END

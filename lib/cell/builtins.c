@@ -144,6 +144,12 @@ static int parameter_named(const builtin *called, pl_str name)
     return -1;
 }
 
+bool pl_builtin_takes_operand(const pl_book *book, int32_t number, pl_str keyword)
+{
+    int position = number < BUILTIN_COUNT ? parameter_named(&builtins[number], keyword) : -1;
+    return position >= 0 && !pl_str_is(keyword, "axis") && !pl_builtin_is_static(book, number, position);
+}
+
 static void place_unnamed(pl_compiler *c, const builtin *called, const pl_term *arguments, int count, pl_term *in)
 {
     int gather = parameter_named(called, pl_str_of("*"));

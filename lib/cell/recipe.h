@@ -123,6 +123,8 @@ int32_t pl_builtin_find(const pl_book *book, pl_str name);
 /* Whether the argument at `position` must be known when the call is traced: a size, a count, an axis, a mask's name.
  * A def passes those as NUMBER, TEXT, VOCAB or LIST parts, and other plain values as operands. */
 bool pl_builtin_is_static(const pl_book *book, int32_t builtin, int position);
+/* Whether a keyword argument may be an operand. */
+bool pl_builtin_takes_operand(const pl_book *book, int32_t builtin, pl_str keyword);
 
 /* Loads a plug-in for all books that are made afterwards. Call it before starting threads. */
 bool pl_plugin_load(const char *path, pl_error *err);

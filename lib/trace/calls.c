@@ -17,8 +17,10 @@ bool pl_draft_word(pl_walker *w, pl_value value, int32_t vocab)
 static bool add_keyword(pl_walker *w, pl_str name, pl_value value)
 {
     size_t first = w->parts.count;
-    return pl_draft_static(w, pl_string(name)) &&
-           (pl_is_tensor(value) ? pl_draft_value(w, value) : pl_draft_static(w, value)) &&
+    bool may_be_input = pl_origin_of(value) || pl_is_sequence(value); /* compiled in, it would get no gradient */
+    bool operand =
+        pl_is_tensor(value) || (may_be_input && pl_builtin_takes_operand(w->tracer->book, w->at->builtin, name));
+    return pl_draft_static(w, pl_string(name)) && (operand ? pl_draft_value(w, value) : pl_draft_static(w, value)) &&
            pl_draft_group(w, PL_FORM_KEYWORD, 0, first);
 }
 
