@@ -32,6 +32,16 @@ END
     [[ $(dataset p.h5 steps/values) == '0 3 0 3 1 3 2 3 0 2 1 2 0 1' ]]
 }
 
+@test "batches and steps do not depend on where frames end" {
+    # shellcheck disable=SC2046
+    traces t.h5 $(seq 300 700) # several frames, with steps that do not fit in a byte
+    schedule -b 7 t.h5 -o p.h5
+    in_h5 p.h5 'assert (f["batch"][:] == np.arange(401) // 7).all() and list(f["batch_size"][-3:]) == [7, 2, 2]'
+    in_h5 p.h5 'assert list(f["steps/values"][-1400::2]) == list(range(700))'
+    parse-to-trace t.h5 | schedule -b 5 | schedule -b 7 | schedule -o piped.h5
+    cmp p.h5 piped.h5
+}
+
 @test "each policy takes the steps that its rule gives" {
     traces t.h5 1 3 2
     steps() { schedule --policy "$1" t.h5 | profile --json | jq .steps; }

@@ -46,6 +46,7 @@ void pl_trace_loader_outline_only(pl_trace_loader *loader);
  * line. */
 bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *graph, pl_trace_info *infos,
                    pl_error *err);
+/* The same for `count` of them. */
 bool pl_trace_load_some(pl_trace_loader *loader, const pl_table *traces, size_t first, size_t count, pl_graph *graph,
                         pl_trace_info *infos, pl_error *err);
 

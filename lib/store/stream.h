@@ -10,7 +10,7 @@
 #define PL_FORMAT_NOTE "pleat_format"
 #define PL_FORMAT_VERSION "1"
 
-/* A frame costs HDF5 about as much time, at each end, as a third of a megabyte of traces costs the tools. */
+/* Every frame has a cost in HDF5 at each end, and much larger ones would fall out of the cache. */
 enum { PL_FRAME_BYTES = 1 << 20 };
 
 typedef struct pl_table_writer pl_table_writer;
