@@ -21,7 +21,7 @@ prepare() {
 
 @test "the emulated GPU agrees with the CPU on every operation, in training, with a plug-in and on faults" {
     PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate operations training optimizers large plugin \
-        faults overflow
+        faults overflow ties
 }
 
 @test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {
@@ -57,6 +57,17 @@ per_batch() {
         'def main(xs) { h = zeros(4); for x in xs { h = f(h, x) }; loss sum(h) }' >model.pleat
     parse-to-trace -m model.pleat <<<"$EXAMPLE" | checkpoint init -o start.h5
     per_batch '.uploads == 4 and .downloads == 2 and .waits == 2' train -q
+}
+
+@test "a run too short to compile the persistent kernel takes it from the cache" {
+    prepare
+    local run=(emulated train -q -c start.h5 -b 2 --device cuda traces.h5)
+    export EMULATOR_TRAFFIC=traffic EMULATOR_MULTIPROCESSORS=32
+    "${run[@]}" -o before.h5
+    PLEAT_CUDA_PERSIST=0 "${run[@]}" -o compiled.h5
+    CXX=false "${run[@]}" -o after.h5
+    jq -se 'map(.walks > 0) == [false, true, true]' traffic
+    checkpoint diff --state before.h5 after.h5
 }
 
 @test "each rank takes a GPU of its own" {

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The GPU's compiler reads the very headers that the CPU's code is built from. The Makefile lists them too. */
 #define HEADERS(X)                       \
@@ -145,6 +146,14 @@ static void write_entry(const char *path, uint64_t key, pl_bytes *image)
     pl_append(image, &ending, sizeof ending);
     pl_output_text(path, (pl_str){image->at, image->count}, &ignored);
     image->count -= sizeof ending;
+}
+
+bool pl_nvrtc_has_cached(const pl_nvrtc *nvrtc, const char *source)
+{
+    pl_bytes path = cache_path(hash_texts(nvrtc->salt, &source, 1));
+    bool found = path.at && !access(path.at, R_OK);
+    pl_release(&path);
+    return found;
 }
 
 bool pl_nvrtc_compile(const pl_nvrtc *nvrtc, const char *source, pl_bytes *image, pl_error *err)

@@ -14,5 +14,6 @@ typedef struct {
 bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err);
 /* The source may include the files in cuda/gpu. A cache that cannot be read or written only costs time. */
 bool pl_nvrtc_compile(const pl_nvrtc *nvrtc, const char *source, pl_bytes *image, pl_error *err);
+bool pl_nvrtc_has_cached(const pl_nvrtc *nvrtc, const char *source);
 
 #endif

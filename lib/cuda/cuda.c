@@ -2,7 +2,7 @@
 #include "cuda/state.h"
 
 /* A product of this many multiply-adds goes to cuBLAS. Tensor cores repay the packing sooner. */
-enum { LEAST_FOR_BLAS = 1 << 28, LEAST_FOR_TENSOR_CORES = 1 << 26 };
+enum { LEAST_FOR_BLAS = 1 << 29, LEAST_FOR_TENSOR_CORES = 1 << 27 };
 enum { LAUNCHES_BEFORE_WALKING = 2000 };
 
 static bool is_count(const char *text, size_t most_digits)

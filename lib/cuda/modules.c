@@ -130,21 +130,35 @@ static bool walker_lacks_some(const pl_cuda *cuda)
     return !cuda->queue.walker;
 }
 
-/* The persistent kernel holds every stage's code, so it takes seconds to compile. It waits until launches have gone on
- * for a while with no new stage, and twice as long each time. The stages are sorted so that the cache has it whatever
- * the order of the examples. */
-bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
+/* The stages are sorted so that the cache has it whatever the order of the examples. */
+static pl_bytes walker_source(pl_cuda *cuda)
 {
-    pl_gpu_queue *queue = &cuda->queue;
-    if (cuda->patience < 0 || queue->unwalked < cuda->patience || !walker_lacks_some(cuda))
-        return true;
     pl_cuda_walk_source walker = {0};
     if (cuda->stages.count)
         qsort((void *)cuda->stages.at, cuda->stages.count, sizeof(pl_cuda_stage *), compare_sources);
     pl_each(stage, &cuda->stages)
         pl_cuda_walk_source_add(&walker, &(*stage)->functions, &(*stage)->names);
     pl_cuda_walk_source_finish(&walker);
-    void *module = build(cuda, walker.source, err);
+    return walker.source;
+}
+
+/* The persistent kernel holds every stage's code, so it takes seconds to compile. That waits until launches have gone
+ * on for a while with no new stage, and twice as long each time. The cache is tried much sooner. */
+bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
+{
+    enum { SOONER = 16 };
+    pl_gpu_queue *queue = &cuda->queue;
+    bool due = queue->unwalked >= cuda->patience;
+    bool looks = queue->unwalked >= cuda->patience / SOONER && cuda->stages_sought != cuda->stages.count;
+    if (cuda->patience < 0 || !(due || looks) || !walker_lacks_some(cuda))
+        return true;
+    pl_bytes source = walker_source(cuda);
+    cuda->stages_sought = cuda->stages.count;
+    if (!due && !pl_nvrtc_has_cached(&cuda->nvrtc, source.at)) {
+        pl_release(&source);
+        return true;
+    }
+    void *module = build(cuda, source, err);
     if (!module)
         return false;
     queue->walker = pl_gpu_kernel(&cuda->gpu, module, "walk");

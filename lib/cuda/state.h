@@ -73,6 +73,7 @@ typedef struct {
     int32_t dropped_bits;
     int64_t least_for_blas; /* multiply-adds */
     int64_t patience;       /* launches before the persistent kernel is built */
+    size_t stages_sought;   /* those that there were when the cache was last asked for it */
 
     size_t index_count; /* entries that the card has */
     pl_overlap overlap;

@@ -50,8 +50,9 @@ DEVICE team team_of(int size, int block)
     return {size, (int)threadIdx.x - number * size, number, (int64_t)block * (PL_GPU_THREADS / size) + number};
 }
 
-/* The threads of the team `t` share the numbers below `count`. */
-#define EACH(i, count) for (int i = t.lane; i < (count); i += t.size)
+/* The threads of the team `t` share the numbers below `count`. No load could pass the store before it, so unrolling
+ * would only slow the compiler. */
+#define EACH(i, count) _Pragma("unroll 1") for (int i = t.lane; i < (count); i += t.size)
 
 DEVICE int active_row(const pl_gpu_frame &f, int64_t position)
 {

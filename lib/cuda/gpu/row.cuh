@@ -86,7 +86,7 @@ DEVICE void put(team t, float *y, const float *x, int size, int64_t run, const f
 }
 
 /* A crew works on each result: a warp of the team if there is enough to read, and else one thread. */
-#define EACH_CREW(i, count, crew) for (int i = t.lane / (crew); i < (count); i += t.size / (crew))
+#define EACH_CREW(i, count, crew) _Pragma("unroll 1") for (int i = t.lane / (crew); i < (count); i += t.size / (crew))
 
 DEVICE int crew_for(int length)
 {
@@ -106,6 +106,7 @@ DEVICE void sum_runs(team t, float *y, const float *x, int runs, int length)
     EACH_CREW(run, runs, crew)
     {
         float sum = 0;
+#pragma unroll 8
         for (int i = lane; i < length; i += crew)
             sum += x[run * length + i];
         sum = crew_sum(sum, crew);
@@ -114,11 +115,10 @@ DEVICE void sum_runs(team t, float *y, const float *x, int runs, int length)
     }
 }
 
-/* Of two places in x, that of the first NaN, or else of the first of the largest. */
-DEVICE int better(const float *x, int one, int other)
+/* Whether `later` takes the lead: the first NaN has it, or else the first of the largest. */
+DEVICE bool overtakes(float later, float earlier)
 {
-    int first = one < other ? one : other, second = one + other - first;
-    return x[first] >= x[second] || m_nan(x[first]) ? first : second;
+    return !(earlier >= later || m_nan(earlier));
 }
 
 DEVICE void largest_of_runs(team t, float *y, const float *x, int runs, int length, bool gives_place)
@@ -127,13 +127,20 @@ DEVICE void largest_of_runs(team t, float *y, const float *x, int runs, int leng
     EACH_CREW(run, runs, crew)
     {
         const float *own = x + run * length;
-        int best = lane;
+        int place = lane;
+        float best = own[lane];
+#pragma unroll 8
         for (int i = lane + crew; i < length; i += crew)
-            best = better(own, best, i);
-        for (int distance = crew / 2; distance; distance /= 2)
-            best = better(own, best, __shfl_xor_sync(~0U, best, distance));
+            if (overtakes(own[i], best))
+                best = own[place = i];
+        for (int distance = crew / 2; distance; distance /= 2) {
+            int other_place = __shfl_xor_sync(~0U, place, distance);
+            float other = __shfl_xor_sync(~0U, best, distance);
+            if (other_place > place ? overtakes(other, best) : !overtakes(best, other))
+                best = other, place = other_place;
+        }
         if (!lane)
-            y[run] = gives_place ? (float)best : own[best];
+            y[run] = gives_place ? (float)place : best;
     }
 }
 
