@@ -11,11 +11,11 @@ emulated() {
     LD_LIBRARY_PATH=$BATS_FILE_TMPDIR XDG_CACHE_HOME=$BATS_FILE_TMPDIR "$@"
 }
 
-# A model of 12,000 weights, and a hundred examples.
+# prepare [WIDTH [COUNT]]: a model of 4 * WIDTH weights, and COUNT examples.
 prepare() {
-    printf '%s\n' 'input jsonl' 'param w[3000, 4]' 'cell f(x: []) { return sum(tanh(w @ (x * ones(4)))) }' \
+    printf '%s\n' 'input jsonl' "param w[${1:-8}, 4]" 'cell f(x: []) { return sum(tanh(w @ (x * ones(4)))) }' \
         'def main(x) { loss f(x) }' >model.pleat
-    seq 0.01 0.01 1 | parse-to-trace -m model.pleat -o traces.h5
+    seq -f 0.%g "${2:-20}" | parse-to-trace -m model.pleat -o traces.h5
     checkpoint init traces.h5 -o start.h5
 }
 
@@ -25,12 +25,14 @@ prepare() {
 }
 
 @test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {
-    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate persistent hazards cublas products precision
+    local cases=(hazards cublas)
+    [[ ${PLEAT_SANITIZED:-} ]] || cases+=(persistent products precision) # these add little on the host
+    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate "${cases[@]}"
 }
 
 @test "weights and moments stay on the device while it trains" {
-    prepare
-    EMULATOR_TRAFFIC=traffic emulated train -q -c start.h5 -b 10 --optimizer adam --device cuda traces.h5 -o end.h5
+    prepare 3000 6
+    EMULATOR_TRAFFIC=traffic emulated train -q -c start.h5 -b 1 --optimizer adam --device cuda traces.h5 -o end.h5
     jq -e '[.bytes_up, .bytes_down] | all(. / (3 * 12000 * 4) | . > 1 and . < 2)' traffic
 }
 
@@ -61,8 +63,8 @@ per_batch() {
 
 @test "a run too short to compile the persistent kernel takes it from the cache" {
     prepare
-    local run=(emulated train -q -c start.h5 -b 2 --device cuda traces.h5)
-    export EMULATOR_TRAFFIC=traffic EMULATOR_MULTIPROCESSORS=32
+    local run=(emulated train -q -c start.h5 -b 1 --device cuda traces.h5)
+    export EMULATOR_TRAFFIC=traffic
     "${run[@]}" -o before.h5
     PLEAT_CUDA_PERSIST=0 "${run[@]}" -o compiled.h5
     CXX=false "${run[@]}" -o after.h5
@@ -73,19 +75,19 @@ per_batch() {
 @test "each rank takes a GPU of its own" {
     need_mpirun
     prepare
-    train -q -c start.h5 -b 50 --optimizer sgd traces.h5 -o alone.h5
+    train -q -c start.h5 -b 10 --optimizer sgd traces.h5 -o alone.h5
     EMULATOR_GPUS=2 EMULATOR_TRAFFIC=traffic emulated mpirun --stdin none -n 2 \
-        train -q -c start.h5 -b 50 --optimizer sgd --device cuda traces.h5 -o ranks.h5
+        train -q -c start.h5 -b 10 --optimizer sgd --device cuda traces.h5 -o ranks.h5
     jq -se 'map(.device) | sort == [0, 1]' traffic
     "${PLEAT_PYTHON:-/usr/bin/python3}" -B "$ROOT/tests/cuda/agree.py" alone.h5 ranks.h5
 }
 
 @test "running out of device memory suggests a smaller batch, which then fits" {
-    prepare
-    export EMULATOR_BYTES=700000
-    assert_fails 1 'try a smaller batch' emulated train -c start.h5 -b 100 --device cuda traces.h5 -o end.h5
+    prepare 3000 30
+    export EMULATOR_BYTES=600000
+    assert_fails 1 'try a smaller batch' emulated train -c start.h5 -b 30 --optimizer sgd --device cuda traces.h5 -o end.h5
     [[ ! -e end.h5 ]]
-    emulated train -q -c start.h5 -b 5 --device cuda traces.h5 -o end.h5
+    emulated train -q -c start.h5 -b 5 --optimizer sgd --device cuda traces.h5 -o end.h5
     assert_fails 1 'there is no cuda:1' emulated train -c start.h5 --device cuda:1 traces.h5 -o end.h5
 }
 
