@@ -3,7 +3,7 @@
 
 /* A product of this many multiply-adds goes to cuBLAS. Tensor cores repay the packing sooner. */
 enum { LEAST_FOR_BLAS = 1 << 29, LEAST_FOR_TENSOR_CORES = 1 << 27 };
-enum { LAUNCHES_BEFORE_WALKING = 2000 };
+enum { LAUNCHES_BEFORE_WALKING = 20000 };
 
 static bool is_count(const char *text, size_t most_digits)
 {

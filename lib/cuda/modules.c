@@ -146,7 +146,7 @@ static pl_bytes walker_source(pl_cuda *cuda)
  * on for a while with no new stage, and twice as long each time. The cache is tried much sooner. */
 bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
 {
-    enum { SOONER = 16 };
+    enum { SOONER = 160 };
     pl_gpu_queue *queue = &cuda->queue;
     bool due = queue->unwalked >= cuda->patience;
     bool looks = queue->unwalked >= cuda->patience / SOONER && cuda->stages_sought != cuda->stages.count;
