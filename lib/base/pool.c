@@ -26,6 +26,7 @@ typedef struct {
 
 struct pl_pool {
     int threads;
+    bool resting;
     worker *workers;
     pl_job *job;
     void *context;
@@ -157,7 +158,12 @@ void pl_pool_free(pl_pool *pool)
 
 int pl_pool_threads(const pl_pool *pool)
 {
-    return pool->threads;
+    return pool->resting ? 1 : pool->threads;
+}
+
+void pl_pool_rest(pl_pool *pool, bool resting)
+{
+    pool->resting = resting;
 }
 
 static void await_count(const _Atomic int *count, int wanted)
@@ -189,7 +195,7 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
 {
     uint64_t mode = get_float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
-    if (parts > 1 && pool->threads > 1)
+    if (parts > 1 && pl_pool_threads(pool) > 1)
         share_out(pool, parts, job, context);
     else
         for (int part = 0; part < parts; part++)

@@ -16,6 +16,8 @@ int pl_available_threads(void);
 pl_pool *pl_pool_new(int threads, pl_error *err);
 void pl_pool_free(pl_pool *pool);
 int pl_pool_threads(const pl_pool *pool);
+/* While a pool rests it has the caller's thread alone, and the other cores are free for other work. */
+void pl_pool_rest(pl_pool *pool, bool resting);
 
 /* Calls `job` once for each part and returns when all are done. The caller works too, and takes over the parts of a
  * thread that is busy elsewhere. Denormal numbers count as zero in every part. A job may allocate only

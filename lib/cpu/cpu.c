@@ -87,7 +87,7 @@ int pl_cpu_threads_worth(double cost, int threads)
 
 int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
 {
-    return pl_cpu_threads_worth(cost, (int)PL_MIN(cpu->thread_count, most));
+    return pl_cpu_threads_worth(cost, (int)PL_MIN(pl_pool_threads(cpu->pool), most));
 }
 
 typedef struct {

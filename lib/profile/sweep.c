@@ -34,7 +34,7 @@ static bool attempt_batch(sweeper *s, const pl_trial *trial, size_t number, pl_e
 {
     size_t start = number * (size_t)trial->batch;
     size_t count = PL_MIN((size_t)trial->batch, s->order.count - start);
-    return pl_gather_examples(&s->batch, s->sample, s->order.at + start, count, err) &&
+    return pl_table_gather(&s->batch, s->sample, s->order.at + start, count, err) &&
            s->attempt(s->context, &s->batch, trial->policy, effort, err);
 }
 

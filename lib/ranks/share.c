@@ -30,7 +30,7 @@ static bool cut_share(pl_ranks *ranks, const pl_table *batch, pl_error *err)
     for (size_t example = 0; example < batch->examples; example++)
         if (ranks->owners.at[example] == ranks->rank)
             pl_push(&ranks->order, (int64_t)example);
-    return pl_gather_examples(&ranks->share, batch, ranks->order.at, ranks->order.count, err);
+    return pl_table_gather(&ranks->share, batch, ranks->order.at, ranks->order.count, err);
 }
 
 bool pl_ranks_run_share(pl_ranks *ranks, pl_session *session, const pl_batches *batches, const pl_table *batch,

@@ -106,34 +106,39 @@ static void release_lane(lane *l)
     pl_release(&l->text);
 }
 
-static void run_in_lanes(road *r, const pl_session *first, int count)
+/* The first lane goes on with its own session, whose memory is warm. */
+static void run_in_lanes(lane *first, int count)
 {
-    lane *lanes = pl_new(lane, (size_t)count);
-    pl_session_options options = first->options;
-    for (lane *l = lanes; l < lanes + count && !r->failed; l++) {
+    road *r = first->road;
+    lane *others = pl_new(lane, (size_t)count - 1), *end = others + count - 1;
+    pl_session_options options = first->session->options;
+    pl_pool *shared = options.engine.pool;
+    for (lane *l = others; l < end && !r->failed; l++) {
         l->road = r;
         options.engine.pool = l->pool = pl_pool_new(1, r->err);
-        r->failed = !(l->session = pl_session_open(first->checkpoint, r->batches, &options, r->err));
+        r->failed = !(l->session = pl_session_open(first->session->checkpoint, r->batches, &options, r->err));
     }
     if (!r->failed) {
         int running = 1;
         pthread_mutex_lock(&r->lock);
-        for (lane *l = lanes + 1; l < lanes + count; l++) { /* the others do the work of one that cannot start */
+        for (lane *l = others; l < end; l++) { /* the others do the work of one that cannot start */
             l->place = running;
             running += l->started = !pthread_create(&l->thread, NULL, drive_to_the_end, l);
         }
         r->rota = pl_engine_on_cpu(&options.engine) ? 0 : running;
         pthread_mutex_unlock(&r->lock);
-        drive_to_the_end(lanes);
+        pl_pool_rest(shared, true);
+        drive_to_the_end(first);
+        pl_pool_rest(shared, false);
     }
-    for (lane *l = lanes; l < lanes + count; l++) {
+    for (lane *l = others; l < end; l++) {
         if (l->started)
             pthread_join(l->thread, NULL);
         pl_session_free(l->session);
         pl_pool_free(l->pool);
         release_lane(l);
     }
-    free(lanes);
+    free(others);
 }
 
 bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *work, pl_error *err)
@@ -154,7 +159,7 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
     while (!split && drive(&alone))
         split = may_split && r.taken == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= most_floats;
     if (split)
-        run_in_lanes(&r, session, threads);
+        run_in_lanes(&alone, threads);
     session->history = NULL;
     release_lane(&alone);
     return !r.failed;

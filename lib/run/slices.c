@@ -6,10 +6,10 @@
 #include <stdatomic.h>
 
 enum {
-    CACHED_FLOATS = 192 << 10, /* fit the second-level cache */
-    FLOATS_A_WEIGHT = 8,       /* a smaller slice does not repay summing its gradients, and merges too few calls */
-    AMPLE_ROWS = 16,           /* in an average step */
-    FEWEST_ROWS = 6,           /* which is still worth it to stay out of main memory */
+    CACHED_FLOATS = 96 << 10, /* a slice of twice as many fits the second-level cache */
+    FLOATS_A_WEIGHT = 5,      /* a smaller slice does not repay summing its gradients, and merges too few calls */
+    AMPLE_ROWS = 10,          /* in an average step */
+    FEWEST_ROWS = 5,          /* which is still worth it to stay out of main memory */
     FAR_FLOATS = 3 << 20,
 };
 

@@ -99,7 +99,7 @@ static bool arrange(pl_batches *b, pl_error *err)
 
 static bool copy_places(const pl_batches *b, size_t start, size_t end, pl_table *to, pl_error *err)
 {
-    return pl_gather_examples(to, &b->window, b->order.at + start, end - start, err);
+    return pl_table_gather(to, &b->window, b->order.at + start, end - start, err);
 }
 
 static bool drop_given(pl_batches *b, pl_error *err)
@@ -182,7 +182,7 @@ int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_
         pl_push(sizes, bounds[1] - bounds[0]);
         pl_append(chosen, batches->order.at + bounds[0], (size_t)pl_last(sizes));
     } while (++batches->given < batches->turns.count && chosen->count < enough);
-    bool ok = reorders(batches) ? pl_gather_examples(few, &batches->window, chosen->at, chosen->count, err)
+    bool ok = reorders(batches) ? pl_table_gather(few, &batches->window, chosen->at, chosen->count, err)
                                 : pl_table_view(few, &batches->window, first, chosen->count, err);
     return ok ? 1 : -1;
 }

@@ -29,15 +29,3 @@ void pl_sort_by_size(const pl_table *traces, int64_t *examples, size_t count, pl
         keys[i] = examples[keys[i] & UINT32_MAX];
     memcpy(examples, keys, count * sizeof *keys);
 }
-
-bool pl_gather_examples(pl_table *to, const pl_table *from, const int64_t *examples, size_t count, pl_error *err)
-{
-    pl_table_clear(to);
-    for (size_t start = 0, run; start < count; start += run) {
-        for (run = 1; start + run < count && examples[start + run] == examples[start] + (int64_t)run;)
-            run++;
-        if (!pl_table_copy_examples(to, from, (size_t)examples[start], run, err))
-            return false;
-    }
-    return true;
-}

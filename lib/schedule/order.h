@@ -11,7 +11,5 @@ enum { PL_BATCHES_SORTED_TOGETHER = 32 };
 void pl_permutation(pl_longs *order, size_t count, bool shuffle, uint64_t key);
 /* Sorts a list of examples by their pl_trace_size. Equals stay in their order. */
 void pl_sort_by_size(const pl_table *traces, int64_t *examples, size_t count, pl_longs *scratch);
-/* Replaces `to` by the listed examples of `from`. */
-bool pl_gather_examples(pl_table *to, const pl_table *from, const int64_t *examples, size_t count, pl_error *err);
 
 #endif

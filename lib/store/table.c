@@ -218,29 +218,78 @@ static pl_column *counterpart(pl_table *to, const pl_column *from, size_t place,
     return harmless || pl_column_agrees(column, from, err) ? column : NULL;
 }
 
+static void add_rows(pl_column *column, const pl_column *source, size_t first, size_t count, bool lend)
+{
+    size_t start = pl_column_first_row(source, first);
+    size_t rows = pl_column_first_row(source, first + count) - start;
+    if (source->layout == PL_RAGGED) {
+        int64_t *ends = pl_extend(&column->offsets, count);
+        const int64_t *old_ends = source->offsets.at + first + 1;
+        int64_t shift = (int64_t)column->rows - (int64_t)start;
+        for (size_t k = 0; k < count; k++)
+            ends[k] = old_ends[k] + shift;
+    }
+    (lend && source->data.count && source->dtype != PL_TEXT ? lend_rows : copy_rows)(column, source, start, rows);
+}
+
+static void end_examples(pl_table *table, size_t count)
+{
+    table->examples += count;
+    pl_each(column, &table->columns)
+        pl_column_pad(*column, table->examples);
+}
+
 static bool add_examples(pl_table *to, const pl_table *from, size_t first, size_t count, bool lend, pl_error *err)
 {
     for (size_t i = 0; i < from->columns.count; i++) {
         const pl_column *source = from->columns.at[i];
         if (source->layout == PL_WHOLE)
             continue;
-        size_t start = pl_column_first_row(source, first);
-        size_t rows = pl_column_first_row(source, first + count) - start;
+        size_t rows = pl_column_first_row(source, first + count) - pl_column_first_row(source, first);
         pl_column *column = counterpart(to, source, i, rows, err);
         if (!column)
             return false;
-        if (source->layout == PL_RAGGED) {
-            int64_t *ends = pl_extend(&column->offsets, count);
-            const int64_t *old_ends = source->offsets.at + first + 1;
-            int64_t shift = (int64_t)column->rows - (int64_t)start;
-            for (size_t k = 0; k < count; k++)
-                ends[k] = old_ends[k] + shift;
-        }
-        (lend && source->data.count && source->dtype != PL_TEXT ? lend_rows : copy_rows)(column, source, start, rows);
+        add_rows(column, source, first, count, lend);
     }
-    to->examples += count;
-    pl_each(column, &to->columns)
-        pl_column_pad(*column, to->examples);
+    end_examples(to, count);
+    return true;
+}
+
+/* Shuffled examples are all out of cache, and asking for many at once takes little longer than for one. */
+static void expect_rows(const pl_column *source, const int64_t *examples, size_t count)
+{
+    enum { LINE = 64, MOST_BYTES = 8 * LINE };
+    size_t row_bytes = source->dtype == PL_TEXT ? 0 : pl_column_row_bytes(source);
+    for (size_t i = 0; i < count; i++) {
+        size_t start = pl_column_first_row(source, (size_t)examples[i]) * row_bytes;
+        size_t end = PL_MIN(pl_column_first_row(source, (size_t)examples[i] + 1) * row_bytes, start + MOST_BYTES);
+        for (; start < end; start += LINE)
+            __builtin_prefetch(source->data.at + start);
+    }
+}
+
+bool pl_table_gather(pl_table *to, const pl_table *from, const int64_t *examples, size_t count, pl_error *err)
+{
+    enum { AHEAD = 16 };
+    pl_table_clear(to);
+    for (size_t i = 0; count && i < from->columns.count; i++) {
+        const pl_column *source = from->columns.at[i];
+        if (source->layout == PL_WHOLE)
+            continue;
+        pl_column *column = counterpart(to, source, i, source->rows, err);
+        if (!column)
+            return false;
+        for (size_t start = 0, run, expected = 0; start < count; start += run) {
+            for (run = 1; start + run < count && examples[start + run] == examples[start] + (int64_t)run;)
+                run++;
+            if (run == 1 && start >= expected) {
+                expected = PL_MIN(start + AHEAD, count);
+                expect_rows(source, examples + start, expected - start);
+            }
+            add_rows(column, source, (size_t)examples[start], run, false);
+        }
+    }
+    end_examples(to, count);
     return true;
 }
 

@@ -78,6 +78,8 @@ void pl_table_end_example(pl_table *table);
 bool pl_table_copy_examples(pl_table *to, const pl_table *from, size_t first, size_t count, pl_error *err);
 /* Replaces `view` by these examples, and borrows their numbers where it can. */
 bool pl_table_view(pl_table *view, const pl_table *from, size_t first, size_t count, pl_error *err);
+/* Replaces `to` by the listed examples of `from`. */
+bool pl_table_gather(pl_table *to, const pl_table *from, const int64_t *examples, size_t count, pl_error *err);
 /* Appends all the examples, and the rows of the WHOLE columns too. */
 bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err);
 size_t pl_table_bytes(const pl_table *table);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { PART_FLOATS = 16384, TRIAL_FLOATS = 1024, CACHE_LINE_FLOATS = 16 };
+enum { PART_FLOATS = 16384, FLOATS_WORTH_SHARING = 8 * PART_FLOATS, TRIAL_FLOATS = 1024, CACHE_LINE_FLOATS = 16 };
 
 /* While gradients and rates stay under this, their squares and products cannot overflow. */
 #define HARMLESS_SIZE 1e12
@@ -179,18 +179,43 @@ bool pl_step_take(pl_step *step, int64_t examples, pl_error *err)
     return true;
 }
 
+typedef struct {
+    pl_step *step;
+    pl_job *job;
+} whole_pass;
+
+static void run_all_parts(void *context, int number, int thread)
+{
+    (void)number;
+    const whole_pass *pass = context;
+    for (int part = 0; part < (int)pass->step->checkpoint->optimizer.parts.count; part++)
+        pass->job(pass->step, part, thread);
+}
+
+/* Few weights stay in the cache of the thread that uses them. */
+static bool run_parts(pl_step *s, pl_job *job)
+{
+    const pl_optimizer *optimizer = &s->checkpoint->optimizer;
+    int64_t floats = 0;
+    pl_each(part, &optimizer->parts)
+        floats += part->count;
+    if (floats < FLOATS_WORTH_SHARING)
+        pl_pool_run(s->context, 1, run_all_parts, &(whole_pass){s, job});
+    else
+        pl_pool_run(s->context, (int)optimizer->parts.count, job, s);
+    return true;
+}
+
 static bool measure_on_pool(pl_step *s, pl_error *err)
 {
     (void)err;
-    pl_pool_run(s->context, (int)s->checkpoint->optimizer.parts.count, measure_part, s);
-    return true;
+    return run_parts(s, measure_part);
 }
 
 static bool update_on_pool(pl_step *s, pl_error *err)
 {
     (void)err;
-    pl_pool_run(s->context, (int)s->checkpoint->optimizer.parts.count, update_part, s);
-    return true;
+    return run_parts(s, update_part);
 }
 
 bool pl_optimizer_step(pl_checkpoint *checkpoint, const pl_gradients *gradients, int64_t examples, pl_pool *pool,

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from subprocess import CalledProcessError
 
 import report
@@ -19,7 +20,7 @@ from samples import MODELS, READERS, Sample
 HIDDEN, SMALLEST_HIDDEN = 88, 16
 TINY, READER_EXAMPLES, TOOL_EXAMPLES = 2, 5000, 5000
 PASSES, BUDGET_SECONDS = 3, 0.15  # no pass starts after this
-ROUNDS = 5  # of a comparison
+ROUNDS = 7  # of a comparison
 NEARLY = 1.05  # two runs of one command often differ by this much
 MISSES_SHOWN = 4
 SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
@@ -96,13 +97,10 @@ class Wide:
         costs = [self.time([place.words(stage) for stage in part.split("|")], passes) for part in route.split(";")]
         return Cost(sum(c.seconds for c in costs), sum(c.cpu_seconds for c in costs), max(c.peak_mib for c in costs))
 
-    def compare(self, target: Target, subject: str, base: Cost, other: Cost) -> None:
-        self.figures[target][subject] = base.seconds / other.seconds
-
     def scale(self, subject: str, places: Sequence[Place], route: str, streams: bool = False) -> str:
         """Times the route on the three sizes, and returns the table's cell."""
         tiny, usual, large = (self.cost(place, route) for place in places)
-        self.compare(TIME_GROWTH, subject, large, usual)
+        self.figures[TIME_GROWTH][subject] = large.seconds / usual.seconds
         if streams:
             self.figures[MEMORY_GROWTH][subject] = large.peak_mib / usual.peak_mib
         if subject in STREAMING_TOOLS | SHUFFLING_TOOLS:
@@ -125,9 +123,8 @@ class Wide:
         for _ in range(1 if self.options.quick else ROUNDS):
             for line, found in costs.items():
                 found.append(self.cost(place, line, passes=1))
-        for target, pair in pairs.items():
-            base, other = (min(costs[line], key=lambda cost: cost.seconds) for line in pair)
-            self.compare(target, subject, base, other)
+        for target, (base, other) in pairs.items():
+            self.figures[target][subject] = median(a.seconds / b.seconds for a, b in zip(costs[base], costs[other]))
 
     def time_model(self, model: str, sample: Sample, scratch: Path) -> str:
         tiny, usual, large = places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))

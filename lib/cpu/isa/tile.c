@@ -73,34 +73,34 @@ static float place_of_largest(const float *x, int64_t size)
 }
 
 /* Folding a vector's lanes takes longer than going through a few numbers. */
-static float reduce_few(pl_opcode code, const float *x, int64_t length)
+INLINE float reduce_few(const pl_opcode code, const float *x, int64_t length)
 {
     float sum = 0;
     float best = -INFINITY;
-    float place = 0;
+    int64_t place = 0;
     for (int64_t i = length; i--;) {
         sum += x[i];
-        place = x[i] >= best ? (float)i : place;
+        place = x[i] >= best ? i : place;
         best = x[i] > best ? x[i] : best;
     }
     if (code != PL_OP_SUM && isnan(sum))
         return code == PL_OP_MAX ? largest(x, length) : place_of_largest(x, length);
-    return code == PL_OP_SUM ? sum : code == PL_OP_MAX ? best : place;
+    return code == PL_OP_SUM ? sum : code == PL_OP_MAX ? best : (float)place;
 }
 
-static void reduce(const tile *t, const pl_op *op)
+INLINE void reduce(const tile *t, const pl_op *op, const pl_opcode code)
 {
     enum { FEW = 8 };
     int64_t runs = op->size;
     int64_t length = pl_input_size(t->program, op, 0) / runs;
+    const pl_view from = t->views[0], to = t->views[PL_OWN_VALUE];
     EACH_ROW(t, r) {
-        const float *x = IN(t, 0, r);
-        float *out = OUT(t, r);
-        for (int64_t run = 0; run < runs; run++, x += length)
-            out[run] = length <= FEW           ? reduce_few(op->code, x, length)
-                       : op->code == PL_OP_SUM ? total(x, length)
-                       : op->code == PL_OP_MAX ? largest(x, length)
-                                               : place_of_largest(x, length);
+        const float *x = pl_row_of(from, r);
+        for (float *out = pl_row_of(to, r), *end = out + runs; out < end; out++, x += length)
+            *out = length <= FEW       ? reduce_few(code, x, length)
+                   : code == PL_OP_SUM ? total(x, length)
+                   : code == PL_OP_MAX ? largest(x, length)
+                                       : place_of_largest(x, length);
     }
 }
 
@@ -262,8 +262,14 @@ static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
         EACH_ROW(t, r)
             copy(OUT(t, r), IN(t, *IN(t, 0, r) != 0 ? 1 : 2, r), op->size);
         break;
+    case PL_OP_SUM:
+        reduce(t, op, PL_OP_SUM);
+        break;
+    case PL_OP_MAX:
+        reduce(t, op, PL_OP_MAX);
+        break;
     default:
-        reduce(t, op);
+        reduce(t, op, PL_OP_ARGMAX);
     }
     return true;
 }
