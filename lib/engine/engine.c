@@ -57,6 +57,13 @@ pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
     return helper;
 }
 
+void pl_engine_free_helpers(pl_engine *owner)
+{
+    pl_each(helper, &owner->helpers)
+        pl_engine_free(*helper);
+    pl_release(&owner->helpers);
+}
+
 static void free_compiled(pl_compiled *compiled)
 {
     if (!compiled)
@@ -71,9 +78,7 @@ void pl_engine_free(pl_engine *engine)
 {
     if (!engine)
         return;
-    pl_each(helper, &engine->helpers)
-        pl_engine_free(*helper);
-    pl_release(&engine->helpers);
+    pl_engine_free_helpers(engine);
     engine->device->methods->free(engine->device);
     pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)

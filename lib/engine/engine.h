@@ -58,9 +58,10 @@ typedef struct pl_engine pl_engine;
 /* Borrows the checkpoint, the book and the pool. */
 pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
                          pl_error *err);
-/* An engine for another thread, which can run whatever its owner has run or sized up. The owner frees it, and tells it
- * when the weights change. */
+/* An engine for another thread, which can run whatever its owner has run or sized up. The owner tells it when the
+ * weights change, and frees it. */
 pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err);
+void pl_engine_free_helpers(pl_engine *owner);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);
 

@@ -1,5 +1,7 @@
 #include "run/lanes.h"
 
+#include "run/slices.h"
+
 #include <pthread.h>
 
 enum {
@@ -113,6 +115,7 @@ static void run_in_lanes(lane *first, int count)
     lane *others = pl_new(lane, (size_t)count - 1), *end = others + count - 1;
     pl_session_options options = first->session->options;
     pl_pool *shared = options.engine.pool;
+    pl_slices_free(first->session);
     for (lane *l = others; l < end && !r->failed; l++) {
         l->road = r;
         options.engine.pool = l->pool = pl_pool_new(1, r->err);

@@ -41,8 +41,8 @@ void pl_session_free(pl_session *session)
     pl_release(&session->walkers);
     pl_tracer_free(session->tracer);
     pl_trace_loader_free(session->loader);
+    pl_slices_free(session);
     pl_engine_free(session->engine);
-    pl_slices_free(session->slices);
     pl_graph_free(&session->graph);
     pl_book_free(session->book);
     pl_results_free(&session->results);

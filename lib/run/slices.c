@@ -216,10 +216,13 @@ bool pl_slices_run(pl_session *session, pl_error *err)
     return !s->failed;
 }
 
-void pl_slices_free(pl_slices *slices)
+void pl_slices_free(pl_session *session)
 {
+    pl_slices *slices = session->slices;
     if (!slices)
         return;
+    session->slices = NULL;
+    pl_engine_free_helpers(session->engine);
     pl_each(w, &slices->workers) {
         pl_pool_free(w->pool);
         pl_plan_free(&w->plan);

@@ -12,6 +12,7 @@
 bool pl_slices_cut(pl_session *session, int *count, pl_error *err);
 /* Runs them forward, and backward if the session `reverses`, and gathers their results. */
 bool pl_slices_run(pl_session *session, pl_error *err);
-void pl_slices_free(pl_slices *slices);
+/* Gives back the threads' memory. The session can go on. */
+void pl_slices_free(pl_session *session);
 
 #endif

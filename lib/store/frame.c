@@ -1,10 +1,10 @@
 #include "store/frame.h"
 
 #include "base/descriptor.h"
-#include "store/crc.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <zlib.h>
 
 enum { BLOCK_BYTES = 512, FIRST_PIECE = 1 << 20 };
 
@@ -19,16 +19,21 @@ typedef struct {
 } frame_block;
 _Static_assert(sizeof(frame_block) == BLOCK_BYTES, "the smallest user block that HDF5 allows");
 
+static uint32_t checksum(uint32_t earlier, const void *bytes, size_t length)
+{
+    return length ? (uint32_t)crc32_z(earlier, bytes, length) : earlier;
+}
+
 static uint32_t checksum_of_block(const frame_block *block)
 {
-    return pl_crc32(0, block, offsetof(frame_block, own_checksum));
+    return checksum(0, block, offsetof(frame_block, own_checksum));
 }
 
 bool pl_frame_write(pl_output_file *output, pl_frame_chain *chain, pl_frame_type type, const pl_bytes *image,
                     pl_error *err)
 {
     if (image)
-        chain->checksum = pl_crc32(chain->checksum, image->at, image->count);
+        chain->checksum = checksum(chain->checksum, image->at, image->count);
     frame_block block = {
         .number = chain->frames++,
         .length = image ? image->count : 0,
@@ -87,7 +92,7 @@ static bool read_frame(int fd, pl_frame_chain *chain, frame_block *block, pl_byt
 {
     if (!read_block(fd, chain, block, err) || !read_image(fd, block->length, image, err))
         return false;
-    chain->checksum = pl_crc32(chain->checksum, image->at, image->count);
+    chain->checksum = checksum(chain->checksum, image->at, image->count);
     if (chain->checksum != block->images_checksum)
         return fail_damaged(chain, err);
     chain->frames++;

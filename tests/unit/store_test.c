@@ -5,7 +5,6 @@
 #include "base/hash.h"
 #include "store/bundle.h"
 #include "store/container.h"
-#include "store/crc.h"
 #include "store/fletcher.h"
 #include "store/stream.h"
 
@@ -13,7 +12,6 @@
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <zlib.h>
 
 enum { BLOCK = 512 };
 
@@ -375,17 +373,6 @@ static void test_fletcher(void)
     }
 }
 
-static void test_crc(void)
-{
-    static unsigned char bytes[2000];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (unsigned char)pl_random(2, i);
-    for (uInt length = 0; length < 1000; length++) {
-        uint32_t earlier = (uint32_t)pl_random(3, length);
-        CHECK(pl_crc32(earlier, bytes + length, length) == crc32(earlier, bytes + length, length));
-    }
-}
-
 /* `odd` is the one number that may not fit in a byte. */
 static pl_table numbers_with(int32_t odd, int32_t place)
 {
@@ -442,7 +429,6 @@ int main(void)
     if (chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") || !mkdtemp(folder) || chdir(folder))
         return 1;
     test_fletcher();
-    test_crc();
     test_bundles();
     test_round_trip(0, 1);
     check_whole_columns("a.h5");
