@@ -7,9 +7,10 @@
 
 enum {
     CACHED_FLOATS = 96 << 10, /* a slice of twice as many fits the second-level cache */
-    FLOATS_A_WEIGHT = 5,      /* a smaller slice does not repay summing its gradients, and merges too few calls */
-    AMPLE_ROWS = 10,          /* in an average step */
-    FEWEST_ROWS = 5,          /* which is still worth it to stay out of main memory */
+    FLOATS_A_WEIGHT = 5,      /* a smaller slice does not repay its own pass over the weights */
+    FEW_WEIGHTS = 64 << 10,
+    AMPLE_ROWS = 10, /* in an average step */
+    FEWEST_ROWS = 5, /* which is still worth it to stay out of main memory */
     FAR_FLOATS = 3 << 20,
 };
 
@@ -42,12 +43,14 @@ struct pl_slices {
     pl_error *err;
 };
 
-static bool worth_halving(const pl_demand *demand, int count)
+/* Training merges calls only within a slice, and the larger the weights, the more that arithmetic outweighs the cache.
+ */
+static bool worth_halving(const pl_demand *demand, int count, bool backward)
 {
     double floats = demand->floats / (2 * count);
     double rows = demand->cost / demand->cost_of_a_row / (2 * count);
-    return floats >= PL_MAX(CACHED_FLOATS, FLOATS_A_WEIGHT * demand->weights) &&
-           rows >= (floats >= FAR_FLOATS ? FEWEST_ROWS : AMPLE_ROWS);
+    double least = FLOATS_A_WEIGHT * demand->weights * (backward ? PL_MAX(1, demand->weights / FEW_WEIGHTS) : 1);
+    return floats >= PL_MAX(CACHED_FLOATS, least) && rows >= (floats >= FAR_FLOATS ? FEWEST_ROWS : AMPLE_ROWS);
 }
 
 /* The place of the first item in [first, end) for which `test` holds; it holds for all the later ones. */
@@ -87,7 +90,7 @@ bool pl_slices_cut(pl_session *session, int *count, pl_error *err)
     if (!pl_engine_size_up(session->engine, graph, &session->plan, &s->demand, err))
         return false;
     int wanted = 1; /* a power of two, which threads are likely to share evenly */
-    while ((size_t)wanted < graph->examples.count && worth_halving(&s->demand, wanted))
+    while ((size_t)wanted < graph->examples.count && worth_halving(&s->demand, wanted, options->backward))
         wanted *= 2;
     int64_t calls = (int64_t)graph->calls.count;
     int64_t half_an_example = calls / (int64_t)(2 * graph->examples.count);
