@@ -58,7 +58,7 @@ help_of() {
 @test "the README's model and commands run" {
     fenced() { awk -v language="$1" -v wanted="$2" '/^```/ { inside = $0 == "```" language && ++seen == wanted; next } inside' "$ROOT/README.md"; }
     fenced python 1 >tree.pleat
-    printf '%s\n' '(3 (2 It) (4 works))' '(3 (2 It) (3 helps))' | tee train.txt >new.txt
+    printf '%s\n' '(3 (2 It) (4 works))' '(3 (2 It) (3 helps))' | tee train.txt >test.txt
     fenced sh 2 | bash -euo pipefail >classes
     [[ $(jq -sc add classes) == "[3,3]" && -s profile.html ]]
 }

@@ -149,7 +149,7 @@ EOF
     [[ $output != *square* && $output != *" a (by"* && ! -e grads.h5 ]]
 }
 
-@test "a computed index that is out of range names the example and the model's line" {
+start_index() {
     cat >index.pleat <<'EOF'
 input jsonl
 param table[2, 3]
@@ -159,6 +159,10 @@ EOF
     printf '[1, 0, 0]\n[0, 0, 1]\n' >in.jsonl
     parse-to-trace -m index.pleat in.jsonl -o traces.h5
     checkpoint init traces.h5 -o start.h5
+}
+
+@test "a computed index that is out of range names the example and the model's line" {
+    start_index
     assert_fails 1 "in.jsonl:2: index.pleat:3:" run-forward -c start.h5 traces.h5 -o results.h5
     assert_fails 1 "the index 2 is out of range" run-forward -c start.h5 traces.h5 -o results.h5
     [[ ! -e results.h5 ]]
@@ -195,15 +199,28 @@ EOF
 
 @test "with -b 1 a pipeline answers each line before it reads the next" {
     start_treelstm 3
-    coproc { parse-to-trace -c start.h5 | schedule -b 1 | run-forward -c start.h5 --json; } 3>&-
+    coproc { parse-to-trace -c start.h5 | schedule -b 1 | run-forward -c start.h5 -j 3 --json; } 3>&-
     local pid=$COPROC_PID input=${COPROC[1]} answer
-    for id in 0 1; do
+    for id in {0..5}; do
         echo "(1 (2 w1) (3 w2))" >&"$input"
         read -r -t 60 answer <&"${COPROC[0]}"
         [[ $(jq .id <<<"$answer") == "$id" ]]
     done
     exec {input}>&-
     wait "$pid"
+}
+
+@test "a failure in one thread is told while the others wait for more input" {
+    start_index
+    coproc { parse-to-trace -c start.h5 | schedule -b 1 | run-forward -c start.h5 -j 3 --json 2>&1; } 3>&-
+    local pid=$COPROC_PID input=${COPROC[1]} answer
+    for example in "[1, 0, "{0,0,0,0,2}"]"; do
+        echo "$example" >&"$input"
+        read -r -t 60 answer <&"${COPROC[0]}"
+    done
+    [[ $answer == *"the index 2 is out of range"* ]]
+    exec {input}>&-
+    wait "$pid" || true
 }
 
 @test "a tree 100,000 deep runs forward and backward" {

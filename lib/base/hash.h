@@ -20,12 +20,6 @@ static inline uint64_t pl_random(uint64_t key, uint64_t counter)
     return pl_scramble(pl_scramble(key + 0x9e3779b97f4a7c15U) + counter * 0x9e3779b97f4a7c15U);
 }
 
-/* Uniform in (0, 1). */
-static inline double pl_random_unit(uint64_t key, uint64_t counter)
-{
-    return ((double)(pl_random(key, counter) >> 12) + 0.5) * 0x1p-52;
-}
-
 static inline uint64_t pl_hash_step(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15U;

@@ -75,6 +75,13 @@ void pl_put_json_number(pl_bytes *out, const char *name, double number)
     pl_put_double(out, number);
 }
 
+double pl_parse_number(const char *text)
+{
+    char *end;
+    double number = strtod(text, &end);
+    return end == text || *end ? NAN : number;
+}
+
 /* Writes `digits` with a point before the last `decimals` of them. */
 static void put_decimal(pl_bytes *out, bool negative, uint64_t digits, int decimals)
 {

@@ -32,6 +32,22 @@ static inline bool pl_continues_character(char byte)
     return (byte & 0xc0) == 0x80;
 }
 
+/* Digits only, at most 18 of them; -1 for anything else. */
+static inline int64_t pl_parse_whole(pl_str text)
+{
+    if (!text.length || text.length > 18)
+        return -1;
+    int64_t number = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.at[i] < '0' || text.at[i] > '9')
+            return -1;
+        number = number * 10 + (text.at[i] - '0');
+    }
+    return number;
+}
+
+double pl_parse_number(const char *text); /* NaN unless all of it is one */
+
 pl_str pl_str_copy(pl_arena *arena, pl_str text); /* the copy ends in a NUL that its length leaves out */
 
 /* These append to `out`, and keep a NUL after its last byte. */

@@ -35,11 +35,6 @@ pl_gpu_block pl_cuda_block(const pl_program *program, int32_t number)
     return number ? (pl_gpu_block){block->parent, block->condition, block->when} : (pl_gpu_block){0, PL_NO_REF, false};
 }
 
-static int64_t input_size(const writer *w, const pl_op *op, int which)
-{
-    return w->program->ops.at[pl_input(w->program, op, which)].size;
-}
-
 /* A pointer to the row's value. */
 static void put_place(const writer *w, pl_ref ref)
 {
@@ -71,14 +66,14 @@ static void put_pointer(const writer *w, char name, pl_ref ref)
 static void put_concat(const writer *w, const pl_op *op, const pl_place *whole)
 {
     int64_t offset = 0;
-    for (int part = 0; part < op->input_count; offset += input_size(w, op, part++)) {
+    for (int part = 0; part < op->input_count; offset += pl_input_size(w->program, op, part++)) {
         pl_ref ref = pl_input(w->program, op, part);
         const pl_place *place = &w->stage->places.at[ref];
         if (place->area == whole->area && place->start == whole->start && place->offset == whole->offset + offset)
             continue;
         pl_printf(w->out, "copy(t, y + %" PRId64 ", ", offset);
         put_place(w, ref);
-        pl_printf(w->out, ", %" PRId64 "); ", input_size(w, op, part));
+        pl_printf(w->out, ", %" PRId64 "); ", pl_input_size(w->program, op, part));
     }
 }
 
@@ -168,14 +163,15 @@ static void put_pick_or_put(const writer *w, const pl_op *op, pl_ref ref)
 {
     pl_printf(w->out, "int64_t run = checked_run(t, f, row, %d, *b, %" PRId64 "); ", ref, pl_cuda_runs(w->program, op));
     if (op->code == PL_OP_PUT)
-        pl_printf(w->out, "put(t, y, a, %" PRId64 ", run, c, %" PRId64 ");", op->size, PL_MAX(input_size(w, op, 2), 1));
+        pl_printf(w->out, "put(t, y, a, %" PRId64 ", run, c, %" PRId64 ");", op->size,
+                  PL_MAX(pl_input_size(w->program, op, 2), 1));
     else if (w->stage->places.at[ref].area != PL_AREA_LOOKUP)
         pl_printf(w->out, "copy(t, y, a + run * %" PRId64 ", %" PRId64 ");", op->size, op->size);
 }
 
 static void put_reduction(const writer *w, const pl_op *op)
 {
-    int64_t length = input_size(w, op, 0) / op->size;
+    int64_t length = pl_input_size(w->program, op, 0) / op->size;
     if (op->code == PL_OP_SUM)
         pl_printf(w->out, "sum_runs(t, y, a, %" PRId64 ", %" PRId64 ");", op->size, length);
     else
@@ -278,7 +274,8 @@ static bool joins_loop(const writer *w, const pl_ref *refs, int32_t count)
     for (const pl_ref *member = refs; member < refs + count; member++) {
         const pl_op *earlier = &w->program->ops.at[*member];
         for (int i = 0; i < op->input_count; i++)
-            if (pl_cuda_source(w->program, pl_input(w->program, op, i)) == *member && input_size(w, op, i) != op->size)
+            if (pl_cuda_source(w->program, pl_input(w->program, op, i)) == *member &&
+                pl_input_size(w->program, op, i) != op->size)
                 return false;
         for (int i = 0; i < earlier->input_count; i++)
             if (clashes(w, refs[count], pl_input(w->program, earlier, i)))
@@ -317,7 +314,7 @@ static void put_loop(const writer *w, const pl_ref *refs, int32_t count)
             pl_push(&known, input);
             pl_printf(w->out, "\n            float v%d = ", input);
             put_place(w, input);
-            pl_printf(w->out, "[%s];", input_size(w, op, i) == 1 ? "0" : "i");
+            pl_printf(w->out, "[%s];", pl_input_size(w->program, op, i) == 1 ? "0" : "i");
         }
     }
     for (const pl_ref *ref = refs; ref < refs + count; ref++) {

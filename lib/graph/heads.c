@@ -31,15 +31,7 @@ static int32_t find_output(const pl_model *model, pl_str name)
 static int64_t parse_size(const pl_model *model, pl_str text)
 {
     int32_t vocab = pl_model_index(model, PL_IS_VOCAB, text);
-    if (vocab >= 0)
-        return model->vocabs.at[vocab].size;
-    int64_t size = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.at[i] < '0' || text.at[i] > '9' || size > INT32_MAX)
-            return -1;
-        size = 10 * size + (text.at[i] - '0');
-    }
-    return text.length ? size : -1;
+    return vocab >= 0 ? model->vocabs.at[vocab].size : pl_parse_whole(text);
 }
 
 static int32_t parse_type(pl_book *book, pl_type_kind kind, pl_str text)

@@ -25,11 +25,10 @@ bool pl_source_define(pl_source *source, const char *assignment, pl_error *err)
     if (!equals || equals == assignment)
         return pl_fail(err, "-D %s: expected NAME=VALUE", assignment);
     const char *text = equals + 1;
-    char *end;
-    double value = strtod(text, &end);
+    double value = pl_parse_number(text);
     if (!strcasecmp(text, "true") || !strcasecmp(text, "false"))
         value = !strcasecmp(text, "true");
-    else if (end == text || *end || !isfinite(value))
+    else if (!isfinite(value))
         return pl_fail(err, "-D %s: the value must be a number, true or false", assignment);
     define(source, (pl_str){assignment, (size_t)(equals - assignment)}, value);
     return true;

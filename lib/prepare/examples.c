@@ -1,7 +1,7 @@
 /* The loop over examples. Each thread in turn reads, filters and selects some, makes their product while the others
  * read, and hands it to the outlet in the order of the input. */
+#include "base/relay.h"
 #include "prepare/maker.h"
-#include "prepare/relay.h"
 
 enum { SHARE_BYTES = 128 << 10, SHARE_EXAMPLES = 256 }; /* the most that a thread reads in one turn */
 

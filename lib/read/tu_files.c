@@ -67,9 +67,7 @@ static inline double parse_number(pl_tu_files *files, pl_str cell)
         return (double)whole;
     files->digits.count = 0;
     pl_put(&files->digits, cell);
-    char *end;
-    double number = strtod(files->digits.at, &end);
-    return *end ? NAN : number;
+    return pl_parse_number(files->digits.at);
 }
 
 static bool read_ids(pl_tu_files *files, pl_lines *file, int64_t *ids, size_t count, pl_error *err)

@@ -50,18 +50,5 @@ size_t pl_count_words(pl_str text);
 size_t pl_count_byte(pl_str text, char byte);
 /* Replaces `parts` by the texts between separators, or by the words if the separator is a space. */
 void pl_split(pl_words *parts, pl_str text, char separator);
-/* Digits only, at most 18 of them; -1 for anything else. */
-static inline int64_t pl_parse_whole(pl_str text)
-{
-    if (!text.length || text.length > 18)
-        return -1;
-    int64_t number = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.at[i] < '0' || text.at[i] > '9')
-            return -1;
-        number = number * 10 + (text.at[i] - '0');
-    }
-    return number;
-}
 
 #endif

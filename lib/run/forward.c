@@ -10,7 +10,6 @@ typedef struct {
     pl_table_writer *writer;
     pl_table results, frame;
     pl_results_layout layout;
-    pl_batches *batches;
     int64_t batch_count;
     pl_progress *progress;
     void *context;
@@ -61,7 +60,7 @@ static bool digest(void *context, pl_session *session, pl_bytes *text, pl_error 
     return s->form != PL_WRITE_JSON || pl_results_put_json(text, &session->results, session->infos.at, err);
 }
 
-static bool deliver(void *context, pl_session *session, pl_str text, pl_error *err)
+static bool deliver(void *context, pl_session *session, pl_str text, bool idle, pl_error *err)
 {
     sink *s = context;
     pl_summary_add(&s->summary, &session->results);
@@ -69,8 +68,7 @@ static bool deliver(void *context, pl_session *session, pl_str text, pl_error *e
     pl_put(&s->text, text);
     if (s->writer && !add_table(s, session, err))
         return false;
-    return (s->text.count + pl_table_bytes(&s->frame) < PL_FRAME_BYTES && !pl_batches_idle(s->batches)) ||
-           flush(s, err);
+    return (s->text.count + pl_table_bytes(&s->frame) < PL_FRAME_BYTES && !idle) || flush(s, err);
 }
 
 static bool finish(sink *s, pl_error *err)
@@ -86,7 +84,7 @@ static bool finish(sink *s, pl_error *err)
 bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
                     pl_progress *progress, void *context, pl_error *err)
 {
-    sink s = {.session = session, .form = form, .batches = batches, .progress = progress, .context = context};
+    sink s = {.session = session, .form = form, .progress = progress, .context = context};
     pl_lane_work work = {digest, deliver, &s, form == PL_WRITE_TAPE};
     bool ok = open_sink(&s, path, err) && pl_run_lanes(session, batches, &work, err) && finish(&s, err);
     pl_table_writer_free(s.writer);

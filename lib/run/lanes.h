@@ -12,9 +12,9 @@
 
 typedef struct {
     /* Both get the session that has just run a batch, and a text of that lane's own. The first may run in several
-     * threads at once. The second runs in one at a time, and nothing else then uses the batches or the store. */
+     * threads at once. The second runs in one at a time, and is told if the next batch must be waited for. */
     bool (*digest)(void *context, pl_session *session, pl_bytes *text, pl_error *err);
-    bool (*deliver)(void *context, pl_session *session, pl_str text, pl_error *err);
+    bool (*deliver)(void *context, pl_session *session, pl_str text, bool idle, pl_error *err);
     void *context;
     bool with_history;
 } pl_lane_work;

@@ -102,9 +102,8 @@ static bool set_method(pl_checkpoint *checkpoint, const char *name, pl_error *er
 
 static bool parse_number(const char *text, const number_range *range, double *number, pl_error *err)
 {
-    char *end;
-    *number = strtod(text, &end);
-    return (end != text && !*end && *number >= range->least && *number <= range->most) ||
+    *number = pl_parse_number(text);
+    return (*number >= range->least && *number <= range->most) ||
            pl_fail(err, "'%s' is not %s", text, range->description);
 }
 

@@ -1,5 +1,7 @@
 #include "check.h"
 
+#include "base/hash.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,6 +26,11 @@ void check_that(bool ok, const char *file, int line, const char *format, ...)
 bool is_close(double actual, double expected, double tolerance)
 {
     return actual == expected || fabs(actual - expected) <= tolerance * fmax(1, fabs(expected));
+}
+
+double random_unit(uint64_t key, uint64_t counter)
+{
+    return ((double)(pl_random(key, counter) >> 12) + 0.5) * 0x1p-52;
 }
 
 int check_status(void)

@@ -4,9 +4,12 @@
 
 #include "base/error.h"
 
+#include <stdint.h>
+
 void check_that(bool ok, const char *file, int line, const char *format, ...) PL_PRINTF(4);
 /* Within `tolerance`, relative to the larger of 1 and the expected value's size. */
 bool is_close(double actual, double expected, double tolerance);
+double random_unit(uint64_t key, uint64_t counter); /* uniform in (0, 1) */
 int check_status(void);
 
 #define CHECK_MESSAGE(ok, ...) check_that(ok, __FILE__, __LINE__, __VA_ARGS__)

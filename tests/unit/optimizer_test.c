@@ -1,5 +1,4 @@
 /* Rates, sparse rows, threads and failures. tests/checkpoint.bats compares the formulas with PyTorch's. */
-#include "base/hash.h"
 #include "check.h"
 #include "weights/checkpoint.h"
 
@@ -155,10 +154,10 @@ static void test_schedules(void)
 static void fill_gradients(fixture *f)
 {
     for (int i = 0; i < ROWS; i += 2)
-        row(f, TABLE, ROWS - 1 - i)[i % WIDTH] = (float)pl_random_unit(1, (uint64_t)i);
+        row(f, TABLE, ROWS - 1 - i)[i % WIDTH] = (float)random_unit(1, (uint64_t)i);
     pl_gradient_densify(&f->gradients, BIG, false);
     for (int i = 0; i < BIG_SIZE; i++)
-        *row(f, BIG, i) = (float)pl_random_unit(2, (uint64_t)i);
+        *row(f, BIG, i) = (float)random_unit(2, (uint64_t)i);
 }
 
 static void test_parts(void)
@@ -170,10 +169,10 @@ static void test_parts(void)
     step(&f, 1);
     int wrong = 0;
     for (int i = 0; i < BIG_SIZE; i++)
-        wrong += weights(&f, BIG)[i] != -(float)pl_random_unit(2, (uint64_t)i);
+        wrong += weights(&f, BIG)[i] != -(float)random_unit(2, (uint64_t)i);
     for (int i = 0; i < ROWS; i++)
         wrong += weights(&f, TABLE)[(ROWS - 1 - i) * WIDTH + i % WIDTH] !=
-                 (i % 2 ? 1 : 1 - (float)pl_random_unit(1, (uint64_t)i));
+                 (i % 2 ? 1 : 1 - (float)random_unit(1, (uint64_t)i));
     CHECK(wrong == 0);
     finish(&f);
 }

@@ -2,7 +2,6 @@
  * and derivatives against finite differences. */
 #include "check.h"
 
-#include "base/hash.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
 
@@ -97,7 +96,7 @@ static void test_usual_numbers(pl_fn fn, pl_pool *pool)
     sample s;
     for (int row = 0; row < ROWS; row++)
         for (int i = 0; i < SIZE; i++)
-            s.in[row][i] = (float)(6 * pl_random_unit((uint64_t)row, (uint64_t)i) - 3);
+            s.in[row][i] = (float)(6 * random_unit((uint64_t)row, (uint64_t)i) - 3);
     run_function(fn, pool, &s);
     check_values(fn, &s, 1);
     for (int input = 0; input < pl_fns[fn].inputs; input++)

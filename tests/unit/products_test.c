@@ -21,7 +21,7 @@ static float *random_floats(int64_t count)
 {
     float *floats = pl_new(float, (size_t)count);
     for (int64_t i = 0; i < count; i++)
-        floats[i] = exact_in_bf16 ? (float)(up_to(255) - 128) / 256 : (float)pl_random_unit(2, draws++) - 0.5F;
+        floats[i] = exact_in_bf16 ? (float)(up_to(255) - 128) / 256 : (float)random_unit(2, draws++) - 0.5F;
     return floats;
 }
 

@@ -129,8 +129,8 @@ static void take_value(const cli_option *option, const char *value)
         break;
     }
     case CLI_NUMBER: {
-        double number = strtod(value, &end);
-        if (end == value || *end || !isfinite(number) || number < 0)
+        double number = pl_parse_number(value);
+        if (!isfinite(number) || number < 0)
             cli_usage_error("--%s takes a number from 0, not '%s'", option->name, value);
         *(double *)option->target = number;
         break;

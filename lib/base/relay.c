@@ -1,4 +1,4 @@
-#include "prepare/relay.h"
+#include "base/relay.h"
 
 int64_t pl_relay_ticket(pl_relay *relay)
 {
