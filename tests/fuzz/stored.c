@@ -56,7 +56,9 @@ bool fuzz_bundle(const char *variant, pl_str input, pl_error *err)
     if (!pl_bundle(&bundle, &sound, err))
         abort();
     edit_table(&(pl_header){0}, &bundle, input);
-    bool ok = pl_unbundle(&table, &bundle, err) && pl_table_append(&copy, &table, err);
+    const pl_column *bytes = pl_table_find(&bundle, PL_BUNDLE_COLUMN);
+    bool ok = bytes && pl_unbundle(&table, (pl_str){bytes->data.at, bytes->data.count}, err) &&
+              pl_table_append(&copy, &table, err);
     pl_table_free(&bundle);
     pl_table_free(&table);
     pl_table_free(&copy);
