@@ -194,8 +194,8 @@ def time_widely(options: argparse.Namespace, scratch: Path) -> None:
     wide.time_generated(scratch)
     if options.data and options.only.search("sst"):
         bench = Bench(options, scratch)
-        peer_rate = max((peer.rate for peer in bench.measure(MANUAL_INFERENCE, 1).peers.values()), default=None)
-        wide.time_sst(bench.workshop.prepare(MANUAL_INFERENCE.model), peer_rate)
+        peer_rates = {name: peer.rate for name, peer in bench.measure(MANUAL_INFERENCE, 1).peers.items()}
+        wide.time_sst(bench.workshop.prepare(MANUAL_INFERENCE.model), peer_rates)
     wide.print_targets()
 
 

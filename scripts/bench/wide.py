@@ -164,17 +164,17 @@ class Wide:
                 cell = self.scale(name, places, route, streams=name in STREAMING_TOOLS)
                 print(report.row(name, TOOL_EXAMPLES, cell), flush=True)
 
-    def time_sst(self, files: Files, peer_rate: float | None) -> None:
+    def time_sst(self, files: Files, peer_rates: dict[str, float]) -> None:
         sentence = files.data.with_name("sentence.txt")
         sentence.write_text(files.data.read_text(encoding="utf-8").partition("\n")[0], encoding="utf-8")
         stages = [command("parse-to-trace -c", files.checkpoint, sentence), command("schedule")]
         cost = self.time([*stages, command("run-forward --json -c", files.checkpoint)])
         self.figures[ANSWER]["treelstm"] = 1e3 * cost.seconds
-        cost = self.time([command("parse-to-trace -m treelstm", files.data), command("schedule")])
-        rate = sum(files.units) / cost.seconds
+        to_plans = [command("parse-to-trace -m treelstm", files.data), command("schedule")]
+        rate = sum(files.units) / min(self.time(to_plans, passes=1).seconds for _ in range(PASSES))
         print(f"\nText to plans on SST: {rate:,.0f} trees/s")
-        if peer_rate:
-            self.figures[TO_PLANS]["treelstm"] = rate / peer_rate
+        for name, peer_rate in peer_rates.items():
+            self.figures[TO_PLANS][f"`{name}`"] = rate / peer_rate
 
     def print_targets(self) -> None:
         def worst_first(target: Target) -> list[tuple[str, float]]:
@@ -184,7 +184,7 @@ class Wide:
         for target in sorted(self.figures, key=lambda target: -target.gap(worst_first(target)[0][1])):
             found = worst_first(target)
             misses = sum(target.gap(figure) > 1 for _, figure in found)
-            shown = found[: min(max(misses, 1), MISSES_SHOWN)]
+            shown = found[: min(max(misses, 1), MISSES_SHOWN)] if target != TO_PLANS else found
             worst = "; ".join(f"{subject}: {figure:.3g}" for subject, figure in shown)
             nearly = sum(target.gap(figure) <= NEARLY for _, figure in found)
             met = f"{len(found) - misses}/{len(found)}"
