@@ -26,7 +26,6 @@ typedef struct {
 
 struct pl_pool {
     int threads;
-    bool resting;
     worker *workers;
     pl_job *job;
     void *context;
@@ -34,6 +33,7 @@ struct pl_pool {
     _Atomic bool stopping;
     char apart[CACHE_LINE];
     _Atomic int unfinished;
+    bool resting;
 };
 
 #if defined(__x86_64__)
@@ -195,11 +195,14 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
 {
     uint64_t mode = get_float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
-    if (parts > 1 && pl_pool_threads(pool) > 1)
+    if (parts > 1 && pl_pool_threads(pool) > 1) {
+        pool->resting = true; /* for a job that uses the pool itself */
         share_out(pool, parts, job, context);
-    else
+        pool->resting = false;
+    } else {
         for (int part = 0; part < parts; part++)
             job(context, part, 0);
+    }
     set_float_mode(mode);
 }
 

@@ -21,7 +21,7 @@ void pl_pool_rest(pl_pool *pool, bool resting);
 
 /* Calls `job` once for each part and returns when all are done. The caller works too, and takes over the parts of a
  * thread that is busy elsewhere. Denormal numbers count as zero in every part. A job may allocate only
- * under a guard of its own. */
+ * under a guard of its own, and finds the pool resting if it was shared. */
 void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context);
 /* Up to `seats` threads take the parts in order. Each calls `job` and then, once all the earlier parts are finished,
  * `finish`. Both are told the thread's seat in place of its number. */

@@ -36,8 +36,7 @@ typedef struct {
 struct pl_slices {
     PL_VEC(cut) cuts;
     pl_demand demand;
-    PL_VEC(worker) workers; /* the first runs slices in turn, and has the session's engine. Then one for each thread */
-    bool side_by_side;
+    PL_VEC(worker) workers; /* by seat. The first has the session's engine */
     pl_gradients *total;
     atomic_bool failed;
     pl_error *err;
@@ -163,7 +162,7 @@ static bool deliver(void *context, pl_error *err)
 static void compute_slice(void *context, int slice, int seat)
 {
     pl_slices *s = context;
-    worker *w = &s->workers.at[s->side_by_side + seat];
+    worker *w = &s->workers.at[seat];
     w->slice = slice;
     w->ok = !s->failed && pl_guard(compute, w, &w->err);
 }
@@ -173,7 +172,7 @@ static void deliver_slice(void *context, int slice, int seat)
 {
     (void)slice;
     pl_slices *s = context;
-    worker *w = &s->workers.at[s->side_by_side + seat];
+    worker *w = &s->workers.at[seat];
     if (s->failed || (w->ok && pl_guard(deliver, w, &w->err)))
         return;
     *s->err = w->err;
@@ -205,14 +204,13 @@ bool pl_slices_run(pl_session *session, pl_error *err)
 {
     pl_slices *s = session->slices;
     int count = (int)s->cuts.count - 1;
-    s->side_by_side = go_side_by_side(session, count);
     s->failed = false;
     s->err = err;
     s->total =
         session->gradients || !session->reverses ? session->gradients : pl_engine_kept_gradients(session->engine);
     pl_pool *pool = session->options.engine.pool;
-    int seats = s->side_by_side ? PL_MIN(count, pl_pool_threads(pool)) : 1;
-    while (s->workers.count < (size_t)s->side_by_side + (size_t)seats)
+    int seats = go_side_by_side(session, count) ? PL_MIN(count, pl_pool_threads(pool)) : 1;
+    while (s->workers.count < (size_t)seats)
         if (!add_worker(session, err))
             return false;
     pl_pool_run_in_order(pool, seats, count, compute_slice, deliver_slice, s);
