@@ -42,8 +42,7 @@ struct pl_slices {
     pl_error *err;
 };
 
-/* Training merges calls only within a slice, and the larger the weights, the more that arithmetic outweighs the cache.
- */
+/* Training merges calls only within a slice. The larger the weights, the more that loss outweighs the cache. */
 static bool worth_halving(const pl_demand *demand, int count, bool backward)
 {
     double floats = demand->floats / (2 * count);
