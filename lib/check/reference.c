@@ -158,7 +158,7 @@ static double draw(const frame *f, const pl_op *op, int64_t i)
 
 static int64_t size_of(const frame *f, const pl_op *op, int which)
 {
-    return which < op->input_count ? f->program->ops.at[pl_input(f->program, op, which)].size : 1;
+    return which < op->input_count ? pl_input_size(f->program, op, which) : 1;
 }
 
 static double element(const frame *f, const pl_op *op, const double *const *in, int64_t i)

@@ -135,8 +135,7 @@ static void list_inputs(pl_cpu *cpu, const pl_frame *frame, const pl_op *sink)
     const pl_program *program = &frame->stage->program;
     pl_block_rows(frame, sink->block, &cpu->rows);
     pl_rows rows = {.numbers = cpu->rows.at, .count = (int)cpu->rows.count};
-    int64_t runs =
-        sink->code == PL_OP_SINK ? 1 : program->ops.at[pl_input(program, sink, 0)].size / sink->weight.inputs;
+    int64_t runs = sink->code == PL_OP_SINK ? 1 : pl_input_size(program, sink, 0) / sink->weight.inputs;
     for (int i = 0; i < sink->input_count; i++) {
         float **at = pl_extend(&cpu->pointers[i], (size_t)(rows.count * runs));
         pl_locate(frame, pl_input(program, sink, i), &rows, at);

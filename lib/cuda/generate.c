@@ -155,8 +155,8 @@ static void put_unmap(const writer *w, const pl_op *op)
 
 int64_t pl_cuda_runs(const pl_program *program, const pl_op *op)
 {
-    int64_t size = op->code == PL_OP_PUT ? program->ops.at[pl_input(program, op, 2)].size : op->size;
-    return program->ops.at[pl_input(program, op, 0)].size / PL_MAX(size, 1);
+    int64_t size = op->code == PL_OP_PUT ? pl_input_size(program, op, 2) : op->size;
+    return pl_input_size(program, op, 0) / PL_MAX(size, 1);
 }
 
 static void put_pick_or_put(const writer *w, const pl_op *op, pl_ref ref)
@@ -274,7 +274,7 @@ static bool joins_loop(const writer *w, const pl_ref *refs, int32_t count)
     for (const pl_ref *member = refs; member < refs + count; member++) {
         const pl_op *earlier = &w->program->ops.at[*member];
         for (int i = 0; i < op->input_count; i++)
-            if (pl_cuda_source(w->program, pl_input(w->program, op, i)) == *member &&
+            if (pl_behind_views(w->program, pl_input(w->program, op, i)) == *member &&
                 pl_input_size(w->program, op, i) != op->size)
                 return false;
         for (int i = 0; i < earlier->input_count; i++)
@@ -290,7 +290,7 @@ static bool joins_loop(const writer *w, const pl_ref *refs, int32_t count)
 static pl_ref register_of(const writer *w, const pl_ref *refs, int32_t count, pl_ref input)
 {
     for (int32_t i = 0; i < count; i++)
-        if (refs[i] == pl_cuda_source(w->program, input))
+        if (refs[i] == pl_behind_views(w->program, input))
             return refs[i];
     return input;
 }

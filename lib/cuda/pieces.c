@@ -2,19 +2,12 @@
 
 #include "ir/passes.h"
 
-pl_ref pl_cuda_source(const pl_program *program, pl_ref ref)
-{
-    while (pl_is_view(&program->ops.at[ref]))
-        ref = pl_input(program, &program->ops.at[ref], 0);
-    return ref;
-}
-
 /* Whether the product needs none of the operations from `first` on, and takes the same rows as that. */
 static bool is_independent(const pl_program *program, pl_ref ref, pl_ref first)
 {
     const pl_op *op = &program->ops.at[ref];
     for (int i = 0; i < op->input_count; i++) {
-        pl_ref input = pl_cuda_source(program, pl_input(program, op, i));
+        pl_ref input = pl_behind_views(program, pl_input(program, op, i));
         if (input >= first && program->ops.at[input].code == PL_OP_PRODUCT)
             return false;
     }

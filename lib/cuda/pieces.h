@@ -25,9 +25,6 @@ static inline const pl_pass *pl_pass_of(const pl_stage *stage, bool backward)
 
 pl_cuda_pieces pl_cuda_cut(const pl_stage *stage, bool backward); /* the caller releases them */
 
-/* The value behind any views of it. */
-pl_ref pl_cuda_source(const pl_program *program, pl_ref ref);
-
 /* A narrow row goes to a warp, so that a block can take several. */
 static inline int pl_cuda_team(int64_t width)
 {

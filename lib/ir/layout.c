@@ -47,7 +47,7 @@ static int64_t cost_of(const pl_program *program, const pl_op *op)
         return op->size * op->weight.inputs;
     if (op->code == PL_OP_MATMUL)
         return 4 * op->size * op->matmul.k;
-    int64_t read = op->input_count && op->code != PL_OP_PICK ? program->ops.at[pl_input(program, op, 0)].size : 0;
+    int64_t read = op->input_count && op->code != PL_OP_PICK ? pl_input_size(program, op, 0) : 0;
     return FOR_A_ROW + FOR_A_FLOAT * PL_MAX(op->size, read);
 }
 

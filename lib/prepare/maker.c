@@ -48,9 +48,9 @@ static bool gather_kept(pl_maker *maker, const pl_example *example, pl_error *er
         if (!field)
             return pl_fail(err, "%s:%lld: there is no field '%s' to keep", example->file, (long long)example->line,
                            name);
-        pl_push(&maker->kept, i ? ',' : '{');
-        pl_put_json_string(&maker->kept, pl_str_of(name));
-        pl_push(&maker->kept, ':');
+        if (!i)
+            pl_push(&maker->kept, '{');
+        pl_put_json_key(&maker->kept, name);
         pl_value_put_json(&maker->kept, *field);
     }
     if (maker->kept.count)

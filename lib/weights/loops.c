@@ -1,5 +1,7 @@
 #include "weights/loops.h"
 
+#include "base/vector_for.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -69,12 +71,7 @@ double pl_sum_of_squares(const float *values, size_t count)
 
 INLINE bool add_loop(float *restrict sum, const float *restrict more, size_t count)
 {
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (size_t lane = 0; lane < LANES; lane++)
-            sum[i + lane] += more[i + lane];
-    for (; i < count; i++)
-        sum[i] += more[i];
+    PL_VECTOR_FOR(i, count, sum[i] += more[i]);
     return true;
 }
 FOR_EACH_ISA(bool, add, (float *restrict sum, const float *restrict more, size_t count), (sum, more, count))
