@@ -11,7 +11,7 @@ OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 CLANG_TIDY ?= clang-tidy
 
-PACKAGES := hdf5 zlib jansson
+PACKAGES := hdf5 zlib jansson json-c libutf8proc
 # Fused multiply-adds are written out where they are wanted, so that no compiler choice changes a result's bits.
 PLEAT_CFLAGS := -std=gnu11 -Wall -Wextra $(WERROR) -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidden
 PLEAT_CPPFLAGS := -Ilib -Ilib/include -Itools -I$(BUILD) -D_GNU_SOURCE -DPLEAT_VERSION='"$(VERSION)"' \
@@ -25,16 +25,17 @@ endif
 COMPILE = $(CC) $(PLEAT_CPPFLAGS) $(CPPFLAGS) $(PLEAT_CFLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(PLEAT_CFLAGS) $(CFLAGS) $(LDFLAGS)
 
-# The sources in lib/cpu/isa are compiled once for each instruction set, and one is chosen at run time.
+# The sources in lib/engine/cpu/isa are compiled once for each instruction set, and one is chosen at run time.
 ISAS := base $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := -mavx512f -mavx512dq -mavx512vl -mfma
 ISA_FLAGS_bf16 := $(ISA_FLAGS_avx512) -mavx512bw -mavx512bf16 -DPL_PAIRED
-ISA_SOURCES := $(wildcard lib/cpu/isa/*.c)
+ISA_SOURCES := $(wildcard lib/engine/cpu/isa/*.c)
 
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard lib/*/*.c)) \
+LIB_SOURCES := $(filter-out $(ISA_SOURCES),$(wildcard lib/*/*.c lib/*/*/*.c))
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) \
 	$(foreach isa,$(ISAS),$(ISA_SOURCES:%.c=$(BUILD)/%.$(isa).o)) \
-	$(if $(filter avx512,$(ISAS)),$(BUILD)/lib/cpu/isa/product.bf16.o)
+	$(if $(filter avx512,$(ISAS)),$(BUILD)/lib/engine/cpu/isa/product.bf16.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/*/*.c))
 TOOLS := $(patsubst tools/%.c,$(BIN)/%,$(wildcard tools/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c) tests/cuda/compile.c)
@@ -67,10 +68,10 @@ $(BUILD)/bundled.inc: $(wildcard data/*.pleat) data
 		name=$$(basename "$$file" .pleat); \
 		printf 'BUNDLED("%s", pl_text_of_%s, "%s")\n' "$$name" "$$(echo "$$name" | tr .- __)" "$$file"; \
 	done >$@
-$(BUILD)/lib/lang/bundled.o: $(BUILD)/bundled.inc
+$(BUILD)/lib/model/lang/bundled.o: $(BUILD)/bundled.inc
 
 # So are the CUDA kernels' sources, and the headers that they share with the CPU's.
-$(BUILD)/lib/cuda/compiler.o: $(wildcard lib/cuda/gpu/*) lib/base/hash.h lib/ir/draw.h lib/ir/pointwise.h lib/weights/formulas.h
+$(BUILD)/lib/engine/cuda/compiler.o: $(wildcard lib/engine/cuda/gpu/*) lib/base/hash.h lib/model/ir/draw.h lib/model/ir/pointwise.h lib/model/weights/formulas.h
 
 $(BUILD)/libpleat.a: $(LIB_OBJECTS)
 $(BUILD)/libcli.a: $(CLI_OBJECTS)
@@ -140,7 +141,7 @@ $(BUILD)/fuzzer: $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/fuzz/*.c)) $(BUILD
 
 # A file is checked again whenever its object is rebuilt.
 TIDY = $(CLANG_TIDY) --quiet $< -- $(PLEAT_CPPFLAGS) -std=gnu11
-tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(wildcard lib/*/*.c tools/*.c tools/*/*.c tests/unit/*.c tests/fuzz/*.c) $(ISA_SOURCES))
+tidy: $(patsubst %.c,$(BUILD)/%.tidy,$(LIB_SOURCES) $(wildcard tools/*.c tools/*/*.c tests/unit/*.c tests/fuzz/*.c) $(ISA_SOURCES))
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
 	$(TIDY)
 	@touch $@

@@ -1,6 +1,6 @@
 #include "inspect/inspect.h"
+#include "batch/loader/batches.h"
 #include "cli/cli.h"
-#include "schedule/batches.h"
 
 typedef struct {
     cli_list inputs;

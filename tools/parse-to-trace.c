@@ -1,10 +1,10 @@
 /* Reads examples and writes the calls that a model makes on each; also selects, joins, dumps and counts them. */
 #include "base/pool.h"
+#include "batch/prepare/prepare.h"
 #include "cli/cli.h"
-#include "prepare/prepare.h"
-#include "read/words.h"
-#include "store/stream.h"
-#include "weights/checkpoint.h"
+#include "io/read/words.h"
+#include "io/store/stream.h"
+#include "model/weights/checkpoint.h"
 
 #include <sys/stat.h>
 

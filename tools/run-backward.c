@@ -1,7 +1,7 @@
 /* run-backward: computes the gradients of a model's loss. */
-#include "check/check.h"
 #include "cli/compute.h"
 #include "run/backward.h"
+#include "run/check/check.h"
 #include "run/tape.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* schedule: cuts traces into batches, and plans each batch's steps. */
+#include "batch/schedule/planner.h"
 #include "cli/cli.h"
-#include "schedule/planner.h"
 
 typedef struct {
     cli_list inputs;

@@ -2,8 +2,8 @@
 #include "base/output.h"
 #include "cli/compute.h"
 #include "cli/optimizer.h"
-#include "cuda/cuda.h"
-#include "ranks/mpi.h"
+#include "engine/cuda/cuda.h"
+#include "run/ranks/mpi.h"
 #include "train/reports.h"
 
 #include <inttypes.h>

@@ -2,9 +2,9 @@
 #ifndef PL_API_H
 #define PL_API_H
 
+#include "model/weights/tensors.h"
 #include "pleat.h"
 #include "run/session.h"
-#include "weights/tensors.h"
 
 #include <locale.h>
 

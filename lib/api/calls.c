@@ -46,7 +46,7 @@ int32_t pl_api_handle_slot(const pleat_model *model, pleat_value handle, pl_erro
 static int32_t weight_recipe(pleat_model *model, const char *name, pl_error *err)
 {
     int32_t param = pl_api_find(model, name, PL_IS_PARAM, err);
-    return param < 0 ? -1 : pl_recipe_make(model->session->book, PL_FORM_PARAM, param, NULL, 0, NOWHERE, err);
+    return param < 0 ? -1 : pl_recipe_make(model->session->registry, PL_FORM_PARAM, param, NULL, 0, NOWHERE, err);
 }
 
 int32_t pl_api_slot(pleat_model *model, pleat_value value, pl_error *err)
@@ -94,7 +94,7 @@ static bool add_data(pleat_model *model, void *context, pl_error *err)
         if (size < 1 || size > room)
             return pl_fail(err, "a tensor's sizes must be at least 1, and their product at most %d", INT32_MAX);
     }
-    int32_t type = pl_book_type(model->session->book, PL_TYPE_FLOAT, &shape, -1);
+    int32_t type = pl_registry_type(model->session->registry, PL_TYPE_FLOAT, &shape, -1);
     call->slot = pl_graph_data(&model->session->graph, model->example, type, call->floats, NULL);
     return true;
 }
@@ -112,7 +112,7 @@ static int32_t argument_part(pleat_model *model, const pl_argument *argument, pl
     int32_t slot = -1;
     if (argument->kind == PL_ARG_CONST) {
         if (value.kind == PLEAT_NUMBER)
-            return pl_recipe_number(graph->book, value.number);
+            return pl_recipe_number(graph->registry, value.number);
         pl_error_set(err, "expected a plain number, from pleat_number");
     } else if (value.kind == PLEAT_HANDLE) {
         slot = pl_api_handle_slot(model, value, err);
@@ -129,7 +129,7 @@ static int32_t argument_part(pleat_model *model, const pl_argument *argument, pl
     if (slot < 0)
         return -1;
     model->operands.at[model->operands.count++] = slot;
-    return pl_recipe_operand(graph->book, graph->slots.at[slot].type);
+    return pl_recipe_operand(graph->registry, graph->slots.at[slot].type);
 }
 
 static bool call_recipe(pleat_model *model, int32_t recipe, request *call, pl_error *err)
@@ -156,8 +156,8 @@ static bool call_cell(pleat_model *model, void *context, pl_error *err)
     for (size_t i = 0; i < call->count; i++)
         if ((model->parts.at[i] = argument_part(model, &cell->arguments.at[i], call->values[i], err)) < 0)
             return pl_fail_in(err, "the argument '%s' of %s", cell->arguments.at[i].name, cell->name);
-    pl_book *book = model->session->book;
-    int32_t recipe = pl_recipe_make(book, PL_FORM_CELL, number, model->parts.at, (int)call->count, cell->at, err);
+    pl_registry *registry = model->session->registry;
+    int32_t recipe = pl_recipe_make(registry, PL_FORM_CELL, number, model->parts.at, (int)call->count, cell->at, err);
     return call_recipe(model, recipe, call, err);
 }
 
@@ -187,19 +187,19 @@ static int32_t add_items(pleat_model *model, const pleat_value *items, size_t co
             type = own;
             continue;
         }
-        const pl_shape *common = &graph->book->types.at[type]->shape;
-        const pl_shape *shape = &graph->book->types.at[own]->shape;
+        const pl_shape *common = &graph->registry->types.at[type]->shape;
+        const pl_shape *shape = &graph->registry->types.at[own]->shape;
         if (!pl_shape_equal(common, shape)) {
             pl_error_set(err, "the items need one shape, but item %zu is %s and another is %s", i,
                          pl_show_shape(shape).text, pl_show_shape(common).text);
             return -1;
         }
-        type = pl_book_type(graph->book, PL_TYPE_FLOAT, common, -1);
+        type = pl_registry_type(graph->registry, PL_TYPE_FLOAT, common, -1);
     }
     if (type < 0)
         return PL_ZERO_TYPE;
-    if (has_zeros && graph->book->types.at[type]->kind != PL_TYPE_FLOAT)
-        type = pl_book_type(graph->book, PL_TYPE_FLOAT, &graph->book->types.at[type]->shape, -1);
+    if (has_zeros && graph->registry->types.at[type]->kind != PL_TYPE_FLOAT)
+        type = pl_registry_type(graph->registry, PL_TYPE_FLOAT, &graph->registry->types.at[type]->shape, -1);
     for (size_t i = 0; has_zeros && i < count; i++)
         if (items[i].kind == PLEAT_ZEROS)
             slots[i] = pl_graph_zero(graph, type);
@@ -222,7 +222,8 @@ static bool add_scores(pleat_model *model, const request *call, pl_error *err)
     if (!pl_api_given(call->scores, "the list of scores", err))
         return false;
     int32_t type = add_closed_items(model, call->scores, call->count, err);
-    return type >= 0 && (model->session->book->types.at[type]->size == 1 || pl_fail(err, "a score must be one number"));
+    return type >= 0 &&
+           (model->session->registry->types.at[type]->size == 1 || pl_fail(err, "a score must be one number"));
 }
 
 static bool call_segment(pleat_model *model, void *context, pl_error *err)
@@ -240,9 +241,9 @@ static bool call_segment(pleat_model *model, void *context, pl_error *err)
         (call->segment == PL_SEGMENT_SOFTMAX ? add_closed_items : add_items)(model, call->values, call->count, err);
     if (type < 0 || type == PL_ZERO_TYPE)
         return type >= 0;
-    pl_book *book = model->session->book;
-    int32_t parts[] = {pl_recipe_operand(book, type), top ? pl_recipe_number(book, (double)call->k) : 0};
-    int32_t recipe = pl_recipe_make(book, PL_FORM_SEGMENT, (int32_t)call->segment, parts, 1 + top, NOWHERE, err);
+    pl_registry *registry = model->session->registry;
+    int32_t parts[] = {pl_recipe_operand(registry, type), top ? pl_recipe_number(registry, (double)call->k) : 0};
+    int32_t recipe = pl_recipe_make(registry, PL_FORM_SEGMENT, (int32_t)call->segment, parts, 1 + top, NOWHERE, err);
     return call_recipe(model, recipe, call, err);
 }
 
@@ -283,8 +284,8 @@ static bool find_result(pleat_model *model, void *context, pl_error *err)
     const pl_call *made = source < 0 ? NULL : &graph->calls.at[source];
     if (!made || made->first_result != first)
         return pl_fail(err, "pleat_result needs the first result of a call");
-    const pl_recipe *recipe = graph->book->recipes.at[made->recipe];
-    int32_t results = pl_call_result_count(recipe, made->operand_count, graph->book);
+    const pl_recipe *recipe = graph->registry->recipes.at[made->recipe];
+    int32_t results = pl_call_result_count(recipe, made->operand_count, graph->registry);
     if (call->k >= (size_t)results)
         return pl_fail(err, "the results of %s are numbered from 0 to %d, so there is no result %zu", recipe->name,
                        results - 1, call->k);

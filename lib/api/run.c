@@ -1,7 +1,7 @@
 /* Runs the model's own `main` on examples in text. */
 #include "api/api.h"
 
-#include "read/reader.h"
+#include "io/read/reader.h"
 
 typedef struct {
     pleat_mode mode;

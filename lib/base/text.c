@@ -137,13 +137,6 @@ void pl_put_double(pl_bytes *out, double number)
     pl_put(out, pl_str_of(text));
 }
 
-/* Most words fit in `start`, so finding one reads nothing but its bucket. */
-struct pl_name_bucket {
-    uint32_t hash;
-    int32_t number; /* -1 where empty */
-    uint64_t start; /* the length, up to 8, and then the first 7 bytes */
-};
-
 static inline uint64_t load_bytes(const char *at, size_t count)
 {
     uint64_t word = 0;
@@ -162,69 +155,61 @@ static inline uint64_t short_name(const char *at, size_t length)
            load_bytes(at + length - 1, 1) << 8 * (length - 1);
 }
 
-static inline struct pl_name_bucket describe(pl_str name)
+enum { WORD = sizeof(uint64_t) };
+
+/* A name shorter than a word has a hash of its own, so most lookups never read the stored name. */
+static inline uint64_t hash_name(pl_str name)
 {
-    enum { WORD = sizeof(uint64_t) };
-    uint64_t start = (name.length < WORD ? short_name(name.at, name.length) : load_bytes(name.at, WORD)) << 8;
-    start |= PL_MIN(name.length, (size_t)WORD);
-    uint64_t hash =
-        name.length < WORD ? start : pl_hash_step(name.length, load_bytes(name.at + name.length - WORD, WORD));
+    if (name.length < WORD)
+        return pl_hash_step(0, pl_hash_step(0, short_name(name.at, name.length) << 8 | name.length));
+    uint64_t hash = pl_hash_step(name.length, load_bytes(name.at + name.length - WORD, WORD));
     for (size_t at = 0; at + WORD < name.length; at += WORD)
         hash = pl_hash_step(hash, load_bytes(name.at + at, WORD));
-    return (struct pl_name_bucket){(uint32_t)pl_hash_step(pl_hash_step(0, hash), 0), -1, start};
+    return pl_hash_step(0, pl_hash_step(0, hash | 0xff)); /* no short name has this length */
 }
 
-static inline struct pl_name_bucket *bucket_for(const pl_names *table, pl_str name, struct pl_name_bucket wanted)
+typedef struct {
+    const pl_names *table;
+    pl_str name;
+} name_key;
+
+static inline bool is_name(const void *key, int32_t number)
 {
-    for (size_t i = wanted.hash;; i++) {
-        struct pl_name_bucket *bucket = &table->buckets.at[i & (table->buckets.count - 1)];
-        if (bucket->number < 0 ||
-            (bucket->hash == wanted.hash && bucket->start == wanted.start &&
-             (name.length < sizeof wanted.start || pl_str_equal(table->names.at[bucket->number], name))))
-            return bucket;
-    }
+    const name_key *wanted = key;
+    return wanted->name.length < WORD || pl_str_equal(wanted->table->names.at[number], wanted->name);
 }
 
 int32_t pl_names_find(const pl_names *table, pl_str name)
 {
-    return table->buckets.count ? bucket_for(table, name, describe(name))->number : -1;
+    return pl_hash_find(&table->numbers, hash_name(name), is_name, &(name_key){table, name});
 }
 
 void pl_names_expect(const pl_names *table, pl_str name)
 {
-    if (table->buckets.count)
-        __builtin_prefetch(&table->buckets.at[describe(name).hash & (table->buckets.count - 1)]);
+    pl_hash_prefetch(&table->numbers, hash_name(name));
 }
 
 int32_t pl_names_add(pl_names *table, pl_str name)
 {
-    if (2 * table->names.count >= table->buckets.count) {
-        pl_fill(&table->buckets, PL_MAX(128, 2 * table->buckets.count), 0xff);
-        for (size_t i = 0; i < table->names.count; i++) {
-            struct pl_name_bucket old = describe(table->names.at[i]);
-            old.number = (int32_t)i;
-            *bucket_for(table, table->names.at[i], old) = old;
-        }
-    }
-    struct pl_name_bucket wanted = describe(name);
-    struct pl_name_bucket *bucket = bucket_for(table, name, wanted);
-    if (bucket->number < 0) {
-        wanted.number = (int32_t)table->names.count;
-        pl_push(&table->names, pl_str_copy(&table->storage, name));
-        *bucket = wanted;
-    }
-    return bucket->number;
+    uint64_t hash = hash_name(name);
+    int32_t number = pl_hash_find(&table->numbers, hash, is_name, &(name_key){table, name});
+    if (number >= 0)
+        return number;
+    pl_hash_reserve(&table->numbers, table->names.count + 1); /* so that a failed allocation leaves the table whole */
+    pl_push(&table->names, pl_str_copy(&table->storage, name));
+    return pl_hash_add(&table->numbers, hash, is_name, &(name_key){table, name}, (int32_t)table->names.count - 1);
 }
 
 void pl_names_clear(pl_names *table)
 {
-    table->names.count = table->buckets.count = 0;
+    table->names.count = 0;
+    pl_hash_clear(&table->numbers);
     pl_arena_reset(&table->storage);
 }
 
 void pl_names_free(pl_names *table)
 {
     pl_release(&table->names);
-    pl_release(&table->buckets);
+    pl_hash_free(&table->numbers);
     pl_arena_free(&table->storage);
 }

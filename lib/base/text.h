@@ -2,7 +2,7 @@
 #ifndef PL_TEXT_H
 #define PL_TEXT_H
 
-#include "base/memory.h"
+#include "base/hash_table.h"
 
 typedef struct {
     const char *at;
@@ -65,7 +65,7 @@ void pl_put_double(pl_bytes *out, double number);
 /* Numbers byte strings from 0, in order of arrival, and owns copies of them. All zeros is an empty table. */
 typedef struct {
     PL_VEC(pl_str) names; /* each ends in a NUL, and is aligned to 8 bytes */
-    PL_VEC(struct pl_name_bucket) buckets;
+    pl_hash_table numbers;
     pl_arena storage;
 } pl_names;
 

@@ -1,13 +1,13 @@
 /* The engine's life cycle, and its kernels, which are compiled when a recipe first runs. */
 #include "base/hash.h"
-#include "cell/kernel.h"
-#include "cpu/cpu.h"
-#include "cuda/cuda.h"
+#include "engine/cpu/cpu.h"
+#include "engine/cuda/cuda.h"
 #include "engine/tape.h"
+#include "model/cell/kernel.h"
 
-uint64_t pl_example_key(pl_moment moment, int64_t id)
+uint64_t pl_example_key(pl_rng_state rng, int64_t id)
 {
-    return pl_random(pl_random(moment.seed, (uint64_t)moment.step), (uint64_t)id);
+    return pl_random(pl_random(rng.seed, (uint64_t)rng.step), (uint64_t)id);
 }
 
 uint64_t pl_call_key(uint64_t example_key, int32_t number)
@@ -30,7 +30,7 @@ static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_o
     return NULL;
 }
 
-pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
+pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
                          pl_error *err)
 {
     pl_device *device = open_device(checkpoint, options, err);
@@ -41,7 +41,7 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const p
         return NULL;
     }
     pl_engine *engine = pl_new(pl_engine, 1);
-    *engine = (pl_engine){.checkpoint = checkpoint, .book = book, .options = *options, .device = device};
+    *engine = (pl_engine){.checkpoint = checkpoint, .registry = registry, .options = *options, .device = device};
     return engine;
 }
 
@@ -49,7 +49,7 @@ pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
 {
     pl_engine_options options = owner->options;
     options.pool = pool;
-    pl_engine *helper = pl_engine_new(owner->checkpoint, owner->book, &options, err);
+    pl_engine *helper = pl_engine_new(owner->checkpoint, owner->registry, &options, err);
     if (helper) {
         helper->owner = owner;
         pl_push(&owner->helpers, helper);
@@ -136,12 +136,12 @@ bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_er
     return !engine->device->methods->fetch || engine->device->methods->fetch(engine->device, checkpoint, err);
 }
 
-static pl_unit segment_unit(const pl_book *book, const pl_recipe *recipe)
+static pl_unit segment_unit(const pl_registry *registry, const pl_recipe *recipe)
 {
-    int64_t size = book->types.at[recipe->results[0]]->size;
+    int64_t size = registry->types.at[recipe->results[0]]->size;
     pl_launch blank = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
     if (blank.segment == PL_SEGMENT_TOP)
-        blank.top = pl_call_result_count(recipe, 0, book);
+        blank.top = pl_call_result_count(recipe, 0, registry);
     return (pl_unit){.blank = blank, .mergeable = true, .widest = size};
 }
 
@@ -175,7 +175,7 @@ static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int3
         .backward = options->backward, .rules = rules, .factors = pl_engine_on_cpu(options) && !options->input_grads};
     const pl_kernel *kernel = &(engine->owner ? engine->owner->compiled.at[recipe] : compiled)->kernel;
     bool ok =
-        engine->owner || pl_recipe_kernel(engine->book, recipe, options->training, wanted, &compiled->kernel, err);
+        engine->owner || pl_recipe_kernel(engine->registry, recipe, options->training, wanted, &compiled->kernel, err);
     pl_each(stage, kernel)
         ok = ok && add_stage_unit(engine, compiled, stage, stage != &pl_last(kernel), err);
     return ok;
@@ -188,8 +188,8 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
     if (engine->compiled.at[recipe])
         return engine->compiled.at[recipe];
     pl_compiled *compiled = pl_new(pl_compiled, 1);
-    if (engine->book->recipes.at[recipe]->form == PL_FORM_SEGMENT) {
-        pl_push(&compiled->units, segment_unit(engine->book, engine->book->recipes.at[recipe]));
+    if (engine->registry->recipes.at[recipe]->form == PL_FORM_SEGMENT) {
+        pl_push(&compiled->units, segment_unit(engine->registry, engine->registry->recipes.at[recipe]));
     } else if (!add_stage_units(engine, compiled, recipe, err)) {
         free_compiled(compiled);
         return NULL;
@@ -209,7 +209,7 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch)
 {
     return (pl_work){engine->launches.at, first_launch,    engine->launches.count, engine->index.at,
-                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->moment.epoch};
+                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->rng.epoch};
 }
 
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)

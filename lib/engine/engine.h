@@ -5,10 +5,10 @@
 #ifndef PL_ENGINE_H
 #define PL_ENGINE_H
 
-#include "device/meter.h"
-#include "device/precision.h"
-#include "schedule/schedule.h"
-#include "weights/checkpoint.h"
+#include "batch/schedule/schedule.h"
+#include "engine/device/meter.h"
+#include "engine/device/precision.h"
+#include "model/weights/checkpoint.h"
 
 typedef struct {
     const char *device; /* "cpu", "cuda" or "cuda:N"; NULL is the CPU */
@@ -32,9 +32,9 @@ static inline bool pl_engine_on_cpu(const pl_engine_options *options)
 typedef struct {
     uint64_t seed;
     int64_t step, epoch;
-} pl_moment;
+} pl_rng_state;
 
-uint64_t pl_example_key(pl_moment moment, int64_t id);
+uint64_t pl_example_key(pl_rng_state rng, int64_t id);
 uint64_t pl_call_key(uint64_t example_key, int32_t number);
 
 /* A gradient that flows into a slot from outside. */
@@ -55,8 +55,8 @@ typedef struct {
 
 typedef struct pl_engine pl_engine;
 
-/* Borrows the checkpoint, the book and the pool. */
-pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_book *book, const pl_engine_options *options,
+/* Borrows the checkpoint, the registry and the pool. */
+pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
                          pl_error *err);
 /* An engine for another thread, which can run whatever its owner has run or sized up. The owner tells it when the
  * weights change, and frees it. */
@@ -68,7 +68,7 @@ void pl_engine_weights_changed(pl_engine *engine);
 bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *plan, pl_demand *demand, pl_error *err);
 
 /* Forgets all values, and starts on a graph whose calls are yet to run, and read no slot before `first_slot`. */
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_moment moment);
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_rng_state rng);
 /* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
 /* Copies these slots' values, end to end. */

@@ -2,11 +2,11 @@
 #include "base/clock.h"
 #include "engine/tape.h"
 
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_moment moment)
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_rng_state rng)
 {
-    pl_memo_begin(engine, moment.epoch);
+    pl_memo_begin(engine, rng.epoch);
     engine->graph = graph;
-    engine->moment = moment;
+    engine->rng = rng;
     pl_each(whole, &engine->wholes_used)
         engine->whole_value.at[*whole] = 0;
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
@@ -128,7 +128,7 @@ static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const 
     }
     for (const pl_task *task = first; stage->draws && task < end; task++) {
         const pl_call *call = &engine->graph->calls.at[task->call];
-        uint64_t key = pl_example_key(engine->moment, engine->graph->examples.at[call->example].id);
+        uint64_t key = pl_example_key(engine->rng, engine->graph->examples.at[call->example].id);
         int64_t *keys = engine->index.at + launch->keys + task->row;
         keys[0] = (int64_t)pl_call_key(key, call->number);
         keys[launch->rows] = (int64_t)key;

@@ -22,7 +22,7 @@ void pl_memo_begin(pl_engine *engine, int64_t epoch)
     if (!memo->room && engine->tasks.count && !engine->options.backward && !engine->options.literal)
         memo->room = PL_MIN(PL_MAX(LEAST_ROOM, engine->high_water), MOST_ROOM);
     /* A round that failed leaves entries without results. */
-    if (!++memo->batch || epoch != engine->moment.epoch || memo->saved != memo->used)
+    if (!++memo->batch || epoch != engine->rng.epoch || memo->saved != memo->used)
         pl_memo_forget(memo);
 }
 

@@ -5,7 +5,7 @@
 #ifndef PL_TAPE_H
 #define PL_TAPE_H
 
-#include "device/device.h"
+#include "engine/device/device.h"
 #include "engine/engine.h"
 #include "engine/memo.h"
 
@@ -66,7 +66,7 @@ typedef struct {
 
 struct pl_engine {
     const pl_checkpoint *checkpoint;
-    pl_book *book;
+    pl_registry *registry;
     pl_engine_options options;
     pl_device *device;
     const pl_engine *owner;
@@ -77,7 +77,7 @@ struct pl_engine {
     double host_seconds[2];
 
     const pl_graph *graph;
-    pl_moment moment;
+    pl_rng_state rng;
     int64_t round;
     pl_ints value_of;    /* by slot */
     pl_ints whole_value; /* by whole number; 0 if it has none yet */

@@ -2,8 +2,8 @@
 #ifndef PL_HISTORY_H
 #define PL_HISTORY_H
 
-#include "graph/trace.h"
-#include "schedule/schedule.h"
+#include "batch/schedule/schedule.h"
+#include "batch/trace/trace.h"
 
 /* All zeros is empty. */
 typedef struct {

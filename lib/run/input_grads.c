@@ -8,12 +8,12 @@ bool *pl_slots_taken_as_floats(const pl_graph *graph)
 {
     bool *taken = pl_new(bool, graph->slots.count);
     pl_each(call, &graph->calls) {
-        const pl_recipe *recipe = graph->book->recipes.at[call->recipe];
+        const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
         for (int32_t i = 0; i < call->operand_count; i++) {
             int32_t slot = graph->operands.at[call->first_operand + i];
             int32_t type = recipe->operands[recipe->form == PL_FORM_SEGMENT ? 0 : i].type;
             taken[slot] |=
-                graph->slots.at[slot].source == PL_SLOT_DATA && graph->book->types.at[type]->kind != PL_TYPE_INDEX;
+                graph->slots.at[slot].source == PL_SLOT_DATA && graph->registry->types.at[type]->kind != PL_TYPE_INDEX;
         }
     }
     return taken;

@@ -5,7 +5,7 @@
 #ifndef PL_JOURNAL_H
 #define PL_JOURNAL_H
 
-#include "graph/graph.h"
+#include "batch/graph/graph.h"
 
 /* All zeros is empty. */
 typedef struct {

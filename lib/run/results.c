@@ -7,7 +7,7 @@ void pl_results_begin(pl_results *results, const pl_graph *graph)
 {
     results->graph = graph;
     pl_fill(&results->losses, graph->examples.count, 0);
-    pl_fill(&results->metrics, graph->examples.count * graph->book->model->metrics.count, 0);
+    pl_fill(&results->metrics, graph->examples.count * graph->registry->model->metrics.count, 0);
     results->rows.count = results->floats.count = 0;
     results->loss_terms = 0;
 }
@@ -44,7 +44,8 @@ static void add_scalars(pl_results *results, const pl_graph *graph, const float 
             results->loss_terms++;
         } else if (emit->kind == PL_EMIT_METRIC) {
             pl_mean *mean =
-                &results->metrics.at[(size_t)emit->example * graph->book->model->metrics.count + (size_t)emit->name];
+                &results->metrics
+                     .at[(size_t)emit->example * graph->registry->model->metrics.count + (size_t)emit->name];
             mean->sum += *value++;
             mean->count++;
         }
@@ -66,12 +67,12 @@ bool pl_results_gather(pl_results *results, const pl_graph *graph, pl_engine *en
 
 static size_t group_of(const pl_results *results, const pl_result_row *row)
 {
-    return (size_t)row->emit.example * results->graph->book->model->outputs.count + (size_t)row->emit.name;
+    return (size_t)row->emit.example * results->graph->registry->model->outputs.count + (size_t)row->emit.name;
 }
 
 void pl_results_sort(pl_results *results)
 {
-    size_t groups = results->losses.count * results->graph->book->model->outputs.count;
+    size_t groups = results->losses.count * results->graph->registry->model->outputs.count;
     pl_fill(&results->starts, groups + 2, 0);
     pl_fill(&results->order, results->rows.count, 0);
     int32_t *starts = results->starts.at;
@@ -96,7 +97,7 @@ void pl_results_free(pl_results *results)
 
 void pl_summary_add(pl_summary *summary, const pl_results *results)
 {
-    size_t metrics = results->graph->book->model->metrics.count;
+    size_t metrics = results->graph->registry->model->metrics.count;
     if (!summary->examples)
         pl_fill(&summary->metrics, metrics, 0);
     summary->examples += (int64_t)results->losses.count;

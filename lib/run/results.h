@@ -2,8 +2,8 @@
 #ifndef PL_RESULTS_H
 #define PL_RESULTS_H
 
+#include "batch/trace/trace.h"
 #include "engine/engine.h"
-#include "graph/trace.h"
 
 typedef struct {
     double sum, count;

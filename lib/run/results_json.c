@@ -48,7 +48,7 @@ static const float *put_tensor(pl_bytes *out, const float *floats, const pl_shap
 
 bool pl_result_row_put(pl_bytes *out, const pl_results *results, const pl_result_row *row, bool bare, pl_error *err)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     const pl_output *output = &model->outputs.at[row->emit.name];
     const pl_vocab *vocab = output->vocab < 0 ? NULL : &model->vocabs.at[output->vocab];
     if (row->emit.kind == PL_EMIT_BOOL) {
@@ -65,7 +65,7 @@ bool pl_result_row_put(pl_bytes *out, const pl_results *results, const pl_result
 
 static bool put_outputs(pl_bytes *out, const pl_results *results, size_t example, pl_error *err)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     const int32_t *starts = results->starts.at + example * model->outputs.count;
     pl_put(out, pl_str_of(",\"outputs\":{"));
     for (size_t output = 0; output < model->outputs.count; output++) {
@@ -85,7 +85,7 @@ static bool put_outputs(pl_bytes *out, const pl_results *results, size_t example
 
 bool pl_results_put_json(pl_bytes *out, pl_results *results, const pl_trace_info *infos, pl_error *err)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     pl_results_sort(results);
     for (size_t example = 0; example < results->losses.count; example++) {
         pl_put(out, pl_str_of("{\"id\":"));

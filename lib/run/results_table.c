@@ -1,7 +1,7 @@
 /* Results as the columns of a table. */
 #include "run/results.h"
 
-#include "weights/tensors.h"
+#include "model/weights/tensors.h"
 
 #include <jansson.h>
 
@@ -16,7 +16,7 @@ static pl_column *column_in(pl_table *table, pl_bytes *path, const char *group, 
 
 static void add_scalars(pl_table *table, const pl_results *results, const pl_trace_info *infos, pl_bytes *path)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     size_t examples = results->losses.count;
     int64_t *ids = pl_column_extend(pl_table_column(table, "ids", PL_I64, PL_EACH, NULL), examples);
     float *losses = pl_column_extend(pl_table_column(table, "loss", PL_F32, PL_EACH, NULL), examples);
@@ -42,7 +42,7 @@ static pl_output_type type_of_row(const pl_model *model, const pl_result_row *ro
 /* The first row settles an output's type. */
 static bool settle_types(const pl_results *results, pl_results_layout *layout, pl_error *err)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     while (layout->outputs.count < model->outputs.count)
         pl_push(&layout->outputs, (pl_output_type){.dtype = PL_F32});
     pl_each(row, &results->rows) {
@@ -83,7 +83,7 @@ static bool add_row(pl_column *column, const pl_results *results, const pl_resul
 static bool add_output(pl_table *table, const pl_results *results, size_t output, pl_results_layout *layout,
                        pl_error *err)
 {
-    const pl_model *model = results->graph->book->model;
+    const pl_model *model = results->graph->registry->model;
     const pl_output_type *first = &layout->outputs.at[output];
     pl_column *column = column_in(table, &layout->text, "outputs", pl_str_of(model->outputs.at[output].name),
                                   &(pl_column){.dtype = first->dtype, .layout = PL_RAGGED, .row = first->row});

@@ -22,13 +22,14 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
     bool ok = (!batches || check_model(checkpoint, batches, err)) &&
               (!policy || pl_policy_parse(policy, &session->options.policy, err));
     session->options.engine.literal |= session->options.policy == PL_POLICY_NONE;
-    session->graph.book = session->book = ok ? pl_book_new(checkpoint->model, err) : NULL;
-    session->engine = session->book ? pl_engine_new(checkpoint, session->book, &session->options.engine, err) : NULL;
+    session->graph.registry = session->registry = ok ? pl_registry_new(checkpoint->model, err) : NULL;
+    session->engine =
+        session->registry ? pl_engine_new(checkpoint, session->registry, &session->options.engine, err) : NULL;
     if (!session->engine) {
         pl_session_free(session);
         return NULL;
     }
-    session->loader = pl_trace_loader_new(session->book);
+    session->loader = pl_trace_loader_new(session->registry);
     return session;
 }
 
@@ -44,7 +45,7 @@ void pl_session_free(pl_session *session)
     pl_slices_free(session);
     pl_engine_free(session->engine);
     pl_graph_free(&session->graph);
-    pl_book_free(session->book);
+    pl_registry_free(session->registry);
     pl_results_free(&session->results);
     pl_plan_free(&session->plan);
     pl_arena_free(&session->values);
@@ -69,7 +70,7 @@ static bool start_walker(pl_session *session, int32_t example, pl_error *err)
 {
     pl_str packed = session->infos.at[example].packed;
     pl_value value;
-    if (!session->tracer && !(session->tracer = pl_tracer_new(session->book, err)))
+    if (!session->tracer && !(session->tracer = pl_tracer_new(session->registry, err)))
         return false;
     if (!pl_value_unpack(packed, &session->values, &value, err))
         return pl_graph_blame(&session->graph, example, err);
@@ -192,9 +193,9 @@ bool pl_session_run_pending(pl_session *session, bool last, pl_error *err)
 
 void pl_session_begin_stretch(pl_session *session)
 {
-    session->moment = (pl_moment){session->options.seed, session->checkpoint->steps, session->checkpoint->epochs};
+    session->rng = (pl_rng_state){session->options.seed, session->checkpoint->steps, session->checkpoint->epochs};
     session->calls_run = 0;
-    pl_engine_begin(session->engine, &session->graph, 0, session->moment);
+    pl_engine_begin(session->engine, &session->graph, 0, session->rng);
 }
 
 /* Gathers the results of the stretch that the engine has just run, and goes backward from them. */

@@ -5,12 +5,12 @@
 #ifndef PL_SESSION_H
 #define PL_SESSION_H
 
+#include "batch/loader/batches.h"
+#include "batch/vm/tracer.h"
 #include "engine/engine.h"
 #include "run/history.h"
 #include "run/journal.h"
 #include "run/results.h"
-#include "schedule/batches.h"
-#include "trace/tracer.h"
 
 /* Unless `max_pauses` is set, an example may pause this often, and this much more for each byte of its own size. */
 enum { PL_BASE_PAUSES = 10000, PL_PAUSES_A_BYTE = 10 };
@@ -35,10 +35,10 @@ typedef struct pl_session pl_session;
 struct pl_session {
     const pl_checkpoint *checkpoint;
     pl_session_options options;
-    pl_book *book;
+    pl_registry *registry;
     pl_engine *engine;
     pl_graph graph;              /* of the stretch at hand */
-    pl_moment moment;            /* likewise */
+    pl_rng_state rng;            /* likewise */
     PL_VEC(pl_trace_info) infos; /* by example; they borrow from the batch */
     pl_results results;          /* of the batch so far */
     bool truncated;              /* another stretch follows this one */

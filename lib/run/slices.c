@@ -1,7 +1,7 @@
 #include "run/slices.h"
 
 #include "base/clock.h"
-#include "cpu/cpu.h"
+#include "engine/cpu/cpu.h"
 
 #include <stdatomic.h>
 
@@ -71,7 +71,8 @@ static cut cut_after(const pl_graph *graph, int32_t call)
     int32_t example = graph->calls.at[call].example;
     int32_t end = FIRST_WHERE(i, call, (int32_t)graph->calls.count, graph->calls.at[i].example > example);
     const pl_call *last = &graph->calls.at[end - 1];
-    int32_t results = pl_call_result_count(graph->book->recipes.at[last->recipe], last->operand_count, graph->book);
+    int32_t results =
+        pl_call_result_count(graph->registry->recipes.at[last->recipe], last->operand_count, graph->registry);
     return (cut){end, last->first_result + results,
                  FIRST_WHERE(i, 0, (int32_t)graph->emits.count, graph->emits.at[i].example > example)};
 }
@@ -128,7 +129,7 @@ static bool compute(void *context, pl_error *err)
     w->part.emits.at = from->emit ? w->part.emits.at + from->emit : w->part.emits.at;
     w->part.emits.count = (size_t)(from[1].emit - from->emit);
     narrow_plan(&w->plan, &session->plan, from->call, from[1].call);
-    pl_engine_begin(w->engine, &w->part, from->slot, session->moment);
+    pl_engine_begin(w->engine, &w->part, from->slot, session->rng);
     bool ok = pl_engine_forward(w->engine, &w->plan, true, err);
     w->seconds[PL_FORWARD] = pl_seconds() - start;
     w->seeds.count = 0;

@@ -1,6 +1,6 @@
 #include "run/upstream.h"
 
-#include "weights/tensors.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 

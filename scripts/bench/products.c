@@ -1,8 +1,8 @@
 /* Prints the GFLOP/s of Pleat's products on one core, beside OpenBLAS and the core's ceiling, as Markdown.
  * Usage: products [INPUTS OUTPUTS] */
 #include "base/clock.h"
-#include "cpu/cpu.h"
-#include "cpu/kernels.h"
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
 
 #include <cblas.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* Usage: compile [--hasty] [MODEL]... Compiles the common kernels, and those of each model's cells in training, with
  * the real NVRTC for an H100. It needs no driver. With --hasty it does not optimise, and only the last model gets a
  * persistent kernel. The status is 77 if NVRTC is not installed. */
-#include "cell/kernel.h"
-#include "cuda/compiler.h"
-#include "cuda/generate.h"
+#include "engine/cuda/compiler.h"
+#include "engine/cuda/generate.h"
+#include "model/cell/kernel.h"
 
 #include <stdio.h>
 
@@ -19,17 +19,18 @@ static bool compile(const pl_nvrtc *nvrtc, const char *source, pl_error *err)
 }
 
 /* Each const argument is given as 1. */
-static int32_t recipe_of(pl_book *book, int32_t number, pl_error *err)
+static int32_t recipe_of(pl_registry *registry, int32_t number, pl_error *err)
 {
-    const pl_function *cell = &book->model->cells.at[number];
+    const pl_function *cell = &registry->model->cells.at[number];
     pl_ints parts = {0};
     pl_each(argument, &cell->arguments) {
         int32_t type = argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
                        : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
                                                       : PL_ZERO_TYPE;
-        pl_push(&parts, argument->kind == PL_ARG_CONST ? pl_recipe_number(book, 1) : pl_recipe_operand(book, type));
+        pl_push(&parts,
+                argument->kind == PL_ARG_CONST ? pl_recipe_number(registry, 1) : pl_recipe_operand(registry, type));
     }
-    int32_t recipe = pl_recipe_make(book, PL_FORM_CELL, number, parts.at, (int)parts.count, cell->at, err);
+    int32_t recipe = pl_recipe_make(registry, PL_FORM_CELL, number, parts.at, (int)parts.count, cell->at, err);
     pl_release(&parts);
     return recipe;
 }
@@ -49,15 +50,16 @@ static bool compile_stage(const pl_nvrtc *nvrtc, const pl_stage *stage, const pl
     return ok;
 }
 
-static bool compile_cell(const pl_nvrtc *nvrtc, pl_book *book, int32_t cell, pl_cuda_walk_source *walker, pl_error *err)
+static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t cell, pl_cuda_walk_source *walker,
+                         pl_error *err)
 {
     pl_kernel kernel = {0};
-    int32_t recipe = recipe_of(book, cell, err);
+    int32_t recipe = recipe_of(registry, cell, err);
     bool ok =
-        recipe >= 0 && pl_recipe_kernel(book, recipe, true,
+        recipe >= 0 && pl_recipe_kernel(registry, recipe, true,
                                         (pl_kernel_options){.backward = true, .rules = PL_ALL_RULES}, &kernel, err);
     pl_each(stage, &kernel)
-        ok = ok && compile_stage(nvrtc, stage, book->model, walker, err);
+        ok = ok && compile_stage(nvrtc, stage, registry->model, walker, err);
     pl_kernel_free(&kernel);
     return ok;
 }
@@ -67,14 +69,14 @@ static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool walks, p
     pl_cuda_walk_source walker = {0};
     pl_source source = {0};
     pl_model *model = pl_source_read(&source, name, err) ? pl_model_load(&source, err) : NULL;
-    pl_book *book = model ? pl_book_new(model, err) : NULL;
-    bool ok = book;
+    pl_registry *registry = model ? pl_registry_new(model, err) : NULL;
+    bool ok = registry;
     for (int32_t cell = 0; ok && cell < (int32_t)model->cells.count; cell++)
-        ok = compile_cell(nvrtc, book, cell, &walker, err);
+        ok = compile_cell(nvrtc, registry, cell, &walker, err);
     pl_cuda_walk_source_finish(&walker);
     ok = ok && (!walks || compile(nvrtc, walker.source.at, err));
     pl_release(&walker.source);
-    pl_book_free(book);
+    pl_registry_free(registry);
     pl_model_free(model);
     pl_source_free(&source);
     return ok || pl_fail_in(err, "%s", name);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/calls.h"
+#include "engine/cuda/calls.h"
 
 /* What a type comes to in a call. Pleat writes a handle as void *, and an enumeration as int. */
 template <class T, class = void> struct plain {

@@ -1,9 +1,9 @@
 /* The parsers of what users write or download. */
-#include "exchange/safetensors.h"
-#include "exchange/vectors.h"
 #include "fuzz.h"
+#include "io/read/reader.h"
+#include "model/exchange/safetensors.h"
+#include "model/exchange/vectors.h"
 #include "pleat.h"
-#include "read/reader.h"
 
 #include <sys/stat.h>
 

@@ -1,8 +1,8 @@
 /* Pleat's own files. Checksums stop nearly any change to their bytes, so most of these harnesses take their input as
  * edits to the tables in checkpoint.h5 and tape.h5, which is what a stranger with h5py can do. */
 #include "fuzz.h"
+#include "io/store/bundle.h"
 #include "run/input_grads.h"
-#include "store/bundle.h"
 
 bool fuzz_frames(const char *variant, pl_str input, pl_error *err)
 {
@@ -151,27 +151,27 @@ bool fuzz_checkpoint(const char *variant, pl_str input, pl_error *err)
 bool fuzz_spelling(const char *variant, pl_str input, pl_error *err)
 {
     (void)variant;
-    pl_book *book = pl_book_new(sound_checkpoint()->model, err);
+    pl_registry *registry = pl_registry_new(sound_checkpoint()->model, err);
     const int32_t choices[] = {PL_FLOAT_TYPE,
                                PL_INDEX_TYPE,
                                PL_NUMBER_TYPE,
                                PL_TEXT_TYPE,
                                PL_ZERO_TYPE,
-                               pl_book_type(book, PL_TYPE_FLOAT, &(pl_shape){1, {2}}, -1),
-                               pl_book_type(book, PL_TYPE_DATA, &(pl_shape){1, {2}}, -1),
-                               pl_book_type(book, PL_TYPE_FLOAT, &(pl_shape){2, {3, 2}}, -1)};
+                               pl_registry_type(registry, PL_TYPE_FLOAT, &(pl_shape){1, {2}}, -1),
+                               pl_registry_type(registry, PL_TYPE_DATA, &(pl_shape){1, {2}}, -1),
+                               pl_registry_type(registry, PL_TYPE_FLOAT, &(pl_shape){2, {3, 2}}, -1)};
     pl_ints types = {0};
     for (; input.length && *input.at != ':'; input.at++, input.length--)
         pl_push(&types, choices[(uint8_t)*input.at % PL_COUNT(choices)]);
     pl_str spelling = {input.at + !!input.length, input.length - !!input.length};
-    int32_t recipe = pl_recipe_parse(book, spelling, types.at, (int)types.count, err);
+    int32_t recipe = pl_recipe_parse(registry, spelling, types.at, (int)types.count, err);
     bool ok = recipe >= 0;
-    if (ok && book->recipes.at[recipe]->form != PL_FORM_SEGMENT) {
+    if (ok && registry->recipes.at[recipe]->form != PL_FORM_SEGMENT) {
         pl_program program;
-        ok = pl_recipe_compile(book, recipe, true, &program, err);
+        ok = pl_recipe_compile(registry, recipe, true, &program, err);
         pl_program_free(&program);
     }
     pl_release(&types);
-    pl_book_free(book);
+    pl_registry_free(registry);
     return ok;
 }

@@ -1,6 +1,6 @@
 /* Batches of made-up traces, also with far too little memory to hold them. */
+#include "batch/loader/batches.h"
 #include "check.h"
-#include "schedule/batches.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* The shapes that cells and recipes get, and the mistakes that are reported. tests/cells.bats checks their values. */
-#include "cell/recipe.h"
 #include "check.h"
+#include "model/cell/recipe.h"
 
 #include <stdio.h>
 
@@ -20,7 +20,7 @@ static const char declarations[] = "const H = 4\n"
 
 typedef struct {
     pl_model *model;
-    pl_book *book;
+    pl_registry *registry;
     pl_error err;
 } fixture;
 
@@ -34,7 +34,7 @@ static fixture open_model(const char *body)
     REQUIRE(pl_source_from_text(&source, "m.pleat", text.at, &f.err), f.err);
     f.model = pl_model_load(&source, &f.err);
     REQUIRE(f.model, f.err);
-    f.book = pl_book_new(f.model, &f.err);
+    f.registry = pl_registry_new(f.model, &f.err);
     pl_source_free(&source);
     pl_release(&text);
     return f;
@@ -42,20 +42,20 @@ static fixture open_model(const char *body)
 
 static void close_model(fixture *f)
 {
-    pl_book_free(f->book);
+    pl_registry_free(f->registry);
     pl_model_free(f->model);
 }
 
 /* "i" is an INDEX, "n" a NUMBER, "t" a TEXT, "z" a ZERO, "s" a float, "m" [3, 4], "d" a list of 4, and "5" [5]. */
-static int32_t type_for(pl_book *book, char letter)
+static int32_t type_for(pl_registry *registry, char letter)
 {
     const char *fixed = strchr("sintz", letter);
     if (fixed)
         return (int32_t)(strlen("sintz") - strlen(fixed));
     if (letter == 'd')
-        return pl_book_type(book, PL_TYPE_DATA, &(pl_shape){1, {4}}, -1);
-    return pl_book_type(book, PL_TYPE_FLOAT, letter == 'm' ? &(pl_shape){2, {3, 4}} : &(pl_shape){1, {letter - '0'}},
-                        -1);
+        return pl_registry_type(registry, PL_TYPE_DATA, &(pl_shape){1, {4}}, -1);
+    return pl_registry_type(registry, PL_TYPE_FLOAT,
+                            letter == 'm' ? &(pl_shape){2, {3, 4}} : &(pl_shape){1, {letter - '0'}}, -1);
 }
 
 static int32_t parse(fixture *f, const char *spelling, const char *operands)
@@ -63,13 +63,13 @@ static int32_t parse(fixture *f, const char *spelling, const char *operands)
     int32_t types[8];
     int count = (int)strlen(operands);
     for (int i = 0; i < count; i++)
-        types[i] = type_for(f->book, operands[i]);
-    return pl_recipe_parse(f->book, pl_str_of(spelling), types, count, &f->err);
+        types[i] = type_for(f->registry, operands[i]);
+    return pl_recipe_parse(f->registry, pl_str_of(spelling), types, count, &f->err);
 }
 
 static void put_type(pl_bytes *out, const fixture *f, int32_t number)
 {
-    const pl_type *type = f->book->types.at[number];
+    const pl_type *type = f->registry->types.at[number];
     if (type->kind == PL_TYPE_INDEX)
         pl_printf(out, "%s", type->vocab < 0 ? "int" : f->model->vocabs.at[type->vocab].name);
     if (type->kind == PL_TYPE_FLOAT || type->shape.rank)
@@ -100,7 +100,7 @@ static void expect(const fixture *f, int32_t recipe, bool operands, const char *
         return;
     }
     pl_bytes signature = {0};
-    put_signature(&signature, f, f->book->recipes.at[recipe], operands);
+    put_signature(&signature, f, f->registry->recipes.at[recipe], operands);
     CHECK_MESSAGE(!strcmp(signature.at, expected), "%s: wanted %s, got %s", what, expected, signature.at);
     pl_release(&signature);
 }
@@ -177,7 +177,7 @@ static void test_cells(void)
 {
     for (size_t i = 0; i < PL_COUNT(bodies); i++) {
         fixture f = open_model(bodies[i][0]);
-        expect(&f, f.book ? parse(&f, "(cell f _ _ _ _ _)", "4msnt") : -1, false, bodies[i][0], bodies[i][1]);
+        expect(&f, f.registry ? parse(&f, "(cell f _ _ _ _ _)", "4msnt") : -1, false, bodies[i][0], bodies[i][1]);
         close_model(&f);
     }
 }
@@ -240,8 +240,8 @@ static void test_recipes(fixture *f)
         int32_t recipe = parse(f, recipes[i][0], recipes[i][1]);
         expect(f, recipe, true, recipes[i][0], recipes[i][2]);
         if (recipe >= 0)
-            CHECK_MESSAGE(pl_str_is(pl_recipe_spelling(f->book, recipe), recipes[i][0]), "%s is spelt %s",
-                          recipes[i][0], pl_recipe_spelling(f->book, recipe).at);
+            CHECK_MESSAGE(pl_str_is(pl_recipe_spelling(f->registry, recipe), recipes[i][0]), "%s is spelt %s",
+                          recipes[i][0], pl_recipe_spelling(f->registry, recipe).at);
     }
 }
 
@@ -251,10 +251,10 @@ static void test_identity(fixture *f)
     CHECK(twice == parse(f, "(cell twice _)", "d") && twice == parse(f, "(cell twice _)", "z"));
     int32_t layer = parse(f, "(cell layer 1 _)", "4");
     CHECK(layer != parse(f, "(cell layer 0 _)", "4"));
-    CHECK(!strcmp(f->book->recipes.at[layer]->name, "layer(i=1)"));
+    CHECK(!strcmp(f->registry->recipes.at[layer]->name, "layer(i=1)"));
     int32_t here = parse(f, "(builtin tanh 0:13:1 _)", "4");
     CHECK(here != parse(f, "(builtin tanh 0:13:9 _)", "4"));
-    CHECK(!strcmp(f->book->recipes.at[here]->name, "tanh at m.pleat:13"));
+    CHECK(!strcmp(f->registry->recipes.at[here]->name, "tanh at m.pleat:13"));
 }
 
 static void test_extremes(fixture *f)
@@ -262,10 +262,10 @@ static void test_extremes(fixture *f)
     enum { MANY = 100000 };
     pl_ints parts = {0};
     for (int i = 0; i < MANY; i++)
-        pl_push(&parts, pl_recipe_operand(f->book, type_for(f->book, '4')));
-    int32_t list = pl_recipe_make(f->book, PL_FORM_LIST, 0, parts.at, MANY, (pl_span){0}, &f->err);
-    int32_t stack = pl_builtin_find(f->book, pl_str_of("stack"));
-    int32_t stacked = pl_recipe_make(f->book, PL_FORM_BUILTIN, stack, &list, 1, (pl_span){0}, &f->err);
+        pl_push(&parts, pl_recipe_operand(f->registry, type_for(f->registry, '4')));
+    int32_t list = pl_recipe_make(f->registry, PL_FORM_LIST, 0, parts.at, MANY, (pl_span){0}, &f->err);
+    int32_t stack = pl_builtin_find(f->registry, pl_str_of("stack"));
+    int32_t stacked = pl_recipe_make(f->registry, PL_FORM_BUILTIN, stack, &list, 1, (pl_span){0}, &f->err);
     expect(f, stacked, false, "a long stack", "[100000, 4]");
     pl_release(&parts);
 
@@ -284,13 +284,13 @@ static void test_bound(void)
     const char *const entries[2][2] = {{"<unk>", "the"}, {"noun", "verb"}};
     for (int i = 0; i < 4; i++)
         pl_names_add(&vocabs[i / 2], pl_str_of(entries[i / 2][i % 2]));
-    pl_book_free(f.book);
+    pl_registry_free(f.registry);
     REQUIRE(pl_model_bind(f.model, vocabs, &f.err), f.err);
-    f.book = pl_book_new(f.model, &f.err);
-    REQUIRE(f.book, f.err);
+    f.registry = pl_registry_new(f.model, &f.err);
+    REQUIRE(f.registry, f.err);
     int32_t logits = parse(&f, OP("@", "(param out) _"), "4");
-    int32_t types[] = {f.book->recipes.at[logits]->results[0], PL_TEXT_TYPE};
-    int32_t loss = pl_recipe_parse(f.book, pl_str_of(OP("cross_entropy", "_ _")), types, 2, &f.err);
+    int32_t types[] = {f.registry->recipes.at[logits]->results[0], PL_TEXT_TYPE};
+    int32_t loss = pl_recipe_parse(f.registry, pl_str_of(OP("cross_entropy", "_ _")), types, 2, &f.err);
     expect(&f, loss, true, "a bound loss", "[2] <2 tags -> []");
     expect(&f, parse(&f, OP("[]", "(param out) 'adverb"), ""), true, "a missing tag", "!has no \"adverb\"");
     close_model(&f);
@@ -303,7 +303,7 @@ int main(void)
     test_cells();
     test_bound();
     fixture f = open_model("return x");
-    REQUIRE(f.book, f.err);
+    REQUIRE(f.registry, f.err);
     test_recipes(&f);
     test_identity(&f);
     test_extremes(&f);

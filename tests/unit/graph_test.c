@@ -1,6 +1,6 @@
 /* Graphs built by hand, stored as traces, and loaded again whole or damaged. */
+#include "batch/trace/trace.h"
 #include "check.h"
-#include "graph/trace.h"
 
 static const char model_text[] = "vocab words\n"
                                  "vocab tags closed\n"
@@ -28,22 +28,22 @@ static void open_graph(pl_graph *graph, bool bind)
     REQUIRE(pl_source_from_text(&source, "test.pleat", model_text, &err), err);
     pl_model *model = pl_model_load(&source, &err);
     REQUIRE(model && (!bind || pl_model_bind(model, vocabs, &err)), err);
-    *graph = (pl_graph){.book = pl_book_new(model, &err)};
-    REQUIRE(graph->book, err);
+    *graph = (pl_graph){.registry = pl_registry_new(model, &err)};
+    REQUIRE(graph->registry, err);
     pl_source_free(&source);
 }
 
 static void close_graph(pl_graph *graph)
 {
-    pl_model *model = (pl_model *)graph->book->model;
-    pl_book_free(graph->book);
+    pl_model *model = (pl_model *)graph->registry->model;
+    pl_registry_free(graph->registry);
     pl_model_free(model);
     pl_graph_free(graph);
 }
 
 static int32_t vector_type(pl_graph *graph, pl_type_kind kind, int64_t size)
 {
-    return pl_book_type(graph->book, kind, &(pl_shape){1, {size}}, -1);
+    return pl_registry_type(graph->registry, kind, &(pl_shape){1, {size}}, -1);
 }
 
 static int32_t call(pl_graph *graph, int32_t example, pl_form form, int32_t what, const int32_t *operands, int count)
@@ -51,8 +51,8 @@ static int32_t call(pl_graph *graph, int32_t example, pl_form form, int32_t what
     int32_t parts[3];
     int part_count = form == PL_FORM_SEGMENT ? 1 : count;
     for (int i = 0; i < part_count; i++)
-        parts[i] = pl_recipe_operand(graph->book, graph->slots.at[operands[i]].type);
-    int32_t recipe = pl_recipe_make(graph->book, form, what, parts, part_count, (pl_span){0, 11, 5}, &err);
+        parts[i] = pl_recipe_operand(graph->registry, graph->slots.at[operands[i]].type);
+    int32_t recipe = pl_recipe_make(graph->registry, form, what, parts, part_count, (pl_span){0, 11, 5}, &err);
     REQUIRE(recipe >= 0, err);
     return pl_graph_call(graph, example, recipe, operands, count, &err);
 }
@@ -75,7 +75,8 @@ static void build(pl_graph *graph, const char *word, const char *tag)
     int32_t sum = call(graph, e, PL_FORM_SEGMENT, PL_SEGMENT_SUM, (int32_t[]){a, zero, b}, 3);
     int32_t two = pl_graph_number(graph, e, 2, 6);
     int32_t picked = call(graph, e, PL_FORM_CELL, PICK, (int32_t[]){sum, two, two}, 3);
-    int32_t bias = pl_graph_zero(graph, vector_type(graph, PL_TYPE_FLOAT, graph->book->model->vocabs.at[TAGS].size));
+    int32_t bias =
+        pl_graph_zero(graph, vector_type(graph, PL_TYPE_FLOAT, graph->registry->model->vocabs.at[TAGS].size));
     int32_t cost = call(graph, e, PL_FORM_CELL, JUDGE, (int32_t[]){sum, bias, entry(graph, TAGS, tag)}, 3);
     entry(graph, WORDS, "collected");
     pl_push(&graph->emits, (pl_emit){e, PL_EMIT_LOSS, 0, cost});
@@ -95,7 +96,7 @@ static void store(pl_table *traces, const char *word, const char *tag)
 
 static bool load(const pl_table *traces, pl_graph *graph, pl_trace_info *infos, bool keep_ran)
 {
-    pl_trace_loader *loader = pl_trace_loader_new(graph->book);
+    pl_trace_loader *loader = pl_trace_loader_new(graph->registry);
     if (keep_ran)
         pl_trace_loader_keep_ran(loader);
     pl_graph_clear(graph);
@@ -126,7 +127,7 @@ static void test_round_trip(pl_table *traces)
     CHECK(bound.numbers.at[operand(&bound, 0, 1).data + 1] == -1);
     CHECK(operand(&bound, 2, 0).source == 0 && operand(&bound, 2, 1).source == PL_SLOT_ZERO);
     CHECK(is_whole(operand(&bound, 3, 1), 2) && operand(&bound, 3, 2).source == PL_SLOT_DATA);
-    CHECK(bound.book->types.at[operand(&bound, 4, 1).type]->size == 2 && is_whole(operand(&bound, 4, 2), 1));
+    CHECK(bound.registry->types.at[operand(&bound, 4, 1).type]->size == 2 && is_whole(operand(&bound, 4, 2), 1));
     CHECK(bound.emits.count == 3 && bound.slots.at[bound.emits.at[0].value].source == 4);
     CHECK(pl_str_equal(bound.texts.names.at[bound.emits.at[2].value], (pl_str){"a\0b", 3}));
     CHECK(bound.fields.count == 1 && bound.fields.at[0].count == 6 && bound.fields.at[0].width == 3);
@@ -190,9 +191,9 @@ static bool is_sound(const pl_graph *graph)
     bool sound = true;
     pl_each(slot, &graph->slots)
         if (slot->source == PL_SLOT_DATA)
-            sound &= slot->data + graph->book->types.at[slot->type]->size <= (int64_t)graph->numbers.count;
+            sound &= slot->data + graph->registry->types.at[slot->type]->size <= (int64_t)graph->numbers.count;
     pl_each(each, &graph->calls) {
-        const pl_recipe *recipe = graph->book->recipes.at[each->recipe];
+        const pl_recipe *recipe = graph->registry->recipes.at[each->recipe];
         sound &= recipe->form == PL_FORM_SEGMENT || each->operand_count == recipe->operand_count;
         for (int32_t i = 0; sound && i < each->operand_count; i++) {
             int32_t slot = graph->operands.at[each->first_operand + i];
@@ -200,8 +201,8 @@ static bool is_sound(const pl_graph *graph)
             pl_slot read = graph->slots.at[slot];
             sound &=
                 slot < each->first_result && (read.source != PL_SLOT_WHOLE || !rule->limit || read.data < rule->limit);
-            sound &=
-                read.type == PL_ZERO_TYPE || pl_slot_type(graph, slot)->size == graph->book->types.at[rule->type]->size;
+            sound &= read.type == PL_ZERO_TYPE ||
+                     pl_slot_type(graph, slot)->size == graph->registry->types.at[rule->type]->size;
         }
     }
     pl_each(emit, &graph->emits)

@@ -1,7 +1,7 @@
 /* Loading a model: constants, sizes, vocabularies, imports, and telling two models apart. */
 #include "check.h"
-#include "lang/bundled.h"
-#include "lang/model.h"
+#include "model/lang/bundled.h"
+#include "model/lang/model.h"
 
 #include <math.h>
 #include <stdio.h>

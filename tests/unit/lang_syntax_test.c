@@ -1,6 +1,6 @@
 /* The parser: the trees that it builds, written here as Lisp would, and what it says about mistakes. */
 #include "check.h"
-#include "lang/model.h"
+#include "model/lang/model.h"
 
 static const char *const kind_names[] = {
     [PL_NODE_NULL] = "null",      [PL_NODE_LIST] = "list",         [PL_NODE_TUPLE] = "tuple",

@@ -1,6 +1,6 @@
 /* Rates, sparse rows, threads and failures. tests/checkpoint.bats compares the formulas with PyTorch's. */
 #include "check.h"
-#include "weights/checkpoint.h"
+#include "model/weights/checkpoint.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
  * and derivatives against finite differences. */
 #include "check.h"
 
-#include "cpu/cpu.h"
-#include "cpu/kernels.h"
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
 
 #include <math.h>
 

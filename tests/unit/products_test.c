@@ -2,7 +2,7 @@
 #include "check.h"
 
 #include "base/hash.h"
-#include "cpu/kernels.h"
+#include "engine/cpu/kernels.h"
 
 #include <cblas.h>
 

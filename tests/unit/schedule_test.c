@@ -1,7 +1,7 @@
 /* Properties of plans for seeded random graphs, against plain and slow restatements of each definition. */
 #include "base/hash.h"
+#include "batch/schedule/planner.h"
 #include "check.h"
-#include "schedule/planner.h"
 
 enum { KINDS = 100, NO_CALL = -1 };
 
@@ -23,10 +23,10 @@ static void set_up(void)
     const char *text = "cell f(k: const, a: [], b: []) { return a * b + k }\ndef main(x) { loss f(0, x, x) }\n";
     REQUIRE(pl_source_from_text(&source, "test.pleat", text, &err) && pl_planner_open(&planner, &source, &err), err);
     pl_source_free(&source);
-    int32_t operand = pl_recipe_operand(planner.book, PL_FLOAT_TYPE);
+    int32_t operand = pl_recipe_operand(planner.registry, PL_FLOAT_TYPE);
     for (int kind = 0; kind < KINDS; kind++) {
-        int32_t parts[] = {pl_recipe_number(planner.book, kind), operand, operand};
-        recipes[kind] = pl_recipe_make(planner.book, PL_FORM_CELL, 0, parts, 3, (pl_span){0}, &err);
+        int32_t parts[] = {pl_recipe_number(planner.registry, kind), operand, operand};
+        recipes[kind] = pl_recipe_make(planner.registry, PL_FORM_CELL, 0, parts, 3, (pl_span){0}, &err);
         REQUIRE(recipes[kind] >= 0, err);
     }
 }
@@ -119,7 +119,7 @@ static void test_random_graphs(void)
         int32_t calls = draw(MOST_CALLS);
         int32_t kinds = 1 + draw(round % 10 ? 6 : KINDS);
         random_graph(calls, kinds, 1 + draw(60));
-        int64_t *shares = pl_new(int64_t, planner.book->recipes.count);
+        int64_t *shares = pl_new(int64_t, planner.registry->recipes.count);
         int64_t bound = pl_steps_lower_bound(graph, shares);
         int64_t expected = 0;
         for (int kind = 0; kind < kinds; kind++) {

@@ -3,10 +3,10 @@
 
 #include "base/descriptor.h"
 #include "base/hash.h"
-#include "store/bundle.h"
-#include "store/container.h"
-#include "store/fletcher.h"
-#include "store/stream.h"
+#include "io/store/bundle.h"
+#include "io/store/container.h"
+#include "io/store/fletcher.h"
+#include "io/store/stream.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The tracer: what defs mean, which calls they make, and how they pause. Plain results are what Python gives. */
+#include "batch/vm/tracer.h"
 #include "check.h"
-#include "read/reader.h"
-#include "trace/tracer.h"
+#include "io/read/reader.h"
 
 #include <stdio.h>
 
@@ -27,7 +27,7 @@ static const char usual_example[] = "{\"x\": [1, 2], \"rows\": [[3, 4], [5, 6]],
 typedef struct {
     pl_model *model;
     pl_names words;
-    pl_book *book;
+    pl_registry *registry;
     pl_tracer *tracer;
     pl_walker *walker;
     pl_graph graph;
@@ -55,11 +55,11 @@ static pl_walk_status start(fixture *f, const char *body, pl_walk_options option
     for (size_t i = 0; i < PL_COUNT(words); i++)
         pl_names_add(&f->words, pl_str_of(words[i]));
     REQUIRE(options.mode != PL_WALK_RUN || pl_model_bind(f->model, &f->words, &f->err), f->err);
-    REQUIRE(f->book = pl_book_new(f->model, &f->err), f->err);
-    if (!(f->tracer = pl_tracer_new(f->book, &f->err)))
+    REQUIRE(f->registry = pl_registry_new(f->model, &f->err), f->err);
+    if (!(f->tracer = pl_tracer_new(f->registry, &f->err)))
         return PL_WALK_FAILED;
     f->walker = pl_walker_new(f->tracer);
-    f->graph.book = f->book;
+    f->graph.registry = f->registry;
     REQUIRE(pl_parse_text(pl_str_of(usual_example), pl_str_of("jsonl"), &f->arena, &f->example, &f->err), f->err);
     pl_walker_start(f->walker, &f->graph, pl_graph_example_add(&f->graph, 0, pl_str_of("data"), 5), f->example,
                     options);
@@ -71,7 +71,7 @@ static void finish(fixture *f)
     pl_walker_free(f->walker);
     pl_tracer_free(f->tracer);
     pl_graph_free(&f->graph);
-    pl_book_free(f->book);
+    pl_registry_free(f->registry);
     pl_model_free(f->model);
     pl_names_free(&f->words);
     pl_arena_free(&f->arena);

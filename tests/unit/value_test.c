@@ -1,6 +1,6 @@
 /* Values as JSON and packed, at any depth; and one example parsed from a string. */
 #include "check.h"
-#include "read/reader.h"
+#include "io/read/reader.h"
 
 static pl_value parse(const char *text, const char *format, pl_arena *arena)
 {

@@ -1,7 +1,7 @@
 #include "checkpoint/commands.h"
 #include "cli/compute.h"
 #include "cli/optimizer.h"
-#include "weights/tensors.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>

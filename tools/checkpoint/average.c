@@ -1,5 +1,5 @@
 #include "checkpoint/commands.h"
-#include "exchange/compare.h"
+#include "model/exchange/compare.h"
 
 typedef struct {
     cli_list inputs;

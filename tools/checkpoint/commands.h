@@ -3,8 +3,8 @@
 #define CHECKPOINT_COMMANDS_H
 
 #include "cli/cli.h"
-#include "store/stream.h"
-#include "weights/checkpoint.h"
+#include "io/store/stream.h"
+#include "model/weights/checkpoint.h"
 
 int checkpoint_init(int argc, char **argv);
 int checkpoint_apply(int argc, char **argv);

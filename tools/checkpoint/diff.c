@@ -1,6 +1,6 @@
 #include "base/output.h"
 #include "checkpoint/commands.h"
-#include "exchange/compare.h"
+#include "model/exchange/compare.h"
 
 typedef struct {
     cli_list inputs;

@@ -1,7 +1,7 @@
 #include "checkpoint/commands.h"
-#include "exchange/import.h"
-#include "exchange/safetensors.h"
-#include "exchange/vectors.h"
+#include "model/exchange/import.h"
+#include "model/exchange/safetensors.h"
+#include "model/exchange/vectors.h"
 
 #include <fnmatch.h>
 

@@ -1,4 +1,4 @@
-#include "exchange/import.h"
+#include "model/exchange/import.h"
 #include "checkpoint/commands.h"
 
 #include "base/descriptor.h"

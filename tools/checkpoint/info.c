@@ -1,7 +1,7 @@
 #include "base/output.h"
 #include "checkpoint/commands.h"
-#include "weights/loops.h"
-#include "weights/tensors.h"
+#include "model/weights/loops.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,5 @@
+#include "batch/vocab/census.h"
 #include "checkpoint/commands.h"
-#include "vocab/census.h"
 
 typedef struct {
     cli_list traces;

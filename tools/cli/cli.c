@@ -1,8 +1,8 @@
 #include "cli.h"
 
-#include "cell/recipe.h"
-#include "cpu/cpu.h"
-#include "cuda/cuda.h"
+#include "engine/cpu/cpu.h"
+#include "engine/cuda/cuda.h"
+#include "model/cell/recipe.h"
 
 #include <errno.h>
 #include <getopt.h>

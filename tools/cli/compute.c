@@ -1,6 +1,6 @@
 #include "cli/compute.h"
 
-#include "cuda/cuda.h"
+#include "engine/cuda/cuda.h"
 
 /* Steps are short, so more threads than this seldom pay unless the model is large. */
 enum { MOST_DEFAULT_THREADS = 8, MOST_THREADS = 1024 };

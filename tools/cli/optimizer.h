@@ -3,7 +3,7 @@
 #define CLI_OPTIMIZER_H
 
 #include "cli/cli.h"
-#include "weights/checkpoint.h"
+#include "model/weights/checkpoint.h"
 
 /* Rows for a table of cli_option, without a comma after the last. `pairs` is a cli_list *. */
 /* clang-format off */

@@ -2,8 +2,8 @@
 #ifndef INSPECT_CALLS_H
 #define INSPECT_CALLS_H
 
+#include "batch/schedule/planner.h"
 #include "inspect/inspect.h"
-#include "schedule/planner.h"
 
 typedef struct {
     pl_planner planner;

@@ -1,11 +1,11 @@
 /* A cell as the engine runs it in training. */
 #include "inspect/inspect.h"
 
-#include "cell/recipe.h"
 #include "inspect/stages.h"
-#include "ir/print.h"
-#include "weights/checkpoint.h"
-#include "weights/tensors.h"
+#include "model/cell/recipe.h"
+#include "model/ir/print.h"
+#include "model/weights/checkpoint.h"
+#include "model/weights/tensors.h"
 
 static bool keep_frame(inspection *in, const pl_table *frame, void *table, pl_error *err)
 {
@@ -44,24 +44,24 @@ static bool find_constant(const char *request, const char *name, double *value)
     return false;
 }
 
-static int32_t make_part(pl_book *book, const pl_function *cell, const pl_argument *argument, const char *request,
-                         pl_error *err)
+static int32_t make_part(pl_registry *registry, const pl_function *cell, const pl_argument *argument,
+                         const char *request, pl_error *err)
 {
     double value;
     if (argument->kind != PL_ARG_CONST)
-        return pl_recipe_operand(book, argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
-                                       : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
-                                                                      : PL_ZERO_TYPE);
+        return pl_recipe_operand(registry, argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
+                                           : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
+                                                                          : PL_ZERO_TYPE);
     if (find_constant(request, argument->name, &value))
-        return pl_recipe_number(book, value);
+        return pl_recipe_number(registry, value);
     pl_error_set(err, "the cell's program depends on its const argument: give it as in --cell '%s(%s=1)'", cell->name,
                  argument->name);
     return -1;
 }
 
-static int32_t make_recipe(pl_book *book, const char *request, pl_error *err)
+static int32_t make_recipe(pl_registry *registry, const char *request, pl_error *err)
 {
-    const pl_model *model = book->model;
+    const pl_model *model = registry->model;
     pl_str name = {request, strcspn(request, "(")};
     pl_symbol symbol = pl_model_find(model, name);
     if (symbol.what != PL_IS_CELL) {
@@ -75,11 +75,11 @@ static int32_t make_recipe(pl_book *book, const char *request, pl_error *err)
     pl_ints parts = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < cell->arguments.count; i++) {
-        pl_push(&parts, make_part(book, cell, &cell->arguments.at[i], request, err));
+        pl_push(&parts, make_part(registry, cell, &cell->arguments.at[i], request, err));
         ok = pl_last(&parts) >= 0;
     }
     int32_t recipe =
-        ok ? pl_recipe_make(book, PL_FORM_CELL, symbol.index, parts.at, (int)parts.count, cell->at, err) : -1;
+        ok ? pl_recipe_make(registry, PL_FORM_CELL, symbol.index, parts.at, (int)parts.count, cell->at, err) : -1;
     pl_release(&parts);
     return recipe;
 }
@@ -93,12 +93,12 @@ static void put_heading(pl_bytes *out, const pl_model *model, const pl_recipe *r
                       (long long)vocab->size);
 }
 
-static void put_kernel(inspection *in, const pl_book *book, const pl_recipe *recipe, const pl_program *program)
+static void put_kernel(inspection *in, const pl_registry *registry, const pl_recipe *recipe, const pl_program *program)
 {
-    const pl_model *model = book->model;
+    const pl_model *model = registry->model;
     bool *differentiable = pl_new(bool, (size_t)recipe->operand_count);
     for (int32_t i = 0; i < recipe->operand_count; i++)
-        differentiable[i] = book->types.at[recipe->operands[i].type]->kind == PL_TYPE_FLOAT;
+        differentiable[i] = registry->types.at[recipe->operands[i].type]->kind == PL_TYPE_FLOAT;
     const char **params = pl_new(const char *, model->params.count);
     for (size_t i = 0; i < model->params.count; i++)
         params[i] = model->params.at[i].name;
@@ -116,15 +116,15 @@ static void put_kernel(inspection *in, const pl_book *book, const pl_recipe *rec
     free(differentiable);
 }
 
-static bool put_cell(inspection *in, pl_book *book, const char *request, pl_error *err)
+static bool put_cell(inspection *in, pl_registry *registry, const char *request, pl_error *err)
 {
-    int32_t recipe = make_recipe(book, request, err);
+    int32_t recipe = make_recipe(registry, request, err);
     if (recipe < 0)
         return false;
     pl_program program;
-    bool ok = pl_recipe_compile(book, recipe, true, &program, err);
+    bool ok = pl_recipe_compile(registry, recipe, true, &program, err);
     if (ok)
-        put_kernel(in, book, book->recipes.at[recipe], &program);
+        put_kernel(in, registry, registry->recipes.at[recipe], &program);
     pl_program_free(&program);
     return ok;
 }
@@ -135,10 +135,10 @@ bool inspect_cell(inspection *in, const char *name, pl_error *err)
     if (!model)
         return false;
     pl_names *vocabs = pl_new(pl_names, model->vocabs.count);
-    pl_book *book = bind_vocabs(in, model, vocabs, err) ? pl_book_new(model, err) : NULL;
-    bool ok = book && put_cell(in, book, name, err);
-    if (book)
-        pl_book_free(book);
+    pl_registry *registry = bind_vocabs(in, model, vocabs, err) ? pl_registry_new(model, err) : NULL;
+    bool ok = registry && put_cell(in, registry, name, err);
+    if (registry)
+        pl_registry_free(registry);
     for (size_t i = 0; i < model->vocabs.count; i++)
         pl_names_free(&vocabs[i]);
     free(vocabs);

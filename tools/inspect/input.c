@@ -1,6 +1,6 @@
 #include "inspect/inspect.h"
 
-#include "weights/checkpoint.h"
+#include "model/weights/checkpoint.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
 #define INSPECT_H
 
 #include "base/output.h"
-#include "lang/model.h"
-#include "store/stream.h"
+#include "io/store/stream.h"
+#include "model/lang/model.h"
 
 typedef enum { INSPECT_TEXT, INSPECT_JSON, INSPECT_DOT } inspect_form;
 

@@ -1,7 +1,7 @@
 /* Calls and plans as text and as JSON. */
 #include "inspect/calls.h"
 
-#include "value/value.h"
+#include "base/value.h"
 
 #include <inttypes.h>
 
@@ -9,12 +9,12 @@ enum { SHOWN_NUMBERS = 6 };
 
 const char *inspect_call_name(const pl_graph *graph, const pl_call *call)
 {
-    return graph->book->recipes.at[call->recipe]->name;
+    return graph->registry->recipes.at[call->recipe]->name;
 }
 
 static int32_t result_count(const pl_graph *graph, const pl_call *call)
 {
-    return pl_call_result_count(graph->book->recipes.at[call->recipe], call->operand_count, graph->book);
+    return pl_call_result_count(graph->registry->recipes.at[call->recipe], call->operand_count, graph->registry);
 }
 
 static void put_numbers(pl_bytes *out, const pl_graph *graph, int32_t slot, int64_t most)
@@ -33,7 +33,7 @@ static void put_numbers(pl_bytes *out, const pl_graph *graph, int32_t slot, int6
 static const char *vocab_name(const pl_graph *graph, int32_t slot)
 {
     int32_t vocab = pl_slot_type(graph, slot)->vocab;
-    return vocab < 0 ? "" : graph->book->model->vocabs.at[vocab].name;
+    return vocab < 0 ? "" : graph->registry->model->vocabs.at[vocab].name;
 }
 
 void inspect_put_slot(pl_bytes *out, const pl_graph *graph, int32_t slot)
@@ -90,7 +90,7 @@ static const char *emit_word(const pl_emit *emit)
 /* NULL for a loss. */
 static const char *emit_name(const pl_graph *graph, const pl_emit *emit)
 {
-    const pl_model *model = graph->book->model;
+    const pl_model *model = graph->registry->model;
     if (emit->kind == PL_EMIT_LOSS)
         return NULL;
     return emit->kind == PL_EMIT_METRIC ? model->metrics.at[emit->name] : model->outputs.at[emit->name].name;

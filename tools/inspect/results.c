@@ -1,7 +1,7 @@
 /* Stored results, as the lines of JSON that run-forward writes. */
 #include "inspect/inspect.h"
 
-#include "weights/tensors.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #include "inspect/stages.h"
 
 #include "inspect/dot.h"
-#include "ir/print.h"
+#include "model/ir/print.h"
 
 static void put_refs(pl_bytes *out, const char *name, const pl_ref *refs, size_t count)
 {

@@ -3,7 +3,7 @@
 #define INSPECT_STAGES_H
 
 #include "inspect/inspect.h"
-#include "ir/kernel.h"
+#include "model/ir/kernel.h"
 
 void inspect_put_stages_json(pl_bytes *out, const pl_kernel *kernel, const char *const *params);
 void inspect_put_stages_dot(pl_bytes *out, const pl_kernel *kernel, const char *const *params);

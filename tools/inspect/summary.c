@@ -1,8 +1,8 @@
 /* What a file is, and the model in it. */
 #include "inspect/inspect.h"
 
-#include "weights/checkpoint.h"
-#include "weights/tensors.h"
+#include "model/weights/checkpoint.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 

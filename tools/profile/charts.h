@@ -2,7 +2,7 @@
 #ifndef PROFILE_CHARTS_H
 #define PROFILE_CHARTS_H
 
-#include "profile/profile.h"
+#include "run/profile/profile.h"
 
 /* The style sheet's classes c0, c1 and so on set the current colour. */
 enum { CHART_COLOURS = 10 };

@@ -2,7 +2,7 @@
 #ifndef PROFILE_REPORT_H
 #define PROFILE_REPORT_H
 
-#include "profile/profile.h"
+#include "run/profile/profile.h"
 
 typedef struct {
     const char *text;

@@ -3,7 +3,7 @@
 #define TRAIN_REPORTS_H
 
 #include "cli/progress.h"
-#include "train/train.h"
+#include "run/train/train.h"
 
 #include <stdio.h>
 

@@ -12,9 +12,9 @@
 #ifndef EMULATOR_CARD_H
 #define EMULATOR_CARD_H
 
-#include "cuda/calls.h"
-#include "cuda/gpu/arguments.h"
 #include "emulator.h"
+#include "engine/cuda/calls.h"
+#include "engine/cuda/gpu/arguments.h"
 
 #include <pthread.h>
 #include <stdbool.h>

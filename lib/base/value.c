@@ -1,0 +1,100 @@
+#include "base/value.h"
+
+struct pl_visit_level {
+    pl_value value;
+    uint32_t next;
+};
+
+bool pl_visit_next(pl_visit *visit)
+{
+    if (!visit->started) {
+        visit->started = true;
+        return true;
+    }
+    if (!visit->leaving && pl_has_parts(visit->value))
+        pl_push(&visit->path, (struct pl_visit_level){visit->value, 0});
+    if (!visit->path.count) {
+        pl_release(&visit->path);
+        return false;
+    }
+    struct pl_visit_level *level = &pl_last(&visit->path);
+    visit->leaving = level->next == level->value.length;
+    visit->key = NULL;
+    if (visit->leaving) {
+        visit->value = level->value;
+        visit->path.count--;
+        return true;
+    }
+    visit->position = level->next++;
+    visit->value = pl_parts(level->value)[visit->position];
+    if (level->value.kind == PL_RECORD)
+        visit->key = &level->value.record->keys[visit->position];
+    return true;
+}
+
+/* The length of the character that starts with a byte above 127, or 0 if it is cut short, overlong or no character. */
+static size_t wide_character(const unsigned char *at, size_t room)
+{
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t length = 2 + (at[0] >= 0xe0) + (at[0] >= 0xf0);
+    if (at[0] < 0xc0 || at[0] >= 0xf8 || length > room)
+        return 0;
+    uint32_t code = at[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool eight_plain_bytes(const unsigned char *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return !((word | (word - 0x0101010101010101U)) & 0x8080808080808080U);
+}
+
+size_t pl_utf8_prefix(pl_str text)
+{
+    const unsigned char *bytes = (const unsigned char *)text.at;
+    size_t done = 0;
+    for (size_t step = 1; step && done < text.length; done += step) {
+        while (text.length - done > 8 && eight_plain_bytes(bytes + done))
+            done += 8;
+        step = bytes[done] < 0x80 ? bytes[done] != 0 : wide_character(bytes + done, text.length - done);
+    }
+    return done;
+}
+
+static void put_json_start(pl_bytes *out, pl_value value)
+{
+    if (value.kind == PL_BOOL)
+        pl_put(out, pl_str_of(value.number != 0 ? "true" : "false"));
+    else if (value.kind == PL_NUMBER)
+        pl_put_double(out, value.number);
+    else if (value.kind == PL_STRING)
+        pl_put_json_string(out, pl_value_text(value));
+    else if (pl_has_parts(value))
+        pl_put(out, pl_str_of(value.kind == PL_RECORD ? "{" : "["));
+    else
+        pl_put(out, pl_str_of("null"));
+}
+
+void pl_value_put_json(pl_bytes *out, pl_value value)
+{
+    for (pl_visit visit = {.value = value}; pl_visit_next(&visit);) {
+        if (visit.leaving) {
+            pl_put(out, pl_str_of(visit.value.kind == PL_RECORD ? "}" : "]"));
+            continue;
+        }
+        if (visit.position)
+            pl_push(out, ',');
+        if (visit.key) {
+            pl_put_json_string(out, *visit.key);
+            pl_push(out, ':');
+        }
+        put_json_start(out, visit.value);
+    }
+}

@@ -1,0 +1,158 @@
+/* The calls of a batch, as they are made. The tracer, stored traces and the C interface all build it the same way.
+ *
+ * A *slot* is a tensor: a literal, or one result of a call. Calls only read earlier slots, so their order is
+ * topological. Each example's calls keep their own order, though examples may interleave. */
+#ifndef PL_GRAPH_H
+#define PL_GRAPH_H
+
+#include "model/cell/recipe.h"
+
+typedef enum {
+    PL_SLOT_WHOLE = -1, /* `data` is a whole number from 0 to PL_LARGEST_WHOLE, or an entry's number */
+    PL_SLOT_DATA = -2,  /* `data` is its place in the graph's `numbers` */
+    PL_SLOT_ZERO = -3,  /* zeros, as many as its reader wants */
+    PL_SLOT_ENTRY = -4, /* unbound models only: `data` is its string in the graph's `texts` */
+} pl_literal;
+enum { PL_LARGEST_WHOLE = 1023 }; /* of the plain numbers that need no room in `numbers` */
+
+typedef struct {
+    int32_t source; /* the call that makes it, or a pl_literal */
+    int32_t type;
+    int32_t data;
+} pl_slot;
+
+typedef struct {
+    int32_t recipe;
+    int32_t example;
+    int32_t number; /* among its example's calls; it keys the call's random draws */
+    int32_t first_operand, operand_count;
+    int32_t first_result; /* its results are consecutive slots */
+} pl_call;
+
+typedef enum {
+    PL_EMIT_LOSS,
+    PL_EMIT_METRIC,
+    PL_EMIT_TENSOR, /* this and the rest append a row to an output */
+    PL_EMIT_BOOL,   /* `value` is 0 or 1 */
+    PL_EMIT_TEXT,   /* `value` is a string in `texts` */
+    PL_EMIT_JSON,   /* likewise, for any other plain value */
+} pl_emit_kind;
+
+typedef struct {
+    int32_t example;
+    pl_emit_kind kind;
+    int32_t name;  /* the model's metric or output */
+    int32_t value; /* a slot, unless the kind says otherwise */
+} pl_emit;
+
+/* An example's numbers are counted from 1, field after field, each field in input order. A number's field is the
+ * nearest record key above it, or "input". */
+typedef struct {
+    int32_t example;
+    int32_t name; /* in `texts` */
+    int32_t count;
+    int32_t width; /* of the innermost lists that hold them; 0 if they stand alone or the lists differ */
+} pl_input_field;
+
+/* A run of a DATA slot's floats that are consecutive numbers of the example. */
+typedef struct {
+    int32_t example, slot, offset, count, origin;
+} pl_origin;
+
+/* Numbers that a def has computed from the example's are counted on from those, and may be origins too. Each of `count`
+ * of them, from `number` on, changes by `slope` with its own of the numbers from `source` on. NaN is a slope that is
+ * not known. An example's are in the order of their `number`. */
+typedef struct {
+    int32_t example, number, source, count;
+    float slope;
+} pl_slope;
+
+typedef struct {
+    int64_t id;
+    int32_t file; /* in `texts` */
+    int64_t line;
+    int32_t calls; /* so far, also across truncations */
+} pl_graph_example;
+
+typedef struct {
+    pl_registry *registry;
+    PL_VEC(pl_graph_example) examples;
+    PL_VEC(pl_slot) slots;
+    PL_VEC(pl_call) calls;
+    pl_ints operands; /* slots */
+    PL_VEC(float) numbers;
+    PL_VEC(pl_emit) emits;
+    PL_VEC(pl_input_field) fields; /* an example's are adjacent, and in the order of its numbering */
+    PL_VEC(pl_origin) origins;
+    PL_VEC(pl_slope) slopes;
+    pl_names texts;
+    pl_ints entry_types; /* by vocabulary, once it has been asked for */
+} pl_graph;
+
+/* A graph starts as (pl_graph){.registry = registry}. */
+void pl_graph_clear(pl_graph *graph);
+/* Drops slots, calls, emits and origins, and keeps the examples, their fields and slopes, and the texts. */
+void pl_graph_truncate(pl_graph *graph);
+void pl_graph_free(pl_graph *graph);
+
+int32_t pl_graph_example_add(pl_graph *graph, int64_t id, pl_str file, int64_t line);
+/* Puts "FILE:LINE: " of the example before the message in `err`. Always false. */
+bool pl_graph_blame(const pl_graph *graph, int32_t example, pl_error *err);
+
+/* Literals; each returns its slot. `origins` has the origin of each value, 0 for none, or is NULL. */
+int32_t pl_graph_number(pl_graph *graph, int32_t example, double number, uint32_t origin); /* of type NUMBER */
+int32_t pl_graph_data(pl_graph *graph, int32_t example, int32_t type, const float *values, const uint32_t *origins);
+int32_t pl_graph_zero(pl_graph *graph, int32_t type); /* ZERO, or a FLOAT type */
+/* An INDEX of `vocab`. -1 if the model is bound, and the vocabulary is closed and lacks the string. */
+int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *err);
+int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab);
+
+/* Adds a call and returns its first result's slot. The recipe was made for these operands' types. Returns -1 if a
+ * literal is not the whole number, or not in the range, that the recipe needs. A small number that is taken as an INDEX
+ * is replaced by a WHOLE slot, so that equal calls look equal. */
+int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const int32_t *operands, int32_t count,
+                      pl_error *err);
+
+/* The part of pl_graph_call that deals with a literal taken as an INDEX. Returns the slot to use, or -1. */
+int32_t pl_graph_index(pl_graph *graph, const pl_recipe *recipe, int32_t position, int32_t slot, pl_error *err);
+
+static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t operand_count, const pl_registry *registry)
+{
+    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_SOFTMAX)
+        return operand_count;
+    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_TOP)
+        return (int32_t)registry->recipes.at[recipe->parts[1]]->number;
+    return recipe->result_count;
+}
+
+/* A graph's arrays are indexed by 32 bits. A batch that outgrows them is too large for memory too. */
+static inline int32_t pl_graph_place(size_t count)
+{
+    if (count > INT32_MAX)
+        pl_out_of_memory(count * sizeof(int32_t));
+    return (int32_t)count;
+}
+
+/* The end of pl_graph_call, for operands that are checked and in place. */
+static inline int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t first_operand,
+                                          int32_t count)
+{
+    const pl_recipe *called = graph->registry->recipes.at[recipe];
+    int32_t results = pl_call_result_count(called, count, graph->registry);
+    int32_t first_result = pl_graph_place(graph->slots.count + (size_t)results) - results;
+    int32_t call = (int32_t)graph->calls.count;
+    const int32_t *type = called->results;
+    ptrdiff_t stride = called->form != PL_FORM_SEGMENT;
+    for (pl_slot *slot = pl_extend(&graph->slots, (size_t)results); results--; slot++, type += stride)
+        *slot = (pl_slot){call, *type, 0};
+    int32_t number = graph->examples.at[example].calls++;
+    *pl_extend(&graph->calls, 1) = (pl_call){recipe, example, number, first_operand, count, first_result};
+    return first_result;
+}
+
+static inline const pl_type *pl_slot_type(const pl_graph *graph, int32_t slot)
+{
+    return graph->registry->types.at[graph->slots.at[slot].type];
+}
+
+#endif

@@ -1,0 +1,303 @@
+/* Examples wait in a window, which is one frame of a stream, all the data, or as many blocks as memory allows. They are
+ * put in order and cut into batches there, and those too few for a batch start the next window. */
+#include "batch/loader/batches.h"
+
+#include "base/hash.h"
+#include "batch/loader/inputs.h"
+#include "batch/loader/order.h"
+#include "batch/trace/trace.h"
+
+enum { DEFAULT_MEMORY = 64 << 20 };
+
+struct pl_batches {
+    pl_inputs inputs;
+    pl_batch_options options;
+    bool keeps;    /* the input's batches */
+    bool resident; /* the window holds all the data */
+    bool ended;    /* nothing more will come into the window in this pass */
+    bool failed;
+    pl_error failure; /* kept, as looking ahead for idleness has nobody to tell */
+    uint64_t key, draws;
+
+    pl_table window, frame, leftovers;
+    pl_longs order;  /* of the window's examples */
+    pl_longs starts; /* batches + 1 places in `order` */
+    pl_longs turns;  /* the order of the batches */
+    pl_longs chosen; /* the examples of the last few batches */
+    size_t given;
+};
+
+static uint64_t next_key(pl_batches *b)
+{
+    return pl_random(b->key, b->draws++);
+}
+
+static bool reorders(const pl_batches *b)
+{
+    return b->options.shuffle || b->options.by_length;
+}
+
+/* Where the batch that starts at `start` in the order ends, or 0 if it needs more examples. */
+static size_t cut_anew(const pl_batches *b, size_t start)
+{
+    size_t left = b->order.count - start;
+    size_t most = PL_MIN((size_t)b->options.size, left);
+    if (b->options.max_calls) {
+        pl_trace_sizes sizes = pl_trace_sizes_of(&b->window);
+        int64_t calls = 0;
+        for (size_t i = 0; i < most; i++) {
+            int64_t size = pl_trace_size(sizes, (size_t)b->order.at[start + i]);
+            calls += PL_MAX(size, 1);
+            if (calls >= b->options.max_calls)
+                return start + (calls > b->options.max_calls && i ? i : i + 1);
+        }
+    }
+    return most == (size_t)b->options.size || b->ended ? start + most : 0;
+}
+
+/* Likewise for a batch that the input has marked. */
+static bool cut_as_marked(const pl_batches *b, size_t start, size_t *end, pl_error *err)
+{
+    const pl_column *sizes = pl_table_require(&b->window, "batch_size", PL_I32, PL_EACH, 1, err);
+    if (!sizes)
+        return pl_fail_in(err, "the plans are damaged");
+    int32_t size = *(const int32_t *)pl_column_rows(sizes, start, NULL);
+    *end = size > 0 && (size_t)size <= b->order.count - start ? start + (size_t)size : 0;
+    return *end || (size > 0 && !b->ended) || pl_fail(err, "the plans are damaged: a batch lacks examples");
+}
+
+static void bring_like_sizes_together(pl_batches *b)
+{
+    for (size_t start = 0, end = 0; start < b->order.count; start = end) {
+        for (int i = 0; i < PL_BATCHES_SORTED_TOGETHER && end < b->order.count; i++) {
+            size_t cut = cut_anew(b, end);
+            end = cut ? cut : b->order.count;
+        }
+        pl_sort_by_size(&b->window, b->order.at + start, end - start, &b->turns);
+    }
+}
+
+static bool arrange(pl_batches *b, pl_error *err)
+{
+    pl_permutation(&b->order, b->window.examples, b->options.shuffle, next_key(b));
+    if (b->options.by_length)
+        bring_like_sizes_together(b);
+    b->starts.count = b->given = 0;
+    pl_push(&b->starts, 0);
+    for (size_t start = 0, end = 0; start < b->order.count; start = end) {
+        if (!b->keeps)
+            end = cut_anew(b, start);
+        else if (!cut_as_marked(b, start, &end, err))
+            return false;
+        if (!end)
+            break;
+        pl_push(&b->starts, (int64_t)end);
+    }
+    pl_permutation(&b->turns, b->starts.count - 1, b->options.shuffle && b->options.by_length, next_key(b));
+    return true;
+}
+
+static bool copy_places(const pl_batches *b, size_t start, size_t end, pl_table *to, pl_error *err)
+{
+    return pl_table_gather(to, &b->window, b->order.at + start, end - start, err);
+}
+
+static bool drop_given(pl_batches *b, pl_error *err)
+{
+    if (b->starts.count < 2)
+        return true;
+    if (!copy_places(b, (size_t)pl_last(&b->starts), b->order.count, &b->leftovers, err))
+        return false;
+    pl_table_clear(&b->window);
+    return pl_table_copy_examples(&b->window, &b->leftovers, 0, b->leftovers.examples, err);
+}
+
+static bool refill(pl_batches *b, pl_error *err)
+{
+    if (!drop_given(b, err))
+        return false;
+    do {
+        pl_table *target = b->window.examples ? &b->frame : &b->window;
+        if (!pl_inputs_read(&b->inputs, target, &b->ended, err))
+            return false;
+        if (target == &b->frame && !pl_table_copy_examples(&b->window, target, 0, target->examples, err))
+            return false;
+    } while (reorders(b) && !b->ended && pl_table_bytes(&b->window) < b->options.memory);
+    return arrange(b, err);
+}
+
+/* Reads until a batch is complete or the pass is over. Returns false instead if that would wait and it may not. */
+static bool look_ahead(pl_batches *b, bool may_wait)
+{
+    while (b->given == b->turns.count && !b->ended && !b->failed) {
+        if (!may_wait && pl_inputs_idle(&b->inputs))
+            return false;
+        b->failed = !refill(b, &b->failure);
+    }
+    return true;
+}
+
+bool pl_batches_idle(pl_batches *batches)
+{
+    return !look_ahead(batches, false);
+}
+
+/* Returns 1 if there is a batch to give, 0 at the end of the pass, or -1. */
+static int await_batch(pl_batches *b, pl_error *err)
+{
+    look_ahead(b, true);
+    if (b->failed)
+        *err = b->failure;
+    return b->failed ? -1 : b->given < b->turns.count;
+}
+
+/* The next batch's two bounds in the order. */
+static const int64_t *next_bounds(const pl_batches *b)
+{
+    return &b->starts.at[b->turns.at[b->given]];
+}
+
+int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err)
+{
+    int status = await_batch(batches, err);
+    if (status <= 0)
+        return status;
+    const int64_t *bounds = next_bounds(batches);
+    batches->given++;
+    return copy_places(batches, (size_t)bounds[0], (size_t)bounds[1], batch, err) ? 1 : -1;
+}
+
+int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err)
+{
+    int status = await_batch(batches, err);
+    if (status <= 0)
+        return status;
+    size_t enough =
+        reorders(batches) ? batches->window.examples * PL_FRAME_BYTES / pl_table_bytes(&batches->window) : SIZE_MAX;
+    size_t first = (size_t)*next_bounds(batches);
+    pl_longs *chosen = &batches->chosen;
+    chosen->count = sizes->count = 0;
+    do {
+        const int64_t *bounds = next_bounds(batches);
+        pl_push(sizes, bounds[1] - bounds[0]);
+        pl_append(chosen, batches->order.at + bounds[0], (size_t)pl_last(sizes));
+    } while (++batches->given < batches->turns.count && chosen->count < enough);
+    bool ok = reorders(batches) ? pl_table_gather(few, &batches->window, chosen->at, chosen->count, err)
+                                : pl_table_view(few, &batches->window, first, chosen->count, err);
+    return ok ? 1 : -1;
+}
+
+bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err)
+{
+    if (!batches->inputs.surveyed)
+        return (pass == 0 && !batches->draws) || pl_fail(err, "%s can be read only once", pl_batches_name(batches));
+    batches->key = pl_random(batches->options.seed, (uint64_t)pass);
+    batches->draws = 0;
+    batches->ended = batches->resident;
+    if (!batches->resident) {
+        pl_inputs_restart(&batches->inputs, batches->options.shuffle, next_key(batches));
+        pl_table_clear(&batches->window);
+    }
+    return arrange(batches, err);
+}
+
+pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
+                            pl_error *err)
+{
+    pl_batches *b = pl_new(pl_batches, 1);
+    b->options = *options;
+    if (!options->size)
+        b->options.size = options->max_calls ? INT32_MAX : PL_DEFAULT_BATCH;
+    if (!options->memory)
+        b->options.memory = DEFAULT_MEMORY;
+    bool ok = pl_inputs_open(&b->inputs, paths, count, kinds, err);
+    b->keeps = b->inputs.batched && !options->size && !options->max_calls && !reorders(b);
+    if (ok && (options->repeated || reorders(b)))
+        ok = pl_inputs_survey(&b->inputs, b->options.memory, &b->window, &b->resident, err) &&
+             pl_batches_rewind(b, 0, err);
+    else if (!b->keeps && !options->max_calls)
+        pl_each(reader, &b->inputs.readers)
+            pl_table_reader_round(*reader, (size_t)b->options.size);
+    if (ok)
+        return b;
+    pl_batches_free(b);
+    return NULL;
+}
+
+const pl_header *pl_batches_header(const pl_batches *batches)
+{
+    return pl_table_reader_header(batches->inputs.readers.at[0]);
+}
+
+const pl_source *pl_batches_source(const pl_batches *batches)
+{
+    return &batches->inputs.source;
+}
+
+const char *pl_batches_name(const pl_batches *batches)
+{
+    return pl_table_reader_name(batches->inputs.readers.at[0]);
+}
+
+int64_t pl_batches_examples(const pl_batches *batches)
+{
+    return pl_inputs_examples(&batches->inputs);
+}
+
+const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count)
+{
+    pl_error unwanted;
+    const pl_column *steps = batches->keeps ? pl_table_require(batch, "steps", PL_I32, PL_RAGGED, 1, &unwanted) : NULL;
+    *count = steps ? steps->rows : 0;
+    return *count ? (const int32_t *)(const void *)steps->data.at : NULL;
+}
+
+void pl_batches_free(pl_batches *batches)
+{
+    if (!batches)
+        return;
+    pl_inputs_close(&batches->inputs);
+    pl_table_free(&batches->window);
+    pl_table_free(&batches->frame);
+    pl_table_free(&batches->leftovers);
+    pl_release(&batches->order);
+    pl_release(&batches->starts);
+    pl_release(&batches->turns);
+    pl_release(&batches->chosen);
+    free(batches);
+}
+
+/* The column without rows or offsets, whatever it held before. */
+static pl_column *emptied(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout)
+{
+    pl_column *column = pl_table_column(table, name, dtype, layout, NULL);
+    pl_column_clear(column);
+    column->offsets.count = 0;
+    column->dtype = dtype;
+    column->layout = layout;
+    column->row = (pl_shape){0};
+    return column;
+}
+
+void pl_batch_mark(pl_table *table, int64_t first_number, const pl_longs *sizes)
+{
+    int64_t *number_of = pl_column_extend(emptied(table, "batch", PL_I64, PL_EACH), table->examples);
+    int32_t *size_of = pl_column_extend(emptied(table, "batch_size", PL_I32, PL_EACH), table->examples);
+    for (size_t batch = 0; batch < (sizes ? sizes->count : 1); batch++) {
+        int64_t size = sizes ? sizes->at[batch] : (int64_t)table->examples;
+        for (int64_t i = 0; i < size; i++) {
+            *number_of++ = first_number + (int64_t)batch;
+            *size_of++ = (int32_t)size;
+        }
+    }
+}
+
+pl_column *pl_batch_make_steps(pl_table *table)
+{
+    const pl_column *calls = pl_trace_sizes_of(table).calls;
+    if (!calls)
+        return NULL;
+    pl_column *steps = emptied(table, "steps", PL_I32, PL_RAGGED);
+    pl_append(&steps->offsets, calls->offsets.at, calls->offsets.count);
+    return steps;
+}

@@ -1,0 +1,54 @@
+/* Cuts traces into batches, or hands out the batches that plans and tapes already have. */
+#ifndef PL_BATCHES_H
+#define PL_BATCHES_H
+
+#include "io/store/stream.h"
+#include "model/lang/source.h"
+
+enum { PL_DEFAULT_BATCH = 64 };
+
+typedef struct {
+    int64_t size;      /* examples in a batch; 0 keeps the input's batches, or takes the default for traces */
+    int64_t max_calls; /* if not 0, a batch also ends before it would pass this many calls; it needs no `size` */
+    bool by_length;    /* examples of like size go together */
+    bool shuffle;
+    uint64_t seed;
+    bool repeated; /* more than one pass will be made, so a stream is spooled */
+    size_t memory; /* bytes of examples to hold for shuffling and between passes; 0 for the default */
+} pl_batch_options;
+
+typedef struct pl_batches pl_batches;
+
+/* Joins the inputs, which must come from one model. `kinds` is as for pl_table_reader_open. Memory is bounded: data too
+ * large for it is shuffled by blocks, and then in a window. Plans keep their batches unless an option asks for others
+ * or traces are among them. */
+pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
+                            pl_error *err);
+const pl_header *pl_batches_header(const pl_batches *batches); /* the first input's */
+const pl_source *pl_batches_source(const pl_batches *batches);
+const char *pl_batches_name(const pl_batches *batches);
+int64_t pl_batches_examples(const pl_batches *batches); /* in one pass, or -1 if not known */
+
+/* Starts a pass. Its order depends only on the data, the options and `pass`. Pass 0 is started by opening. */
+bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err);
+/* Replaces `batch` by the next one. Returns 1, 0 at the end of the pass, or -1. Waiting for input never ends a batch,
+ * and a complete batch never waits. */
+int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err);
+/* The same for about a frame's worth of the batches that are at hand, whose sizes replace `sizes`. The table may borrow
+ * from `batches` until the next call of any of these. */
+int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err);
+/* Whether the next call would wait for a live pipe: the time to flush what has been written. */
+bool pl_batches_idle(pl_batches *batches);
+/* The stored step of each call of the batch just given, or NULL if the input has none or was cut anew. */
+const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count);
+void pl_batches_free(pl_batches *batches);
+
+/* Plans and tapes mark their batches with an EACH column "batch" (I64: the batch's number) and an EACH column
+ * "batch_size" (I32), so that a reader knows when a batch is complete. The RAGGED column "steps" (I32) has each call's
+ * step within its batch. This marks a table as batches of these sizes, or as one if `sizes` is NULL, in place of any
+ * older marks. */
+void pl_batch_mark(pl_table *table, int64_t first_number, const pl_longs *sizes);
+/* Replaces "steps" by a column to which the caller appends a row for each call. NULL if there are no calls. */
+pl_column *pl_batch_make_steps(pl_table *table);
+
+#endif

@@ -1,0 +1,193 @@
+#include "batch/trace/heads.h"
+
+#include "batch/graph/graph.h"
+
+/* Takes the text up to the next space off `rest`. */
+static pl_str take_word(pl_str *rest)
+{
+    const char *space = rest->length ? memchr(rest->at, ' ', rest->length) : NULL;
+    pl_str word = {rest->at, space ? (size_t)(space - rest->at) : rest->length};
+    size_t taken = word.length + (space != NULL);
+    *rest = (pl_str){rest->at + taken, rest->length - taken};
+    return word;
+}
+
+static int32_t find_metric(const pl_model *model, pl_str name)
+{
+    for (size_t i = 0; i < model->metrics.count; i++)
+        if (pl_str_is(name, model->metrics.at[i]))
+            return (int32_t)i;
+    return -1;
+}
+
+static int32_t find_output(const pl_model *model, pl_str name)
+{
+    for (size_t i = 0; i < model->outputs.count; i++)
+        if (pl_str_is(name, model->outputs.at[i].name))
+            return (int32_t)i;
+    return -1;
+}
+
+static int64_t parse_size(const pl_model *model, pl_str text)
+{
+    int32_t vocab = pl_model_index(model, PL_IS_VOCAB, text);
+    return vocab >= 0 ? model->vocabs.at[vocab].size : pl_parse_whole(text);
+}
+
+static int32_t parse_type(pl_registry *registry, pl_type_kind kind, pl_str text)
+{
+    pl_shape shape = {0};
+    int64_t room = 1;
+    while (text.length) {
+        int64_t size = parse_size(registry->model, take_word(&text));
+        if (size < 0 || shape.rank == PL_MAX_RANK || __builtin_mul_overflow(room, PL_MAX(size, 1), &room))
+            return -1;
+        shape.dim[shape.rank++] = size;
+    }
+    return registry->model->bound && room > INT32_MAX ? -1 : pl_registry_type(registry, kind, &shape, -1);
+}
+
+static int32_t resolve(const pl_heads *heads, pl_head_word word, pl_str detail)
+{
+    const pl_model *model = heads->registry->model;
+    switch (word) {
+    case PL_HEAD_WHOLE:
+    case PL_HEAD_NUMBER:
+        return PL_NUMBER_TYPE;
+    case PL_HEAD_ENTRY:
+        return pl_model_index(model, PL_IS_VOCAB, detail);
+    case PL_HEAD_ZERO:
+        return PL_ZERO_TYPE;
+    case PL_HEAD_INDEX:
+        return PL_INDEX_TYPE;
+    case PL_HEAD_ZEROS:
+    case PL_HEAD_TENSOR:
+        return parse_type(heads->registry, PL_TYPE_FLOAT, detail);
+    case PL_HEAD_LIST:
+        return parse_type(heads->registry, PL_TYPE_DATA, detail);
+    case PL_HEAD_CALL:
+    case PL_HEAD_SEGMENT:
+    case PL_HEAD_RANKED:
+        return (int32_t)heads->heads.count;
+    case PL_HEAD_LOSS:
+        return 0;
+    case PL_HEAD_METRIC:
+        return find_metric(model, detail);
+    case PL_HEAD_COUNT:
+        return -1;
+    default:
+        return find_output(model, detail);
+    }
+}
+
+pl_head *pl_heads_find(pl_heads *heads, pl_str text, pl_error *err)
+{
+    int32_t number = pl_names_find(&heads->texts, text);
+    if (number >= 0)
+        return heads->heads.at[number];
+    pl_str detail = text;
+    pl_str first = take_word(&detail);
+    pl_head_word word = 0;
+    while (word < PL_HEAD_COUNT && !pl_str_is(first, pl_head_words[word]))
+        word++;
+    int32_t which = resolve(heads, word, detail);
+    if (which < 0) {
+        pl_error_set(err, "the trace has '%.*s', which means nothing to this model", PL_STR_ARG(text));
+        return NULL;
+    }
+    pl_head *head = pl_take(&heads->storage, pl_head, 1);
+    pl_names_add(&heads->texts, text);
+    *head = (pl_head){word, which, pl_last(&heads->texts.names), pl_str_copy(&heads->storage, detail), {.count = -1}};
+    pl_push(&heads->heads, head);
+    return head;
+}
+
+bool pl_type_serves(const pl_registry *registry, int32_t given, int32_t wanted)
+{
+    const pl_type *have = registry->types.at[given];
+    const pl_type *want = registry->types.at[wanted];
+    return given == PL_ZERO_TYPE || have->size == want->size ||
+           (have->kind == PL_TYPE_DATA && pl_model_size_unknown(registry->model, want->size));
+}
+
+/* Whether the recipe can be called in the way that the head says, without reading past any operand. */
+static bool can_call(const pl_registry *registry, const pl_recipe *recipe, pl_head_word word, const int32_t *types,
+                     int32_t count)
+{
+    if (recipe->form == PL_FORM_SEGMENT)
+        return word == (recipe->what == PL_SEGMENT_TOP ? PL_HEAD_RANKED : PL_HEAD_SEGMENT) &&
+               pl_type_serves(registry, types[0], recipe->operands[0].type);
+    bool ok = word == PL_HEAD_CALL && recipe->operand_count == count &&
+              (recipe->form == PL_FORM_PARAM || recipe->form == PL_FORM_BUILTIN || recipe->form == PL_FORM_CELL);
+    for (int32_t i = 0; ok && i < count; i++)
+        ok = pl_type_serves(registry, types[i], recipe->operands[i].type);
+    return ok;
+}
+
+static void list_indices(pl_heads *heads, const pl_recipe *recipe, pl_signature *signature)
+{
+    pl_index_operand *indices = pl_take(&heads->storage, pl_index_operand, signature->count);
+    for (int32_t i = 0; i < signature->count; i++) {
+        int64_t limit = recipe->operands[i].limit;
+        if (heads->registry->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
+            indices[signature->index_count++] =
+                (pl_index_operand){i, limit ? (int32_t)PL_MIN(limit, INT32_MAX) : PL_LARGEST_WHOLE + 1};
+    }
+    signature->indices = indices;
+}
+
+static void describe_usual_calls(const pl_recipe *recipe, pl_signature *signature)
+{
+    bool segment = recipe->form == PL_FORM_SEGMENT;
+    if (segment && (recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP))
+        return;
+    signature->least = (uint32_t)signature->count;
+    signature->choices = segment ? INT32_MAX : 1;
+    signature->type_stride = !segment;
+    signature->result_count = recipe->result_count;
+    signature->results = recipe->results;
+}
+
+static bool add_signature(pl_heads *heads, const pl_head *head, pl_str key, pl_error *err)
+{
+    pl_registry *registry = heads->registry;
+    const int32_t *types = heads->key.at + 1;
+    pl_signature signature = {.count = (int32_t)heads->key.count - 1};
+    signature.recipe = pl_recipe_parse(registry, head->detail, types, signature.count, err);
+    if (signature.recipe < 0)
+        return false;
+    const pl_recipe *recipe = registry->recipes.at[signature.recipe];
+    if (!can_call(registry, recipe, head->word, types, signature.count))
+        return pl_fail(err, "the trace is damaged: '%.*s' cannot take its operands", PL_STR_ARG(head->detail));
+
+    if (head->word == PL_HEAD_CALL)
+        list_indices(heads, recipe, &signature);
+    describe_usual_calls(recipe, &signature);
+    int32_t number = pl_names_add(&heads->keys, key);
+    signature.types = (const int32_t *)(const void *)heads->keys.names.at[number].at + 1;
+    pl_push(&heads->signatures, signature);
+    return true;
+}
+
+bool pl_heads_sign(pl_heads *heads, pl_head *head, const int32_t *types, int32_t count, pl_error *err)
+{
+    heads->key.count = 0;
+    pl_push(&heads->key, head->which);
+    pl_append(&heads->key, types, (size_t)count);
+    pl_str key = {(const char *)heads->key.at, heads->key.count * sizeof(int32_t)};
+    int32_t number = pl_names_find(&heads->keys, key);
+    if (number < 0 && !add_signature(heads, head, key, err))
+        return false;
+    head->last = number < 0 ? pl_last(&heads->signatures) : heads->signatures.at[number];
+    return true;
+}
+
+void pl_heads_free(pl_heads *heads)
+{
+    pl_names_free(&heads->texts);
+    pl_names_free(&heads->keys);
+    pl_release(&heads->heads);
+    pl_release(&heads->signatures);
+    pl_release(&heads->key);
+    pl_arena_free(&heads->storage);
+}

@@ -1,0 +1,168 @@
+/* Checks the calls of a stored example, and adds them to the graph. */
+#include "base/vector_for.h"
+#include "batch/trace/loader.h"
+
+static bool sign_call(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+{
+    loader->types.count = 0;
+    for (int32_t i = 0; i < count; i++)
+        pl_push(&loader->types, loader->graph->slots.at[operands[i]].type);
+    return pl_heads_sign(&loader->heads, head, loader->types.at, count, err);
+}
+
+static bool check_indices(pl_graph *graph, const pl_signature *signature, const int32_t *operands, pl_error *err)
+{
+    const pl_recipe *recipe = graph->registry->recipes.at[signature->recipe];
+    /* A slot that this adds would renumber the example's values, and the writer has added it already. */
+    size_t slot_count = graph->slots.count;
+    for (int32_t i = 0; i < signature->index_count; i++) {
+        int32_t position = signature->indices[i].position;
+        if (pl_graph_index(graph, recipe, position, operands[position], err) < 0)
+            return false;
+    }
+    graph->slots.count = slot_count;
+    return true;
+}
+
+/* A list's items are floats, in the shape of the first FLOAT among them, or else of the first that has a shape. */
+static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t count)
+{
+    int32_t type = PL_ZERO_TYPE;
+    bool alike = true;
+    for (int32_t i = 0; i < count; i++) {
+        if (pl_slot_type(graph, items[i])->kind == PL_TYPE_FLOAT)
+            return graph->slots.at[items[i]].type;
+        if (type == PL_ZERO_TYPE)
+            type = graph->slots.at[items[i]].type;
+        alike &= graph->slots.at[items[i]].type == type;
+    }
+    if (alike && graph->registry->types.at[type]->kind == PL_TYPE_INDEX)
+        return type; /* what `top` picks from indices is an index */
+    return pl_registry_type(graph->registry, PL_TYPE_FLOAT, &graph->registry->types.at[type]->shape, -1);
+}
+
+static bool sign_segment(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+{
+    const pl_graph *graph = loader->graph;
+    int32_t scores = head->word == PL_HEAD_RANKED ? count / 2 : 0;
+    if (!count || (head->word == PL_HEAD_RANKED ? count % 2 : head->word != PL_HEAD_SEGMENT))
+        return damaged(err, "a call is malformed");
+    int32_t type = item_type(graph, operands + scores, count - scores);
+    if ((head->last.count < 0 || head->last.types[0] != type) && !pl_heads_sign(&loader->heads, head, &type, 1, err))
+        return false;
+    const pl_recipe *recipe = graph->registry->recipes.at[head->last.recipe];
+    if (!all_serve(graph, operands, scores, PL_FLOAT_TYPE) ||
+        !all_serve(graph, operands + scores, count - scores, recipe->operands[0].type))
+        return pl_fail(err, "the items of %s differ in size", recipe->name);
+    return true;
+}
+
+/* What is left of an example's calls and operands. The graph has room for them. */
+typedef struct {
+    const int32_t *row, *end;
+    const int32_t *values, *values_end;
+} unread_calls;
+
+static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    pl_head *head = head_at(loader, unread->row[0], err);
+    if (!head)
+        return false;
+    int32_t count = unread->row[1];
+    int32_t first_operand = (int32_t)graph->operands.count;
+    int32_t *operands = graph->operands.at + first_operand;
+    if (count < 0 || count > unread->values_end - unread->values ||
+        !place_operands(loader, unread->values, operands, count))
+        return damaged(err, "a call reads a value that does not come before it");
+    if (!(head->word == PL_HEAD_CALL ? sign_call : sign_segment)(loader, head, operands, count, err) ||
+        !check_indices(graph, &head->last, operands, err))
+        return false;
+    pl_graph_close_call(graph, loader->example, head->last.recipe, first_operand, count);
+    graph->operands.count += (size_t)count;
+    unread->row += 2;
+    unread->values += count;
+    return true;
+}
+
+/* Whether all the values are among the `known` slots, with the signature's types, and indices plainly in range. */
+static inline bool are_usual(const pl_signature *signature, const int32_t *values, uint32_t count, const pl_slot *own,
+                             size_t known)
+{
+    const int32_t *type = signature->types;
+    for (uint32_t i = 0; i < count; i++, type += signature->type_stride)
+        if ((uint32_t)values[i] >= known || own[values[i]].type != *type)
+            return false;
+    for (int32_t i = 0; i < signature->index_count; i++) {
+        const pl_slot *slot = &own[values[signature->indices[i].position]];
+        if (slot->source == PL_SLOT_WHOLE ? slot->data >= signature->indices[i].limit : slot->source == PL_SLOT_DATA)
+            return false;
+    }
+    return true;
+}
+
+/* Loads calls for as long as each is like the last one with its head, which nearly all are. It calls nothing and leaves
+ * all errors to load_any_call, so that it runs in registers. */
+static __attribute__((noinline)) void load_usual_calls(const pl_trace_loader *loader, unread_calls *unread)
+{
+    pl_graph *graph = loader->graph;
+    pl_slot *own = graph->slots.at + loader->first_slot;
+    size_t known = graph->slots.count - loader->first_slot;
+    size_t room = PL_MIN(graph->slots.capacity, (size_t)INT32_MAX) - loader->first_slot;
+    int32_t *numbers = &graph->examples.at[loader->example].calls;
+    int32_t call = (int32_t)graph->calls.count;
+    int32_t first_call = call - *numbers;
+    const int32_t *row = unread->row;
+    const int32_t *values = unread->values;
+    int32_t first_operand = (int32_t)graph->operands.count;
+    for (; row < unread->end && is_string(loader, row[0]) && loader->head_of.at[row[0]]; row += 2, call++) {
+        const pl_signature *last = &loader->head_of.at[row[0]]->last;
+        uint32_t count = (uint32_t)row[1];
+        size_t results = (size_t)last->result_count;
+        if (count - last->least >= last->choices || count > unread->values_end - values || known + results > room ||
+            !are_usual(last, values, count, own, known))
+            break;
+        graph->calls.at[call] = (pl_call){last->recipe,  loader->example, call - first_call,
+                                          first_operand, (int32_t)count,  (int32_t)(loader->first_slot + known)};
+        for (size_t i = 0; i < results; i++)
+            own[known++] = (pl_slot){call, last->results[i], 0};
+        values += count;
+        first_operand += (int32_t)count;
+    }
+    *numbers = call - first_call;
+    graph->calls.count = (size_t)call;
+    graph->operands.count = (size_t)first_operand;
+    graph->slots.count = loader->first_slot + known;
+    unread->row = row;
+    unread->values = values;
+}
+
+/* Makes slots of all the values, before they have been checked. */
+static __attribute__((noinline)) void shift_operands(uint32_t *restrict slots, const uint32_t *restrict values,
+                                                     size_t count, uint32_t first)
+{
+    PL_VECTOR_FOR(i, count, slots[i] = first + values[i]);
+}
+
+bool pl_load_calls(pl_trace_loader *loader, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    rows calls = loader->of[PL_TRACE_CALLS];
+    rows values = loader->of[PL_TRACE_OPERANDS];
+    unread_calls unread = {calls.at, (const int32_t *)calls.at + 2 * calls.count, values.at,
+                           (const int32_t *)values.at + values.count};
+    pl_reserve(&graph->calls, pl_graph_place(graph->calls.count + calls.count));
+    pl_reserve(&graph->operands, pl_graph_place(graph->operands.count + values.count));
+    pl_reserve(&graph->slots, graph->slots.count);
+    shift_operands((uint32_t *)graph->operands.at + graph->operands.count, values.at, values.count,
+                   (uint32_t)loader->first_slot);
+    while (unread.row < unread.end) {
+        if (!head_at(loader, unread.row[0], err))
+            return false;
+        const int32_t *before = unread.row;
+        load_usual_calls(loader, &unread);
+        if (unread.row == before && !load_any_call(loader, &unread, err))
+            return false;
+    }
+    return unread.values == unread.values_end || damaged(err, "it has operands that belong to no call");
+}

@@ -1,0 +1,165 @@
+/* The operators of defs, as Python means them. With a tensor on either side they build a tensor expression. */
+#include "batch/vm/walker.h"
+
+#include <math.h>
+
+/* Takes the sign of the divisor. */
+static double remainder_of(double a, double b)
+{
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest + 0.0;
+}
+
+bool pl_walk_arithmetic(pl_action action, double a, double b, double *out, pl_error *err)
+{
+    bool divides = action >= PL_DO_DIVIDE && action <= PL_DO_REMAINDER;
+    if ((divides && b == 0) || (action == PL_DO_POWER && a == 0 && b < 0))
+        return pl_fail(err, "division by zero");
+    switch (action) {
+    case PL_DO_ADD:
+        *out = a + b;
+        return true;
+    case PL_DO_SUBTRACT:
+        *out = a - b;
+        return true;
+    case PL_DO_MULTIPLY:
+        *out = a * b;
+        return true;
+    case PL_DO_DIVIDE:
+        *out = a / b;
+        return true;
+    case PL_DO_FLOOR_DIVIDE:
+        *out = rint((a - remainder_of(a, b)) / b);
+        return true;
+    case PL_DO_REMAINDER:
+        *out = remainder_of(a, b);
+        return true;
+    case PL_DO_POWER:
+        *out = pow(a, b);
+        return true;
+    default:
+        return pl_fail(err, "'@' needs vectors or matrices, not two numbers");
+    }
+}
+
+bool pl_walk_truth(pl_walker *w, pl_value value, bool *truth)
+{
+    double number = value.kind == PL_NULL ? 0 : value.length;
+    if (pl_is_numeric(value) && !pl_walk_number(w, value, "a condition", &number))
+        return false;
+    *truth = number != 0;
+    return true;
+}
+
+static bool is_repeatable(pl_value value)
+{
+    return pl_is_sequence(value) || value.kind == PL_STRING;
+}
+
+static bool repeat(pl_walker *w, pl_value unit, pl_value times, pl_value *out)
+{
+    int64_t count;
+    if (!pl_walk_whole(w, times, "a count of repeats", &count))
+        return false;
+    count = unit.length ? PL_MAX(count, 0) : 0;
+    size_t bytes = unit.length * (unit.kind == PL_STRING ? 1 : sizeof(pl_value));
+    if (!pl_walk_afford(w, (double)bytes * (double)count))
+        return false;
+    char *copies = pl_take(unit.kind == PL_STRING ? &w->lasting : &w->values, char, bytes *(size_t)count);
+    for (size_t i = 0; i < (size_t)count; i++)
+        memcpy(copies + i * bytes, unit.object, bytes);
+    *out = (pl_value){.kind = unit.kind, .length = unit.length * (uint32_t)count, .object = copies};
+    return true;
+}
+
+static bool mismatch(pl_walker *w, const pl_value *args)
+{
+    return pl_walk_fail(w, "'%s' does not apply to %s and %s", w->at->node->text.at, pl_kind_name(args[0]),
+                        pl_kind_name(args[1]));
+}
+
+static bool calculate(pl_walker *w, pl_action action, pl_value *args, pl_value *out)
+{
+    pl_value a = args[0];
+    pl_value b = args[1];
+    if (action == PL_DO_MATMUL && (pl_is_sequence(a) || pl_is_sequence(b) || pl_is_blank(a)))
+        return pl_walk_apply(w, args, 2, out);
+    if (pl_is_numeric(a) && pl_is_numeric(b)) {
+        double left;
+        double right;
+        *out = pl_derived(pl_number(0), args, 2);
+        if (!pl_walk_number(w, a, "a number", &left) || !pl_walk_number(w, b, "a number", &right) ||
+            !pl_walk_arithmetic(action, left, right, &out->number, w->err))
+            return false;
+        out->origin |= pl_walk_derive_operator(w, action, args, left, right, out->number);
+        return true;
+    }
+    if (action == PL_DO_ADD && a.kind == b.kind && is_repeatable(a))
+        return a.kind == PL_STRING ? pl_walk_join_text(w, a, b, out) : pl_walk_join(w, a, b, out);
+    if (action == PL_DO_MULTIPLY && is_repeatable(a) && pl_is_numeric(b))
+        return repeat(w, a, b, out);
+    if (action == PL_DO_MULTIPLY && is_repeatable(b) && pl_is_numeric(a))
+        return repeat(w, b, a, out);
+    pl_shape shape;
+    if ((pl_is_blank(a) && pl_walk_is_data(b, &shape)) || (pl_is_blank(b) && pl_walk_is_data(a, &shape)))
+        return pl_walk_apply(w, args, 2, out);
+    return mismatch(w, args);
+}
+
+static bool compare(pl_walker *w, pl_action action, const pl_value *args, pl_value *out)
+{
+    double order;
+    if (!pl_walk_compare(w, args[0], args[1], action != PL_DO_EQUAL && action != PL_DO_NOT_EQUAL, &order))
+        return false;
+    *out = pl_derived(pl_bool(pl_holds(action, order, 0)), args, 2);
+    return true;
+}
+
+static bool unary(pl_walker *w, pl_value *args, pl_value *out)
+{
+    if (pl_is_tensor(args[0]))
+        return pl_walk_apply(w, args, 1, out);
+    bool truth = false;
+    double number = 0;
+    bool minus = w->at->action == PL_DO_NEGATE;
+    bool ok = minus ? pl_walk_number(w, args[0], "the operand of '-'", &number) : pl_walk_truth(w, args[0], &truth);
+    *out = pl_derived(minus ? pl_number(-number) : pl_bool(!truth), args, 1);
+    if (minus)
+        out->origin |= pl_walk_derive(w, args, 1, &(double){-1}, 0);
+    return ok;
+}
+
+static bool on_tensors(pl_walker *w, pl_action action, pl_value *args, pl_value *out)
+{
+    pl_value other = args[pl_is_tensor(args[0])];
+    pl_shape shape;
+    if ((action == PL_DO_EQUAL || action == PL_DO_NOT_EQUAL) && (other.kind == PL_NULL || other.kind == PL_RECORD)) {
+        *out = pl_bool(action == PL_DO_NOT_EQUAL);
+        return true;
+    }
+    /* Broadcasting would hide the missing brackets of `xs + [x]`. */
+    if (action == PL_DO_ADD && pl_is_sequence(other) && !(other.length && pl_walk_is_data(other, &shape)))
+        return pl_walk_fail(w, "'+' does not join a tensor and %s; write xs + [x], or stack(xs) + x",
+                            pl_kind_name(other));
+    return w->at->builtin < 0 ? mismatch(w, args) : pl_walk_apply(w, args, 2, out);
+}
+
+bool pl_walk_operator(pl_walker *w, pl_value *args, int count, pl_value *out)
+{
+    pl_action action = w->at->action == PL_DO_APPEND ? PL_DO_ADD : w->at->action;
+    if (count == 1)
+        return unary(w, args, out);
+    if (action == PL_DO_IN || action == PL_DO_NOT_IN) {
+        bool found = false;
+        bool ok = pl_walk_contains(w, args[1], args[0], &found);
+        *out = pl_bool(found == (action == PL_DO_IN));
+        return ok;
+    }
+    if (action == PL_DO_LOGIC && !pl_is_tensor(args[0])) {
+        *out = args[1];
+        return !w->at->keep || pl_walk_keep(w, out);
+    }
+    if (pl_is_tensor(args[0]) || pl_is_tensor(args[1]))
+        return on_tensors(w, action, args, out);
+    return action >= PL_DO_EQUAL ? compare(w, action, args, out) : calculate(w, action, args, out);
+}

@@ -1,0 +1,226 @@
+/* The CPU device's memory, and its walk over a list of launches. */
+#include "base/clock.h"
+#include "engine/cpu/state.h"
+
+static bool reserve(pl_device *device, int64_t size, pl_error *err)
+{
+    (void)err;
+    pl_floats_reserve(&((pl_cpu *)device)->memory, (size_t)size);
+    return true;
+}
+
+static bool write_floats(pl_device *device, int64_t address, const float *values, size_t count, pl_error *err)
+{
+    (void)err;
+    if (count)
+        memcpy(((pl_cpu *)device)->memory.at + address, values, count * sizeof *values);
+    return true;
+}
+
+static bool read_runs(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err)
+{
+    (void)err;
+    const float *memory = ((pl_cpu *)device)->memory.at;
+    for (size_t i = 0; i < count; i++) {
+        int64_t size = runs[2 * i + 1];
+        if (size == 1)
+            *values = memory[runs[2 * i]];
+        else if (size)
+            memcpy(values, memory + runs[2 * i], (size_t)size * sizeof *values);
+        values += size;
+    }
+    return true;
+}
+
+static int32_t find_packed(pl_cpu *cpu, const pl_weight *weight)
+{
+    pl_each(packed, &cpu->packed)
+        if (!memcmp(&packed->weight, weight, sizeof *weight))
+            return (int32_t)(packed - cpu->packed.at);
+    pl_push(&cpu->packed, (pl_packed){.weight = *weight, .start = -1});
+    return (int32_t)cpu->packed.count - 1;
+}
+
+static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
+{
+    (void)err;
+    pl_cpu *cpu = (pl_cpu *)device;
+    pl_cpu_stage *prepared = pl_new(pl_cpu_stage, 1);
+    pl_push(&cpu->stages, prepared);
+    pl_cpu_stage_init(prepared, stage);
+    for (size_t ref = 0; ref < stage->program.ops.count; ref++) {
+        const pl_op *op = &stage->program.ops.at[ref];
+        prepared->notes.at[ref].packed = op->code == PL_OP_PRODUCT ? find_packed(cpu, &op->weight) : -1;
+    }
+    return prepared;
+}
+
+static void weights_changed(pl_device *device)
+{
+    pl_each(packed, &((pl_cpu *)device)->packed)
+        packed->fresh = false;
+}
+
+pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward)
+{
+    return (pl_frame){.launch = &work->launches[launch],
+                      .prepared = work->launches[launch].prepared,
+                      .stage = work->launches[launch].stage,
+                      .memory = cpu->memory.at,
+                      .index = work->index,
+                      .weights = cpu->weights,
+                      .params = cpu->model->params.at,
+                      .epoch = work->epoch,
+                      .backward = backward};
+}
+
+void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats)
+{
+    for (int i = 0; i < cpu->thread_count; i++)
+        pl_floats_reserve(&cpu->threads[i].scratch, (size_t)floats);
+}
+
+int pl_cpu_threads_worth(double cost, int threads)
+{
+    return (int)PL_MAX(1, PL_MIN((double)threads, 2 * cost / PL_COST_WORTH_SHARING));
+}
+
+int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
+{
+    return pl_cpu_threads_worth(cost, (int)PL_MIN(pl_pool_threads(cpu->pool), most));
+}
+
+typedef struct {
+    const pl_cpu *cpu;
+    const pl_frame *frame;
+    int64_t count;
+    int parts;
+} segment_job;
+
+static void segment_part(void *context, int part, int thread)
+{
+    const segment_job *job = context;
+    const pl_frame *frame = job->frame;
+    int32_t *scratch = (int32_t *)job->cpu->threads[thread].scratch.at;
+    int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
+    for (int64_t i = pl_part_start(job->count, 1, part, job->parts); i < end; i++) {
+        if (frame->backward)
+            job->cpu->kernels.segment_backward(frame, frame->index[frame->launch->active + (size_t)i], scratch);
+        else
+            job->cpu->kernels.segment_forward(frame, i, scratch);
+    }
+}
+
+static void run_segment(pl_cpu *cpu, const pl_frame *frame)
+{
+    const pl_launch *launch = frame->launch;
+    if (frame->backward && launch->segment == PL_SEGMENT_SUM)
+        return;
+    int64_t rows = frame->backward ? launch->active_count : launch->rows;
+    double cost = pl_cost_of_reading(frame->index[launch->starts + (size_t)launch->rows], launch->size);
+    segment_job job = {cpu, frame, rows, pl_cpu_parts(cpu, cost, rows)};
+    pl_cpu_reserve_scratch(cpu, launch->top);
+    pl_pool_run(cpu->pool, job.parts, segment_part, &job);
+}
+
+static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool backward, pl_fault *fault, pl_error *err)
+{
+    pl_frame frame = pl_cpu_frame(cpu, work, number, backward);
+    const pl_launch *launch = frame.launch;
+    double start = launch->meter ? pl_seconds() : 0;
+    fault->launch = number;
+    if (backward && launch->sum_count)
+        pl_cpu_run_sums(cpu, &frame, work->sums + launch->first_sum, launch->sum_count);
+    if (!launch->stage)
+        run_segment(cpu, &frame);
+    else if (!pl_cpu_run_stage(cpu, &frame, fault, err))
+        return false;
+    if (launch->meter)
+        launch->meter->seconds[backward] += pl_seconds() - start;
+    return true;
+}
+
+static bool forward(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err)
+{
+    for (size_t i = work->first; i < work->end; i++)
+        if (!run_launch((pl_cpu *)device, work, i, false, fault, err))
+            return false;
+    return true;
+}
+
+static bool backward(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err)
+{
+    pl_cpu *cpu = (pl_cpu *)device;
+    PL_VEC(pl_cpu_stage *) waiting = {0}; /* in order of use, so that sums do not depend on earlier batches */
+    bool ok = true;
+    for (size_t i = work->end; ok && i-- > work->first;) {
+        pl_cpu_stage *prepared = work->launches[i].prepared;
+        if (!work->launches[i].active_count)
+            continue;
+        ok = run_launch(cpu, work, i, true, fault, err);
+        if (!prepared || !prepared->stage->sinks.count)
+            continue;
+        if (!prepared->launches.count)
+            pl_push(&waiting, prepared);
+        pl_push(&prepared->launches, (int32_t)i);
+    }
+    pl_each(prepared, &waiting) {
+        if (ok)
+            pl_cpu_drain_sinks(cpu, work, *prepared, gradients);
+        (*prepared)->launches.count = 0;
+    }
+    pl_release(&waiting);
+    return ok;
+}
+
+static void free_cpu(pl_device *device)
+{
+    pl_cpu *cpu = (pl_cpu *)device;
+    pl_each(prepared, &cpu->stages) {
+        pl_cpu_stage_free(*prepared);
+        free(*prepared);
+    }
+    for (int i = 0; i < cpu->thread_count; i++)
+        pl_floats_free(&cpu->threads[i].scratch);
+    for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
+        pl_release(&cpu->pointers[i]);
+    pl_floats_free(&cpu->memory);
+    pl_floats_free(&cpu->passing);
+    pl_floats_free(&cpu->panels);
+    pl_release(&cpu->packed);
+    pl_release(&cpu->stages);
+    pl_release(&cpu->rows);
+    pl_release(&cpu->keyed);
+    free(cpu->threads);
+    free(cpu);
+}
+
+pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_error *err)
+{
+    static const pl_device_methods methods = {.reserve = reserve,
+                                              .write = write_floats,
+                                              .read = read_runs,
+                                              .prepare = prepare,
+                                              .forward = forward,
+                                              .backward = backward,
+                                              .weights_changed = weights_changed,
+                                              .free = free_cpu};
+    const pl_kernels *kernels = pl_kernels_find(pl_cpu_kernel_name());
+    if (!kernels) {
+        pl_error_set(err, "PLEAT_ISA is '%s', which this processor cannot run", pl_cpu_kernel_name());
+        return NULL;
+    }
+    pl_cpu *cpu = pl_new(pl_cpu, 1);
+    *cpu = (pl_cpu){.device.methods = &methods, .kernels = *kernels, .model = model, .weights = weights, .pool = pool};
+    cpu->thread_count = pl_pool_threads(pool);
+    cpu->threads = pl_new(pl_cpu_thread, (size_t)cpu->thread_count);
+    for (int i = 0; i < cpu->thread_count; i++)
+        cpu->threads[i].bad.op = PL_NO_REF;
+    return &cpu->device;
+}
+
+bool pl_cpu_use_bf16(pl_device *device, pl_error *err)
+{
+    return pl_kernels_use_bf16(&((pl_cpu *)device)->kernels) ||
+           pl_fail(err, "--precision bf16 needs a processor with AVX-512 BF16; here it would gain nothing");
+}

@@ -1,0 +1,21 @@
+/* The CPU device. Each row's result is the same bits whatever the other rows and the number of threads: products sum
+ * in a fixed order, and threads divide outputs, never sums. */
+#ifndef PL_CPU_H
+#define PL_CPU_H
+
+#include "base/pool.h"
+#include "engine/device/device.h"
+
+/* Borrows the model, the weights and the pool. */
+pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_error *err);
+/* Before any work: rounds the factors of products with weights to bfloat16. Fails where that would not be faster. */
+bool pl_cpu_use_bf16(pl_device *device, pl_error *err);
+/* How many of `threads` it pays to share a step of this many multiply-adds among. */
+int pl_cpu_threads_worth(double cost, int threads);
+
+/* "avx512", "avx2", "neon" or "sse2": the best that this processor has, unless PLEAT_ISA names another. */
+const char *pl_cpu_kernel_name(void);
+/* Measures the GFLOP/s that all the pool's threads reach on multiply-adds that touch no memory. */
+double pl_cpu_ceiling(pl_pool *pool);
+
+#endif

@@ -1,0 +1,52 @@
+#include "engine/cpu/frame.h"
+
+/* The lookup's own operation reports a bad key. Here it may belong to a row that another branch took, and be garbage.
+ */
+pl_view pl_view_of_lookup(const pl_frame *frame, const pl_place *place, const pl_rows *rows, int64_t *spare)
+{
+    pl_view keys = pl_view_of(frame, place->key, rows, spare);
+    for (int i = 0; i < rows->count; i++) {
+        int64_t run = pl_run_named(*pl_row_of(keys, i), place->runs);
+        spare[i] = PL_MAX(run, 0) * place->stride;
+    }
+    return (pl_view){(float *)frame->weights + frame->params[place->index].offset + place->offset, spare};
+}
+
+void pl_locate(const pl_frame *frame, pl_ref ref, const pl_rows *rows, float **at)
+{
+    int64_t spare[PL_MOST_TILE_ROWS];
+    for (int done = 0; done < rows->count; done += PL_MOST_TILE_ROWS) {
+        pl_rows some = {.numbers = rows->numbers + done,
+                        .count = PL_MIN(PL_MOST_TILE_ROWS, rows->count - done),
+                        .position = rows->position + done};
+        pl_view view = pl_view_of(frame, ref, &some, spare);
+        for (int i = 0; i < some.count; i++)
+            at[done + i] = pl_row_of(view, i);
+    }
+}
+
+void pl_block_rows(const pl_frame *frame, int32_t block, pl_ints *rows)
+{
+    const pl_launch *launch = frame->launch;
+    if (!block) {
+        rows->count = 0;
+        int32_t count = frame->backward ? launch->active_count : launch->rows;
+        int32_t *numbers = pl_extend(rows, (size_t)count);
+        for (int32_t i = 0; i < count; i++)
+            numbers[i] = count == launch->rows ? i : (int32_t)frame->index[launch->active + (size_t)i];
+        return;
+    }
+    const pl_block *test = &frame->stage->program.blocks.at[block];
+    pl_block_rows(frame, test->parent, rows);
+    size_t kept = 0;
+    for (size_t done = 0; done < rows->count; done += PL_MOST_TILE_ROWS) {
+        float *conditions[PL_MOST_TILE_ROWS];
+        pl_rows some = {.numbers = rows->at + done, .count = (int)PL_MIN(PL_MOST_TILE_ROWS, rows->count - done)};
+        pl_locate(frame, test->condition, &some, conditions);
+        for (int i = 0; i < some.count; i++) {
+            rows->at[kept] = some.numbers[i];
+            kept += (*conditions[i] != 0) == test->when;
+        }
+    }
+    rows->count = kept;
+}

@@ -1,0 +1,119 @@
+/* The primitives of model/ir/pointwise.h on vectors, each within a few units in the last place. */
+#ifndef PL_FUNCTIONS_H
+#define PL_FUNCTIONS_H
+
+#include "engine/cpu/isa/vector.h"
+
+#include <math.h>
+
+INLINE ivec m_nan(vec x)
+{
+    return ((ivec)x & INT32_MAX) > (ivec)m_all(INFINITY);
+}
+
+INLINE vec m_abs(vec x)
+{
+    return (vec)((ivec)x & INT32_MAX);
+}
+
+INLINE vec power_of_two(ivec exponent)
+{
+    return (vec)(((uvec)exponent + 127) << 23);
+}
+
+/* Splits x into whole * ln 2 + r, and returns exp(r) - 1 by its series. */
+INLINE vec reduced_expm1(vec x, ivec *whole)
+{
+    const vec rounder = m_all(0x1.8p23F); /* adding it leaves a whole number in the low bits */
+    vec shifted = m_fma(x, m_all((float)M_LOG2E), rounder);
+    vec n = shifted - rounder;
+    vec r = m_fma(n, m_all(2.12194440e-4F), m_fma(n, m_all(-0.693359375F), x));
+    vec series = m_fma(r, m_all(1.0F / 5040), m_all(1.0F / 720));
+    series = m_fma(r, series, m_all(1.0F / 120));
+    series = m_fma(r, series, m_all(1.0F / 24));
+    series = m_fma(r, series, m_all(1.0F / 6));
+    series = m_fma(r, series, m_all(0.5F));
+    *whole = (ivec)((uvec)shifted - (uvec)rounder);
+    return m_fma(r * r, series, r);
+}
+
+INLINE vec m_exp(vec x)
+{
+    ivec whole;
+    vec fraction = reduced_expm1(at_most(at_least(x, m_all(-104)), m_all(89)), &whole) + 1;
+#if defined(__AVX512F__)
+    return _mm512_scalef_ps(fraction, __builtin_convertvector(whole, vec));
+#else
+    return fraction * power_of_two(whole >> 1) * power_of_two(whole - (whole >> 1)); /* one factor could overflow */
+#endif
+}
+
+/* Through exp(2x) - 1, which keeps its precision near zero. */
+INLINE vec m_tanh(vec x)
+{
+    ivec whole;
+    vec fraction = reduced_expm1(at_most(at_least(x + x, m_all(-20)), m_all(20)), &whole);
+    vec scale = power_of_two(whole);
+    vec less_one = m_fma(fraction, scale, scale - 1);
+    return less_one / (less_one + 2);
+}
+
+/* With x = 2^e m and m near 1, log m is twice the inverse tanh of (m - 1) / (m + 1). */
+INLINE vec m_log(vec x)
+{
+    ivec exponent = (ivec)((uvec)x - (uvec)m_all((float)M_SQRT1_2)) >> 23;
+    vec m = (vec)((uvec)x - ((uvec)exponent << 23));
+    vec s = (m - 1) / (m + 1);
+    vec square = s * s;
+    vec series = m_fma(square, m_all(2.0F / 9), m_all(2.0F / 7));
+    series = m_fma(square, series, m_all(2.0F / 5));
+    series = m_fma(square, series, m_all(2.0F / 3));
+    vec usual = m_fma(__builtin_convertvector(exponent, vec), m_all((float)M_LN2), m_fma(square * s, series, s + s));
+    vec special = m_if(x == 0, m_all(-INFINITY), m_if(x < 0, m_all(NAN), x));
+    return m_if((x > 0) & (x < INFINITY), usual, special);
+}
+
+/* The last factor undoes the rounding of 1 + x. */
+INLINE vec m_log1p(vec x)
+{
+    vec sum = 1 + x;
+    return m_if(sum == 1, x, m_log(sum) * (x / (sum - 1)));
+}
+
+INLINE vec m_floor(vec x)
+{
+    ivec small = m_abs(x) < 0x1p23F;
+    vec cut = __builtin_convertvector(__builtin_convertvector(m_if(small, x, m_all(0)), ivec), vec);
+    return m_if(small, m_if(cut > x, cut - 1, cut), x);
+}
+
+/* These are rare in cells, so the C library does them lane by lane. */
+#define BY_LANE(expression)                      \
+    ({                                           \
+        vec lanes_ = {0};                        \
+        for (int lane = 0; lane < LANES; lane++) \
+            lanes_[lane] = expression;           \
+        lanes_;                                  \
+    })
+#define m_sin(x) BY_LANE(sinf((x)[lane]))
+#define m_cos(x) BY_LANE(cosf((x)[lane]))
+#define m_pow(x, y) BY_LANE(powf((x)[lane], (y)[lane]))
+
+/* Folds the lanes pairwise, in a fixed order. */
+#define FOLD_LANES(x, combine)                           \
+    ({                                                   \
+        vec folded_ = (x);                               \
+        for (int width = 1; width < LANES; width *= 2) { \
+            vec a = zip_low(folded_, folded_);           \
+            vec b = zip_high(folded_, folded_);          \
+            folded_ = combine;                           \
+        }                                                \
+        folded_[0];                                      \
+    })
+
+INLINE vec larger(vec a, vec b)
+{
+    return m_if((a >= b) | m_nan(a), a, b);
+}
+
+#endif

@@ -1,0 +1,15 @@
+#include "engine/cpu/isa/vector.h"
+
+const pl_kernels ISA(pl_kernels) = {
+    .name = ISA_TITLE,
+    .panel = PANEL,
+    .pack = ISA(pl_pack),
+    .product = ISA(pl_multiply),
+    .outer = ISA(pl_add_outer),
+    .tile = ISA(pl_run_tile),
+    .sum = ISA(pl_add_up),
+    .accumulate = ISA(pl_accumulate),
+    .segment_forward = ISA(pl_segment_forward),
+    .segment_backward = ISA(pl_segment_backward),
+    .burn = ISA(pl_burn),
+};

@@ -1,0 +1,169 @@
+/* All that differs between instruction sets: the vector type, a few primitives, and the microkernel's shape. */
+#ifndef PL_VECTOR_H
+#define PL_VECTOR_H
+
+#include "engine/cpu/kernels.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#else
+#include <arm_neon.h>
+#endif
+
+/* Each copy of a file's public functions has its instruction set's name at the end. */
+#define ISA_JOIN(name, isa) name##_##isa
+#define ISA_NAME(name, isa) ISA_JOIN(name, isa)
+#define ISA(name) ISA_NAME(name, PL_ISA)
+#define INLINE static inline __attribute__((always_inline))
+
+/* The microkernel keeps KERNEL_ROWS x KERNEL_VECTORS sums in registers. */
+#if defined(__AVX512F__)
+#define ISA_TITLE "avx512"
+enum { LANES = 16, KERNEL_ROWS = 6, KERNEL_VECTORS = 4 };
+#elif defined(__AVX2__)
+#define ISA_TITLE "avx2"
+enum { LANES = 8, KERNEL_ROWS = 4, KERNEL_VECTORS = 3 };
+#elif defined(__aarch64__)
+#define ISA_TITLE "neon"
+enum { LANES = 4, KERNEL_ROWS = 6, KERNEL_VECTORS = 4 };
+#else
+#define ISA_TITLE "sse2"
+enum { LANES = 4, KERNEL_ROWS = 4, KERNEL_VECTORS = 3 };
+#endif
+enum { PANEL = LANES * KERNEL_VECTORS };
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+INLINE vec load(const float *at)
+{
+    return *(const unaligned_vec *)at;
+}
+
+INLINE void store(float *at, vec x)
+{
+    *(unaligned_vec *)at = x;
+}
+
+enum { LINE = 16 }; /* floats in a cache line */
+
+INLINE void fetch(const float *at, int64_t length)
+{
+    for (int64_t i = 0; i < length; i += LINE)
+        __builtin_prefetch(at + i, 0, 2);
+}
+
+INLINE vec m_all(float number)
+{
+    return number - (vec){0};
+}
+
+INLINE vec m_if(ivec condition, vec yes, vec no)
+{
+    return (vec)((condition & (ivec)yes) | (~condition & (ivec)no));
+}
+
+INLINE ivec lane_numbers(void)
+{
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    ivec lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
+}
+
+/* load_part and store_part touch the first n lanes only, 0 < n <= LANES; the other lanes load as zero.
+ * at_least and at_most let a NaN in x through. zip_low and zip_high interleave the halves of two vectors. */
+#if defined(__AVX512F__)
+#define m_fma(a, b, c) ((vec)_mm512_fmadd_ps(a, b, c))
+#define m_sqrt(x) ((vec)_mm512_sqrt_ps(x))
+#define at_least(x, bound) ((vec)_mm512_max_ps(bound, x))
+#define at_most(x, bound) ((vec)_mm512_min_ps(bound, x))
+#define load_part(at, n) ((vec)_mm512_maskz_loadu_ps((__mmask16)((1U << (n)) - 1), at))
+#define store_part(at, x, n) _mm512_mask_storeu_ps(at, (__mmask16)((1U << (n)) - 1), x)
+#define zip_from(a, b, lane) \
+    ((vec)_mm512_permutex2var_ps(a, (__m512i)((lane_numbers() >> 1 | (lane_numbers() & 1) << 4) + (lane)), b))
+#define zip_low(a, b) zip_from(a, b, 0)
+#define zip_high(a, b) zip_from(a, b, 8)
+#elif defined(__AVX2__)
+#define m_fma(a, b, c) ((vec)_mm256_fmadd_ps(a, b, c))
+#define m_sqrt(x) ((vec)_mm256_sqrt_ps(x))
+#define at_least(x, bound) ((vec)_mm256_max_ps(bound, x))
+#define at_most(x, bound) ((vec)_mm256_min_ps(bound, x))
+#define load_part(at, n) ((n) == LANES ? load(at) : (vec)_mm256_maskload_ps(at, (__m256i)(lane_numbers() < (int)(n))))
+#define store_part(at, x, n) \
+    ((n) == LANES ? store(at, x) : _mm256_maskstore_ps(at, (__m256i)(lane_numbers() < (int)(n)), x))
+#define zip_low(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20))
+#define zip_high(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31))
+#else
+#if defined(__aarch64__)
+#define m_fma(a, b, c) ((vec)vfmaq_f32(c, a, b))
+#define m_sqrt(x) ((vec)vsqrtq_f32(x))
+#define at_least(x, bound) ((vec)vmaxq_f32(bound, x))
+#define at_most(x, bound) ((vec)vminq_f32(bound, x))
+#define zip_low(a, b) ((vec)vzip1q_f32(a, b))
+#define zip_high(a, b) ((vec)vzip2q_f32(a, b))
+#else
+#define m_fma(a, b, c) ((a) * (b) + (c))
+#define m_sqrt(x) ((vec)_mm_sqrt_ps(x))
+#define at_least(x, bound) ((vec)_mm_max_ps(bound, x))
+#define at_most(x, bound) ((vec)_mm_min_ps(bound, x))
+#define zip_low(a, b) ((vec)_mm_unpacklo_ps(a, b))
+#define zip_high(a, b) ((vec)_mm_unpackhi_ps(a, b))
+#endif
+
+INLINE vec load_part(const float *at, int64_t n)
+{
+    return n == LANES ? load(at) : (vec){at[0], n > 1 ? at[1] : 0, n > 2 ? at[2] : 0, 0};
+}
+
+INLINE void store_part(float *at, vec x, int64_t n)
+{
+    for (int i = 0; i < LANES; i++)
+        if (i < n)
+            at[i] = x[i];
+}
+#endif
+
+/* The totals of four vectors, in the first four lanes. */
+INLINE vec fold_four(const vec *x)
+{
+    vec even = zip_low(x[0], x[2]) + zip_high(x[0], x[2]);
+    vec odd = zip_low(x[1], x[3]) + zip_high(x[1], x[3]);
+    vec all = zip_low(even, odd) + zip_high(even, odd); /* lane l now holds a part of total l % 4 */
+#if defined(__AVX512F__)
+    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(1, 0, 3, 2));
+    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(2, 3, 0, 1));
+#elif defined(__AVX2__)
+    all += (vec)_mm256_permute2f128_ps(all, all, 1);
+#endif
+    return all;
+}
+
+/* Runs `body` for each vector of `size` floats, with `i` at its start and `n` lanes of it in use. */
+#define EACH_VECTOR(size, body)                            \
+    do {                                                   \
+        int64_t i = 0;                                     \
+        for (const int n = LANES; i + n <= (size); i += n) \
+            body;                                          \
+        const int n = (int)((size)-i);                     \
+        if (n)                                             \
+            body;                                          \
+    } while (0)
+
+void ISA(pl_pack)(float *packed, const float *param, const pl_weight *weight, int64_t first, int64_t end);
+void ISA(pl_multiply)(const pl_product *product);
+void ISA(pl_add_outer)(const pl_outer *outer, float *scratch);
+double ISA(pl_burn)(int64_t rounds);
+bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
+                      pl_bad_index *bad);
+/* `views` has the inputs, and then at PL_OWN_VALUE the result. Those in the bits of `scalars` have one float a row. */
+void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
+void ISA(pl_multiply_each)(const pl_matmul *sizes, const pl_view *views, int rows);
+void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
+void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
+void ISA(pl_segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
+void ISA(pl_segment_backward)(const pl_frame *frame, int64_t row, int32_t *scratch);
+
+#endif

@@ -1,0 +1,175 @@
+/* The parameters' gradients. They wait until the backward pass ends, when all the rows that used a weight make one
+ * large product. */
+#include "base/clock.h"
+#include "engine/cpu/state.h"
+
+enum { FIRST, SECOND, TARGETS }; /* what the device's lists of pointers hold */
+
+typedef struct {
+    const pl_cpu *cpu;
+    pl_outer whole;
+    int i_parts, j_parts;
+} outer_job;
+
+static void outer_part(void *context, int part, int thread)
+{
+    const outer_job *job = context;
+    pl_outer block = job->whole;
+    int i = part / job->j_parts;
+    int j = part % job->j_parts;
+    block.first_i = pl_part_start(job->whole.end_i, PL_OUTER_BAND, i, job->i_parts);
+    block.end_i = pl_part_start(job->whole.end_i, PL_OUTER_BAND, i + 1, job->i_parts);
+    block.first_j = pl_part_start(job->whole.end_j, job->cpu->kernels.panel, j, job->j_parts);
+    block.end_j = pl_part_start(job->whole.end_j, job->cpu->kernels.panel, j + 1, job->j_parts);
+    if (block.first_j < block.end_j)
+        job->cpu->kernels.outer(&block, job->cpu->threads[thread].scratch.at);
+}
+
+/* `sum` is the weight's place in its gradient. Its contiguous axis goes along the vectors. */
+static void add_outer(pl_cpu *cpu, const pl_weight *weight, float *sum, bool fresh, size_t first_row, size_t rows)
+{
+    bool inputs_adjacent = weight->input_stride == 1;
+    pl_outer whole = {.rows = (int64_t)rows,
+                      .left = (const float **)cpu->pointers[inputs_adjacent ? SECOND : FIRST].at + first_row,
+                      .right = (const float **)cpu->pointers[inputs_adjacent ? FIRST : SECOND].at + first_row,
+                      .sum = sum,
+                      .stride = inputs_adjacent ? weight->output_stride : weight->input_stride,
+                      .end_i = inputs_adjacent ? weight->outputs : weight->inputs,
+                      .end_j = inputs_adjacent ? weight->inputs : weight->outputs,
+                      .fresh = fresh};
+    int64_t bands = (whole.end_i + PL_OUTER_BAND - 1) / PL_OUTER_BAND;
+    int threads = pl_cpu_parts(cpu, (double)whole.rows * (double)(whole.end_i * whole.end_j), INT32_MAX);
+    outer_job job = {cpu, whole, (int)PL_MIN(threads, bands),
+                     (int)((whole.end_j + PL_OUTER_COLUMNS - 1) / PL_OUTER_COLUMNS)};
+    if (job.i_parts * job.j_parts < threads)
+        job.j_parts = (threads + job.i_parts - 1) / job.i_parts;
+    pl_cpu_reserve_scratch(cpu, PL_OUTER_SCRATCH);
+    pl_pool_run(cpu->pool, job.i_parts * job.j_parts, outer_part, &job);
+}
+
+typedef struct {
+    const pl_cpu *cpu;
+    int64_t size;
+    int parts;
+} accumulate_job;
+
+static void accumulate_part(void *context, int part, int thread)
+{
+    (void)thread;
+    const accumulate_job *job = context;
+    const pl_pointers *lists = job->cpu->pointers;
+    job->cpu->kernels.accumulate(lists[TARGETS].at, (const float **)lists[FIRST].at, (int64_t)lists[FIRST].count,
+                                 pl_part_start(job->size, PL_ALIGNMENT, part, job->parts),
+                                 pl_part_start(job->size, PL_ALIGNMENT, part + 1, job->parts));
+}
+
+/* Makes the gradient hold `size` floats from `offset` in its parameter, and says where in its values they are.
+ * A table stays sparse for as long as it is only used row by row. */
+static int64_t hold(pl_gradients *gradients, int32_t param, int64_t offset, int64_t size, bool looked_up)
+{
+    const pl_gradient *gradient = &gradients->of[param];
+    int64_t row = offset / gradient->width;
+    bool table = looked_up || gradients->model->params.at[param].axis_vocab[0] >= 0;
+    if (gradient->sparse && table && offset + size <= (row + 1) * gradient->width)
+        return pl_gradient_row(gradients, param, (int32_t)row) + offset % gradient->width;
+    if (gradient->sparse)
+        pl_gradient_densify(gradients, param, true);
+    return offset;
+}
+
+static void drain_rows(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
+{
+    size_t rows = cpu->pointers[FIRST].count;
+    bool keyed = sink->input_count > 1;
+    int64_t *places = (cpu->keyed.count = 0, pl_extend(&cpu->keyed, rows));
+    for (size_t i = 0; i < rows; i++) {
+        int64_t run = keyed ? (int64_t)*cpu->pointers[SECOND].at[i] : 0;
+        places[i] =
+            keyed || !i ? hold(gradients, sink->index, sink->offset + run * sink->size, sink->size, keyed) : *places;
+    }
+    float **targets = pl_extend(&cpu->pointers[TARGETS], rows);
+    for (size_t i = 0; i < rows; i++)
+        targets[i] = gradients->of[sink->index].values.at + places[i];
+    accumulate_job job = {cpu, sink->size,
+                          pl_cpu_parts(cpu, 12 * (double)rows * (double)sink->size, sink->size / PL_ALIGNMENT)};
+    pl_pool_run(cpu->pool, job.parts, accumulate_part, &job);
+}
+
+/* Each row used the matrix that its key picks, so the rows of one key make one product. */
+static void drain_keyed_outer(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
+{
+    pl_pointers *lists = cpu->pointers;
+    size_t rows = lists[FIRST].count;
+    cpu->keyed.count = 0;
+    for (size_t i = 0; i < rows; i++)
+        pl_push(&cpu->keyed, (int64_t)*lists[TARGETS].at[i] << 32 | (int64_t)i);
+    qsort(cpu->keyed.at, rows, sizeof *cpu->keyed.at, pl_compare_longs);
+    for (int list = FIRST; list <= SECOND; list++)
+        pl_each(entry, &cpu->keyed)
+            pl_push(&lists[list], lists[list].at[(uint32_t)*entry]);
+    int32_t param = pl_sink_param(sink);
+    for (size_t first = 0, end = 0; first < rows; first = end) {
+        int64_t key = cpu->keyed.at[first] >> 32;
+        while (end < rows && cpu->keyed.at[end] >> 32 == key)
+            end++;
+        int64_t place = hold(gradients, param, sink->weight.offset + key * sink->offset, sink->offset, true);
+        add_outer(cpu, &sink->weight, gradients->of[param].values.at + place, false, rows + first, end - first);
+    }
+}
+
+static void drain_outer(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
+{
+    const pl_weight *weight = &sink->weight;
+    int32_t param = pl_sink_param(sink);
+    pl_gradient *gradient = &gradients->of[param];
+    bool fresh = gradient->sparse && !gradient->rows.count &&
+                 weight->inputs * weight->outputs == pl_shape_size(&gradients->model->params.at[param].shape);
+    if (gradient->sparse)
+        pl_gradient_densify(gradients, param, !fresh);
+    add_outer(cpu, weight, gradient->values.at + weight->offset, fresh, 0, cpu->pointers[FIRST].count);
+}
+
+/* Lists where the sink's inputs lie for one launch. A product over several runs of a row has an entry for each. */
+static void list_inputs(pl_cpu *cpu, const pl_frame *frame, const pl_op *sink)
+{
+    const pl_program *program = &frame->stage->program;
+    pl_block_rows(frame, sink->block, &cpu->rows);
+    pl_rows rows = {.numbers = cpu->rows.at, .count = (int)cpu->rows.count};
+    int64_t runs = sink->code == PL_OP_SINK ? 1 : pl_input_size(program, sink, 0) / sink->weight.inputs;
+    for (int i = 0; i < sink->input_count; i++) {
+        float **at = pl_extend(&cpu->pointers[i], (size_t)(rows.count * runs));
+        pl_locate(frame, pl_input(program, sink, i), &rows, at);
+        for (int64_t run = 1; run < runs; run++)
+            for (int row = 0; row < rows.count; row++)
+                at[run * rows.count + row] = at[row] + run * (i == FIRST ? sink->weight.inputs : sink->weight.outputs);
+    }
+}
+
+void pl_cpu_drain_sinks(pl_cpu *cpu, const pl_work *work, const pl_cpu_stage *prepared, pl_gradients *gradients)
+{
+    pl_meter *meter = work->launches[prepared->launches.at[0]].meter;
+    double start = meter ? pl_seconds() : 0;
+    pl_each(ref, &prepared->stage->sinks) {
+        const pl_op *sink = &prepared->stage->program.ops.at[*ref];
+        for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
+            cpu->pointers[i].count = 0;
+        pl_each(launch, &prepared->launches) {
+            pl_frame frame = pl_cpu_frame(cpu, work, (size_t)*launch, true);
+            if (!pl_frame_skips(&frame, *ref))
+                list_inputs(cpu, &frame, sink);
+        }
+        size_t rows = cpu->pointers[FIRST].count;
+        if (!rows)
+            continue;
+        if (sink->code == PL_OP_SINK)
+            drain_rows(cpu, sink, gradients);
+        else if (sink->input_count > 2)
+            drain_keyed_outer(cpu, sink, gradients);
+        else
+            drain_outer(cpu, sink, gradients);
+        if (meter && sink->code == PL_OP_SINK_OUTER)
+            meter->flops[PL_BACKWARD] += 2 * (double)rows * (double)(sink->weight.inputs * sink->weight.outputs);
+    }
+    if (meter)
+        meter->seconds[PL_BACKWARD] += pl_seconds() - start;
+}

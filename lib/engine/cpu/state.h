@@ -1,0 +1,66 @@
+/* What the parts of the CPU device share. */
+#ifndef PL_CPU_STATE_H
+#define PL_CPU_STATE_H
+
+#include "engine/cpu/cpu.h"
+#include "engine/cpu/kernels.h"
+
+/* Below this many multiply-adds, handing work to another thread costs more than it saves. */
+enum { PL_COST_WORTH_SHARING = 500000 };
+
+typedef struct {
+    pl_weight weight;
+    int64_t start; /* in the device's `panels` */
+    bool fresh;
+    bool from_the_end; /* it alternates, so that a pass starts on what the last one left in cache */
+} pl_packed;
+
+typedef struct {
+    pl_floats scratch;
+    pl_bad_index bad; /* the first that it met, if `op` is not PL_NO_REF */
+} pl_cpu_thread;
+
+typedef PL_VEC(float *) pl_pointers;
+
+typedef struct {
+    pl_device device;
+    pl_kernels kernels;
+    const pl_model *model;
+    const float *weights;
+    pl_pool *pool;
+    int thread_count;
+    pl_cpu_thread *threads;
+    pl_floats memory, passing, panels;
+    int64_t panels_used;
+    PL_VEC(pl_packed) packed;
+    PL_VEC(pl_cpu_stage *) stages;
+    pl_ints rows;
+    pl_pointers pointers[3];
+    pl_longs keyed;
+} pl_cpu;
+
+pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward);
+void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats);
+/* How many parts to cut work of this cost into. */
+int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most);
+
+/* Reading a row from another level of cache takes about as long as this many multiply-adds. */
+static inline double pl_cost_of_reading(int64_t rows, int64_t size)
+{
+    return (double)rows * (double)(256 + 12 * size);
+}
+
+void pl_cpu_run_sums(pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count);
+/* Runs one pass of a stage. */
+bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *err);
+/* Adds what the sinks of the stage's waiting launches hold to the parameters' gradients. */
+void pl_cpu_drain_sinks(pl_cpu *cpu, const pl_work *work, const pl_cpu_stage *prepared, pl_gradients *gradients);
+
+/* The start of part `part` of `parts` in [0, total), at a multiple of `unit`. */
+static inline int64_t pl_part_start(int64_t total, int64_t unit, int part, int parts)
+{
+    int64_t units = (total + unit - 1) / unit;
+    return PL_MIN(total, (units * part + parts - 1) / parts * unit);
+}
+
+#endif

@@ -1,0 +1,235 @@
+/* What the host asks of the card. Both compilers read this file.
+ *
+ * All work is a *command*: a function, its arguments, and a number of blocks of PL_GPU_THREADS threads that run it
+ * without waiting for each other. A command may bring a *payload*, which is uploaded with it. */
+#ifndef PL_GPU_ARGUMENTS_H
+#define PL_GPU_ARGUMENTS_H
+
+#include "model/weights/formulas.h"
+
+#include <stdint.h>
+
+/* The host sees a device address as a number, so it can neither follow one nor pass a pointer of its own. */
+#ifdef __CUDACC_RTC__
+#define PL_GPU(type) type *
+#else
+#define PL_GPU(type) uint64_t
+#endif
+
+enum {
+    PL_WARP = 32,
+    PL_GPU_THREADS = 256,
+    PL_GPU_WALKERS = 2,                /* blocks of the persistent kernel on one multiprocessor, at most */
+    PL_GPU_SHARED_BYTES = 48 << 10,    /* what every card gives a block */
+    PL_GPU_SCRATCH_BYTES = 40 << 10,   /* the part of that which a command may use */
+    PL_GPU_SMALL_SCRATCH_BYTES = 1024, /* and that the commands without tiles do use */
+    PL_GPU_CHUNK = 4096,               /* floats that one block copies or updates */
+    PL_GPU_COLUMNS = 8,                /* of a vector's gradient, for one block: the least that memory gives at once */
+    PL_GPU_LEAST_SIDE_BITS = 3,        /* a block makes a square tile of a product, with 8 to 64 results on a side */
+    PL_GPU_MOST_SIDE_BITS = 6,
+    PL_GPU_PANEL_BITS = 12, /* and holds 4,096 floats of each factor at a time */
+    PL_GPU_AREAS = 9,
+};
+
+/* A pl_place. An argument is in area 0, with its number as `start`; a parameter's offset counts from the first weight.
+ */
+typedef struct {
+    int64_t start, stride, offset;
+    int32_t area;      /* or -1 for no value */
+    int32_t key, runs; /* of a lookup; else the key is -1 */
+} pl_gpu_place;
+
+/* A pl_block. One without a condition (-1) has all the rows of its parent. */
+typedef struct {
+    int32_t parent, condition, when;
+} pl_gpu_block;
+
+/* The first row with a bad index. Both words have that row in their upper half, and all ones if there is none. */
+typedef struct {
+    unsigned long long index, op;
+} pl_gpu_fault;
+
+/* One launch of a stage. */
+typedef struct {
+    PL_GPU(float) areas[PL_GPU_AREAS];
+    PL_GPU(int64_t) arguments;
+    PL_GPU(int64_t) seeds;
+    PL_GPU(int64_t) keys;
+    PL_GPU(int64_t) active; /* or null, for all the rows */
+    PL_GPU(pl_gpu_place) places;
+    PL_GPU(pl_gpu_block) blocks;
+    PL_GPU(pl_gpu_fault) fault;
+    uint64_t wanted;
+    int32_t rows, count, feeds; /* `count` rows are active */
+    uint32_t rows_before;       /* in the launches whose faults are read with its own, or that share its sinks */
+    float epoch;
+} pl_gpu_frame;
+
+/* Writes words from `from`, or else from the payload, or else all equal to `filler`. */
+typedef struct {
+    PL_GPU(uint32_t) to;
+    PL_GPU(uint32_t) from;
+    int64_t words;
+    uint32_t filler;
+} pl_gpu_copy;
+
+typedef struct {
+    int64_t from, to, size;
+} pl_gpu_run;
+
+/* The payload is `count` runs. As in the commands below, each goes to a team of `team` threads. */
+typedef struct {
+    PL_GPU(float) from;
+    PL_GPU(float) to;
+    int32_t count, team;
+} pl_gpu_gather;
+
+/* A list of rows starts with its length. Their order is not fixed, and no result depends on it. */
+typedef struct {
+    pl_gpu_frame frame;
+    pl_gpu_block block;
+    PL_GPU(int32_t) list;
+} pl_gpu_listing;
+
+/* Copies `size` floats of a value to or from a matrix. That has a line for each place in the list, or else each row. */
+typedef struct {
+    pl_gpu_frame frame;
+    pl_gpu_place value;
+    PL_GPU(int32_t) list;
+    PL_GPU(float) matrix;
+    int64_t stride;
+    int32_t size, inward;
+} pl_gpu_exchange;
+
+/* The shape of a weight, and how products with it are taken. */
+typedef struct {
+    int64_t input_stride, output_stride;
+    int32_t inputs, outputs, runs; /* a row has `runs` runs of inputs */
+    int32_t side_bits;             /* of a tile */
+    int32_t dropped_bits;          /* of each factor's 23, by rounding */
+} pl_gpu_matrix;
+
+typedef struct {
+    pl_gpu_frame frame;
+    pl_gpu_place x, addend, y;
+    PL_GPU(int32_t) list; /* or null, for the active rows */
+    PL_GPU(float) weight;
+    pl_gpu_matrix matrix;
+} pl_gpu_product;
+
+/* A pl_sum. */
+typedef struct {
+    int64_t to, size, first, count;
+} pl_gpu_sum;
+
+/* The payload is `count` sums. */
+typedef struct {
+    PL_GPU(float) memory;
+    PL_GPU(int64_t) index;
+    int32_t count, team;
+} pl_gpu_sums;
+
+typedef struct {
+    PL_GPU(float) memory;
+    PL_GPU(float) results;
+    PL_GPU(float) gradients;
+    PL_GPU(int64_t) items;
+    PL_GPU(int64_t) starts;
+    PL_GPU(int64_t) seeds;
+    PL_GPU(int64_t) active; /* null going forward */
+    PL_GPU(int32_t) best;   /* scratch: `top` for each row */
+    int64_t size, stride, top;
+    int32_t count, team;
+} pl_gpu_segment;
+
+/* What one row sends to a sink. */
+typedef struct {
+    PL_GPU(float) x;
+    PL_GPU(float) d; /* for an outer product, which has an entry for each run */
+    int64_t key;     /* -1 if the row sends nothing */
+} pl_gpu_entry;
+
+typedef struct {
+    PL_GPU(pl_gpu_entry) entries;
+    PL_GPU(float) gradient; /* of the parameter */
+    PL_GPU(uint8_t) marks;  /* likewise: one for the whole of it, then one for each row */
+    PL_GPU(float) packed;   /* for pack_entries: a line for each entry, with its x and then its d */
+    int64_t packed_stride, packed_d;
+    uint64_t serves;
+    int64_t count;              /* of entries */
+    int64_t offset, size, keys; /* an entry adds `size` floats at offset + key * size */
+    int64_t width;              /* of the parameter's rows, or 0 if it is to be held whole */
+    pl_gpu_matrix matrix;       /* of an outer product */
+    int32_t block, x, d, key;   /* values, or -1 */
+} pl_gpu_sink;
+
+/* Up to PL_GPU_CHUNK floats of one parameter. As in a pl_gradient, rows that are not held take no step. */
+typedef struct {
+    int64_t offset;       /* among the weights */
+    int64_t whole, row;   /* the marks of the parameter, and of the row where the chunk starts */
+    uint32_t into, width; /* it starts this far into that row, which is this long */
+    int32_t size, param;
+} pl_gpu_chunk;
+
+/* An update's payload is each parameter's rate, which is negative if it is frozen. */
+typedef struct {
+    PL_GPU(pl_gpu_chunk) chunks;
+    PL_GPU(uint8_t) marks;
+    PL_GPU(float) gradients;
+    PL_GPU(float) weights;
+    PL_GPU(float) moments[2];
+    PL_GPU(double) squares;     /* by chunk */
+    PL_GPU(int32_t) overflowed; /* by parameter. If it is given, the update is a trial, and writes nothing else */
+    pl_step_constants constants;
+    int32_t formula;
+} pl_gpu_step;
+
+/* For cuBLAS, whose matrices go column by column: c = a b, or c += a b. */
+typedef struct {
+    PL_GPU(float) a;
+    PL_GPU(float) b;
+    PL_GPU(float) c;
+    int32_t m, n, k, a_stride, b_stride, c_stride;
+    int32_t flip_a, flip_b, adds;
+} pl_gpu_gemm;
+
+/* The functions that are the same for every model, with their arguments. The segments' are in pl_segment's order. */
+/* clang-format off */
+#define PL_GPU_FUNCTIONS(X)                                                                                          \
+    X(copy_words, copy) X(gather, gather) X(list_rows, listing) X(exchange, exchange) X(product, product)            \
+    X(sums, sums) X(segment_sum, segment) X(segment_mean, segment) X(segment_max, segment) X(segment_min, segment)   \
+    X(segment_softmax, segment) X(segment_top, segment)                                                              \
+    X(list_entries, sink) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) X(sink_keyed, sink)        \
+    X(clear_gradients, step) X(measure, step) X(update, step)
+/* clang-format on */
+#define PL_AS_GPU_FUNCTION(name, arguments) PL_GPU_##name,
+typedef enum { PL_GPU_FUNCTIONS(PL_AS_GPU_FUNCTION) PL_GPU_FUNCTION_COUNT } pl_gpu_function;
+
+typedef struct {
+    int32_t function; /* from PL_GPU_FUNCTION_COUNT on, a generated one, which takes a frame */
+    int32_t blocks;
+    int64_t wave; /* a command waits for those of earlier waves, and no others */
+    PL_GPU(void) payload;
+    union {
+        pl_gpu_frame frame;
+        pl_gpu_copy copy;
+        pl_gpu_gather gather;
+        pl_gpu_listing listing;
+        pl_gpu_exchange exchange;
+        pl_gpu_product product;
+        pl_gpu_sums sums;
+        pl_gpu_segment segment;
+        pl_gpu_sink sink;
+        pl_gpu_step step;
+        pl_gpu_gemm gemm;
+    };
+} pl_gpu_command;
+
+/* Every kernel's argument. Only the persistent one takes more than one command. */
+typedef struct {
+    PL_GPU(pl_gpu_command) commands;
+    PL_GPU(unsigned) arrivals; /* at its barriers, from 0 */
+    int32_t count;
+} pl_gpu_list;
+
+#endif

@@ -1,0 +1,7 @@
+/* The functions that are the same for every model. */
+#pragma once
+#include "engine/cuda/gpu/moves.cuh"
+#include "engine/cuda/gpu/products.cuh"
+#include "engine/cuda/gpu/segments.cuh"
+#include "engine/cuda/gpu/sinks.cuh"
+#include "engine/cuda/gpu/step.cuh"

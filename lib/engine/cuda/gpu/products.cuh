@@ -1,0 +1,247 @@
+/* Products with a weight, and the weight's gradient.
+ *
+ * A block makes one square tile of results. Each thread makes a patch of 4 by 4, so a tile of 64 on a side takes them
+ * all. A smaller tile leaves threads over, and those share its sums in *slices*: the host chooses it when there would
+ * otherwise be too few blocks to fill the card. The slices are added in order, so a run repeats its bits. */
+#pragma once
+#include "engine/cuda/gpu/frame.cuh"
+
+enum {
+    PATCH = 4,
+    MOST_SIDE = 1 << PL_GPU_MOST_SIDE_BITS,
+    PANEL = 1 << PL_GPU_PANEL_BITS,
+    SHARE = PANEL / PL_GPU_THREADS, /* of a panel, for one thread */
+    PANEL_ROOM = PANEL + PATCH * MOST_SIDE,
+};
+
+struct product_scratch {
+    float left[PANEL_ROOM], right[PANEL_ROOM];
+    float *x[MOST_SIDE], *addend[MOST_SIDE], *y[MOST_SIDE];
+};
+static_assert(sizeof(product_scratch) <= PL_GPU_SCRATCH_BYTES, "the panels must fit");
+static_assert(PATCH * PATCH == SHARE && MOST_SIDE * MOST_SIDE == PANEL, "the threads' sums must fill one panel");
+
+/* To the nearest, and ties to even. */
+DEVICE float rounded(float x, int dropped_bits)
+{
+    unsigned bits = __float_as_uint(x), unit = 1U << dropped_bits;
+    return x != x ? x : __uint_as_float((bits + unit / 2 - 1 + (bits >> dropped_bits & 1)) & ~(unit - 1));
+}
+
+/* Part of one factor in shared memory: a tile's lines, for a stretch of the sum. It lies as it does in the card's
+ * memory, so that neighbouring threads load and store neighbouring floats: ALONG the lines, or across them. Each thread
+ * brings terms of one line, which keeps its addresses cheap. */
+template <bool ALONG> struct panel {
+    float *at;
+    int side_bits;
+    float held[SHARE]; /* on their way there, while the threads work on the stretch before */
+
+    METHOD int line_stride() const /* the gap puts the next line in other banks */
+    {
+        return (PANEL >> side_bits) + PATCH;
+    }
+    METHOD int sharers() const /* of a line */
+    {
+        return PL_GPU_THREADS >> side_bits;
+    }
+    METHOD int own_line() const
+    {
+        return ALONG ? (threadIdx.x << side_bits) / PL_GPU_THREADS : threadIdx.x & ((1 << side_bits) - 1);
+    }
+    METHOD int own_term() const
+    {
+        return ALONG ? threadIdx.x & (sharers() - 1) : threadIdx.x >> side_bits;
+    }
+
+    template <class Line> METHOD void fetch(Line line, int first, int end)
+    {
+        int k = first + own_term();
+#pragma unroll
+        for (int n = 0; n < SHARE; n++, k += sharers())
+            held[n] = k < end ? line(k) : 0;
+    }
+
+    METHOD void store(int dropped_bits)
+    {
+        if (dropped_bits)
+#pragma unroll
+            for (int n = 0; n < SHARE; n++)
+                held[n] = rounded(held[n], dropped_bits);
+        float *to = at + (ALONG ? own_line() * line_stride() + own_term() : threadIdx.x);
+#pragma unroll
+        for (int n = 0; n < SHARE; n++, to += ALONG ? sharers() : PL_GPU_THREADS)
+            *to = held[n];
+    }
+
+    METHOD int line_of(int patch, int n) const
+    {
+        return ALONG ? patch + (n << side_bits) / PATCH : PATCH * patch + n;
+    }
+
+    /* Gives the patch's lines, each for PATCH terms from the kth on. */
+    METHOD void read(float (&to)[PATCH][PATCH], int patch, int k) const
+    {
+#pragma unroll
+        for (int n = 0; n < PATCH; n++) {
+            int place = ALONG ? line_of(patch, n) * line_stride() + k : ((k + n) << side_bits) + PATCH * patch;
+            float4 four = *(const float4 *)(at + place);
+            (ALONG ? to[n][0] : to[0][n]) = four.x;
+            (ALONG ? to[n][1] : to[1][n]) = four.y;
+            (ALONG ? to[n][2] : to[2][n]) = four.z;
+            (ALONG ? to[n][3] : to[3][n]) = four.w;
+        }
+    }
+};
+
+struct tile_extent {
+    int rows, columns; /* either may pass the tile's side */
+    int depth;
+};
+
+/* Sets *result(i, j) to base(i, j) plus the sum over k of left(i)(k) * right(j)(k). */
+template <bool LEFT_ALONG, bool RIGHT_ALONG, class Left, class Right, class Base, class Result>
+DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left left, Right right, Base base,
+                          Result result)
+{
+    const int side_bits = matrix.side_bits, dropped_bits = matrix.dropped_bits;
+    const int patch_bits = side_bits - 2, slices = PL_GPU_THREADS >> 2 * patch_bits, stretch = PANEL >> side_bits;
+    const int slice = threadIdx.x >> 2 * patch_bits, last_patch = (1 << patch_bits) - 1;
+    const int left_patch = threadIdx.x >> patch_bits & last_patch, right_patch = threadIdx.x & last_patch;
+    panel<LEFT_ALONG> lefts = {scratch<product_scratch>()->left, side_bits};
+    panel<RIGHT_ALONG> rights = {scratch<product_scratch>()->right, side_bits};
+    const bool has_left = lefts.own_line() < size.rows, has_right = rights.own_line() < size.columns;
+    const auto left_line = left(has_left ? lefts.own_line() : 0);
+    const auto right_line = right(has_right ? rights.own_line() : 0);
+    float sums[PATCH][PATCH] = {};
+#pragma unroll 1
+    for (int first = -stretch; first < size.depth; first += stretch) {
+        bool more = first + stretch < size.depth;
+        if (more) {
+            lefts.fetch(left_line, first + stretch, has_left ? size.depth : 0);
+            rights.fetch(right_line, first + stretch, has_right ? size.depth : 0);
+        }
+        int terms = first < 0 ? 0 : least(stretch, size.depth - first);
+#pragma unroll 1
+        for (int k = PATCH * slice; k < terms; k += PATCH * slices) {
+            float a[PATCH][PATCH], b[PATCH][PATCH];
+            lefts.read(a, left_patch, k);
+            rights.read(b, right_patch, k);
+#pragma unroll
+            for (int n = 0; n < PATCH * PATCH * PATCH; n++) {
+                int term = n / (PATCH * PATCH), i = n / PATCH % PATCH, j = n % PATCH;
+                sums[i][j] = fmaf(a[i][term], b[j][term], sums[i][j]);
+            }
+        }
+        __syncthreads();
+        if (more) {
+            lefts.store(dropped_bits);
+            rights.store(dropped_bits);
+            __syncthreads();
+        }
+    }
+
+    float *shares = lefts.at;
+    const int area = 1 << 2 * side_bits, j = threadIdx.x & ((1 << side_bits) - 1), step = PL_GPU_THREADS >> side_bits;
+    const int rows = j < size.columns ? least(size.rows, 1 << side_bits) : 0;
+#pragma unroll
+    for (int n = 0; n < SHARE; n++)
+        shares[slice * area + (lefts.line_of(left_patch, n / PATCH) << side_bits) +
+               rights.line_of(right_patch, n % PATCH)] = sums[n / PATCH][n % PATCH];
+    __syncthreads();
+#pragma unroll 1
+    for (int first = threadIdx.x >> side_bits; first < rows; first += PATCH * step) {
+        float bases[PATCH], totals[PATCH] = {};
+#pragma unroll
+        for (int n = 0; n < PATCH; n++)
+            bases[n] = first + n * step < rows ? base(first + n * step, j) : 0;
+        const float *own = shares + (first << side_bits) + j;
+#pragma unroll 4
+        for (int other = 0; other < slices; other++, own += area)
+#pragma unroll
+            for (int n = 0; n < PATCH; n++)
+                totals[n] += first + n * step < rows ? own[n * PL_GPU_THREADS] : 0;
+#pragma unroll
+        for (int n = 0; n < PATCH; n++)
+            if (first + n * step < rows)
+                *result(first + n * step, j) = bases[n] + totals[n];
+    }
+}
+
+DEVICE int tiles_of(int count, int side_bits)
+{
+    return ((count - 1) >> side_bits) + 1;
+}
+
+struct spaced {
+    const float *at;
+    int64_t stride;
+
+    METHOD float operator()(int k) const
+    {
+        return at[k * stride];
+    }
+};
+
+/* One column of the entries' x or d. */
+struct column_of_entries {
+    const pl_gpu_entry *entries;
+    bool of_d;
+    int column;
+
+    METHOD float operator()(int k) const
+    {
+        const float *values = *(of_d ? &entries[k].d : &entries[k].x);
+        return values ? values[column] : 0;
+    }
+};
+
+/* A block for each tile of rows and outputs. Those past the end of a branch's list of rows leave at once. */
+FUNCTION(product, const pl_gpu_product &p)
+{
+    const pl_gpu_matrix m = p.matrix;
+    product_scratch *s = scratch<product_scratch>();
+    int across = tiles_of(m.outputs, m.side_bits), column = block % across << m.side_bits;
+    int first = block / across << m.side_bits;
+    int lines = least((p.list ? p.list[0] : p.frame.count) * m.runs - first, 1 << m.side_bits);
+    if (lines <= 0)
+        return;
+    bool adds = p.addend.area >= 0;
+    int i = threadIdx.x % MOST_SIDE, which = threadIdx.x / MOST_SIDE; /* three warps wait for addresses at once */
+    if (i < lines && which < 2 + adds) {
+        int position = (first + i) / m.runs, run = (first + i) % m.runs;
+        int row = p.list ? p.list[1 + position] : active_row(p.frame, position);
+        float *at = locate(p.frame, which == 0 ? p.x : which == 1 ? p.y : p.addend, row);
+        (which == 0   ? s->x
+         : which == 1 ? s->y
+                      : s->addend)[i] = at + (which ? run * m.outputs + column : run * m.inputs);
+    }
+    __syncthreads();
+    const float *weight = p.weight + column * m.output_stride;
+    tile_extent size = {lines, m.outputs - column, m.inputs};
+    auto x = [&](int i) { return spaced{s->x[i], 1}; };
+    auto base = [&](int i, int j) { return adds ? s->addend[i][j] : 0; };
+    auto y = [&](int i, int j) { return s->y[i] + j; };
+    auto along = [&](int j) { return spaced{weight + j * m.output_stride, 1}; };
+    auto crosswise = [&](int j) { return spaced{weight + j, m.input_stride}; };
+    if (m.input_stride == 1)
+        multiply_tile<true, true>(m, size, x, along, base, y);
+    else
+        multiply_tile<true, false>(m, size, x, crosswise, base, y);
+}
+
+/* A block for each tile of the weight, which goes through all the entries. The tile's rows run as the weight's do. */
+FUNCTION(sink_outer, const pl_gpu_sink &s)
+{
+    const pl_gpu_matrix m = s.matrix;
+    bool by_output = m.input_stride == 1;
+    int rows = by_output ? m.outputs : m.inputs, columns = by_output ? m.inputs : m.outputs;
+    int across = tiles_of(columns, m.side_bits);
+    int row = block / across << m.side_bits, column = block % across << m.side_bits;
+    int64_t stride = by_output ? m.output_stride : m.input_stride;
+    float *gradient = s.gradient + s.offset + row * stride + column;
+    auto left = [&](int i) { return column_of_entries{s.entries, by_output, row + i}; };
+    auto right = [&](int j) { return column_of_entries{s.entries, !by_output, column + j}; };
+    auto result = [&](int i, int j) { return gradient + i * stride + j; };
+    auto base = [&](int i, int j) { return *result(i, j); };
+    multiply_tile<false, false>(m, {rows - row, columns - column, (int)s.count}, left, right, base, result);
+}

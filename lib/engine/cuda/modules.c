@@ -1,0 +1,173 @@
+/* Compiles and loads code: the common functions, each stage's when it is first used, and the persistent kernel. */
+#include "engine/cuda/state.h"
+
+#include <stdio.h>
+
+/* Gives a module, and releases the source. */
+static void *build(pl_cuda *cuda, pl_bytes source, pl_error *err)
+{
+    pl_bytes image = {0};
+    void *module = pl_nvrtc_compile(&cuda->nvrtc, source.at, &image, err) ? pl_gpu_load(&cuda->gpu, image.at) : NULL;
+    pl_release(&image);
+    pl_release(&source);
+    return pl_cuda_ok(cuda, err) ? module : NULL;
+}
+
+bool pl_cuda_load_common(pl_cuda *cuda, pl_error *err)
+{
+#define AS_NAME(name, arguments) PL_CUDA_KERNEL_PREFIX #name,
+    static const char *const names[] = {PL_GPU_FUNCTIONS(AS_NAME)};
+    pl_bytes source = {0};
+    pl_printf(&source, "%s", PL_CUDA_COMMON_SOURCE);
+    void *module = build(cuda, source, err);
+    for (int i = 0; module && i < PL_GPU_FUNCTION_COUNT; i++) {
+        bool tiled = i == PL_GPU_product || i == PL_GPU_sink_outer;
+        cuda->common[i] = (pl_gpu_callee){pl_gpu_kernel(&cuda->gpu, module, names[i]),
+                                          tiled ? PL_GPU_SCRATCH_BYTES : PL_GPU_SMALL_SCRATCH_BYTES, i};
+    }
+    return module && pl_cuda_ok(cuda, err);
+}
+
+static bool is_indexed(const pl_op *op)
+{
+    return op->code == PL_OP_PICK || op->code == PL_OP_PUT;
+}
+
+/* Whether the forward pass has checked this operation's index already, as it has all but some in grad clauses. */
+static bool was_checked(const pl_stage *stage, const pl_op *op)
+{
+    const pl_program *program = &stage->program;
+    pl_each(ref, &stage->forward.ops) {
+        const pl_op *other = &program->ops.at[*ref];
+        if (is_indexed(other) && (!other->block || other->block == op->block) &&
+            pl_input(program, other, 1) == pl_input(program, op, 1) &&
+            pl_cuda_runs(program, other) <= pl_cuda_runs(program, op))
+            return true;
+    }
+    return false;
+}
+
+static void prepare_pass(pl_cuda *cuda, pl_cuda_stage *prepared, void *module, bool backward)
+{
+    const pl_stage *stage = prepared->stage;
+    pl_each(ref, &pl_pass_of(stage, backward)->ops) {
+        const pl_op *op = &stage->program.ops.at[*ref];
+        prepared->indexes[backward] |= is_indexed(op) && !(backward && was_checked(stage, op));
+    }
+    prepared->pieces[backward] = pl_cuda_cut(stage, backward);
+    pl_each(piece, &prepared->pieces[backward]) {
+        char name[64];
+        snprintf(name, sizeof name, PL_CUDA_KERNEL_PREFIX PL_CUDA_PIECE_NAME, piece->first);
+        int bytes = pl_cuda_tile_is_shared(stage) ? (int)pl_cuda_tile_bytes(stage, piece->team) : 0;
+        if (!piece->wide)
+            pl_push(&prepared->callees, (pl_gpu_callee){pl_gpu_kernel(&cuda->gpu, module, name), bytes, -1});
+    }
+}
+
+static void send_tables(pl_cuda *cuda, pl_cuda_stage *prepared)
+{
+    const pl_stage *stage = prepared->stage;
+    PL_VEC(pl_gpu_place) places = {0};
+    PL_VEC(pl_gpu_block) blocks = {0};
+    for (pl_ref ref = 0; ref < (pl_ref)stage->places.count; ref++)
+        pl_push(&places, pl_cuda_place(stage, cuda->model, ref));
+    for (int32_t block = 0; block < (int32_t)stage->program.blocks.count; block++)
+        pl_push(&blocks, pl_cuda_block(&stage->program, block));
+    pl_gpu_upload_all(&cuda->gpu, &prepared->places, &places);
+    pl_gpu_upload_all(&cuda->gpu, &prepared->blocks, &blocks);
+    pl_gpu_upload_all(&cuda->gpu, &prepared->constants, &stage->constants);
+    pl_release(&places);
+    pl_release(&blocks);
+}
+
+void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err)
+{
+    pl_cuda *cuda = (pl_cuda *)device;
+    pl_cuda_stage *prepared = pl_new(pl_cuda_stage, 1);
+    prepared->stage = stage;
+    pl_cuda_generate(&prepared->functions, &prepared->names, stage, cuda->model);
+    void *module =
+        prepared->names.count ? build(cuda, pl_cuda_stage_source(&prepared->functions, &prepared->names), err) : NULL;
+    if (module || !prepared->names.count) {
+        prepare_pass(cuda, prepared, module, false);
+        prepare_pass(cuda, prepared, module, true);
+        send_tables(cuda, prepared);
+        if (pl_cuda_ok(cuda, err)) {
+            pl_push(&cuda->stages, prepared);
+            cuda->queue.unwalked = 0;
+            return prepared;
+        }
+    }
+    pl_cuda_stage_free(cuda, prepared);
+    return NULL;
+}
+
+void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared)
+{
+    pl_gpu_release(&cuda->gpu, &prepared->places);
+    pl_gpu_release(&cuda->gpu, &prepared->blocks);
+    pl_gpu_release(&cuda->gpu, &prepared->constants);
+    pl_release(&prepared->pieces[PL_FORWARD]);
+    pl_release(&prepared->pieces[PL_BACKWARD]);
+    pl_release(&prepared->functions);
+    pl_release(&prepared->names);
+    pl_release(&prepared->callees);
+    pl_release(&prepared->waiting);
+    free(prepared);
+}
+
+static int compare_sources(const void *a, const void *b)
+{
+    const pl_cuda_stage *one = *(pl_cuda_stage *const *)a, *other = *(pl_cuda_stage *const *)b;
+    return strcmp(one->functions.count ? one->functions.at : "", other->functions.count ? other->functions.at : "");
+}
+
+static bool walker_lacks_some(const pl_cuda *cuda)
+{
+    pl_each(stage, &cuda->stages)
+        if ((*stage)->callees.count && (*stage)->callees.at->number < 0)
+            return true;
+    return !cuda->queue.walker;
+}
+
+/* The stages are sorted so that the cache has it whatever the order of the examples. */
+static pl_bytes walker_source(pl_cuda *cuda)
+{
+    pl_cuda_walk_source walker = {0};
+    if (cuda->stages.count)
+        qsort((void *)cuda->stages.at, cuda->stages.count, sizeof(pl_cuda_stage *), compare_sources);
+    pl_each(stage, &cuda->stages)
+        pl_cuda_walk_source_add(&walker, &(*stage)->functions, &(*stage)->names);
+    pl_cuda_walk_source_finish(&walker);
+    return walker.source;
+}
+
+/* The persistent kernel holds every stage's code, so it takes seconds to compile. That waits until launches have gone
+ * on for a while with no new stage, and twice as long each time. The cache is tried much sooner. */
+bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
+{
+    enum { SOONER = 160 };
+    pl_gpu_queue *queue = &cuda->queue;
+    bool due = queue->unwalked >= cuda->patience;
+    bool looks = queue->unwalked >= cuda->patience / SOONER && cuda->stages_sought != cuda->stages.count;
+    if (cuda->patience < 0 || !(due || looks) || !walker_lacks_some(cuda))
+        return true;
+    pl_bytes source = walker_source(cuda);
+    cuda->stages_sought = cuda->stages.count;
+    if (!due && !pl_nvrtc_has_cached(&cuda->nvrtc, source.at)) {
+        pl_release(&source);
+        return true;
+    }
+    void *module = build(cuda, source, err);
+    if (!module)
+        return false;
+    queue->walker = pl_gpu_kernel(&cuda->gpu, module, "walk");
+    queue->walker_blocks = pl_gpu_resident_blocks(&cuda->gpu, queue->walker);
+    queue->unwalked = 0;
+    cuda->patience *= 2;
+    int32_t number = PL_GPU_FUNCTION_COUNT;
+    pl_each(stage, &cuda->stages)
+        pl_each(callee, &(*stage)->callees)
+            callee->number = number++;
+    return pl_cuda_ok(cuda, err);
+}

@@ -1,0 +1,156 @@
+/* Records the commands of a list of launches, forward or backward. Nothing here waits for the card as a rule. */
+#include "base/clock.h"
+#include "engine/cuda/state.h"
+
+_Static_assert(PL_GPU_segment_top - PL_GPU_segment_sum == PL_SEGMENT_TOP, "a segment's kind names its function");
+
+double pl_cuda_clock(pl_cuda *cuda, const pl_meter *meter)
+{
+    if (!meter)
+        return 0;
+    pl_queue_flush(&cuda->queue);
+    pl_gpu_wait(&cuda->gpu);
+    return pl_seconds();
+}
+
+/* The index only grows during a batch, so the card is sent what is new. */
+static void send_index(pl_cuda *cuda, const pl_work *work)
+{
+    size_t first = cuda->index_count;
+    pl_cuda_scratch(cuda, PL_BUFFER_INDEX, int64_t, work->index_count);
+    if (first < work->index_count)
+        pl_cuda_write(cuda, pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, first), work->index + first,
+                      (work->index_count - first) * sizeof(int64_t));
+    cuda->index_count = work->index_count;
+}
+
+static void run_segment(pl_cuda *cuda, const pl_launch *launch, int64_t passing, bool backward)
+{
+    if (backward && launch->segment == PL_SEGMENT_SUM)
+        return;
+    pl_gpu_segment segment = {.memory = cuda->buffers[PL_BUFFER_MEMORY].at,
+                              .results = pl_cuda_at(cuda, PL_BUFFER_MEMORY, float, launch->base[PL_AREA_KEPT]),
+                              .gradients = pl_cuda_at(cuda, PL_BUFFER_MEMORY, float, launch->base[PL_AREA_GRADIENT]),
+                              .items = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->arguments),
+                              .starts = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->starts),
+                              .seeds = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->seeds),
+                              .active = backward ? pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->active) : 0,
+                              .best = pl_cuda_at(cuda, PL_BUFFER_PASSING, float, passing),
+                              .size = launch->size,
+                              .stride = launch->stride,
+                              .top = launch->top,
+                              .count = backward ? launch->active_count : launch->rows,
+                              .team = pl_cuda_team(launch->size)};
+    pl_cuda_add(cuda, (pl_gpu_function)(PL_GPU_segment_sum + launch->segment),
+                pl_blocks_for(segment.count, PL_GPU_THREADS / segment.team))
+        ->segment = segment;
+}
+
+static void wait_for_sinks(pl_cuda *cuda, const pl_launch *launch, pl_gpu_frame frame)
+{
+    pl_cuda_stage *prepared = launch->prepared;
+    if (!prepared->waiting.count)
+        pl_push(&cuda->waiting, prepared);
+    const pl_gpu_frame *last = prepared->waiting.count ? &pl_last(&prepared->waiting) : NULL;
+    frame.rows_before = last ? last->rows_before + (uint32_t)last->count : 0;
+    pl_push(&prepared->waiting, frame);
+    prepared->meter = launch->meter;
+}
+
+static bool run_stage(pl_cuda *cuda, const pl_work *work, size_t number, int64_t passing, bool backward,
+                      pl_fault *fault, pl_error *err)
+{
+    const pl_launch *launch = &work->launches[number];
+    const pl_cuda_suspect *last = cuda->suspects.count ? &pl_last(&cuda->suspects) : NULL;
+    pl_gpu_frame frame = pl_cuda_frame(cuda, launch, passing, backward);
+    frame.rows_before = last ? last->rows_before + (uint32_t)last->rows : 0;
+    frame.epoch = work->epoch;
+    if (((const pl_cuda_stage *)launch->prepared)->indexes[backward])
+        pl_push(&cuda->suspects, (pl_cuda_suspect){launch->stage, number, frame.rows_before, launch->rows});
+    if (backward && launch->stage->sinks.count)
+        wait_for_sinks(cuda, launch, frame);
+    fault->launch = number;
+    fault->row = -1;
+    return pl_cuda_run_stage(cuda, launch, &frame, backward, &fault->op, err);
+}
+
+static void reserve_passing(pl_cuda *cuda, const pl_work *work)
+{
+    int64_t most = 0;
+    for (size_t i = work->first; i < work->end; i++) {
+        const pl_launch *launch = &work->launches[i];
+        most = PL_MAX(most, pl_cuda_passing_floats(launch) * (pl_overlap_suits(launch) ? PL_MOST_AT_ONCE : 1));
+    }
+    pl_cuda_scratch(cuda, PL_BUFFER_PASSING, float, most);
+}
+
+/* Launches that can run at once start in the same wave. */
+static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_fault *fault, pl_error *err)
+{
+    pl_gpu_queue *queue = &cuda->queue;
+    int64_t first_wave = 0, passing = 0;
+    bool ok = true;
+    reserve_passing(cuda, work);
+    cuda->overlap.count = 0;
+    for (size_t nth = 0; ok && nth < work->end - work->first; nth++) {
+        size_t number = backward ? work->end - 1 - nth : work->first + nth;
+        const pl_launch *launch = &work->launches[number];
+        if (!(backward ? launch->active_count : launch->rows))
+            continue;
+        double start = pl_cuda_clock(cuda, launch->meter);
+        if (!pl_overlap_add(&cuda->overlap, work, launch, backward)) {
+            first_wave = queue->end_wave;
+            passing = 0;
+        }
+        queue->wave = first_wave;
+        if (backward)
+            pl_cuda_run_sums(cuda, work, launch);
+        queue->wave++;
+        if (launch->stage)
+            ok = run_stage(cuda, work, number, passing, backward, fault, err);
+        else
+            run_segment(cuda, launch, passing, backward);
+        passing += pl_cuda_passing_floats(launch);
+        if (launch->meter)
+            launch->meter->seconds[backward] += pl_cuda_clock(cuda, launch->meter) - start;
+    }
+    pl_queue_fence(queue);
+    if (!ok) /* a bad index before a plug-in's failure is the one to tell */
+        pl_cuda_check_suspects(cuda, fault, err);
+    return ok;
+}
+
+bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err)
+{
+    pl_cuda *cuda = (pl_cuda *)device;
+    if (!work->first) {
+        cuda->index_count = 0;
+        if (cuda->suspects.count) /* of a batch that was dropped before anything was read */
+            pl_cuda_check_suspects(cuda, &(pl_fault){0}, &(pl_error){0});
+    }
+    send_index(cuda, work);
+    if (!pl_cuda_ok(cuda, err) || !pl_cuda_finish_step(device, err) || !pl_cuda_consider_walker(cuda, err))
+        return false;
+    pl_cuda_send_weights(cuda);
+    bool ok = run_launches(cuda, work, false, fault, err);
+    return pl_cuda_ok(cuda, err) && ok;
+}
+
+bool pl_cuda_backward(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err)
+{
+    pl_cuda *cuda = (pl_cuda *)device;
+    if (!pl_cuda_check_suspects(cuda, fault, err))
+        return false;
+    pl_cuda_send_weights(cuda);
+    send_index(cuda, work);
+    pl_cuda_clear_gradients(cuda);
+    bool ok = run_launches(cuda, work, true, fault, err);
+    if (ok)
+        pl_cuda_drain_sinks(cuda);
+    pl_each(prepared, &cuda->waiting)
+        (*prepared)->waiting.count = 0;
+    cuda->waiting.count = 0;
+    if (!pl_cuda_ok(cuda, err) || !ok)
+        return false;
+    return gradients ? pl_cuda_add_gradients(cuda, gradients, fault, err) : pl_cuda_check_suspects(cuda, fault, err);
+}

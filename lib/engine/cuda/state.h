@@ -1,0 +1,171 @@
+/* What the parts of the CUDA device share. Between its methods, the queue stands past all that is recorded. */
+#ifndef PL_CUDA_STATE_H
+#define PL_CUDA_STATE_H
+
+#include "engine/cuda/compiler.h"
+#include "engine/cuda/cuda.h"
+#include "engine/cuda/generate.h"
+#include "engine/cuda/overlap.h"
+#include "engine/cuda/queue.h"
+
+typedef enum {
+    PL_BUFFER_MEMORY, /* what the engine's addresses refer to */
+    PL_BUFFER_INDEX,
+    PL_BUFFER_FAULT,
+    PL_BUFFER_PASSING, /* what lasts for one launch */
+    PL_BUFFER_PACKED,  /* factors for cuBLAS */
+    PL_BUFFER_FLAT,    /* on its way to or from the host */
+    PL_BUFFER_ENTRIES,
+    PL_BUFFER_WEIGHTS,
+    PL_BUFFER_GRADIENTS, /* laid out as the weights, and zero where they are not held */
+    PL_BUFFER_MOMENTS,
+    PL_BUFFER_MARKS = PL_BUFFER_MOMENTS + PL_MAX_MOMENTS,
+    PL_BUFFER_CHUNKS,
+    PL_BUFFER_COUNT
+} pl_cuda_buffer;
+
+typedef struct {
+    const pl_stage *stage;
+    pl_cuda_pieces pieces[2];      /* by direction */
+    bool indexes[2];               /* likewise: an index may be out of range */
+    pl_bytes functions;            /* the generated source */
+    pl_ints names;                 /* of those: one for each piece that is not wide, in order */
+    PL_VEC(pl_gpu_callee) callees; /* likewise */
+    pl_gpu_buffer places, blocks, constants;
+    PL_VEC(pl_gpu_frame) waiting; /* the launches of the backward pass at hand, for its sinks */
+    pl_meter *meter;              /* theirs */
+} pl_cuda_stage;
+
+/* A launch that may have met a bad index. */
+typedef struct {
+    const pl_stage *stage;
+    size_t launch;
+    uint32_t rows_before;
+    int32_t rows;
+} pl_cuda_suspect;
+
+typedef struct {
+    int64_t offset, size, width;
+    int64_t first_mark; /* its marks: one for the whole of it, then one for each row */
+} pl_cuda_param;
+
+typedef struct {
+    pl_gpu_sink arguments;
+    const pl_cuda_stage *stage;
+    int32_t param;
+} pl_cuda_sink;
+
+/* The counts that a checkpoint had before a step. */
+typedef struct {
+    int64_t steps, epochs, batches_into_epoch;
+} pl_cuda_progress;
+
+typedef struct {
+    pl_device device;
+    const pl_model *model;
+    const float *weights; /* the host's */
+    pl_gpu gpu;
+    pl_gpu_queue queue;
+    pl_nvrtc nvrtc;
+    pl_gpu_callee common[PL_GPU_FUNCTION_COUNT];
+    pl_gpu_buffer buffers[PL_BUFFER_COUNT];
+    PL_VEC(pl_cuda_stage *) stages, waiting;
+    int32_t dropped_bits;
+    int64_t least_for_blas; /* multiply-adds */
+    int64_t patience;       /* launches before the persistent kernel is built */
+    size_t stages_sought;   /* those that there were when the cache was last asked for it */
+
+    size_t index_count; /* entries that the card has */
+    pl_overlap overlap;
+    PL_VEC(pl_cuda_suspect) suspects;
+    PL_VEC(pl_gpu_sum) own_sums;
+    PL_VEC(pl_gpu_run) runs;
+    PL_VEC(float) floats;
+
+    bool has_weights; /* the card's are at least as new as the host's */
+    int moment_count; /* that the same holds for */
+    bool stepped;     /* they are newer */
+    PL_VEC(pl_cuda_param) params;
+    PL_VEC(pl_gpu_chunk) chunks;
+    bool has_gradients, gradients_zero;
+    PL_VEC(uint8_t) marks;
+    PL_VEC(pl_cuda_sink) sinks;
+    pl_longs turns; /* by parameter */
+
+    pl_checkpoint *stepping; /* or NULL, unless a step is yet to be finished */
+    pl_cuda_progress before_step;
+    int64_t step_examples;
+} pl_cuda;
+
+/* The address of an item in a buffer. */
+#define pl_cuda_at(cuda, buffer, type, item) ((cuda)->buffers[buffer].at + (uint64_t)(item) * sizeof(type))
+#define pl_cuda_scratch(cuda, buffer, type, count) pl_cuda_reserve(cuda, buffer, (size_t)(count) * sizeof(type))
+
+static inline pl_gpu_command *pl_cuda_add(pl_cuda *cuda, pl_gpu_function function, int64_t blocks)
+{
+    return pl_queue_add(&cuda->queue, &cuda->common[function], blocks, NULL, 0);
+}
+
+static inline int64_t pl_blocks_for(int64_t count, int64_t each)
+{
+    return (count + each - 1) / each;
+}
+
+/* memory.c. Writes and fills join the wave at hand, and take whole words. */
+pl_gpu_address pl_cuda_reserve(pl_cuda *cuda, pl_cuda_buffer buffer, size_t bytes); /* keeps only MEMORY and INDEX */
+void pl_cuda_write(pl_cuda *cuda, pl_gpu_address to, const void *from, size_t bytes);
+void pl_cuda_fill(pl_cuda *cuda, pl_gpu_address to, uint32_t word, size_t bytes);
+/* Runs all that is recorded, and waits. */
+void pl_cuda_read(pl_cuda *cuda, void *to, pl_gpu_address from, size_t bytes);
+/* Likewise, for `runs` of the floats at `from`, which must lie end to end in `values`. It checks the suspects too. */
+bool pl_cuda_gather(pl_cuda *cuda, pl_gpu_address from, float *values, pl_fault *fault, pl_error *err);
+bool pl_cuda_check_suspects(pl_cuda *cuda, pl_fault *fault, pl_error *err);
+bool pl_cuda_ok(pl_cuda *cuda, pl_error *err);
+bool pl_cuda_read_runs(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err);
+bool pl_cuda_copy_runs(pl_device *device, const int64_t *runs, size_t count, int64_t to, pl_error *err);
+
+/* modules.c */
+bool pl_cuda_load_common(pl_cuda *cuda, pl_error *err);
+void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err);
+void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared);
+bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err);
+
+/* pass.c */
+bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err);
+bool pl_cuda_backward(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err);
+/* For a meter: waits for the card. Without one it gives 0. */
+double pl_cuda_clock(pl_cuda *cuda, const pl_meter *meter);
+
+/* sums.c. Records a command, or saves a wave by leaving them in `own_sums`, as the payload of the launch's first piece.
+ */
+void pl_cuda_run_sums(pl_cuda *cuda, const pl_work *work, const pl_launch *launch);
+
+/* stage.c. A launch takes some floats of PASSING, from `passing` on. */
+int64_t pl_cuda_passing_floats(const pl_launch *launch);
+pl_gpu_frame pl_cuda_frame(const pl_cuda *cuda, const pl_launch *launch, int64_t passing, bool backward);
+/* Records one pass of a stage. It fails only if a plug-in does, and then sets `*culprit`. */
+bool pl_cuda_run_stage(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_frame *frame, bool backward,
+                       pl_ref *culprit, pl_error *err);
+
+/* products.c. The first two record one command in the wave at hand. The others use cuBLAS, if that is worth while and
+ * can be done, in waves of their own. */
+pl_gpu_matrix pl_cuda_matrix(const pl_cuda *cuda, const pl_weight *weight, int64_t runs);
+void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product);
+void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink);
+bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_gpu_product *product);
+bool pl_cuda_outer_suits_blas(pl_cuda *cuda, const pl_gpu_sink *sink);
+void pl_cuda_add_outer_by_blas(pl_cuda *cuda, const pl_gpu_sink *sink);
+
+/* gradients.c */
+void pl_cuda_clear_gradients(pl_cuda *cuda);
+void pl_cuda_drain_sinks(pl_cuda *cuda);
+bool pl_cuda_add_gradients(pl_cuda *cuda, pl_gradients *gradients, pl_fault *fault, pl_error *err); /* to the host's */
+pl_gpu_step pl_cuda_step_argument(const pl_cuda *cuda);
+
+/* step.c */
+void pl_cuda_send_weights(pl_cuda *cuda);
+bool pl_cuda_start_step(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+bool pl_cuda_finish_step(pl_device *device, pl_error *err);
+bool pl_cuda_fetch(pl_device *device, pl_checkpoint *checkpoint, pl_error *err);
+
+#endif

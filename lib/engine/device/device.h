@@ -1,0 +1,106 @@
+/* What the engine asks of a device. The engine decides what runs and where each value lives; a device does the
+ * arithmetic. Addresses are offsets, in floats, into the device's own memory. */
+#ifndef PL_DEVICE_H
+#define PL_DEVICE_H
+
+#include "engine/device/meter.h"
+#include "engine/device/precision.h"
+#include "model/cell/recipe.h"
+#include "model/ir/kernel.h"
+#include "model/weights/checkpoint.h"
+
+/* A gradient that is the sum of several: the floats at `count` addresses, listed from `first` in the index.
+ * The address of a factored one, which only the CPU is given, has its bits flipped. */
+typedef struct {
+    int64_t to, size, first, count;
+} pl_sum;
+
+/* One stage, or one segment operation, over a number of rows. The size_t fields are places in the work's index. */
+typedef struct {
+    const pl_stage *stage; /* NULL for a segment operation */
+    void *prepared;
+    pl_meter *meter; /* or NULL */
+    int32_t rows;
+    int64_t base[PL_AREA_COUNT]; /* of HANDED, KEPT and GRADIENT; the shorter-lived areas are the device's own */
+    size_t arguments;            /* addresses by feed, then by row. A segment's are its operands, end to end */
+    size_t keys;                 /* if the stage draws: each row's call key, then each row's example key */
+
+    /* A segment's results lie `stride` apart in KEPT, and its gradients in GRADIENT: one for each row of a MEAN, none
+     * for a SUM, and else one for each operand. */
+    pl_segment segment;
+    size_t starts; /* rows + 1 places among its operands */
+    int64_t size, stride, top;
+
+    /* Going backward, `sums` come first. */
+    size_t first_sum, sum_count;
+    size_t seeds;  /* the addresses of the results' gradients: by result, then by row; a segment's in order */
+    size_t active; /* the rows that have any gradient */
+    int32_t active_count;
+    uint64_t wanted; /* pl_serves_* bits */
+} pl_launch;
+
+typedef struct {
+    const pl_launch *launches;
+    size_t first, end;
+    const int64_t *index;
+    size_t index_count;
+    const pl_sum *sums;
+    size_t sum_count;
+    float epoch;
+} pl_work;
+
+/* Where a launch went wrong. */
+typedef struct {
+    size_t launch;
+    int32_t row; /* or -1 */
+    pl_ref op;   /* or PL_NO_REF, if it is the device's own trouble */
+} pl_fault;
+
+typedef struct pl_device pl_device;
+
+typedef struct {
+    /* Makes addresses below `size` valid, keeping what they hold. */
+    bool (*reserve)(pl_device *device, int64_t size, pl_error *err);
+    bool (*write)(pl_device *device, int64_t address, const float *values, size_t count, pl_error *err);
+    /* Copies `count` runs, given as pairs of address and size, end to end into `values`. */
+    bool (*read)(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err);
+    /* What the device wants to know about a stage, worked out once. It lives as long as the device. */
+    void *(*prepare)(pl_device *device, const pl_stage *stage, pl_error *err);
+    bool (*forward)(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err);
+    /* Runs the launches that have active rows from last to first, and adds the parameters' share to `gradients`. */
+    bool (*backward)(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err);
+    void (*weights_changed)(pl_device *device);
+    void (*free)(pl_device *device);
+
+    /* Only a device with its own copy of the weights has these. Given no `gradients`, its `backward` keeps them for
+     * a step (see pl_engine_start_step), which leaves the checkpoint's weights and moments behind until `fetch`. */
+    bool (*start_step)(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+    bool (*finish_step)(pl_device *device, pl_error *err);
+    bool (*fetch)(pl_device *device, pl_checkpoint *checkpoint, pl_error *err);
+
+    /* Only a device that works while the host goes on has these. The first is `read`, but to an address. The second
+     * starts on what has been asked so far, which may otherwise wait for a read. */
+    bool (*copy)(pl_device *device, const int64_t *runs, size_t count, int64_t to, pl_error *err);
+    void (*submit)(pl_device *device);
+} pl_device_methods;
+
+struct pl_device {
+    const pl_device_methods *methods;
+    pl_fault late_fault; /* such a device may find a fault of `forward` only when it reads, and then sets this */
+};
+
+static inline bool pl_index_fails(pl_error *err, double index, int64_t runs)
+{
+    return pl_fail(err, "the index %g is out of range: expected a whole number from 0 to %lld", index,
+                   (long long)runs - 1);
+}
+
+/* The number of the first result of a segment's row. */
+static inline int64_t pl_segment_first_result(const pl_launch *launch, const int64_t *index, int64_t row)
+{
+    if (launch->segment == PL_SEGMENT_SOFTMAX)
+        return index[launch->starts + (size_t)row];
+    return launch->segment == PL_SEGMENT_TOP ? row * launch->top : row;
+}
+
+#endif

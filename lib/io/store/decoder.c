@@ -1,0 +1,226 @@
+#include "io/store/decoder.h"
+
+#include "io/store/notes.h"
+#include "io/store/stream.h"
+
+static bool add_column(pl_decoder *decoder, pl_str name, pl_column_layout layout, const pl_column *declared,
+                       pl_dataset *values, pl_dataset *offsets, pl_error *err)
+{
+    if (!values->usable || (layout != PL_WHOLE && values->scalar))
+        return pl_fail(err, "/%s is not an array of numbers or a list of strings", values->path);
+    if (offsets && (!offsets->usable || offsets->scalar || offsets->row.rank || !offsets->rows))
+        return pl_fail(err, "/%s is not a list of numbers that starts with 0", offsets->path);
+    pl_column form = {
+        .name = memcpy(pl_new(char, name.length + 1), name.at, name.length),
+        .dtype = declared ? declared->dtype : values->dtype,
+        .layout = layout,
+        .row = values->row,
+        .scalar = values->scalar,
+        .rows = values->rows,
+    };
+    pl_push(&decoder->columns, (pl_stored_column){form, values, offsets});
+    return true;
+}
+
+/* If the dataset is GROUP/`leaf`, gives GROUP. */
+static bool is_leaf(const pl_dataset *dataset, const char *leaf, pl_str *group)
+{
+    const char *slash = strrchr(dataset->path, '/');
+    if (!slash || strcmp(slash + 1, leaf) != 0)
+        return false;
+    *group = (pl_str){dataset->path, (size_t)(slash - dataset->path)};
+    return true;
+}
+
+static const pl_column *find_declared(const pl_table *declared, pl_str name)
+{
+    pl_each(column, &declared->columns)
+        if (pl_str_is(name, (*column)->name))
+            return *column;
+    return NULL;
+}
+
+/* `declared` is NULL in a file that Pleat did not write. */
+static bool take_dataset(pl_decoder *decoder, pl_dataset *dataset, const pl_table *declared, pl_error *err)
+{
+    pl_str name = pl_str_of(dataset->path);
+    pl_str group;
+    if (is_leaf(dataset, "values", &group) || is_leaf(dataset, "offsets", &group)) {
+        pl_dataset *values = pl_catalog_find(&decoder->catalog, group, "/values");
+        pl_dataset *offsets = pl_catalog_find(&decoder->catalog, group, "/offsets");
+        const pl_column *column = declared ? find_declared(declared, group) : NULL;
+        if (column && column->layout == PL_RAGGED && !(values && offsets))
+            return pl_fail(err, "/%.*s lacks its %s", PL_STR_ARG(group), values ? "offsets" : "values");
+        if (values && offsets && !(declared && find_declared(declared, name)))
+            return dataset == offsets || add_column(decoder, group, PL_RAGGED, column, values, offsets, err);
+    }
+    const pl_column *column = declared ? find_declared(declared, name) : NULL;
+    if (column && column->layout == PL_RAGGED)
+        return pl_fail(err, "/%s must be a group of values and offsets", dataset->path);
+    if (!column && !dataset->usable)
+        return true;
+    return add_column(decoder, name, column ? column->layout : PL_WHOLE, column, dataset, NULL, err);
+}
+
+static bool read_offset(const pl_stored_column *column, size_t example, int64_t *offset, pl_error *err)
+{
+    return pl_dataset_numbers(column->offsets, example, 1, PL_I64, offset, err);
+}
+
+static bool fail_offsets(const pl_stored_column *column, pl_error *err)
+{
+    return pl_fail(err, "/%s must rise from 0 to %zu, the number of rows in /%s", column->offsets->path,
+                   column->form.rows, column->values->path);
+}
+
+static bool count_examples(pl_decoder *decoder, pl_error *err)
+{
+    const pl_stored_column *first = NULL;
+    pl_each(column, &decoder->columns) {
+        if (column->form.layout == PL_WHOLE)
+            continue;
+        size_t examples = column->offsets ? column->offsets->rows - 1 : column->form.rows;
+        if (first && examples != decoder->examples)
+            return pl_fail(err, "/%s has %zu examples, but /%s has %zu", column->form.name, examples, first->form.name,
+                           decoder->examples);
+        first = first ? first : column;
+        decoder->examples = examples;
+    }
+    return true;
+}
+
+/* In a file of someone else's, the ragged groups say how many examples there are. Without any, every array must. */
+static void guess_layouts(pl_decoder *decoder)
+{
+    const pl_dataset *offsets = NULL;
+    pl_each(column, &decoder->columns)
+        if (column->offsets)
+            offsets = column->offsets;
+    pl_each(column, &decoder->columns)
+        if (!column->offsets && !column->form.scalar && (!offsets || column->form.rows == offsets->rows - 1))
+            column->form.layout = PL_EACH;
+}
+
+bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
+{
+    PL_HOLD_HDF5();
+    if (!pl_catalog_open(&decoder->catalog, err))
+        return false;
+    const pl_header *header = &decoder->catalog.header;
+    bool ours = decoder->catalog.container.image || pl_header_get(header, PL_FORMAT_NOTE);
+    const char *lines = pl_header_get(header, PL_COLUMNS_NOTE);
+    if (ours && !lines)
+        return pl_fail(err, "the attribute '" PL_COLUMNS_NOTE "' is missing");
+    pl_table declared = {0};
+    bool ok = !ours || pl_parse_column_lines(lines, &declared, err);
+    pl_each(dataset, &decoder->catalog.datasets)
+        ok = ok && take_dataset(decoder, dataset, ours ? &declared : NULL, err);
+    pl_table_free(&declared);
+    if (!ours)
+        guess_layouts(decoder);
+    return ok && count_examples(decoder, err);
+}
+
+bool pl_decoder_open_flat(pl_decoder *decoder, pl_error *err)
+{
+    PL_HOLD_HDF5();
+    bool ok = pl_catalog_open(&decoder->catalog, err);
+    pl_each(dataset, &decoder->catalog.datasets)
+        if (ok && dataset->usable)
+            ok = add_column(decoder, pl_str_of(dataset->path), PL_WHOLE, NULL, dataset, NULL, err);
+    return ok;
+}
+
+/* The stored size of some examples. Offsets that make no sense are reported when they are read. */
+static bool measure(pl_decoder *decoder, size_t first, size_t count, double *bytes, pl_error *err)
+{
+    *bytes = 0;
+    pl_each(column, &decoder->columns) {
+        int64_t start = 0;
+        int64_t end = column->form.layout == PL_EACH ? (int64_t)count : 0;
+        if (column->offsets &&
+            !(read_offset(column, first, &start, err) && read_offset(column, first + count, &end, err)))
+            return false;
+        *bytes += ((double)end - (double)start) * (double)column->values->row_bytes;
+    }
+    return true;
+}
+
+int64_t pl_decoder_frame_size(pl_decoder *decoder, size_t first, pl_error *err)
+{
+    PL_HOLD_HDF5();
+    double total = 1;
+    pl_each(column, &decoder->columns)
+        if (column->form.layout != PL_WHOLE)
+            total += (double)(column->form.rows * column->values->row_bytes + decoder->examples * sizeof(int64_t));
+    size_t count = PL_MIN(decoder->examples - first, 1 + (size_t)((double)decoder->examples * PL_FRAME_BYTES / total));
+    /* Large examples may lie together. */
+    for (double bytes; count > 1; count /= 2) {
+        if (!measure(decoder, first, count, &bytes, err))
+            return -1;
+        if (bytes <= 2 * PL_FRAME_BYTES)
+            break;
+    }
+    return (int64_t)count;
+}
+
+static bool read_ragged(const pl_stored_column *stored, const pl_portion *portion, pl_column *column, pl_error *err)
+{
+    column->offsets.count = 0;
+    int64_t *offsets = pl_extend(&column->offsets, portion->count + 1);
+    if (!pl_dataset_numbers(stored->offsets, portion->first, portion->count + 1, PL_I64, offsets, err))
+        return false;
+    int64_t start = offsets[0];
+    int64_t end = offsets[portion->count];
+    int64_t rows = (int64_t)stored->form.rows;
+    bool is_last = portion->first + portion->count + 1 == stored->offsets->rows;
+    bool sound = (portion->first ? start >= 0 : !start) && (is_last ? end == rows : end <= rows);
+    for (size_t i = 0; i < portion->count; i++)
+        sound &= offsets[i] <= offsets[i + 1];
+    if (!sound)
+        return fail_offsets(stored, err);
+    for (size_t i = 0; i <= portion->count; i++)
+        offsets[i] -= start;
+    return pl_dataset_append(stored->values, (size_t)start, (size_t)(end - start), column, err);
+}
+
+static bool read_column(const pl_stored_column *stored, const pl_portion *portion, void *place, pl_column *column,
+                        pl_error *err)
+{
+    if (column->layout == PL_RAGGED)
+        return read_ragged(stored, portion, column, err);
+    if (column->layout == PL_EACH)
+        return pl_dataset_append(stored->values, portion->first, portion->count, column, err);
+    if (place == PL_KEEP_ROWS || column->dtype == PL_TEXT)
+        return pl_dataset_append(stored->values, 0, stored->form.rows, column, err);
+    pl_column_lend(column, place, stored->form.rows);
+    return pl_dataset_numbers(stored->values, 0, stored->form.rows, column->dtype, place, err);
+}
+
+bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *frame, pl_error *err)
+{
+    PL_HOLD_HDF5();
+    pl_table_clear(frame);
+    size_t used = 0;
+    pl_each(stored, &decoder->columns) {
+        void *place = PL_KEEP_ROWS;
+        if (stored->form.layout == PL_WHOLE && (!portion->whole || portion->place))
+            place = portion->whole ? portion->place(&stored->form, portion->context) : PL_SKIP_ROWS;
+        if (place != PL_SKIP_ROWS &&
+            !read_column(stored, portion, place, pl_table_column_at(frame, used++, &stored->form), err)) {
+            pl_table_clear(frame);
+            return false;
+        }
+    }
+    pl_table_keep_columns(frame, used);
+    frame->examples = portion->count;
+    return true;
+}
+
+void pl_decoder_close(pl_decoder *decoder)
+{
+    pl_each(column, &decoder->columns)
+        free(column->form.name);
+    pl_release(&decoder->columns);
+    pl_catalog_close(&decoder->catalog);
+}

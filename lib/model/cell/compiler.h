@@ -1,0 +1,206 @@
+/* The inside of the cell compiler: an interpreter whose values are *terms*.
+ *
+ * What is known before a run (numbers, strings, lists) is worked out on the spot. Anything else is a tensor term, which
+ * names a value of the program being built. Terms never change, and live in the compiler's arena, so a mistake in the
+ * model can leave by one jump with nothing to free on the way. */
+#ifndef PL_COMPILER_H
+#define PL_COMPILER_H
+
+#include "model/cell/recipe.h"
+
+#include <setjmp.h>
+
+typedef enum {
+    PL_TERM_NULL,
+    PL_TERM_NUMBER,
+    PL_TERM_VOCAB, /* also its size, in `number` */
+    PL_TERM_TEXT,
+    PL_TERM_WORD, /* a TEXT operand that waits for a use to name its vocabulary */
+    PL_TERM_TENSOR,
+    PL_TERM_LIST,
+    PL_TERM_TUPLE,
+    PL_TERM_SLICE,   /* start, stop, step */
+    PL_TERM_KEYWORD, /* `text`, and one item */
+    PL_TERM_CLASH,   /* what the branches of an `if` disagree on; `text` says how */
+} pl_term_kind;
+
+typedef enum {
+    PL_REAL,
+    PL_PLAIN, /* made of a def's numbers or whole constants: it may index, but as a result it is a float */
+    PL_WHOLE, /* an INDEX */
+} pl_wholeness;
+
+/* A shape that remembers which of its sizes are vocabularies. */
+typedef struct {
+    pl_shape shape;
+    int32_t vocab[PL_MAX_RANK];
+} pl_axes;
+
+typedef const struct pl_term *pl_term;
+struct pl_term {
+    pl_term_kind kind;
+    int32_t count;
+    const pl_term *item;
+    double number;
+    pl_str text;
+
+    pl_axes axes;
+    pl_ref ref;
+    pl_wholeness wholeness;
+    int32_t vocab;   /* of which it is an entry, or -1 */
+    int32_t operand; /* that it is, or -1 */
+    bool loose;      /* it rests on a list from the input, which fits any size that is not known yet */
+    bool open;       /* it rests on a ZERO, and holds one float for all of it until a use gives a size */
+    pl_term pieces;  /* of an open vector: the terms that were joined */
+};
+
+typedef struct {
+    pl_str name;
+    pl_term value;
+} pl_local;
+
+typedef struct {
+    pl_local *at;
+    int32_t count, capacity;
+} pl_scope;
+
+/* A cell that is being inlined. */
+typedef struct pl_frame {
+    const pl_function *cell;
+    pl_span called_at;
+    pl_scope scope;
+    struct pl_frame *caller;
+} pl_frame;
+
+typedef struct {
+    pl_registry *registry;
+    const pl_model *model;
+    pl_program *program;
+    bool training;
+    pl_frame *frame; /* NULL in a def's expression */
+    pl_operand_rule *operands;
+    int32_t operand_count;
+    int64_t draws, steps;
+    int depth;
+    pl_arena arena;
+    pl_bytes text;
+    pl_error *err;
+    jmp_buf failed;
+} pl_compiler;
+
+/* ---- term.c ---- */
+
+/* Fails at `program->at`, and names the calls that led there. */
+_Noreturn void pl_reject(pl_compiler *c, const char *format, ...) PL_PRINTF(2);
+const char *pl_phrase(pl_compiler *c, const char *format, ...) PL_PRINTF(2);
+const char *pl_shape_phrase(pl_compiler *c, const pl_shape *shape);
+const char *pl_show(pl_compiler *c, pl_term term);
+/* These bound the time and the C stack that a model can take. */
+void pl_spend(pl_compiler *c, int64_t steps);
+void pl_descend(pl_compiler *c);
+
+struct pl_term *pl_term_new(pl_compiler *c, pl_term_kind kind);
+struct pl_term *pl_term_copy(pl_compiler *c, pl_term term);
+struct pl_term *pl_term_number(pl_compiler *c, double number);
+struct pl_term *pl_term_text(pl_compiler *c, pl_str text);
+struct pl_term *pl_term_group(pl_compiler *c, pl_term_kind kind, const pl_term *items, int64_t count); /* borrows */
+struct pl_term *pl_term_tensor(pl_compiler *c, pl_ref ref, const pl_axes *axes);
+/* Elements of `source` in another arrangement: they keep their wholeness and their vocabulary. */
+struct pl_term *pl_term_derive(pl_compiler *c, pl_term source, pl_ref ref, const pl_axes *axes);
+pl_term pl_term_filled(pl_compiler *c, double number, const pl_axes *axes);
+pl_term pl_term_vocab(pl_compiler *c, int32_t vocab);
+pl_term pl_term_param(pl_compiler *c, int32_t param);
+pl_term pl_term_length(pl_compiler *c, pl_term tensor, int axis);
+
+void pl_axes_insert(pl_compiler *c, pl_axes *axes, int axis, int64_t size, int32_t vocab);
+pl_axes pl_axes_without(const pl_axes *axes, int axis);
+int64_t pl_axes_size(pl_compiler *c, const pl_axes *axes); /* rejects one that is too large */
+
+static inline int pl_rank(pl_term term)
+{
+    return (int)term->axes.shape.rank;
+}
+
+static inline int64_t pl_dim(pl_term term, int axis)
+{
+    return term->axes.shape.dim[axis];
+}
+
+static inline int64_t pl_size(pl_term term)
+{
+    return pl_shape_size(&term->axes.shape);
+}
+
+static inline bool pl_is_number(pl_term term)
+{
+    return term->kind == PL_TERM_NUMBER || term->kind == PL_TERM_VOCAB;
+}
+
+static inline bool pl_is_sequence(pl_term term)
+{
+    return term->kind == PL_TERM_LIST || term->kind == PL_TERM_TUPLE;
+}
+
+/* ---- convert.c: each gives a term as its use needs it, or rejects it ---- */
+
+_Noreturn void pl_reject_string(pl_compiler *c);
+pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term);
+pl_term pl_as_tensor(pl_compiler *c, pl_term term);
+pl_term pl_as_sequence(pl_compiler *c, pl_term term); /* a tensor gives its rows */
+int64_t pl_as_whole(pl_compiler *c, pl_term term, const char *what);
+int pl_as_axis(pl_compiler *c, pl_term term, int rank);
+pl_axes pl_as_axes(pl_compiler *c, pl_term sizes, int64_t total); /* a size of -1 makes up `total`, unless that is 0 */
+pl_term pl_as_entry(pl_compiler *c, pl_term term, int32_t vocab);
+/* A NUMBER in range, or a scalar tensor. */
+pl_term pl_as_index(pl_compiler *c, pl_term term, const pl_axes *axes, int axis);
+bool pl_is_true(pl_compiler *c, pl_term constant);
+/* Gives an open or loose tensor the shape, or one size of it. Any other comes back as it is. */
+pl_term pl_fit(pl_compiler *c, pl_term tensor, const pl_axes *axes);
+pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, int64_t size);
+/* The wholeness of what is chosen from, or added up from, these terms. */
+pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count);
+int32_t pl_type_of(pl_compiler *c, pl_term tensor);
+
+/* ---- arithmetic.c, layout.c, index.c ---- */
+
+pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z); /* NULL for those unused */
+pl_term pl_broadcast(pl_compiler *c, pl_term tensor, const pl_axes *axes);
+pl_term pl_move_axis(pl_compiler *c, pl_term tensor, int from, int to);
+pl_term pl_take_range(pl_compiler *c, pl_term tensor, int axis, int64_t start, int64_t count, int64_t step);
+pl_term pl_take_one(pl_compiler *c, pl_term tensor, int axis, pl_term index);
+pl_term pl_stack(pl_compiler *c, pl_term sequence);
+
+/* ---- builtins.c, plugin.c ---- */
+
+/* Arguments may end in KEYWORDs. */
+pl_term pl_call_builtin(pl_compiler *c, int32_t number, const pl_term *arguments, int32_t count);
+pl_term pl_call_named(pl_compiler *c, const char *name, const pl_term *arguments, int32_t count);
+/* Suggests a name that is close, or else gives the advice. */
+_Noreturn void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char *advice);
+const char *pl_builtin_name(int32_t number);
+int32_t pl_builtin_among(pl_str name, int32_t plugin_count);
+const pleat_operation *pl_plugin_at(int32_t operation);
+pl_term pl_call_plugin(pl_compiler *c, const pleat_operation *operation, const pl_term *arguments, int32_t count);
+
+/* ---- expression.c, statement.c, branch.c, inline.c ---- */
+
+pl_term pl_evaluate(pl_compiler *c, const pl_node *expression);
+pl_term pl_execute(pl_compiler *c, const pl_node *block); /* what it returns, or NULL */
+void pl_assign(pl_compiler *c, const pl_node *target, pl_term value);
+bool pl_node_holds(const pl_node *node, pl_node_kind kind);
+
+pl_term pl_scope_find(const pl_scope *scope, pl_str name); /* NULL if absent */
+void pl_scope_set(pl_compiler *c, pl_scope *scope, pl_str name, pl_term value);
+pl_scope pl_scope_copy(pl_compiler *c, const pl_scope *scope);
+/* Compiles each arm in a block of its own rows, then merges their variables and what they give (NULL from both). */
+typedef pl_term pl_arm(pl_compiler *c, const void *context);
+pl_term pl_branch(pl_compiler *c, pl_term condition, pl_arm *arm, const void *if_true, const void *if_false);
+
+/* The shape that a cell declares for each tensor argument, given its `const` ones. */
+pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments);
+/* Replaces `arguments` by what the cell's body sees. */
+pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_t count);
+/* What a call hands back: a tensor, or a TUPLE of them. */
+pl_term pl_as_results(pl_compiler *c, pl_term value);
+
+#endif

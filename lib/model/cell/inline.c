@@ -1,0 +1,213 @@
+/* Calls of cells: their arguments, their results and their grad clauses. */
+#include "model/cell/compiler.h"
+
+static void open_frame(pl_compiler *c, const pl_function *cell, const pl_term *arguments, bool constants_only)
+{
+    pl_frame *frame = pl_take(&c->arena, pl_frame, 1);
+    *frame = (pl_frame){.cell = cell, .called_at = c->program->at, .caller = c->frame};
+    for (size_t i = 0; i < cell->arguments.count; i++)
+        if (!constants_only || cell->arguments.at[i].kind == PL_ARG_CONST)
+            pl_scope_set(c, &frame->scope, pl_str_of(cell->arguments.at[i].name), arguments[i]);
+    c->frame = frame;
+}
+
+static void close_frame(pl_compiler *c)
+{
+    c->program->at = c->frame->called_at;
+    c->frame = c->frame->caller;
+}
+
+pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments)
+{
+    pl_axes *axes = pl_take_zeroed(&c->arena, pl_axes, cell->arguments.count);
+    open_frame(c, cell, arguments, true);
+    for (size_t i = 0; i < cell->arguments.count; i++) {
+        const pl_argument *argument = &cell->arguments.at[i];
+        c->program->at = argument->at;
+        if (argument->kind == PL_ARG_TENSOR)
+            axes[i] = pl_as_axes(c, pl_evaluate(c, argument->shape), 0);
+    }
+    close_frame(c);
+    return axes;
+}
+
+static _Noreturn void reject_argument(pl_compiler *c, const pl_function *cell, int i, const char *wanted, pl_term given)
+{
+    pl_reject(c, "%s takes %s as '%s', not %s", cell->name, wanted, cell->arguments.at[i].name, pl_show(c, given));
+}
+
+static pl_term tensor_argument(pl_compiler *c, const pl_function *cell, int i, pl_term given, const pl_axes *axes)
+{
+    if (pl_is_number(given) && !axes->shape.rank)
+        return pl_term_number(c, given->number);
+    if (given->kind == PL_TERM_TENSOR || pl_is_sequence(given))
+        given = pl_fit(c, pl_as_maybe_empty(c, given), axes);
+    if (given->kind != PL_TERM_TENSOR || !pl_shape_equal(&given->axes.shape, &axes->shape))
+        reject_argument(c, cell, i, axes->shape.rank ? pl_shape_phrase(c, &axes->shape) : "a scalar", given);
+    return pl_term_tensor(c, given->ref, axes);
+}
+
+static pl_term int_argument(pl_compiler *c, const pl_function *cell, int i, pl_term given)
+{
+    if (pl_is_number(given) && given->wholeness != PL_REAL)
+        return pl_term_number(c, given->number);
+    if (given->kind != PL_TERM_TENSOR || pl_rank(given))
+        reject_argument(c, cell, i, "an int", given);
+    struct pl_term *whole = pl_term_tensor(c, given->ref, NULL);
+    if (given->wholeness != PL_WHOLE)
+        whole->ref = pl_ir_stop(c->program, given->ref);
+    whole->wholeness = PL_WHOLE;
+    whole->operand = given->operand;
+    return whole;
+}
+
+/* Moves each named argument to its place. */
+static void order_arguments(pl_compiler *c, const pl_function *cell, pl_term *arguments, int32_t count)
+{
+    if ((size_t)count != cell->arguments.count)
+        pl_reject(c, "%s takes %zu argument%s, not %d", cell->name, cell->arguments.count,
+                  cell->arguments.count == 1 ? "" : "s", count);
+    for (int i = 0; i < count; i++) {
+        const char *name = cell->arguments.at[i].name;
+        int j = i;
+        while (j < count && arguments[j]->kind == PL_TERM_KEYWORD && !pl_str_is(arguments[j]->text, name))
+            j++;
+        if (j == count)
+            pl_reject(c, "%s lacks its argument '%s'", cell->name, name);
+        pl_term found = arguments[j];
+        arguments[j] = arguments[i];
+        arguments[i] = found->kind == PL_TERM_KEYWORD ? found->item[0] : found;
+    }
+}
+
+static void check_arguments(pl_compiler *c, const pl_function *cell, pl_term *arguments, int32_t count)
+{
+    order_arguments(c, cell, arguments, count);
+    for (int i = 0; i < count; i++)
+        if (cell->arguments.at[i].kind == PL_ARG_CONST && arguments[i]->ref != PL_NO_REF)
+            pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, cell->arguments.at[i].name);
+    const pl_axes *axes = pl_declared_axes(c, cell, arguments);
+    for (int i = 0; i < count; i++) {
+        const pl_argument *argument = &cell->arguments.at[i];
+        if (argument->kind == PL_ARG_TENSOR)
+            arguments[i] = tensor_argument(c, cell, i, arguments[i], &axes[i]);
+        else if (argument->kind == PL_ARG_INT)
+            arguments[i] = int_argument(c, cell, i, arguments[i]);
+        else if (argument->kind == PL_ARG_VOCAB)
+            arguments[i] = pl_as_entry(c, arguments[i], argument->vocab);
+    }
+}
+
+/* A list of numbers is a tensor, as it is in a def. */
+static bool is_several(pl_term value)
+{
+    bool several = value->kind == PL_TERM_TUPLE;
+    for (int i = 0; value->kind == PL_TERM_LIST && i < value->count; i++)
+        several |= pl_rank(value->item[i]) > 0;
+    return several;
+}
+
+pl_term pl_as_results(pl_compiler *c, pl_term value)
+{
+    if (!is_several(value))
+        return pl_as_tensor(c, value);
+    pl_term *tensors = pl_take(&c->arena, pl_term, value->count);
+    for (int i = 0; i < value->count; i++) {
+        if (value->item[i]->kind == PL_TERM_TUPLE)
+            pl_reject(c, "a cell returns tensors to a def, not a tuple inside a tuple");
+        tensors[i] = pl_as_tensor(c, value->item[i]);
+    }
+    return pl_term_group(c, PL_TERM_TUPLE, tensors, value->count);
+}
+
+/* Names a seed for each float result. Returns them by result, with PL_NO_REF for the others. */
+static pl_ref *seed_results(pl_compiler *c, const pl_function *cell, const pl_term *results, int count)
+{
+    const pl_node *names = cell->grad_names;
+    pl_ref *seeds = pl_take(&c->arena, pl_ref, count);
+    int floats = 0;
+    for (int i = 0; i < count; i++) {
+        seeds[i] = results[i]->wholeness == PL_WHOLE ? PL_NO_REF : pl_ir_seed(c->program, pl_size(results[i]));
+        if (seeds[i] != PL_NO_REF && floats++ < names->count)
+            pl_assign(c, names->child[floats - 1], pl_term_tensor(c, seeds[i], &results[i]->axes));
+    }
+    if (floats != names->count)
+        pl_reject(c, "grad takes a gradient for each float result of %s: %d, not %d", cell->name, floats, names->count);
+    return seeds;
+}
+
+static pl_ref gradient_for(pl_compiler *c, const char *name, pl_term argument, pl_term given)
+{
+    if (given->kind == PL_TERM_NULL || pl_is_number(given))
+        return pl_term_filled(c, given->number, &argument->axes)->ref;
+    given = pl_as_tensor(c, given);
+    if (pl_rank(given) && !pl_shape_equal(&given->axes.shape, &argument->axes.shape))
+        pl_reject(c, "the gradient of '%s' must be %s, not %s", name, pl_show(c, argument), pl_show(c, given));
+    return pl_broadcast(c, given, &argument->axes)->ref;
+}
+
+static pl_ref make_rule(pl_compiler *c, int32_t index, const pl_term *arguments)
+{
+    const pl_function *cell = &c->model->cells.at[index];
+    pl_term given = pl_execute(c, cell->grad_body);
+    c->program->at = cell->grad_names->at;
+    int floats = 0;
+    pl_each(argument, &cell->arguments)
+        floats += argument->kind == PL_ARG_TENSOR;
+    bool several = given && (given->kind == PL_TERM_TUPLE || (given->kind == PL_TERM_LIST && floats > 1));
+    int count = several ? given->count : given != NULL;
+    if (!floats)
+        return pl_ir_rule(c->program, index, NULL, NULL, 0);
+    if (count != floats || !given)
+        pl_reject(c, "grad must return a gradient for each float argument of %s: %d, not %d", cell->name, floats,
+                  count);
+    pl_ref *refs = pl_take(&c->arena, pl_ref, 2 * floats);
+    for (size_t i = 0, done = 0; i < cell->arguments.count; i++) {
+        if (cell->arguments.at[i].kind != PL_ARG_TENSOR)
+            continue;
+        pl_term argument = pl_as_tensor(c, arguments[i]);
+        refs[done] = argument->ref;
+        refs[floats + done] =
+            gradient_for(c, cell->arguments.at[i].name, argument, several ? given->item[done] : given);
+        done++;
+    }
+    return pl_ir_rule(c->program, index, refs, refs + floats, floats);
+}
+
+static pl_term apply_grad_clause(pl_compiler *c, int32_t index, const pl_term *arguments, pl_term value)
+{
+    const pl_function *cell = &c->model->cells.at[index];
+    value = pl_as_results(c, value);
+    bool tuple = value->kind == PL_TERM_TUPLE;
+    const pl_term *results = tuple ? value->item : &value;
+    int count = tuple ? value->count : 1;
+    c->program->at = cell->grad_names->at;
+    const pl_ref *seeds = seed_results(c, cell, results, count);
+    pl_ref rule = make_rule(c, index, arguments);
+    pl_term *ruled = pl_take(&c->arena, pl_term, count);
+    for (int i = 0; i < count; i++) {
+        pl_term y = results[i];
+        ruled[i] =
+            seeds[i] == PL_NO_REF ? y : pl_term_tensor(c, pl_ir_ruled(c->program, y->ref, rule, seeds[i]), &y->axes);
+    }
+    return tuple ? pl_term_group(c, PL_TERM_TUPLE, ruled, count) : ruled[0];
+}
+
+pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_t count)
+{
+    const pl_function *cell = &c->model->cells.at[index];
+    for (const pl_frame *frame = c->frame; frame; frame = frame->caller)
+        if (frame->cell == cell)
+            pl_reject(c, "the cell %s calls itself; only a def can recurse", cell->name);
+    check_arguments(c, cell, arguments, count);
+    open_frame(c, cell, arguments, false);
+    pl_term value = pl_execute(c, cell->body);
+    if (!value) {
+        c->program->at = cell->at;
+        pl_reject(c, "the cell %s ends without a `return`", cell->name);
+    }
+    if (cell->grad_body)
+        value = apply_grad_clause(c, index, arguments, value);
+    close_frame(c);
+    return value;
+}

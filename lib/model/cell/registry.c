@@ -1,0 +1,300 @@
+/* Numbers types and recipes, so that each is checked once. */
+#include "model/cell/registry.h"
+
+#include "base/hash.h"
+#include "model/cell/compiler.h"
+
+enum { FIRST_TABLE_SIZE = 256, MAX_TOP = 1 << 20 };
+
+const char *const pl_segment_names[] = {"sum", "mean", "max", "min", "softmax", "top"};
+
+/* What a recipe was asked for by. Several keys lead to one CELL, as its operands take the declared types. */
+typedef struct pl_recipe_key {
+    const int32_t *parts; /* NULL in an empty place */
+    pl_form form;
+    int32_t what, count;
+    pl_span at;
+    int32_t recipe;
+} key;
+
+static inline key *place_of(const struct pl_registry_state *state, const key *wanted)
+{
+    uint64_t hash = (uint64_t)wanted->form << 56 ^ (uint64_t)wanted->what << 36 ^ (uint64_t)wanted->at.line << 12 ^
+                    (uint64_t)wanted->at.column;
+    for (int i = 0; i < wanted->count; i++)
+        hash = hash * 0x100000001b3U + (uint32_t)wanted->parts[i];
+    for (size_t i = pl_hash_step(pl_hash_step(hash, 0), 0);; i++) {
+        key *place = &state->keys.at[i & (state->keys.count - 1)];
+        bool same = place->form == wanted->form && place->what == wanted->what && place->count == wanted->count &&
+                    place->at.line == wanted->at.line && place->at.column == wanted->at.column &&
+                    place->at.file == wanted->at.file;
+        for (int j = 0; same && j < wanted->count; j++)
+            same = place->parts[j] == wanted->parts[j];
+        if (same || !place->parts)
+            return place;
+    }
+}
+
+static const int32_t *keep_ints(pl_registry *registry, const int32_t *ints, int count)
+{
+    int32_t *kept = pl_take(&registry->state->storage, int32_t, count);
+    for (int i = 0; i < count; i++)
+        kept[i] = ints[i];
+    return kept;
+}
+
+static void grow_table(struct pl_registry_state *state)
+{
+    __typeof__(state->keys) old = state->keys;
+    state->keys = (__typeof__(old)){0};
+    pl_fill(&state->keys, PL_MAX(FIRST_TABLE_SIZE, 2 * old.count), 0);
+    pl_each(entry, &old)
+        if (entry->parts)
+            *place_of(state, entry) = *entry;
+    pl_release(&old);
+}
+
+static int32_t remember(pl_registry *registry, key entry, int32_t recipe)
+{
+    struct pl_registry_state *state = registry->state;
+    if (4 * ++state->key_count > state->keys.count)
+        grow_table(state);
+    entry.parts = keep_ints(registry, entry.parts, entry.count);
+    entry.recipe = recipe;
+    *place_of(state, &entry) = entry;
+    return recipe;
+}
+
+static int32_t add_recipe(pl_registry *registry, const pl_recipe *recipe, pl_recipe_notes notes)
+{
+    pl_recipe *kept = pl_take(&registry->state->storage, pl_recipe, 1);
+    *kept = *recipe;
+    kept->parts = keep_ints(registry, recipe->parts, recipe->part_count);
+    pl_push(&registry->recipes, kept);
+    pl_push(&registry->state->notes, notes);
+    return (int32_t)registry->recipes.count - 1;
+}
+
+static int32_t add_leaf(pl_registry *registry, pl_recipe leaf)
+{
+    return add_recipe(registry, &leaf, (pl_recipe_notes){.depth = 1, .nodes = 1});
+}
+
+int32_t pl_registry_type(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab)
+{
+    struct {
+        int32_t kind, vocab;
+        pl_shape shape;
+    } bytes = {.kind = (int32_t)kind, .vocab = vocab};
+    for (; shape && bytes.shape.rank < shape->rank; bytes.shape.rank++)
+        bytes.shape.dim[bytes.shape.rank] = shape->dim[bytes.shape.rank];
+    int32_t number = pl_names_add(&registry->state->type_keys, (pl_str){(const char *)&bytes, sizeof bytes});
+    if ((size_t)number == registry->types.count) {
+        pl_type *type = pl_take(&registry->state->storage, pl_type, 1);
+        *type = (pl_type){.kind = kind, .shape = bytes.shape, .size = pl_shape_size(&bytes.shape), .vocab = vocab};
+        pl_push(&registry->types, type);
+        pl_push(&registry->state->operand_recipes,
+                add_leaf(registry, (pl_recipe){.form = PL_FORM_OPERAND, .what = number, .operand_count = 1}));
+    }
+    return number;
+}
+
+int32_t pl_recipe_operand(pl_registry *registry, int32_t type)
+{
+    return registry->state->operand_recipes.at[type];
+}
+
+int32_t pl_recipe_number(pl_registry *registry, double number)
+{
+    int32_t bits[2];
+    memcpy(bits, &number, sizeof bits);
+    key wanted = {.parts = bits, .form = PL_FORM_NUMBER, .count = 2};
+    const key *found = place_of(registry->state, &wanted);
+    if (found->parts)
+        return found->recipe;
+    return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_NUMBER, .number = number}));
+}
+
+int32_t pl_recipe_text(pl_registry *registry, pl_str text)
+{
+    key wanted = {.form = PL_FORM_TEXT, .what = pl_names_add(&registry->state->texts, text)};
+    const key *found = place_of(registry->state, &wanted);
+    if (found->parts)
+        return found->recipe;
+    pl_str kept = registry->state->texts.names.at[wanted.what];
+    return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_TEXT, .text = kept}));
+}
+
+static void put_cell_name(pl_bytes *out, const pl_registry *registry, const pl_recipe *recipe)
+{
+    const pl_function *cell = &registry->model->cells.at[recipe->what];
+    const char *separator = "(";
+    pl_printf(out, "%s", cell->name);
+    for (int i = 0; i < recipe->part_count; i++) {
+        const pl_recipe *part = registry->recipes.at[recipe->parts[i]];
+        if (part->form != PL_FORM_NUMBER && part->form != PL_FORM_PARAM)
+            continue;
+        pl_printf(out, "%s%s=", separator, cell->arguments.at[i].name);
+        if (part->form == PL_FORM_NUMBER)
+            pl_printf(out, "%g", part->number);
+        else
+            pl_printf(out, "%s", part->name);
+        separator = ", ";
+    }
+    if (*separator == ',')
+        pl_printf(out, ")");
+}
+
+static const char *name_of(pl_registry *registry, const pl_recipe *recipe)
+{
+    if (recipe->form == PL_FORM_PARAM)
+        return registry->model->params.at[recipe->what].name;
+    pl_bytes name = {0};
+    if (recipe->form == PL_FORM_CELL) {
+        put_cell_name(&name, registry, recipe);
+    } else {
+        const char *file = registry->model->source.files.at[recipe->at.file].name;
+        const char *slash = strrchr(file, '/');
+        pl_printf(&name, "%s at %s:%d",
+                  recipe->form == PL_FORM_SEGMENT ? pl_segment_names[recipe->what] : pl_builtin_name(recipe->what),
+                  slash ? slash + 1 : file, recipe->at.line);
+    }
+    const char *kept = pl_str_copy(&registry->state->storage, (pl_str){name.at, name.count}).at;
+    pl_release(&name);
+    return kept;
+}
+
+static bool check_segment(pl_registry *registry, pl_recipe *recipe, pl_error *err)
+{
+    const pl_source *source = &registry->model->source;
+    const char *name = pl_segment_names[recipe->what];
+    bool top = recipe->what == PL_SEGMENT_TOP;
+    if (recipe->part_count != 1 + top || registry->recipes.at[recipe->parts[0]]->form != PL_FORM_OPERAND)
+        return pl_fail_at(err, source, recipe->at, "%s takes a list of tensors", name);
+    const pl_recipe *k = registry->recipes.at[recipe->parts[top]];
+    if (top && (k->form != PL_FORM_NUMBER || !(k->number >= 1 && k->number <= MAX_TOP) || k->number != (int)k->number))
+        return pl_fail_at(err, source, recipe->at, "top keeps a whole number of items, from 1 to %d", MAX_TOP);
+    int32_t given = registry->recipes.at[recipe->parts[0]]->what;
+    const pl_type *item = registry->types.at[given];
+    if (item->kind == PL_TYPE_TEXT || !item->size)
+        return pl_fail_at(err, source, recipe->at, "%s takes a list of tensors, not of %s", name,
+                          item->size ? "strings" : "empty lists");
+    bool kept = item->kind == PL_TYPE_FLOAT || (top && item->kind == PL_TYPE_INDEX);
+    int32_t type = kept ? given : pl_registry_type(registry, PL_TYPE_FLOAT, &item->shape, -1);
+    pl_operand_rule *rule = pl_take(&registry->state->storage, pl_operand_rule, 1);
+    *rule = (pl_operand_rule){.type = type};
+    recipe->operands = rule;
+    recipe->results = &rule->type;
+    recipe->operand_count = recipe->result_count = 1;
+    recipe->tuple = top || recipe->what == PL_SEGMENT_SOFTMAX;
+    return true;
+}
+
+static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recipe_notes *notes, pl_error *err)
+{
+    *notes = (pl_recipe_notes){.depth = 1, .nodes = 1};
+    for (int i = 0; i < recipe->part_count; i++) {
+        const pl_recipe *part = registry->recipes.at[recipe->parts[i]];
+        const pl_recipe_notes *inner = &registry->state->notes.at[recipe->parts[i]];
+        notes->depth = PL_MAX(notes->depth, inner->depth + 1);
+        notes->nodes += inner->nodes;
+        if (notes->depth > PL_MAX_RECIPE_DEPTH || notes->nodes > PL_MAX_RECIPE_NODES)
+            return pl_fail(err, "this expression is too large; compute a part of it in a cell");
+        if (part->form == PL_FORM_SEGMENT)
+            return pl_fail(err, "an operation over a list cannot be part of another");
+        recipe->operand_count += part->operand_count;
+    }
+    if (recipe->form == PL_FORM_SLICE && recipe->part_count != 3)
+        return pl_fail(err, "a slice has a start, a stop and a step");
+    if (recipe->form == PL_FORM_KEYWORD &&
+        (recipe->part_count != 2 || registry->recipes.at[recipe->parts[0]]->form != PL_FORM_TEXT))
+        return pl_fail(err, "a named argument has a name and a value");
+    return true;
+}
+
+/* The parts of a checked CELL with the declared type for each operand, or NULL if they have those already. */
+static const int32_t *declared_parts(pl_registry *registry, const pl_recipe *recipe)
+{
+    int32_t *parts = pl_take(&registry->state->storage, int32_t, recipe->part_count);
+    bool changed = false;
+    for (int i = 0, operand = 0; i < recipe->part_count; i++) {
+        const pl_recipe *part = registry->recipes.at[recipe->parts[i]];
+        parts[i] = part->form == PL_FORM_OPERAND ? pl_recipe_operand(registry, recipe->operands[operand].type)
+                                                 : recipe->parts[i];
+        changed |= parts[i] != recipe->parts[i];
+        operand += part->operand_count;
+    }
+    return changed ? parts : NULL;
+}
+
+/* Kept apart, so that a lookup does not pay for this function's frame. */
+static __attribute__((noinline)) int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl_error *err)
+{
+    pl_form form = wanted->form;
+    pl_recipe recipe = {.form = form, .what = wanted->what, .part_count = wanted->count, .parts = wanted->parts};
+    recipe.at = form == PL_FORM_CELL ? registry->model->cells.at[wanted->what].at : at;
+    pl_recipe_notes notes;
+    if (!check_parts(registry, &recipe, &notes, err)) {
+        pl_source_locate(&registry->model->source, at, err);
+        return -1;
+    }
+    if (form == PL_FORM_PARAM || form == PL_FORM_BUILTIN || form == PL_FORM_CELL || form == PL_FORM_SEGMENT) {
+        if (!(form == PL_FORM_SEGMENT ? check_segment(registry, &recipe, err)
+                                      : pl_recipe_check(registry, &recipe, at, err)))
+            return -1;
+        recipe.name = name_of(registry, &recipe);
+    }
+    const int32_t *declared = form == PL_FORM_CELL ? declared_parts(registry, &recipe) : NULL;
+    int32_t number = declared ? pl_recipe_make(registry, form, recipe.what, declared, recipe.part_count, at, err)
+                              : add_recipe(registry, &recipe, notes);
+    return number < 0 ? -1 : remember(registry, *wanted, number);
+}
+
+int32_t pl_recipe_make(pl_registry *registry, pl_form form, int32_t what, const int32_t *parts, int count, pl_span at,
+                       pl_error *err)
+{
+    key wanted = {.parts = parts, .form = form, .what = what, .count = count};
+    if (form == PL_FORM_BUILTIN || form == PL_FORM_SEGMENT)
+        wanted.at = at;
+    const key *found = place_of(registry->state, &wanted);
+    return found->parts ? found->recipe : make_new(registry, &wanted, at, err);
+}
+
+pl_registry *pl_registry_new(const pl_model *model, pl_error *err)
+{
+    static const pl_type_kind fixed_types[] = {
+        [PL_FLOAT_TYPE] = PL_TYPE_FLOAT, [PL_INDEX_TYPE] = PL_TYPE_INDEX, [PL_NUMBER_TYPE] = PL_TYPE_NUMBER,
+        [PL_TEXT_TYPE] = PL_TYPE_TEXT,   [PL_ZERO_TYPE] = PL_TYPE_ZERO,
+    };
+    pl_registry *registry = pl_new(pl_registry, 1);
+    registry->model = model;
+    registry->state = pl_new(struct pl_registry_state, 1);
+    registry->state->plugin_count = pl_plugin_count();
+    grow_table(registry->state);
+    for (size_t i = 0; i < PL_COUNT(fixed_types); i++)
+        pl_registry_type(registry, fixed_types[i], NULL, -1);
+    for (size_t cell = 0; cell < model->cells.count; cell++) {
+        if (!pl_cell_check(registry, (int32_t)cell, err)) {
+            pl_registry_free(registry);
+            return NULL;
+        }
+    }
+    return registry;
+}
+
+void pl_registry_free(pl_registry *registry)
+{
+    if (!registry)
+        return;
+    struct pl_registry_state *state = registry->state;
+    pl_arena_free(&state->storage);
+    pl_names_free(&state->type_keys);
+    pl_names_free(&state->texts);
+    pl_release(&state->keys);
+    pl_release(&state->notes);
+    pl_release(&state->operand_recipes);
+    free(state);
+    pl_release(&registry->types);
+    pl_release(&registry->recipes);
+    free(registry);
+}

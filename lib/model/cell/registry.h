@@ -1,0 +1,33 @@
+/* What the files that keep a registry share. */
+#ifndef PL_REGISTRY_H
+#define PL_REGISTRY_H
+
+#include "model/cell/recipe.h"
+
+/* Compiling and spelling walk a recipe as a tree, by recursion. */
+enum { PL_MAX_RECIPE_DEPTH = 200, PL_MAX_RECIPE_NODES = 1 << 24 };
+
+typedef struct {
+    int32_t depth;
+    int64_t nodes;
+    pl_str spelling; /* once it has been asked for */
+} pl_recipe_notes;
+
+struct pl_registry_state {
+    pl_arena storage;
+    pl_names type_keys, texts;
+    PL_VEC(struct pl_recipe_key) keys; /* a hash table */
+    size_t key_count;
+    PL_VEC(pl_recipe_notes) notes; /* by recipe */
+    pl_ints operand_recipes;       /* by type */
+    int32_t plugin_count;
+};
+
+extern const char *const pl_segment_names[PL_SEGMENT_TOP + 1];
+
+/* Works out the operands and results of a PARAM, BUILTIN or CELL, in the registry's storage. `at` is where it is
+ * called. */
+bool pl_recipe_check(pl_registry *registry, pl_recipe *recipe, pl_span at, pl_error *err);
+bool pl_cell_check(pl_registry *registry, int32_t cell, pl_error *err);
+
+#endif

@@ -1,0 +1,55 @@
+/* The steps from a program to a kernel, and what they share. */
+#ifndef PL_PASSES_H
+#define PL_PASSES_H
+
+#include "model/ir/kernel.h"
+
+/* Products with fewer weights than this cost less than the bookkeeping that hoisting or sharing them takes. */
+enum { PL_WEIGHTS_WORTH_HOISTING = 8192 };
+
+/* Counts each value's uses on the way to `roots`, by operations and as conditions; 0 is dead. The search stops at
+ * values where `cut` (or NULL) is set. Unless `with_rules`, it does not enter grad clauses. The caller frees it. */
+int32_t *pl_count_uses(const pl_program *program, const pl_ref *roots, size_t count, const bool *cut, bool with_rules);
+
+/* For each value, a bit for each argument that it depends on. The caller frees it. */
+uint64_t *pl_dependence(const pl_program *program);
+
+/* Copying a program: start the copy, give each wanted operation a value in `map`, then finish. */
+pl_ref *pl_copy_start(pl_program *to, const pl_program *from);
+pl_ref pl_copy_op(pl_program *to, const pl_program *from, pl_ref ref, const pl_ref *map);
+void pl_copy_finish(pl_program *to, const pl_ref *results, size_t count, pl_ref *map);
+
+/* Whether the value is another's memory, and takes no work. */
+static inline bool pl_is_view(const pl_op *op)
+{
+    return op->code == PL_OP_SLICE || op->code == PL_OP_STOP || op->code == PL_OP_RULED;
+}
+
+static inline pl_ref pl_behind_views(const pl_program *program, pl_ref ref)
+{
+    while (pl_is_view(&program->ops.at[ref]))
+        ref = pl_input(program, &program->ops.at[ref], 0);
+    return ref;
+}
+
+static inline bool pl_is_lookup(const pl_program *program, const pl_op *op)
+{
+    return op->code == PL_OP_PICK && program->ops.at[pl_input(program, op, 0)].code == PL_OP_PARAM;
+}
+
+/* Copies the program, turning multiplications by weights into PRODUCTs, split by operand where that allows hoisting. */
+void pl_find_products(pl_program *to, const pl_program *from);
+void pl_split_stages(pl_kernel *kernel, const pl_program *program);
+/* Makes every reader of an operation from `first` on, and the `roots`, read the earliest of its equals there. */
+void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots);
+/* Joins pairs of operations into one, among the operations from `first` on. */
+void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref first);
+/* Appends the backward pass, and fills `feed_gradients` and `sinks`. */
+void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules);
+/* Fills the passes and places. `result_areas` says how long each result must live. Sets `feeds_kept` for the
+ * arguments that the backward pass reads. */
+void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool *feeds_kept);
+/* The results, the feeds' gradients and the sinks. The caller releases it. */
+pl_ints pl_stage_roots(const pl_stage *stage);
+
+#endif

@@ -1,0 +1,370 @@
+#include "run/check/reference.h"
+
+#include "base/hash.h"
+#include "engine/device/device.h"
+#include "model/ir/draw.h"
+#include "model/ir/passes.h"
+
+#include <math.h>
+
+typedef struct {
+    pl_program program;
+    int32_t *uses; /* NULL until it is compiled */
+} compiled;
+
+struct pl_reference {
+    const pl_graph *graph;
+    pl_rng_state rng;
+    compiled *recipes;
+    size_t recipe_count;
+    const double *weights;
+    const double **slots;
+    pl_arena results, scratch;
+    PL_VEC(double) decisions;
+    size_t decided;
+    double cost;
+};
+
+/* One call in progress. */
+typedef struct {
+    pl_reference *reference;
+    const pl_program *program;
+    const pl_call *call;
+    const double **values; /* NULL in a branch that was not taken */
+} frame;
+
+pl_reference *pl_reference_new(const pl_graph *graph, bool training, pl_rng_state rng, pl_error *err)
+{
+    pl_reference *r = pl_new(pl_reference, 1);
+    *r = (pl_reference){.graph = graph, .rng = rng, .recipe_count = graph->registry->recipes.count};
+    r->recipes = pl_new(compiled, r->recipe_count);
+    r->slots = pl_new(const double *, graph->slots.count);
+    pl_each(call, &graph->calls) {
+        compiled *c = &r->recipes[call->recipe];
+        if (c->uses || graph->registry->recipes.at[call->recipe]->form == PL_FORM_SEGMENT)
+            continue;
+        if (!pl_recipe_compile(graph->registry, call->recipe, training, &c->program, err)) {
+            pl_reference_free(r);
+            return NULL;
+        }
+        c->uses = pl_count_uses(&c->program, c->program.results.at, c->program.results.count, NULL, false);
+    }
+    return r;
+}
+
+void pl_reference_free(pl_reference *reference)
+{
+    if (!reference)
+        return;
+    for (size_t i = 0; i < reference->recipe_count; i++) {
+        pl_program_free(&reference->recipes[i].program);
+        free(reference->recipes[i].uses);
+    }
+    pl_arena_free(&reference->results);
+    pl_arena_free(&reference->scratch);
+    pl_release(&reference->decisions);
+    free(reference->recipes);
+    free((void *)reference->slots);
+    free(reference);
+}
+
+const double *pl_reference_value(const pl_reference *reference, int32_t slot)
+{
+    return reference->slots[slot];
+}
+
+const pl_program *pl_reference_program(const pl_reference *reference, int32_t recipe)
+{
+    return (size_t)recipe < reference->recipe_count && reference->recipes[recipe].uses
+               ? &reference->recipes[recipe].program
+               : NULL;
+}
+
+double pl_reference_cost(const pl_reference *reference)
+{
+    return reference->cost;
+}
+
+/* What `value` was in the first evaluation. */
+static double hold(pl_reference *r, double value)
+{
+    if (r->decided == r->decisions.count)
+        pl_push(&r->decisions, value);
+    return r->decisions.at[r->decided++];
+}
+
+static double apply(pl_reference *r, pl_fn fn, double a, double b, double c)
+{
+    switch (fn) {
+    case PL_FN_relu:
+        return hold(r, a > 0) ? a : 0;
+    case PL_FN_abs:
+        return hold(r, (a > 0) - (a < 0)) * a;
+    case PL_FN_minimum:
+    case PL_FN_maximum:
+        return hold(r, pl_fn_value(fn, a, b, c) == a) ? a : b;
+    case PL_FN_where:
+        return hold(r, a) ? b : c;
+    default: {
+        const char *const *derivative = pl_fns[fn].derivative;
+        double value = pl_fn_value(fn, a, b, c);
+        return *derivative[0] || *derivative[1] ? value : hold(r, value);
+    }
+    }
+}
+
+static int64_t place_of_largest(pl_reference *r, const double *x, int64_t count)
+{
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; i++)
+        best = x[i] > x[best] ? i : best;
+    return (int64_t)hold(r, (double)best);
+}
+
+static double total(const double *x, int64_t count)
+{
+    double sum = 0;
+    while (count--)
+        sum += *x++;
+    return sum;
+}
+
+static int64_t visited(const pl_layout *layout, int64_t i)
+{
+    int64_t place = layout->offset;
+    for (int64_t axis = layout->shape.rank; axis--; i /= layout->shape.dim[axis])
+        place += i % layout->shape.dim[axis] * layout->stride[axis];
+    return place;
+}
+
+static double matmul_element(const pl_matmul *s, const double *a, const double *b, int64_t i)
+{
+    int64_t m = i / s->n;
+    int64_t n = i % s->n;
+    double sum = 0;
+    for (int64_t k = 0; k < s->k; k++)
+        sum += a[s->flip_a ? k * s->m + m : m * s->k + k] * b[s->flip_b ? n * s->k + k : k * s->n + n];
+    return sum;
+}
+
+static double draw(const frame *f, const pl_op *op, int64_t i)
+{
+    uint64_t example = pl_example_key(f->reference->rng, f->reference->graph->examples.at[f->call->example].id);
+    uint64_t key = pl_random(op->index ? example : pl_call_key(example, f->call->number), (uint64_t)op->offset);
+    uint32_t bits = (uint32_t)i;
+    PL_DRAW(bits, key);
+    return PL_DRAW_UNIT((float)bits);
+}
+
+static int64_t size_of(const frame *f, const pl_op *op, int which)
+{
+    return which < op->input_count ? pl_input_size(f->program, op, which) : 1;
+}
+
+static double element(const frame *f, const pl_op *op, const double *const *in, int64_t i)
+{
+    int64_t run = size_of(f, op, 0) / op->size;
+    switch (op->code) {
+    case PL_OP_CONSTANT:
+        return op->number;
+    case PL_OP_EPOCH:
+        return (double)f->reference->rng.epoch;
+    case PL_OP_RANDOM:
+        return draw(f, op, i);
+    case PL_OP_MAP:
+        return apply(f->reference, (pl_fn)op->index, in[0][i % size_of(f, op, 0)], in[1][i % size_of(f, op, 1)],
+                     in[2][i % size_of(f, op, 2)]);
+    case PL_OP_STOP:
+        return hold(f->reference, in[0][i]);
+    case PL_OP_REMAP:
+        return in[0][visited(&op->layout, i)];
+    case PL_OP_SUM:
+        return total(in[0] + i * run, run);
+    case PL_OP_MAX:
+        return in[0][i * run + place_of_largest(f->reference, in[0] + i * run, run)];
+    case PL_OP_ARGMAX:
+        return (double)place_of_largest(f->reference, in[0] + i * run, run);
+    case PL_OP_PUT:
+        return in[0][i] + (i / size_of(f, op, 2) == (int64_t)*in[1] ? in[2][i % size_of(f, op, 2)] : 0);
+    default:
+        return matmul_element(&op->matmul, in[0], in[1], i);
+    }
+}
+
+/* A plug-in computes in float32, whatever it is given. */
+static bool call_plugin(const frame *f, const pl_op *op, double *out, pl_error *err)
+{
+    const pl_plugin_call *plugin = &f->program->plugins.at[op->index];
+    pleat_call call = plugin->call;
+    pl_plugin_allocate(&call, 1, false, &f->reference->scratch);
+    for (int input = 0; input < call.input_count; input++)
+        for (int64_t i = 0; i < size_of(f, op, input); i++)
+            call.inputs[input].values[i] = (float)f->values[pl_input(f->program, op, input)][i];
+    const char *failure = plugin->operation->forward(&call);
+    for (int output = 0; output < call.output_count; output++)
+        for (int64_t i = 0; i < pl_plugin_tensor_size(&call.outputs[output]); i++)
+            *out++ = call.outputs[output].values[i];
+    return !failure || pl_fail(err, "%s: %s", plugin->operation->name, failure);
+}
+
+/* The value, if it is another one's memory. */
+static const double *view(const frame *f, const pl_op *op, const double *const *in)
+{
+    const pl_reference *r = f->reference;
+    switch (op->code) {
+    case PL_OP_ARGUMENT:
+        return r->slots[r->graph->operands.at[f->call->first_operand + op->index]];
+    case PL_OP_PARAM:
+        return r->weights + r->graph->registry->model->params.at[op->index].offset + op->offset;
+    case PL_OP_SLICE:
+    case PL_OP_RULED:
+        return in[0] + op->offset;
+    case PL_OP_PICK:
+        return in[0] + (int64_t)*in[1] * op->size;
+    case PL_OP_MERGE:
+        return in[hold(f->reference, *in[0]) ? 1 : 2];
+    default:
+        return NULL;
+    }
+}
+
+static bool is_taken(const frame *f, int32_t block)
+{
+    const pl_block *test = &f->program->blocks.at[block];
+    return !block ||
+           (is_taken(f, test->parent) && (hold(f->reference, *f->values[test->condition]) != 0) == test->when);
+}
+
+static bool evaluate_op(const frame *f, pl_ref ref, pl_error *err)
+{
+    static const double absent = 0;
+    const pl_op *op = &f->program->ops.at[ref];
+    const double *in[3] = {&absent, &absent, &absent};
+    for (int i = 0; i < PL_MIN(op->input_count, 3); i++)
+        in[i] = f->values[pl_input(f->program, op, i)];
+    if (op->code == PL_OP_PICK && !(*in[1] >= 0 && (*in[1] + 1) * (double)op->size <= (double)size_of(f, op, 0)))
+        return pl_index_fails(err, *in[1], size_of(f, op, 0) / op->size);
+    bool zero =
+        op->code == PL_OP_ARGUMENT &&
+        f->reference->graph->slots.at[f->reference->graph->operands.at[f->call->first_operand + op->index]].source ==
+            PL_SLOT_ZERO;
+    if (!zero && (f->values[ref] = view(f, op, in)))
+        return true;
+    double *out = pl_take_zeroed(&f->reference->scratch, double, op->size);
+    f->values[ref] = out;
+    f->reference->cost += (double)op->size * (op->code == PL_OP_MATMUL ? (double)op->matmul.k : 20);
+    if (op->code == PL_OP_PLUGIN)
+        return call_plugin(f, op, out, err);
+    for (int i = 0; op->code == PL_OP_CONCAT && i < op->input_count; out += size_of(f, op, i++))
+        memcpy(out, f->values[pl_input(f->program, op, i)], (size_t)size_of(f, op, i) * sizeof *out);
+    for (int64_t i = 0; !zero && op->code != PL_OP_CONCAT && i < op->size; i++)
+        out[i] = element(f, op, in, i);
+    return true;
+}
+
+static double *new_slot(pl_reference *r, int32_t slot)
+{
+    double *values = pl_take_zeroed(&r->results, double, pl_slot_type(r->graph, slot)->size);
+    r->slots[slot] = values;
+    return values;
+}
+
+static bool evaluate_cell(pl_reference *r, const pl_call *call, pl_error *err)
+{
+    const compiled *c = &r->recipes[call->recipe];
+    frame f = {r, &c->program, call, pl_take_zeroed(&r->scratch, const double *, c->program.ops.count)};
+    for (pl_ref ref = 0; ref < (pl_ref)c->program.ops.count; ref++)
+        if (c->uses[ref] && is_taken(&f, c->program.ops.at[ref].block) && !evaluate_op(&f, ref, err))
+            return pl_graph_blame(r->graph, call->example, err);
+    for (size_t i = 0; i < c->program.results.count; i++) {
+        pl_ref result = c->program.results.at[i];
+        memcpy(new_slot(r, call->first_result + (int32_t)i), f.values[result],
+               (size_t)c->program.ops.at[result].size * sizeof(double));
+    }
+    return true;
+}
+
+/* Element i of each of the operands. */
+static double *across(pl_reference *r, const int32_t *operands, int32_t count, int64_t i)
+{
+    double *items = pl_take(&r->scratch, double, count);
+    for (int32_t item = 0; item < count; item++)
+        items[item] = r->graph->slots.at[operands[item]].source == PL_SLOT_ZERO ? 0 : r->slots[operands[item]][i];
+    return items;
+}
+
+static void evaluate_top(pl_reference *r, const int32_t *operands, int32_t count, double **results, int32_t k,
+                         int64_t size)
+{
+    double *scores = across(r, operands, count, 0);
+    for (int32_t rank = 0; rank < PL_MIN(k, count); rank++) {
+        int64_t best = place_of_largest(r, scores, count);
+        scores[best] = -INFINITY;
+        for (int64_t i = 0; i < size; i++)
+            results[rank][i] = *across(r, operands + count + best, 1, i);
+    }
+}
+
+static void reduce_items(pl_reference *r, pl_segment segment, double *items, int32_t count, double **results, int64_t i)
+{
+    if (segment == PL_SEGMENT_SUM || segment == PL_SEGMENT_MEAN) {
+        results[0][i] = total(items, count) / (segment == PL_SEGMENT_MEAN ? count : 1);
+        return;
+    }
+    double sign = segment == PL_SEGMENT_MIN ? -1 : 1;
+    for (int32_t item = 0; item < count; item++)
+        items[item] *= sign;
+    double best = items[place_of_largest(r, items, count)];
+    results[0][i] = sign * best;
+    if (segment != PL_SEGMENT_SOFTMAX)
+        return;
+    for (int32_t item = 0; item < count; item++)
+        items[item] = exp(items[item] - best);
+    double sum = total(items, count);
+    for (int32_t item = 0; item < count; item++)
+        results[item][i] = items[item] / sum;
+}
+
+static void evaluate_segment(pl_reference *r, const pl_call *call, const pl_recipe *recipe)
+{
+    const int32_t *operands = r->graph->operands.at + call->first_operand;
+    int32_t count = pl_call_result_count(recipe, call->operand_count, r->graph->registry);
+    int64_t size = r->graph->registry->types.at[recipe->results[0]]->size;
+    double **results = pl_take(&r->scratch, double *, count);
+    for (int32_t i = 0; i < count; i++)
+        results[i] = new_slot(r, call->first_result + i);
+    r->cost += 4 * (double)size * call->operand_count;
+    if (recipe->what == PL_SEGMENT_TOP)
+        evaluate_top(r, operands, call->operand_count / 2, results, count, size);
+    else
+        for (int64_t i = 0; i < size; i++)
+            reduce_items(r, (pl_segment)recipe->what, across(r, operands, call->operand_count, i), call->operand_count,
+                         results, i);
+}
+
+bool pl_reference_evaluate(pl_reference *reference, const double *weights, const double *numbers, pl_error *err)
+{
+    const pl_graph *graph = reference->graph;
+    reference->weights = weights;
+    reference->decided = 0;
+    reference->cost = 0;
+    pl_arena_reset(&reference->results);
+    for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++) {
+        pl_slot literal = graph->slots.at[slot];
+        if (literal.source == PL_SLOT_DATA)
+            reference->slots[slot] = numbers + literal.data;
+        else if (literal.source == PL_SLOT_WHOLE)
+            *new_slot(reference, slot) = literal.data;
+        else if (literal.source < 0)
+            new_slot(reference, slot);
+    }
+    pl_each(call, &graph->calls) {
+        const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
+        pl_arena_reset(&reference->scratch);
+        if (recipe->form == PL_FORM_SEGMENT)
+            evaluate_segment(reference, call, recipe);
+        else if (!evaluate_cell(reference, call, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,52 @@
+#include "run/profile/runner.h"
+
+#include "base/clock.h"
+
+static bool learn(pl_session *session, void *context, pl_error *err)
+{
+    pl_runner *runner = context;
+    if (!session->stretch_losses)
+        return true;
+    double start = pl_seconds();
+    if (!pl_engine_step(session->engine, runner->checkpoint, (int64_t)session->infos.count, err))
+        return false;
+    runner->updating += pl_seconds() - start;
+    runner->updates++;
+    return true;
+}
+
+bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batches *batches,
+                    const pl_session_options *options, pl_error *err)
+{
+    runner->checkpoint = checkpoint;
+    runner->session = pl_session_open(checkpoint, batches, options, err);
+    if (!runner->session || !options->engine.backward)
+        return runner->session;
+    checkpoint->optimizer.settings[PL_SETTING_LR] = 0;
+    for (size_t param = 0; param < checkpoint->model->params.count; param++)
+        checkpoint->optimizer.rules[param].has_rate = false;
+    runner->session->reverses = true;
+    runner->session->after_stretch = learn;
+    runner->session->context = runner;
+    return true;
+}
+
+void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
+{
+    const pl_session_totals *totals = &runner->session->totals;
+    double forward_layout = pl_engine_host_seconds(runner->session->engine, PL_FORWARD);
+    double backward_layout = pl_engine_host_seconds(runner->session->engine, PL_BACKWARD);
+    seconds[PL_PART_TRACING] = totals->tracing;
+    seconds[PL_PART_SCHEDULING] = totals->scheduling;
+    seconds[PL_PART_LAYOUT] = forward_layout + backward_layout;
+    seconds[PL_PART_FORWARD] = totals->forward - forward_layout;
+    seconds[PL_PART_BACKWARD] = totals->backward - backward_layout;
+    seconds[PL_PART_UPDATING] = runner->updating;
+    seconds[PL_PART_GATHERING] = totals->gathering;
+}
+
+void pl_runner_close(pl_runner *runner)
+{
+    pl_session_free(runner->session);
+    *runner = (pl_runner){0};
+}

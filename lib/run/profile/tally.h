@@ -1,0 +1,24 @@
+/* What can be counted in a batch's graph and plan without running it. */
+#ifndef PL_TALLY_H
+#define PL_TALLY_H
+
+#include "base/groups.h"
+#include "run/profile/profile.h"
+
+/* Working memory for the graphs of one registry. All zeros is ready for use. */
+typedef struct {
+    pl_ints cell_of; /* by recipe: its place in the profile's cells, or -1 */
+    pl_ints keys, alias, depths, own, most;
+    pl_longs key, bounds;
+    pl_names seen;
+    pl_groups by_example;
+} pl_tally;
+
+/* Adds a batch to the profile's counts and marks. */
+void pl_tally_batch(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
+                    const pl_plan *plan);
+/* Adds up the cells' counts, after the last batch. */
+void pl_tally_totals(pl_profile *profile);
+void pl_tally_free(pl_tally *tally);
+
+#endif
