@@ -313,3 +313,18 @@ bool pl_session_losses_finite(const pl_session *session, pl_error *err)
         }
     return true;
 }
+
+bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
+{
+    if (!session->gradients)
+        return pl_engine_start_step(session->engine, checkpoint, examples, err);
+    bool ok = pl_optimizer_step(checkpoint, session->gradients, examples, session->options.engine.pool, err);
+    pl_gradients_clear(session->gradients);
+    pl_session_weights_changed(session);
+    return ok;
+}
+
+void pl_session_weights_changed(pl_session *session)
+{
+    pl_engine_weights_changed(session->engine);
+}

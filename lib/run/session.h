@@ -85,6 +85,12 @@ bool pl_session_run_added(pl_session *session, pl_error *err);
 void pl_session_begin_stretch(pl_session *session);
 bool pl_session_run_pending(pl_session *session, bool last, pl_error *err);
 
+/* One optimiser step on the gradients of this many examples, which it then clears. On a GPU it may only have begun; see
+ * pl_engine_start_step. `checkpoint` is the session's own. */
+bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
+/* Call it when anything else has changed the checkpoint's weights. */
+void pl_session_weights_changed(pl_session *session);
+
 /* For a hook: runs backward from the seeds, which are then dropped. */
 bool pl_session_backward(pl_session *session, pl_gradients *gradients, pl_error *err);
 /* Fails, naming the example, if a loss so far is not finite. */
