@@ -23,14 +23,13 @@ BRANCHES = {"boundary1": 2, "boundary2": 2, "reduce": 2, "expert": 4}  # outputs
 class Setting:
     make_example: Callable
     constants: str
-    needs_labels: bool = False
     exact_gradients: bool = True  # no straight-through rule, stopped gradient or truncation
 
 
 TABLE = {
     "treelstm": Setting(examples.tree, "E=4 H=5"),
     "tree-gru": Setting(examples.tree, "E=4 H=5"),
-    "lstm-block": Setting(examples.sequence, "I=3 H=5 PEEPHOLE=1 FORGET_BIAS=0.5 CELL_CLIP=0.6", True, False),
+    "lstm-block": Setting(examples.sequence, "I=3 H=5 PEEPHOLE=1 FORGET_BIAS=0.5 CELL_CLIP=0.6", exact_gradients=False),
     "dynamic-rnn": Setting(examples.sequence, "I=3 H=5"),
     "word-lm": Setting(examples.text_with_state, "H=5 BPTT=100"),
     "char-lstm": Setting(examples.text, "H=3 BPTT=7", exact_gradients=False),
@@ -40,7 +39,7 @@ TABLE = {
     "graph-conv": Setting(examples.graph, "H=7"),
     "protein": Setting(examples.graph, "NODE_FEATURES=2 EDGE_FEATURES=3 SCALE=0.5 H=7 EDGE_H=2 K=3 DENSE=9 DROPOUT=0"),
     "hm-lstm": Setting(examples.text, "H=6 BPTT=13 SKIP=1 BOUNDARY_BIAS=-0.1", exact_gradients=False),
-    "shift-reduce": Setting(examples.labelled_tokens, "H=5 BASELINE=1.5", True, False),
+    "shift-reduce": Setting(examples.labelled_tokens, "H=5 BASELINE=1.5", exact_gradients=False),
     "spinn": Setting(examples.tokens_or_tree, "H=5 TRACKER=3"),
     "seq2seq": Setting(examples.translation, "E=4 H=5 SLACK=2"),
     "moe": Setting(examples.point, "I=3 H=6"),
@@ -151,13 +150,17 @@ class Comparison:
         if self.setting.exact_gradients:
             shell("run-backward -c model.h5 --check traces.h5 -o checked.h5")
 
+    def check_labels(self):
+        """Labels may be missing, and either kind may be spelled in any of the ways that files have."""
+        unlabelled = examples.without_labels(self.examples)
+        spelled = examples.respelled(self.examples), examples.without_labels(self.examples, examples.GAPS)
+        self.trace([*unlabelled, *spelled[0], *spelled[1]], "-c model.h5")
+        self.check_values([*unlabelled, *self.examples, *unlabelled])
+
     def check_all(self):
         self.check_values(self.examples)
         self.check_gradients()
-        if not self.setting.needs_labels:
-            unlabelled = examples.without_labels(self.examples)
-            self.trace(unlabelled, "-c model.h5")
-            self.check_values(unlabelled)
+        self.check_labels()
 
 
 if __name__ == "__main__":

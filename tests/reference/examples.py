@@ -1,5 +1,10 @@
 """Random examples for the bundled models, as the readers would give them. Each takes a generator and a size from 0."""
 
+import itertools
+
+LABELS = ("label", "upos", "target", "score")
+ABSENT = object()
+GAPS = (None, "")
 WORDS = ["a", "the", "The", "cat", "sat", "naïve", "mats", "on"]
 
 
@@ -33,7 +38,7 @@ def text_with_state(draw, size):
 
 
 def sentence(draw, size):
-    return {"tokens": [{"form": word, "upos": "NVD"[draw.integers(3)]} for word in words(draw, size)]}
+    return {"tokens": [{"form": word, "upos": "NV7"[draw.integers(3)]} for word in words(draw, size)]}
 
 
 def dependencies(draw, size):
@@ -78,13 +83,43 @@ def point(draw, size):
     return {"x": rows(draw, 3), "label": size}
 
 
-def without_labels(value):
-    """Readers give null for a label that a tree, graph or token lacks. Other records just lack the field."""
-    if isinstance(value, list):
-        return [without_labels(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "nodes" in value:
-        return value | {"label": None}
-    nulls = {key: None for key in ("label", "upos") if isinstance(value.get(key), str)}
-    return {key: without_labels(item) for key, item in value.items() if key not in ("label", "target", "score")} | nulls
+def relabelled(examples, change):
+    """Each label becomes `change(field, label)`, or is left out if that is ABSENT. Nodes of graphs keep theirs."""
+
+    def visit(value):
+        if isinstance(value, list):
+            return [visit(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "word" in value:  # a tree's reader gives null for every gap
+            label = change("label", value["label"])
+            return value | {"label": None if label in (ABSENT, *GAPS) else label, "children": visit(value["children"])}
+        fields = {key: change(key, item) if key in LABELS else item for key, item in value.items()}
+        return {key: visit(item) if key == "tokens" else item for key, item in fields.items() if item is not ABSENT}
+
+    return visit(examples)
+
+
+def without_labels(examples, gaps=(ABSENT,)):
+    """The gaps take turns at standing for a label. A list or a record is only ever absent or null."""
+    turns = itertools.cycle(gaps)
+
+    def change(field, _):
+        gap = next(turns)
+        if field == "score" and gap == "":
+            return {"text": ""}
+        return gap if gap is ABSENT or field in ("label", "upos") else None
+
+    return relabelled(examples, change)
+
+
+def respelled(examples):
+    """Whole numbers become strings, and strings of digits become numbers."""
+    forms = itertools.cycle(["{}", "{}.0"])
+
+    def change(_, label):
+        if isinstance(label, int):
+            return next(forms).format(label)
+        return int(label) if isinstance(label, str) and label.lstrip("-").isdigit() else label
+
+    return relabelled(examples, change)

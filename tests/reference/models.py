@@ -101,7 +101,7 @@ def dynamic_rnn(run, p, k, example):
 
 def lstm_block(run, p, k, example):
     cs, h = np.array(example["cs0"]), example["h0"]
-    for x, target in zip(example["x"], example["target"]):
+    for t, x in enumerate(example["x"]):
         i, ci, f, o = np.split(join(x, h) @ p.w + p.b, 4)
         i, f, ci = sigmoid(i + p.wci * cs), sigmoid(f + k.FORGET_BIAS + p.wcf * cs), np.tanh(ci)
         cs = i * ci + f * cs
@@ -110,7 +110,8 @@ def lstm_block(run, p, k, example):
         h = o * co
         for name, row in dict(i=i, cs=cs, f=f, o=o, ci=ci, co=co, h=h).items():
             run.output(name, row)
-        run.loss += ((h - target) ** 2).sum() / 2
+        if "target" in example:
+            run.loss += ((h - example["target"][t]) ** 2).sum() / 2
 
 
 def predict_symbol(run, logits, symbol):
@@ -147,7 +148,7 @@ def tag(run, p, states, sentence):
     for h, token in zip(states, sentence["tokens"]):
         logits = p.out_w @ h + p.out_b
         run.output("tag", run.string("tags", logits.argmax()))
-        if token["upos"] is not None:
+        if "upos" in token:
             judge(run, logits, run.entry("tags", token["upos"]))
 
 
@@ -192,7 +193,7 @@ def child_sum(run, p, k, pair):
 def classify_graph(run, p, pooled, graph):
     logits = p.out_w @ relu(p.dense_w @ pooled + p.dense_b) + p.out_b
     run.output("class", run.string("classes", logits.argmax()))
-    if graph["label"] is not None:
+    if "label" in graph:
         judge(run, logits, run.entry("classes", graph["label"]))
 
 
@@ -264,7 +265,10 @@ def shift_reduce(run, p, k, example):
             surprises += surprise(scores, reduce)
         stack = stack[:-2] + [compose(p, *stack[-2:])] if reduce else stack + [queue.pop(0)]
         run.output("reduce", reduce)
-    judge(run, p.out_w @ stack[0][0], example["label"])
+    logits = p.out_w @ stack[0][0]
+    run.output("class", logits.argmax())
+    if "label" in example:
+        judge(run, logits, example["label"])
     if run.training:
         run.loss += (k.BASELINE - run.hold(run.loss)) * surprises
 
