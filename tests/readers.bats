@@ -192,7 +192,7 @@ row() {
 @test "jsonl: values on one line or many, up to the depth limit" {
     printf '{"a": [1, 2.5e0], "b": "\\u00e9]"}\n\n7\n[\n{"c": null},\n{"c": true}\n]\n' >in
     gives '{"a":[1,2.5],"b":"é]"} 7 [{"c":null},{"c":true}]' . -f jsonl in
-    refuses 'in:3: bad JSON' jsonl '{\n  "a": 1,\n  "b": NaN\n}\n'
+    refuses 'in:3: bad JSON' jsonl '{\n  "a": 1,\n  "b": None\n}\n'
     refuses 'in:1: JSON may nest only' jsonl "$(printf '[%.0s' {1..3000})$(printf ']%.0s' {1..3000})"
 }
 

@@ -1,5 +1,44 @@
 #include "base/value.h"
 
+#include <math.h>
+
+pl_value pl_unsigned(uint64_t whole)
+{
+    pl_value value = pl_number((double)whole);
+    value.excess = (int16_t)(int64_t)(value.number < 0x1p64 ? whole - (uint64_t)value.number : whole);
+    return value;
+}
+
+pl_value pl_whole(int64_t whole)
+{
+    if (whole >= 0)
+        return pl_unsigned((uint64_t)whole);
+    pl_value value = pl_number((double)whole);
+    value.excess = (int16_t)(whole - (int64_t)value.number);
+    return value;
+}
+
+static bool is_whole(pl_value value)
+{
+    return value.kind == PL_NUMBER && value.number == floor(value.number) && value.number >= -0x1p63 &&
+           (value.number < 0x1p64 || (value.number == 0x1p64 && value.excess < 0));
+}
+
+/* Of a value for which is_whole holds. */
+static uint64_t magnitude(pl_value value)
+{
+    uint64_t rounded = value.number < 0x1p64 ? (uint64_t)fabs(value.number) : 0;
+    return rounded + (uint64_t)(value.number < 0 ? -value.excess : value.excess);
+}
+
+bool pl_value_whole(pl_value value, int64_t *whole)
+{
+    if (!is_whole(value) || (value.number > 0 && magnitude(value) > INT64_MAX))
+        return false;
+    *whole = (int64_t)(value.number < 0 ? 0 - magnitude(value) : magnitude(value));
+    return true;
+}
+
 struct pl_visit_level {
     pl_value value;
     uint32_t next;
@@ -72,8 +111,12 @@ static void put_json_start(pl_bytes *out, pl_value value)
 {
     if (value.kind == PL_BOOL)
         pl_put(out, pl_str_of(value.number != 0 ? "true" : "false"));
+    else if (is_whole(value) && fabs(value.number) >= 0x1p53)
+        pl_printf(out, "%s%llu", value.number < 0 ? "-" : "", (unsigned long long)magnitude(value));
     else if (value.kind == PL_NUMBER)
         pl_put_double(out, value.number);
+    else if (value.kind == PL_STRING && value.unquoted)
+        pl_put(out, pl_value_text(value));
     else if (value.kind == PL_STRING)
         pl_put_json_string(out, pl_value_text(value));
     else if (pl_has_parts(value))

@@ -18,7 +18,11 @@ typedef enum {
 typedef struct pl_record pl_record;
 
 typedef struct pl_value {
-    uint32_t kind;
+    uint16_t kind;
+    union {
+        int16_t excess;   /* of a whole number that was read: what rounding it to a double took off */
+        int16_t unquoted; /* of a string: it is the digits of a JSON number wider than 64 bits */
+    };
     union {
         uint32_t length; /* bytes of a string; items of a list or tuple; fields of a record */
         uint32_t origin; /* of a number: where its gradient goes (see pl_origin), or 0 */
@@ -41,6 +45,11 @@ static inline pl_value pl_number(double number)
 {
     return (pl_value){.kind = PL_NUMBER, .number = number};
 }
+
+/* These keep every digit, as ids need, although arithmetic sees only the nearest double. */
+pl_value pl_whole(int64_t whole);
+pl_value pl_unsigned(uint64_t whole);
+bool pl_value_whole(pl_value value, int64_t *whole); /* false unless it is a whole number that fits */
 
 static inline pl_value pl_bool(bool truth)
 {

@@ -1,9 +1,8 @@
 /* Results as the columns of a table. */
 #include "run/results.h"
 
+#include "base/json.h"
 #include "model/weights/tensors.h"
-
-#include <jansson.h>
 
 static pl_column *column_in(pl_table *table, pl_bytes *path, const char *group, pl_str name, const pl_column *like)
 {
@@ -98,21 +97,25 @@ static bool add_output(pl_table *table, const pl_results *results, size_t output
 }
 
 /* A string is stored as it is, and any other value as JSON. */
-static void add_fields(pl_table *table, size_t example, pl_str kept, pl_bytes *path)
+static bool add_fields(pl_table *table, size_t example, pl_str kept, pl_arena *arena, pl_bytes *text, pl_error *err)
 {
-    json_t *fields = json_loadb(kept.at, kept.length, 0, NULL);
-    const char *name;
-    json_t *field;
-    json_object_foreach(fields, name, field) {
+    pl_value fields;
+    pl_arena_reset(arena);
+    if (!pl_json_parse(kept, arena, &fields, err))
+        return pl_fail_in(err, "the kept fields are damaged");
+    for (uint32_t i = 0; fields.kind == PL_RECORD && i < fields.length; i++) {
+        pl_value field = fields.record->fields[i];
         pl_column *column =
-            column_in(table, path, "fields", pl_str_of(name), &(pl_column){.dtype = PL_TEXT, .layout = PL_EACH});
-        char *json =
-            json_is_string(field) ? NULL : json_dumps(field, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+            column_in(table, text, "fields", fields.record->keys[i], &(pl_column){.dtype = PL_TEXT, .layout = PL_EACH});
         pl_column_pad(column, example);
-        pl_column_add_text(column, pl_str_of(json ? json : json_is_string(field) ? json_string_value(field) : ""));
-        free(json);
+        text->count = 0;
+        if (field.kind == PL_STRING)
+            pl_put(text, pl_value_text(field));
+        else
+            pl_value_put_json(text, field);
+        pl_column_add_text(column, (pl_str){text->at, text->count});
     }
-    json_decref(fields);
+    return true;
 }
 
 bool pl_results_make_table(pl_table *table, pl_results *results, const pl_trace_info *infos, pl_results_layout *layout,
@@ -124,9 +127,10 @@ bool pl_results_make_table(pl_table *table, pl_results *results, const pl_trace_
     bool ok = settle_types(results, layout, err);
     for (size_t output = 0; ok && output < layout->outputs.count; output++)
         ok = add_output(table, results, output, layout, err);
-    for (size_t example = 0; example < results->losses.count; example++)
-        if (infos[example].kept.length)
-            add_fields(table, example, infos[example].kept, &layout->text);
+    pl_arena arena = {0};
+    for (size_t example = 0; ok && example < results->losses.count; example++)
+        ok = !infos[example].kept.length || add_fields(table, example, infos[example].kept, &arena, &layout->text, err);
+    pl_arena_free(&arena);
     table->examples = results->losses.count;
     pl_each(column, &table->columns)
         pl_column_pad(*column, table->examples);
