@@ -46,6 +46,8 @@ typedef enum {
                       */
 } pl_opcode;
 
+typedef enum { PL_SUM, PL_MAXIMUM, PL_ARGMAXIMUM } pl_reduction;
+
 /* Visits offset + sum(i[axis] * stride[axis]) for every index i of `shape`, in row-major order. */
 typedef struct {
     pl_shape shape;
