@@ -15,7 +15,8 @@ uint64_t pl_call_key(uint64_t example_key, int32_t number)
     return pl_random(~example_key, (uint64_t)number);
 }
 
-static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_options *options, pl_error *err)
+static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_options *options, pl_device *owner,
+                              pl_error *err)
 {
     int ordinal;
     if (options->device && pl_cuda_ordinal(options->device, &ordinal))
@@ -25,15 +26,15 @@ static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_o
         return NULL;
     }
     if (pl_engine_on_cpu(options))
-        return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, err);
+        return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, owner, err);
     pl_error_set(err, "there is no device '%s': the choices are cpu, cuda and cuda:N", options->device);
     return NULL;
 }
 
-pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
-                         pl_error *err)
+static pl_engine *new_engine(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
+                             pl_device *owner, pl_error *err)
 {
-    pl_device *device = open_device(checkpoint, options, err);
+    pl_device *device = open_device(checkpoint, options, owner, err);
     if (!device)
         return NULL;
     if (options->precision == PL_BF16 && pl_engine_on_cpu(options) && !pl_cpu_use_bf16(device, err)) {
@@ -45,15 +46,27 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
     return engine;
 }
 
-pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
+pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
+                         pl_error *err)
+{
+    return new_engine(checkpoint, registry, options, NULL, err);
+}
+
+pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err)
 {
     pl_engine_options options = owner->options;
     options.pool = pool;
-    pl_engine *helper = pl_engine_new(owner->checkpoint, owner->registry, &options, err);
-    if (helper) {
-        helper->owner = owner;
+    pl_engine *helper = new_engine(owner->checkpoint, registry, &options, owner->device, err);
+    if (helper)
         pl_push(&owner->helpers, helper);
-    }
+    return helper;
+}
+
+pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
+{
+    pl_engine *helper = pl_engine_helper_for(owner, owner->registry, pool, err);
+    if (helper)
+        helper->owner = owner;
     return helper;
 }
 

@@ -61,6 +61,8 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
 /* An engine for another thread, which can run whatever its owner has run or sized up. The owner tells it when the
  * weights change, and frees it. */
 pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err);
+/* The same with a registry of its own, so that it can run anything. They share the packed weights. */
+pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
 void pl_engine_free_helpers(pl_engine *owner);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);

@@ -31,7 +31,7 @@ static void run_function(pl_fn fn, pl_pool *pool, sample *s)
     pl_error err = {0};
     pl_fault fault;
     pl_model model = {0};
-    pl_device *device = pl_cpu_open(&model, NULL, pool, &err);
+    pl_device *device = pl_cpu_open(&model, NULL, pool, NULL, &err);
     REQUIRE(device, err);
     const int64_t index[] = {0, SIZE, 2 * SIZE, SEED_ROW * SIZE};
     pl_launch launch = {.stage = stage,

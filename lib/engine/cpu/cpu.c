@@ -32,15 +32,6 @@ static bool read_runs(pl_device *device, const int64_t *runs, size_t count, floa
     return true;
 }
 
-static int32_t find_packed(pl_cpu *cpu, const pl_weight *weight)
-{
-    pl_each(packed, &cpu->packed)
-        if (!memcmp(&packed->weight, weight, sizeof *weight))
-            return (int32_t)(packed - cpu->packed.at);
-    pl_push(&cpu->packed, (pl_packed){.weight = *weight, .start = -1});
-    return (int32_t)cpu->packed.count - 1;
-}
-
 static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
 {
     (void)err;
@@ -50,15 +41,15 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     pl_cpu_stage_init(prepared, stage);
     for (size_t ref = 0; ref < stage->program.ops.count; ref++) {
         const pl_op *op = &stage->program.ops.at[ref];
-        prepared->notes.at[ref].packed = op->code == PL_OP_PRODUCT ? find_packed(cpu, &op->weight) : -1;
+        if (op->code == PL_OP_PRODUCT)
+            prepared->notes.at[ref].packed = pl_packed_find(cpu->packed, &op->weight);
     }
     return prepared;
 }
 
 static void weights_changed(pl_device *device)
 {
-    pl_each(packed, &((pl_cpu *)device)->packed)
-        packed->fresh = false;
+    pl_packed_invalidate(&((pl_cpu *)device)->own_packed);
 }
 
 pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward)
@@ -186,8 +177,7 @@ static void free_cpu(pl_device *device)
         pl_release(&cpu->pointers[i]);
     pl_floats_free(&cpu->memory);
     pl_floats_free(&cpu->passing);
-    pl_floats_free(&cpu->panels);
-    pl_release(&cpu->packed);
+    pl_packed_free(&cpu->own_packed);
     pl_release(&cpu->stages);
     pl_release(&cpu->rows);
     pl_release(&cpu->keyed);
@@ -195,7 +185,7 @@ static void free_cpu(pl_device *device)
     free(cpu);
 }
 
-pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_error *err)
+pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_device *owner, pl_error *err)
 {
     static const pl_device_methods methods = {.reserve = reserve,
                                               .write = write_floats,
@@ -212,6 +202,8 @@ pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *poo
     }
     pl_cpu *cpu = pl_new(pl_cpu, 1);
     *cpu = (pl_cpu){.device.methods = &methods, .kernels = *kernels, .model = model, .weights = weights, .pool = pool};
+    pthread_mutex_init(&cpu->own_packed.lock, NULL);
+    cpu->packed = owner ? ((pl_cpu *)owner)->packed : &cpu->own_packed;
     cpu->thread_count = pl_pool_threads(pool);
     cpu->threads = pl_new(pl_cpu_thread, (size_t)cpu->thread_count);
     for (int i = 0; i < cpu->thread_count; i++)

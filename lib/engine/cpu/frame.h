@@ -2,17 +2,19 @@
 #ifndef PL_CPU_FRAME_H
 #define PL_CPU_FRAME_H
 
+#include "engine/cpu/packing.h"
 #include "engine/device/device.h"
 
 enum { PL_MOST_TILE_ROWS = 64 };
 
 /* What a tile wants to know about an operation, worked out once. */
 typedef struct {
-    int32_t offsets; /* where the stage's `offsets` has the first PL_MOST_TILE_ROWS multiples of its value's stride */
-    int32_t packed;  /* a PRODUCT's entry in the device's `packed`, or -1 */
-    uint8_t scalars; /* a bit for each input of one float that is to be broadcast */
-    uint8_t distant; /* a bit for each input, and PL_OWN_VALUE, that is first met here and may be out of cache */
-    bool flat;       /* its inputs and its value have their rows end to end, but for scalars that all rows share */
+    pl_packed *packed; /* a PRODUCT's weight */
+    bool from_the_end; /* it alternates, so that a pass over that starts on what the last one left in cache */
+    int32_t offsets;   /* where the stage's `offsets` has the first PL_MOST_TILE_ROWS multiples of its value's stride */
+    uint8_t scalars;   /* a bit for each input of one float that is to be broadcast */
+    uint8_t distant;   /* a bit for each input, and PL_OWN_VALUE, that is first met here and may be out of cache */
+    bool flat;         /* its inputs and its value have their rows end to end, but for scalars that all rows share */
 } pl_op_notes;
 enum { PL_OWN_VALUE = 3 };
 

@@ -37,8 +37,8 @@ static void pack_part(void *context, int part, int thread)
     const pack_job *j = context;
     const pl_cpu *cpu = j->cpu;
     const pl_weight *weight = &j->packed->weight;
-    cpu->kernels.pack(cpu->panels.at + j->packed->start, cpu->weights + cpu->model->params.at[weight->param].offset,
-                      weight, pl_part_start(weight->outputs, cpu->kernels.panel, part, j->parts),
+    cpu->kernels.pack(j->packed->panels, cpu->weights + cpu->model->params.at[weight->param].offset, weight,
+                      pl_part_start(weight->outputs, cpu->kernels.panel, part, j->parts),
                       pl_part_start(weight->outputs, cpu->kernels.panel, part + 1, j->parts));
 }
 
@@ -51,14 +51,13 @@ static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
 {
     const pl_weight *weight = &packed->weight;
     int64_t size = weight->inputs * PL_ROUND_UP(weight->outputs, PL_ALIGNMENT);
-    if (packed->start < 0) {
-        pl_floats_reserve(&cpu->panels, (size_t)(cpu->panels_used + size));
-        packed->start = cpu->panels_used;
-        cpu->panels_used += size;
-    }
+    pl_packed_allocate(cpu->packed, packed, size);
+    PL_HOLD(&packed->packing);
+    if (atomic_load_explicit(&packed->fresh, memory_order_relaxed))
+        return;
     pack_job j = {cpu, packed, pl_cpu_parts(cpu, 16 * (double)size, panels_of(cpu, weight))};
     pl_pool_run(cpu->pool, j.parts, pack_part, &j);
-    packed->fresh = true;
+    atomic_store_explicit(&packed->fresh, true, memory_order_release);
 }
 
 static void count_products(const job *j, const pl_phase *phase)
@@ -73,14 +72,14 @@ static void count_products(const job *j, const pl_phase *phase)
 static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
 {
     pl_ref ref = j->pass->ops.at[phase->first];
-    int32_t entry = j->frame->prepared->notes.at[ref].packed;
+    pl_op_notes *notes = &j->frame->prepared->notes.at[ref];
     if (j->frame->launch->meter)
         count_products(j, phase);
-    if (entry < 0 || pl_frame_skips(j->frame, ref))
+    if (!notes->packed || pl_frame_skips(j->frame, ref))
         return;
-    if (!cpu->packed.at[entry].fresh)
-        refresh_packed(cpu, &cpu->packed.at[entry]);
-    cpu->packed.at[entry].from_the_end ^= true;
+    if (!atomic_load_explicit(&notes->packed->fresh, memory_order_acquire))
+        refresh_packed(cpu, notes->packed);
+    notes->from_the_end ^= true;
 }
 
 static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const pl_rows *rows, int column_part)
@@ -89,7 +88,7 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
     const pl_op *op = &program->ops.at[ref];
     const pl_weight *weight = &op->weight;
     const pl_cpu *cpu = j->cpu;
-    const pl_packed *packed = &cpu->packed.at[j->frame->prepared->notes.at[ref].packed];
+    const pl_op_notes *notes = &j->frame->prepared->notes.at[ref];
     float *x[MOST_CHUNK_ROWS], *addend[MOST_CHUNK_ROWS], *y[MOST_CHUNK_ROWS];
     pl_locate(frame, pl_input(program, op, 0), rows, x);
     if (op->input_count > 1)
@@ -99,8 +98,8 @@ static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const p
                           .x = (const float **)x,
                           .y = y,
                           .addend = op->input_count > 1 ? (const float **)addend : NULL,
-                          .packed = cpu->panels.at + packed->start,
-                          .from_the_end = packed->from_the_end,
+                          .packed = notes->packed->panels,
+                          .from_the_end = notes->from_the_end,
                           .inputs = weight->inputs,
                           .outputs = weight->outputs,
                           .first = pl_part_start(weight->outputs, cpu->kernels.panel, column_part, j->column_parts),

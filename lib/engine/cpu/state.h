@@ -9,13 +9,6 @@
 enum { PL_COST_WORTH_SHARING = 500000 };
 
 typedef struct {
-    pl_weight weight;
-    int64_t start; /* in the device's `panels` */
-    bool fresh;
-    bool from_the_end; /* it alternates, so that a pass starts on what the last one left in cache */
-} pl_packed;
-
-typedef struct {
     pl_floats scratch;
     pl_bad_index bad; /* the first that it met, if `op` is not PL_NO_REF */
 } pl_cpu_thread;
@@ -30,9 +23,8 @@ typedef struct {
     pl_pool *pool;
     int thread_count;
     pl_cpu_thread *threads;
-    pl_floats memory, passing, panels;
-    int64_t panels_used;
-    PL_VEC(pl_packed) packed;
+    pl_floats memory, passing;
+    pl_packed_weights own_packed, *packed;
     PL_VEC(pl_cpu_stage *) stages;
     pl_ints rows;
     pl_pointers pointers[3];

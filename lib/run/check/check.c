@@ -27,7 +27,7 @@ typedef struct {
 } tensor;
 
 typedef struct {
-    const pl_session *session;
+    const pl_worker *worker;
     pl_reference *reference;
     double *weights, *numbers;
     bool *moves; /* by number: it is not an index */
@@ -51,9 +51,9 @@ static bool objective(checker *c, double *sum, pl_error *err)
     if (!pl_reference_evaluate(c->reference, c->weights, c->numbers, err))
         return false;
     *sum = c->magnitude = 0;
-    pl_each(seed, &c->session->seeds) {
+    pl_each(seed, &c->worker->seeds) {
         const double *value = pl_reference_value(c->reference, seed->slot);
-        for (int64_t i = 0; i < pl_slot_type(&c->session->graph, seed->slot)->size; i++) {
+        for (int64_t i = 0; i < pl_slot_type(&c->worker->graph, seed->slot)->size; i++) {
             double term = seed->values ? seed->values[i] * value[i] : value[i];
             *sum += term;
             c->magnitude += fabs(term);
@@ -101,7 +101,7 @@ static void compare(const checker *c, tensor *t, const float *gradient, double l
 
 static bool compare_numbers(const checker *c, tensor *t, pl_engine *engine, double largest, pl_error *err)
 {
-    const pl_graph *graph = &c->session->graph;
+    const pl_graph *graph = &c->worker->graph;
     float *gradient = pl_new(float, (size_t)t->size);
     bool ok = true;
     pl_each(slot, &c->number_slots)
@@ -114,20 +114,20 @@ static bool compare_numbers(const checker *c, tensor *t, pl_engine *engine, doub
 /* Sets each tensor's error, for an engine that obeys these grad clauses. */
 static bool compare_engine(checker *c, int32_t rules, pl_error *err)
 {
-    const pl_session *session = c->session;
-    const pl_model *model = session->checkpoint->model;
-    pl_engine_options options = session->options.engine;
+    const pl_worker *worker = c->worker;
+    const pl_model *model = worker->checkpoint->model;
+    pl_engine_options options = worker->options.engine;
     options.rules = rules;
-    pl_engine *engine = pl_engine_new(session->checkpoint, session->registry, &options, err);
+    pl_engine *engine = pl_engine_new(worker->checkpoint, worker->registry, &options, err);
     if (!engine)
         return false;
     pl_plan plan = {0};
     pl_gradients gradients;
     pl_gradients_init(&gradients, model);
-    pl_schedule(&plan, &session->graph, 0, session->options.policy);
-    pl_engine_begin(engine, &session->graph, 0, session->rng);
+    pl_schedule(&plan, &worker->graph, 0, worker->options.policy);
+    pl_engine_begin(engine, &worker->graph, 0, worker->rng);
     bool ok = pl_engine_forward(engine, &plan, true, err) &&
-              pl_engine_backward(engine, session->seeds.at, session->seeds.count, &gradients, err);
+              pl_engine_backward(engine, worker->seeds.at, worker->seeds.count, &gradients, err);
     double largest = 0;
     pl_each(t, &c->tensors)
         largest = fmax(largest, fabs(t->slopes[0]));
@@ -167,7 +167,7 @@ static void note_custom_ops(checker *c, const pl_program *program)
 /* Runs the engine again with no clause, and then with one at a time, to see which of them are not true derivatives. */
 static bool explain(checker *c, pl_error *err)
 {
-    const pl_model *model = c->session->checkpoint->model;
+    const pl_model *model = c->worker->checkpoint->model;
     pl_bytes text = {0};
     pl_printf(&text, "these gradients disagree with finite differences:");
     pl_each(t, &c->tensors)
@@ -201,7 +201,7 @@ static double *in_double(const float *floats, size_t count)
 
 static void list_numbers(checker *c)
 {
-    const pl_graph *graph = &c->session->graph;
+    const pl_graph *graph = &c->worker->graph;
     bool *as_floats = pl_slots_taken_as_floats(graph);
     c->moves = pl_new(bool, graph->numbers.count);
     for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++) {
@@ -216,14 +216,14 @@ static void list_numbers(checker *c)
 
 static bool run_check(checker *c, pl_gradient_check *check, pl_error *err)
 {
-    const pl_session *session = c->session;
-    pl_each(param, &session->checkpoint->model->params)
+    const pl_worker *worker = c->worker;
+    pl_each(param, &worker->checkpoint->model->params)
         pl_push(
             &c->tensors,
             (tensor){.name = param->name, .values = c->weights + param->offset, .size = pl_shape_size(&param->shape)});
-    if (session->options.engine.input_grads)
+    if (worker->options.engine.input_grads)
         list_numbers(c);
-    for (int32_t recipe = 0; recipe < (int32_t)session->registry->recipes.count; recipe++)
+    for (int32_t recipe = 0; recipe < (int32_t)worker->registry->recipes.count; recipe++)
         if (pl_reference_program(c->reference, recipe))
             note_custom_ops(c, pl_reference_program(c->reference, recipe));
     c->precision = c->plugins.count ? THROUGH_A_PLUGIN : IN_DOUBLE;
@@ -240,21 +240,20 @@ static bool run_check(checker *c, pl_gradient_check *check, pl_error *err)
         check->errors.at[i] = fmax(check->errors.at[i], c->tensors.at[i].error);
     check->cost += 2 * DIRECTIONS *
                    (pl_reference_cost(c->reference) * (double)c->tensors.count +
-                    20 * (double)session->checkpoint->model->weight_count);
-    check->examples = session->totals.examples;
+                    20 * (double)worker->checkpoint->model->weight_count);
+    check->examples = worker->totals.examples;
     return agrees(c) || explain(c, err);
 }
 
-bool pl_check_gradients(pl_gradient_check *check, const pl_session *session, pl_error *err)
+bool pl_check_gradients(pl_gradient_check *check, const pl_worker *worker, pl_error *err)
 {
     if (check->cost >= BUDGET)
         return true;
-    checker c = {.session = session,
-                 .reference = pl_reference_new(&session->graph, session->options.engine.training, session->rng, err),
-                 .weights =
-                     in_double(session->checkpoint->weights.at, (size_t)session->checkpoint->model->weight_count),
-                 .numbers = in_double(session->graph.numbers.at, session->graph.numbers.count)};
-    bool ok = c.reference && pl_session_losses_finite(session, err) && run_check(&c, check, err);
+    checker c = {.worker = worker,
+                 .reference = pl_reference_new(&worker->graph, worker->options.engine.training, worker->rng, err),
+                 .weights = in_double(worker->checkpoint->weights.at, (size_t)worker->checkpoint->model->weight_count),
+                 .numbers = in_double(worker->graph.numbers.at, worker->graph.numbers.count)};
+    bool ok = c.reference && pl_worker_losses_finite(worker, err) && run_check(&c, check, err);
     pl_reference_free(c.reference);
     free(c.weights);
     free(c.numbers);

@@ -1,0 +1,44 @@
+#include "engine/cpu/packing.h"
+
+enum { SLAB_FLOATS = 1 << 20 }; /* small weights share huge pages */
+
+pl_packed *pl_packed_find(pl_packed_weights *weights, const pl_weight *weight)
+{
+    PL_HOLD(&weights->lock);
+    pl_each(packed, &weights->all)
+        if (!memcmp(&(*packed)->weight, weight, sizeof *weight))
+            return *packed;
+    pl_push(&weights->all, pl_new(pl_packed, 1));
+    *pl_last(&weights->all) = (pl_packed){.weight = *weight, .packing = PTHREAD_MUTEX_INITIALIZER};
+    return pl_last(&weights->all);
+}
+
+void pl_packed_allocate(pl_packed_weights *weights, pl_packed *packed, int64_t floats)
+{
+    PL_HOLD(&weights->lock);
+    if (packed->panels)
+        return;
+    if (!weights->slabs.count || weights->used + (size_t)floats > pl_last(&weights->slabs).capacity) {
+        pl_push(&weights->slabs, (pl_floats){0});
+        weights->used = 0;
+        pl_floats_reserve(&pl_last(&weights->slabs), (size_t)PL_MAX(floats, SLAB_FLOATS));
+    }
+    packed->panels = pl_last(&weights->slabs).at + weights->used;
+    weights->used += (size_t)floats;
+}
+
+void pl_packed_invalidate(pl_packed_weights *weights)
+{
+    pl_each(packed, &weights->all)
+        atomic_store_explicit(&(*packed)->fresh, false, memory_order_relaxed);
+}
+
+void pl_packed_free(pl_packed_weights *weights)
+{
+    pl_each(packed, &weights->all)
+        free(*packed);
+    pl_each(slab, &weights->slabs)
+        pl_floats_free(slab);
+    pl_release(&weights->all);
+    pl_release(&weights->slabs);
+}
