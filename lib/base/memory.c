@@ -108,7 +108,9 @@ bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_erro
         json_arena = NULL;
         if (!held_outside)
             pl_let_go(&held_mutex);
-        return pl_fail(err, "out of memory (asked for %zu bytes); a smaller batch or model needs less", refused_bytes);
+        pl_error_set(err, "out of memory (asked for %zu bytes); a smaller batch or model needs less", refused_bytes);
+        err->no_memory = true;
+        return false;
     }
     innermost_guard = &here;
     bool ok = body(context, err);

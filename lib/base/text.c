@@ -42,8 +42,9 @@ void pl_printf(pl_bytes *out, const char *format, ...)
 
 void pl_put_printable(pl_bytes *out, pl_str text)
 {
-    for (const char *at = text.at; at < text.at + text.length; at++)
-        pl_put(out, (pl_str){(unsigned char)*at < ' ' || *at == 0x7f ? "?" : at, 1});
+    size_t room = (text.length + 1) * sizeof "\\xNN";
+    pl_reserve(out, out->count + room);
+    out->count += pl_escape_controls(out->at + out->count, room, text.at, text.length, "");
 }
 
 void pl_put_json_string(pl_bytes *out, pl_str text)
@@ -53,8 +54,11 @@ void pl_put_json_string(pl_bytes *out, pl_str text)
         char c = text.at[i];
         if (c == '"' || c == '\\')
             pl_push(out, '\\');
-        if ((unsigned char)c < ' ')
+        if ((unsigned char)c < ' ' || c == 0x7f)
             pl_printf(out, "\\u%04x", c);
+        else if ((unsigned char)c == 0xc2 && i + 1 < text.length &&
+                 (text.at[i + 1] & 0xe0) == 0x80) /* the C1 controls */
+            pl_printf(out, "\\u%04x", (unsigned char)text.at[++i]);
         else
             pl_push(out, c);
     }

@@ -53,7 +53,7 @@ pl_str pl_str_copy(pl_arena *arena, pl_str text); /* the copy ends in a NUL that
 /* These append to `out`, and keep a NUL after its last byte. */
 void pl_put(pl_bytes *out, pl_str text);
 void pl_printf(pl_bytes *out, const char *format, ...) PL_PRINTF(2);
-void pl_put_printable(pl_bytes *out, pl_str text); /* with '?' for each byte that could steer a terminal */
+void pl_put_printable(pl_bytes *out, pl_str text); /* see pl_escape_controls */
 void pl_put_json_string(pl_bytes *out, pl_str text);
 /* Starts a member of the JSON object that is open in `out`, after a comma if it has others. */
 void pl_put_json_key(pl_bytes *out, const char *name);

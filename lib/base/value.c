@@ -1,6 +1,7 @@
 #include "base/value.h"
 
 #include <math.h>
+#include <utf8proc.h>
 
 pl_value pl_unsigned(uint64_t whole)
 {
@@ -71,21 +72,12 @@ bool pl_visit_next(pl_visit *visit)
     return true;
 }
 
-/* The length of the character that starts with a byte above 127, or 0 if it is cut short, overlong or no character. */
+/* The length of the character that starts with a byte above 127, or 0 if there is none. */
 static size_t wide_character(const unsigned char *at, size_t room)
 {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    size_t length = 2 + (at[0] >= 0xe0) + (at[0] >= 0xf0);
-    if (at[0] < 0xc0 || at[0] >= 0xf8 || length > room)
-        return 0;
-    uint32_t code = at[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3f);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code < least[length] || code > 0x10ffff || surrogate ? 0 : length;
+    int32_t code;
+    ptrdiff_t length = utf8proc_iterate(at, (ptrdiff_t)room, &code);
+    return length < 0 ? 0 : (size_t)length;
 }
 
 static bool eight_plain_bytes(const unsigned char *at)

@@ -92,14 +92,15 @@ static void put_tamed(pl_bytes *out, const char *text)
     size_t length = strlen(text);
     while (length && text[length - 1] == '\n')
         length--;
-    size_t i = 0;
-    for (; i < length && (i < LONGEST_NOTE || pl_continues_character(text[i])); i++) {
-        if (text[i] == '\n')
-            pl_printf(out, ", ");
-        else
-            pl_put_printable(out, (pl_str){text + i, 1});
+    size_t shown = PL_MIN(length, (size_t)LONGEST_NOTE);
+    while (shown < length && pl_continues_character(text[shown]))
+        shown++;
+    for (size_t i = 0, line; i < shown; i += line + 1) {
+        line = PL_MIN(strcspn(text + i, "\n"), shown - i);
+        pl_printf(out, i ? ", " : "");
+        pl_put_printable(out, (pl_str){text + i, line});
     }
-    pl_printf(out, i < length ? "..." : "");
+    pl_printf(out, shown < length ? "..." : "");
 }
 
 static void put_padded(pl_bytes *out, const char *text, size_t width)

@@ -73,7 +73,7 @@ void inspect_put_rows(pl_bytes *out, const pl_column *column, size_t first, size
 static void put_plain_row(pl_bytes *out, const pl_column *column, size_t row)
 {
     if (column->dtype == PL_TEXT) {
-        pl_put(out, pl_column_text(column, row));
+        pl_put_printable(out, pl_column_text(column, row));
         return;
     }
     size_t width = (size_t)pl_shape_size(&column->row);

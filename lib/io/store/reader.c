@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -274,9 +275,17 @@ bool pl_table_reader_rest(pl_table_reader *reader, pl_table *table, pl_error *er
     return !status;
 }
 
+bool pl_table_reader_wait(pl_table_reader *reader, double seconds)
+{
+    double limited = fmin(fmax(seconds, 0), INT32_MAX);
+    struct timespec time = {(time_t)limited, (long)(fmod(limited, 1) * 1e9)};
+    return !reader->is_stream || reader->ended ||
+           ppoll(&(struct pollfd){.fd = reader->fd, .events = POLLIN}, 1, &time, NULL);
+}
+
 bool pl_table_reader_idle(pl_table_reader *reader)
 {
-    return reader->is_stream && !reader->ended && !poll(&(struct pollfd){.fd = reader->fd, .events = POLLIN}, 1, 0);
+    return !pl_table_reader_wait(reader, 0);
 }
 
 int64_t pl_table_reader_examples(const pl_table_reader *reader)

@@ -52,6 +52,8 @@ void pl_table_reader_place(pl_table_reader *reader, pl_place_rows *place, void *
 void pl_table_reader_round(pl_table_reader *reader, size_t multiple);
 /* Whether the next read would wait for a live pipe. */
 bool pl_table_reader_idle(pl_table_reader *reader);
+/* Waits up to this long for a live pipe. True if the next read need not wait. */
+bool pl_table_reader_wait(pl_table_reader *reader, double seconds);
 /* The number of examples in a file, or -1 for a stream. */
 int64_t pl_table_reader_examples(const pl_table_reader *reader);
 /* Makes a stream a file, by copying it to an unnamed temporary one. Call it before reading. */
