@@ -44,12 +44,16 @@ typedef uint64_t pl_gpu_address;
 
 #define PL_NVRTC_CALLS(X)                                                                          \
     X(nvrtcVersion, (int *major, int *minor))                                                      \
+    X(nvrtcGetNumSupportedArchs, (int *count))                                                     \
+    X(nvrtcGetSupportedArchs, (int *architectures))                                                \
     X(nvrtcCreateProgram, (void **program, const char *source, const char *name, int header_count, \
                            const char *const *headers, const char *const *header_names))           \
     X(nvrtcDestroyProgram, (void **program))                                                       \
     X(nvrtcCompileProgram, (void *program, int option_count, const char *const *options))          \
     X(nvrtcGetProgramLogSize, (void *program, size_t *bytes))                                      \
     X(nvrtcGetProgramLog, (void *program, char *log))                                              \
+    X(nvrtcGetPTXSize, (void *program, size_t *bytes))                                             \
+    X(nvrtcGetPTX, (void *program, char *text))                                                    \
     X(nvrtcGetCUBINSize, (void *program, size_t *bytes))                                           \
     X(nvrtcGetCUBIN, (void *program, char *image))
 

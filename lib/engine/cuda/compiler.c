@@ -54,22 +54,61 @@ static uint64_t hash_texts(uint64_t hash, const char *const *texts, size_t count
     return hash;
 }
 
-bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err)
+/* The newest architecture that it knows, of those that the card can run, or 0. */
+static int nearest_architecture(const pl_nvrtc *nvrtc, int card)
+{
+    int count = 0, nearest = 0;
+    nvrtc->nvrtcGetNumSupportedArchs(&count);
+    int *known = pl_new(int, (size_t)count + 1);
+    nvrtc->nvrtcGetSupportedArchs(known);
+    for (int i = 0; i < count; i++)
+        if (known[i] <= card)
+            nearest = PL_MAX(nearest, known[i]);
+    free(known);
+    return nearest;
+}
+
+static bool look_up_calls(pl_nvrtc *calls, void *library, pl_error *err)
 {
     const char *missing = NULL;
+    PL_NVRTC_CALLS(PL_AS_LOOKUP)
+    return !missing || pl_fail(err, "NVRTC lacks %s", missing);
+}
+
+static bool none_suits(int release, int architecture, bool found_any, pl_error *err)
+{
+    enum { OLDEST_FOR_12 = 50, OLDEST_FOR_13 = 75 };
+    if (architecture < OLDEST_FOR_12)
+        return pl_fail(err, "--device cuda needs a card of compute capability 5.0 or later, and this one has %d.%d",
+                       architecture / 10, architecture % 10);
+    if (architecture >= OLDEST_FOR_13 && !found_any)
+        return pl_fail(err, "--device cuda needs NVRTC from the CUDA toolkit, and libnvrtc.so.%d is missing", release);
+    int needed = architecture < OLDEST_FOR_13 ? 12 : 13;
+    return pl_fail(err, "a card of compute capability %d.%d needs NVRTC from CUDA %d, and libnvrtc.so.%d is missing",
+                   architecture / 10, architecture % 10, needed, needed);
+}
+
+bool pl_nvrtc_open(pl_nvrtc *nvrtc, int release, int architecture, pl_error *err)
+{
     if (release < PL_CUDA_OLDEST_RELEASE)
         return pl_fail(err, "--device cuda needs an NVIDIA driver for CUDA %d or later", PL_CUDA_OLDEST_RELEASE);
-    void *library = pl_toolkit_library("nvrtc", release);
-    if (!library)
-        return pl_fail(err, "--device cuda needs NVRTC from the CUDA toolkit, and libnvrtc.so.%d is missing", release);
-    pl_nvrtc *calls = nvrtc;
-    PL_NVRTC_CALLS(PL_AS_LOOKUP)
-    if (missing)
-        return pl_fail(err, "NVRTC lacks %s", missing);
+    int nearest = 0;
+    bool found_any = false;
+    for (int tried = release; !nearest && tried >= PL_CUDA_OLDEST_RELEASE; tried--) {
+        void *library = pl_toolkit_library("nvrtc", tried);
+        if (library && !look_up_calls(nvrtc, library, err))
+            return false;
+        nearest = library ? nearest_architecture(nvrtc, architecture) : 0;
+        found_any |= library != NULL;
+    }
+    if (!nearest)
+        return none_suits(release, architecture, found_any, err);
 
     int version[2] = {0};
     nvrtc->nvrtcVersion(&version[0], &version[1]);
-    snprintf(nvrtc->target, sizeof nvrtc->target, "--gpu-architecture=sm_%d", architecture);
+    nvrtc->makes_ptx = nearest < architecture;
+    snprintf(nvrtc->target, sizeof nvrtc->target, "--gpu-architecture=%s_%d", nvrtc->makes_ptx ? "compute" : "sm",
+             nearest);
     const char *const options[] = {OPTIONS, nvrtc->target};
     nvrtc->salt = hash_texts(pl_hash_bytes(version, sizeof version), options, PL_COUNT(options));
     nvrtc->salt = hash_texts(nvrtc->salt, header_texts, PL_COUNT(header_texts));
@@ -86,8 +125,8 @@ static bool compile(const pl_nvrtc *nvrtc, const char *source, pl_bytes *image, 
     if (status)
         return pl_fail(err, "NVRTC cannot start (error %d)", status);
     status = nvrtc->nvrtcCompileProgram(program, PL_COUNT(options), options);
-    bool ok = !status && !nvrtc->nvrtcGetCUBINSize(program, &size) && size &&
-              !nvrtc->nvrtcGetCUBIN(program, pl_extend(image, size));
+    bool ok = !status && !(nvrtc->makes_ptx ? nvrtc->nvrtcGetPTXSize : nvrtc->nvrtcGetCUBINSize)(program, &size) &&
+              size && !(nvrtc->makes_ptx ? nvrtc->nvrtcGetPTX : nvrtc->nvrtcGetCUBIN)(program, pl_extend(image, size));
     if (!ok) {
         bool logged = !nvrtc->nvrtcGetProgramLogSize(program, &size);
         char *log = pl_new(char, size + 1);

@@ -93,7 +93,7 @@ static bool start(pl_cuda *cuda, int ordinal, pl_error *err)
         return false;
     if (!cuda->gpu.cooperates)
         cuda->patience = -1;
-    pl_cuda_fill(cuda, pl_cuda_scratch(cuda, PL_BUFFER_FAULT, pl_gpu_fault, 1), UINT32_MAX, sizeof(pl_gpu_fault));
+    pl_cuda_fill(cuda, pl_cuda_scratch(cuda, PL_BUFFER_FAULT, pl_gpu_fault, 1), 0, sizeof(pl_gpu_fault));
     pl_queue_flush(&cuda->queue);
     pl_queue_fence(&cuda->queue);
     return pl_cuda_ok(cuda, err);

@@ -292,20 +292,22 @@ bool pl_gpu_launch_together(pl_gpu *gpu, void *kernel, int blocks, pl_gpu_list l
     return !refused;
 }
 
+/* A cuBLAS may not know the card, or find no room on it. An older one may do, and else Pleat's own products. */
 bool pl_gpu_has_blas(pl_gpu *gpu)
 {
-    if (gpu->sought_blas)
+    if (gpu->sought_blas || !enter(gpu))
         return gpu->blas;
-    pl_gpu *calls = gpu;
-    void *library = pl_toolkit_library("cublas", gpu->release), *handle = NULL;
-    const char *missing = library ? NULL : "cuBLAS";
-    if (library) {
+    gpu->sought_blas = true;
+    for (int release = gpu->release; !gpu->blas && release >= PL_CUDA_OLDEST_RELEASE; release--) {
+        pl_gpu *calls = gpu;
+        void *library = pl_toolkit_library("cublas", release), *handle = NULL;
+        const char *missing = NULL;
+        if (!library)
+            break;
         PL_BLAS_CALLS(PL_AS_LOOKUP)
+        if (!missing && !gpu->cublasCreate_v2(&handle))
+            gpu->blas = handle;
     }
-    if (!missing)
-        CALL(gpu, cublasCreate_v2, &handle);
-    gpu->sought_blas = !gpu->status;
-    gpu->blas = gpu->status ? NULL : handle;
     return gpu->blas;
 }
 

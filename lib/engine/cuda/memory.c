@@ -1,8 +1,6 @@
 /* The card's memory, and copies to and from it. The host learns of a bad index when it next reads. */
 #include "engine/cuda/state.h"
 
-#include <limits.h>
-
 enum { MOST_PAYLOAD_BYTES = 4 << 20 }; /* more is copied directly, so that little memory is pinned */
 
 bool pl_cuda_ok(pl_cuda *cuda, pl_error *err)
@@ -82,9 +80,10 @@ static bool clear_suspects(pl_cuda *cuda, pl_gpu_fault found, pl_fault *fault, p
 {
     const pl_cuda_suspect *suspect = &pl_last(&cuda->suspects);
     cuda->suspects.count = 0;
-    if (found.op == ULLONG_MAX)
+    if (!found.op)
         return true;
-    pl_cuda_fill(cuda, cuda->buffers[PL_BUFFER_FAULT].at, UINT32_MAX, sizeof found);
+    found = (pl_gpu_fault){~found.index, ~found.op};
+    pl_cuda_fill(cuda, cuda->buffers[PL_BUFFER_FAULT].at, 0, sizeof found);
     pl_queue_flush(&cuda->queue);
     pl_queue_fence(&cuda->queue);
     while (suspect > cuda->suspects.at && suspect->rows_before > found.op >> 32)

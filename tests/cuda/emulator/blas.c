@@ -8,6 +8,8 @@ enum { STATUS_INVALID_VALUE = 7, FLOAT_BITS = 24, TF32_BITS = 11, BF16_BITS = 8 
 int cublasCreate_v2(void **handle)
 {
     ENTER;
+    if (getenv("EMULATOR_CROWDED"))
+        return PL_CUBLAS_STATUS_ALLOC_FAILED;
     *handle = malloc(1);
     return 0;
 }
@@ -66,6 +68,7 @@ int cublasGemmEx(void *handle, int flip_a, int flip_b, int m, int n, int k, cons
         algorithm != PL_CUBLAS_GEMM_DEFAULT)
         misuse("that kind of product is not emulated");
     traffic.gemms++;
+    traffic.waves++;
     enqueue((work){run_gemm,
                    .gemm = {(uintptr_t)a, (uintptr_t)b, (uintptr_t)c, m, n, k, a_stride, b_stride, c_stride, flip_a,
                             flip_b, keep == 1},

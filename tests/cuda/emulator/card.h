@@ -6,9 +6,14 @@
  * - Blocks, warps and lanes take their turns in an order that EMULATOR_SEED shuffles.
  * - A race, a barrier that only some threads reach, a call without a current context, and a leak are fatal.
  *
- * It knows nothing of caches, of timing, or of NVIDIA's compiler. EMULATOR_BYTES limits the memory, EMULATOR_GPUS and
- * EMULATOR_MULTIPROCESSORS are counts, and EMULATOR_CROWDED refuses cooperative launches. EMULATOR_TRAFFIC names a file
- * to which a process adds a line of JSON with what it asked for. */
+ * It knows nothing of caches, of timing, or of NVIDIA's compiler. These variables set it up:
+ *
+ *   EMULATOR_BYTES            the size of its memory
+ *   EMULATOR_GPUS, EMULATOR_MULTIPROCESSORS
+ *   EMULATOR_ARCHITECTURE     90 for sm_90
+ *   EMULATOR_CROWDED          cooperative launches are refused, and cuBLAS cannot start
+ *   EMULATOR_IDLE             nothing is compiled or run, and all that is read is zero: what is left is the host's time
+ *   EMULATOR_TRAFFIC          a file to which a process adds a line of JSON with what it asked for */
 #ifndef EMULATOR_CARD_H
 #define EMULATOR_CARD_H
 
@@ -26,14 +31,17 @@
 PL_DRIVER_CALLS(AS_DECLARATION)
 PL_BLAS_CALLS(AS_DECLARATION)
 
-enum { INVALID_VALUE = 1, INVALID_IMAGE = 200, NOT_FOUND = 500 };
+enum { INVALID_VALUE = 1, INVALID_IMAGE = 200, NO_BINARY_FOR_GPU = 209, NOT_FOUND = 500 };
 enum { MOST_RESIDENT_BLOCKS = 64 };
 
 /* driver.c */
 typedef struct {
     size_t bytes_up, bytes_down, uploads, downloads, waits, launches, walks, gemms;
+    size_t waves;          /* launches, products of cuBLAS, and the waves of each walk */
+    double thread_seconds; /* of CPU time, in the thread that waited last */
 } traffic_counts;
 extern traffic_counts traffic;
+extern bool idle;
 _Noreturn void misuse(const char *what);
 long setting(const char *variable, long otherwise);
 /* Holds the emulator's one lock to the end of the block. The thread must have a context. */
@@ -71,7 +79,8 @@ struct work {
     };
 };
 void enqueue(work w);
-bool stream_is_idle(void);
+bool stream_is_empty(void);
+const void *source_of(pl_gpu_address address); /* it must be in the last upload */
 
 /* races.c */
 typedef struct {

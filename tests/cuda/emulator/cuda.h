@@ -93,9 +93,9 @@ UNWATCHED static inline int atomicOr(int *at, int bits)
     return old;
 }
 
-UNWATCHED static inline unsigned long long atomicMin(unsigned long long *at, unsigned long long other)
+UNWATCHED static inline unsigned long long atomicMax(unsigned long long *at, unsigned long long other)
 {
     unsigned long long old = *at;
-    *at = other < old ? other : old;
+    *at = other > old ? other : old;
     return old;
 }

@@ -8,6 +8,7 @@
 enum { DEFAULT_MULTIPROCESSORS = 3 };
 
 traffic_counts traffic;
+bool idle;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool started;
 static int users, used_device;
@@ -42,6 +43,7 @@ void leave(const int *entered)
 int cuInit(unsigned flags)
 {
     started = true;
+    idle = getenv("EMULATOR_IDLE");
     return flags ? INVALID_VALUE : 0;
 }
 
@@ -77,7 +79,9 @@ static int multiprocessors(void)
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     (void)device;
-    *value = attribute == PL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+    int architecture = (int)setting("EMULATOR_ARCHITECTURE", 90);
+    *value = attribute == PL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? architecture / 10
+             : attribute == PL_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? architecture % 10
              : attribute == PL_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
                  ? multiprocessors()
                  : attribute == PL_CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH;
@@ -97,16 +101,17 @@ int cuDevicePrimaryCtxRelease_v2(int device)
 {
     if (__atomic_sub_fetch(&users, 1, __ATOMIC_SEQ_CST))
         return 0;
-    if (!memory_is_free() || !stream_is_idle())
+    if (!memory_is_free() || !stream_is_empty())
         misuse("memory was not freed, or work was not waited for");
     FILE *file = getenv("EMULATOR_TRAFFIC") ? fopen(getenv("EMULATOR_TRAFFIC"), "a") : NULL;
     if (!file)
         return 0;
-    fprintf(file,
-            "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
-            "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu}\n",
-            device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
-            traffic.launches, traffic.walks, traffic.gemms);
+    fprintf(
+        file,
+        "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
+        "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu, \"waves\": %zu, \"thread_seconds\": %f}\n",
+        device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
+        traffic.launches, traffic.walks, traffic.gemms, traffic.waves, traffic.thread_seconds);
     return fclose(file);
 }
 
@@ -120,11 +125,16 @@ int cuCtxSetCurrent(void *context)
 int cuModuleLoadData(void **module, const void *image)
 {
     ENTER;
-    size_t length;
+    image_header header;
     char path[64];
-    memcpy(&length, image, sizeof length);
+    memcpy(&header, image, sizeof header);
+    int card = (int)setting("EMULATOR_ARCHITECTURE", 90);
+    if (header.is_ptx ? header.architecture > card : header.architecture != card)
+        return NO_BINARY_FOR_GPU;
+    if (idle)
+        return !(*module = dlopen(NULL, RTLD_NOW));
     int file = memfd_create("kernels", MFD_CLOEXEC);
-    if (file < 0 || write(file, (const char *)image + sizeof length, length) != (ssize_t)length)
+    if (file < 0 || write(file, (const char *)image + sizeof header, header.length) != (ssize_t)header.length)
         return INVALID_IMAGE;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     if (!(*module = dlopen(path, RTLD_NOW)))
@@ -142,7 +152,7 @@ int cuModuleUnload(void *module)
 int cuModuleGetFunction(void **function, void *module, const char *name)
 {
     ENTER;
-    *function = module ? dlsym(module, name) : NULL;
+    *function = idle || !module ? module : dlsym(module, name);
     return *function ? 0 : NOT_FOUND;
 }
 
@@ -161,11 +171,14 @@ static int launch(void *function, unsigned blocks, bool is_usual, unsigned share
         return INVALID_VALUE;
     if (cooperative && (blocks > (unsigned)(PL_GPU_WALKERS * multiprocessors()) || getenv("EMULATOR_CROWDED")))
         return PL_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
-    if (!is_usual || (cooperative && blocks > MOST_RESIDENT_BLOCKS))
+    if (!is_usual || (cooperative && !idle && blocks > MOST_RESIDENT_BLOCKS))
         misuse("that kind of launch is not emulated");
     ++*(cooperative ? &traffic.walks : &traffic.launches);
-    enqueue((work){run_grid, .grid = {(void (*)(pl_gpu_list))function, *(pl_gpu_list *)*arguments, blocks, shared_bytes,
-                                      cooperative}});
+    const pl_gpu_list *list = *arguments;
+    const pl_gpu_command *commands = source_of(list->commands);
+    for (int i = 0; i < list->count; i++)
+        traffic.waves += !i || commands[i].wave != commands[i - 1].wave;
+    enqueue((work){run_grid, .grid = {(void (*)(pl_gpu_list))function, *list, blocks, shared_bytes, cooperative}});
     return 0;
 }
 

@@ -20,4 +20,10 @@ typedef struct {
     void (*access)(const void *at, __SIZE_TYPE__ bytes, int writes);
 } emulator_state;
 
+/* What the stand-in for NVRTC gives is this, and then a shared object for the host. */
+typedef struct {
+    __SIZE_TYPE__ length;
+    int architecture, is_ptx;
+} image_header;
+
 #endif

@@ -58,7 +58,8 @@ static void *allocate(size_t bytes, bool pinned)
         misuse("an allocation is empty, or there are too many");
     allocation *a = &allocations[allocation_count++];
     *a = (allocation){(char *)map_guarded(bytes) - round_up(bytes, ALIGNMENT), bytes, pinned};
-    memset(first_page(a), POISON, whole_pages(bytes));
+    if (!idle)
+        memset(first_page(a), POISON, whole_pages(bytes));
     set_access(a, pinned);
     return a->at;
 }
@@ -79,7 +80,7 @@ static void release(uintptr_t address, bool pinned)
         misuse("only part of an allocation was freed");
     set_access(a, true);
     char *start = first_page(a);
-    for (const char *byte = start; byte < start + whole_pages(a->bytes); byte++) {
+    for (const char *byte = start; !idle && byte < start + whole_pages(a->bytes); byte++) {
         byte += byte == a->at ? a->bytes : 0;
         if (byte < start + whole_pages(a->bytes) && *byte != (char)POISON)
             misuse("something wrote outside an allocation");

@@ -1,5 +1,7 @@
-/* A stand-in for libnvrtc. Its "CUBIN" is a length and then a shared object for the host, which the script COMPILER
- * builds. If EMULATOR_SOURCES names a folder, each program's files stay there. */
+/* A stand-in for libnvrtc, whose images the script COMPILER builds for the host. If EMULATOR_SOURCES names a folder,
+ * each program's files stay there. */
+#include "emulator.h"
+
 #include <ftw.h>
 #include <limits.h>
 #include <spawn.h>
@@ -14,7 +16,10 @@ enum { FAILED = 6, OPEN_FOLDERS = 8 };
 
 typedef struct {
     char folder[PATH_MAX / 2];
+    image_header header;
 } program;
+
+static const int architectures[] = {75, 80, 90};
 
 static FILE *open_in(const program *p, const char *name, const char *mode)
 {
@@ -39,7 +44,20 @@ static void put_file(const program *p, const char *name, const char *text)
 
 int nvrtcVersion(int *major, int *minor)
 {
-    *major = *minor = 0; /* so that no real compiler's cache entry is ever taken for one of these, or the reverse */
+    *major = 0; /* so that no real compiler's cache entry is ever taken for one of these, or the reverse */
+    *minor = getenv("EMULATOR_IDLE") != NULL;
+    return 0;
+}
+
+int nvrtcGetNumSupportedArchs(int *count)
+{
+    *count = sizeof architectures / sizeof *architectures;
+    return 0;
+}
+
+int nvrtcGetSupportedArchs(int *list)
+{
+    memcpy(list, architectures, sizeof architectures);
     return 0;
 }
 
@@ -78,12 +96,28 @@ static int is_given(const char *option, int count, const char *const *options)
     return count;
 }
 
-/* It emulates only code for its own card, in which nothing is fused or approximated unasked. */
+static int has_target(program *p, int count, const char *const *options)
+{
+    for (size_t i = 0; i < sizeof architectures / sizeof *architectures; i++)
+        for (int is_ptx = 0; is_ptx < 2; is_ptx++) {
+            char option[64];
+            snprintf(option, sizeof option, "--gpu-architecture=%s_%d", is_ptx ? "compute" : "sm", architectures[i]);
+            p->header = (image_header){0, architectures[i], is_ptx};
+            if (is_given(option, count, options))
+                return 1;
+        }
+    return 0;
+}
+
+/* It emulates only code in which nothing is fused or approximated unasked. */
 int nvrtcCompileProgram(program *p, int count, const char *const *options)
 {
-    if (!is_given("--gpu-architecture=sm_90", count, options) || !is_given("--fmad=false", count, options) ||
+    if (!has_target(p, count, options) || !is_given("--fmad=false", count, options) ||
         is_given("--use_fast_math", count, options))
         return FAILED;
+    put_file(p, "image", "");
+    if (getenv("EMULATOR_IDLE"))
+        return 0;
     pid_t child;
     int status;
     if (posix_spawn(&child, COMPILER, NULL, NULL, (char *[]){COMPILER, p->folder, NULL}, environ))
@@ -105,21 +139,30 @@ int nvrtcGetProgramLog(program *p, char *log)
     return *log = 0;
 }
 
-int nvrtcGetCUBINSize(program *p, size_t *bytes)
+int nvrtcGetPTXSize(program *p, size_t *bytes)
 {
     FILE *file = open_in(p, "image", "r");
     fseek(file, 0, SEEK_END);
-    *bytes = sizeof(size_t) + (size_t)ftell(file);
+    p->header.length = (size_t)ftell(file);
+    *bytes = sizeof p->header + p->header.length;
     return fclose(file);
+}
+
+int nvrtcGetPTX(program *p, char *image)
+{
+    memcpy(image, &p->header, sizeof p->header);
+    FILE *file = open_in(p, "image", "r");
+    size_t got = fread(image + sizeof p->header, 1, p->header.length, file);
+    return fclose(file) || got != p->header.length ? FAILED : 0;
+}
+
+int nvrtcGetCUBINSize(program *p, size_t *bytes)
+{
+    *bytes = 0;
+    return p->header.is_ptx ? 0 : nvrtcGetPTXSize(p, bytes);
 }
 
 int nvrtcGetCUBIN(program *p, char *image)
 {
-    size_t length;
-    nvrtcGetCUBINSize(p, &length);
-    length -= sizeof length;
-    memcpy(image, &length, sizeof length);
-    FILE *file = open_in(p, "image", "r");
-    size_t got = fread(image + sizeof length, 1, length, file);
-    return fclose(file) || got != length ? FAILED : 0;
+    return nvrtcGetPTX(p, image);
 }

@@ -1,18 +1,28 @@
 /* The default stream, with its copies and events. */
 #include "card.h"
 
+#include <time.h>
+
 static work *waiting;
 static size_t done, count, capacity;
-static size_t retired; /* before waiting[0] */
+static size_t retired;       /* before waiting[0] */
+static uintptr_t last_shift; /* from the last upload's destination to its source */
+
+const void *source_of(pl_gpu_address address)
+{
+    return (const void *)(address + last_shift);
+}
 
 void enqueue(work w)
 {
+    if (idle)
+        return;
     if (count == capacity && !(waiting = realloc(waiting, (capacity = 2 * capacity + 64) * sizeof *waiting)))
         misuse("the host is out of memory");
     waiting[count++] = w;
 }
 
-bool stream_is_idle(void)
+bool stream_is_empty(void)
 {
     return !count;
 }
@@ -58,6 +68,9 @@ int cuEventRecord(void *event, void *stream)
 int cuEventSynchronize(void *event)
 {
     ENTER;
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    traffic.thread_seconds = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
     traffic.waits++;
     run_until(*(size_t *)event);
     return 0;
@@ -77,7 +90,7 @@ static void upload(pl_gpu_address to, const void *from, size_t bytes)
 
 static void download(void *to, pl_gpu_address from, size_t bytes)
 {
-    enqueue((work){run_copy, .copy = {memset(to, 0xff, bytes), on_device(from, bytes), bytes}});
+    enqueue((work){run_copy, .copy = {memset(to, idle ? 0 : 0xff, bytes), on_device(from, bytes), bytes}});
     traffic.downloads++;
     traffic.bytes_down += bytes;
 }
@@ -108,6 +121,7 @@ int cuMemcpyHtoDAsync_v2(pl_gpu_address to, const void *from, size_t bytes, void
     ENTER;
     check_pinned(from, bytes);
     upload(to, from, bytes);
+    last_shift = (uintptr_t)from - to;
     return stream ? INVALID_VALUE : 0;
 }
 

@@ -44,7 +44,7 @@ typedef struct {
     int32_t parent, condition, when;
 } pl_gpu_block;
 
-/* The first row with a bad index. Both words have that row in their upper half, and all ones if there is none. */
+/* The first row with a bad index. Each word is ~(row << 32 | what it names), so that zero means none. */
 typedef struct {
     unsigned long long index, op;
 } pl_gpu_fault;

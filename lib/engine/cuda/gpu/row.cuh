@@ -74,8 +74,8 @@ DEVICE void draw(team t, float *y, int size, int64_t owner_key, uint64_t stream)
 DEVICE int64_t checked_run(team t, const pl_gpu_frame &f, int row, int op, float number, int64_t runs)
 {
     unsigned long long place = (unsigned long long)(f.rows_before + row) << 32;
-    if (!t.lane && !names_a_run(number, runs) && atomicMin(&f.fault->op, place | op) >> 32 > place >> 32)
-        atomicMin(&f.fault->index, place | __float_as_uint(number));
+    if (!t.lane && !names_a_run(number, runs) && ~atomicMax(&f.fault->op, ~(place | op)) >> 32 > place >> 32)
+        atomicMax(&f.fault->index, ~(place | __float_as_uint(number)));
     return run_named(number, runs);
 }
 
