@@ -201,19 +201,62 @@ bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err)
     return arrange(batches, err);
 }
 
+void pl_batches_recut(pl_batches *batches, const pl_batch_options *options)
+{
+    batches->options = *options;
+    if (!options->size)
+        batches->options.size = options->max_calls ? INT32_MAX : PL_DEFAULT_BATCH;
+    if (!options->memory)
+        batches->options.memory = DEFAULT_MEMORY;
+    batches->keeps = batches->inputs.batched && !options->size && !options->max_calls && !reorders(batches);
+}
+
+static int64_t number_in(const pl_header *header, const char *note)
+{
+    int64_t number = pl_parse_whole(pl_str_of(pl_header_get(header, note) ?: ""));
+    return PL_MAX(number, 0);
+}
+
+bool pl_batches_planned(const pl_batches *batches, pl_batch_options *options)
+{
+    const pl_header *header = pl_batches_header(batches);
+    if (!batches->inputs.batched)
+        return false;
+    options->max_calls = number_in(header, "max_calls");
+    options->by_length = number_in(header, "by_length");
+    options->size = number_in(header, "batch");
+    if (!options->size && !options->max_calls)
+        options->size = batches->inputs.largest_batch;
+    return true;
+}
+
+static void note_number(pl_header *header, const char *note, int64_t number)
+{
+    pl_bytes text = {0};
+    pl_printf(&text, "%lld", (long long)number);
+    if (number || pl_header_get(header, note))
+        pl_header_set(header, note, text.at);
+    pl_release(&text);
+}
+
+void pl_batches_describe(const pl_batches *batches, pl_header *header)
+{
+    pl_batch_options options = batches->options;
+    if (batches->keeps)
+        pl_batches_planned(batches, &options);
+    note_number(header, "batch", options.size == INT32_MAX ? 0 : options.size);
+    note_number(header, "max_calls", options.max_calls);
+    note_number(header, "by_length", options.by_length);
+}
+
 pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
                             pl_error *err)
 {
     pl_batches *b = pl_new(pl_batches, 1);
-    b->options = *options;
-    if (!options->size)
-        b->options.size = options->max_calls ? INT32_MAX : PL_DEFAULT_BATCH;
-    if (!options->memory)
-        b->options.memory = DEFAULT_MEMORY;
     bool ok = pl_inputs_open(&b->inputs, paths, count, kinds, err);
-    b->keeps = b->inputs.batched && !options->size && !options->max_calls && !reorders(b);
+    pl_batches_recut(b, options);
     if (ok && (options->repeated || reorders(b)))
-        ok = pl_inputs_survey(&b->inputs, b->options.memory, &b->window, &b->resident, err) &&
+        ok = pl_inputs_survey(&b->inputs, b->options.memory, options->repeated, &b->window, &b->resident, err) &&
              pl_batches_rewind(b, 0, err);
     else if (!b->keeps && !options->max_calls)
         pl_each(reader, &b->inputs.readers)
@@ -242,6 +285,11 @@ const char *pl_batches_name(const pl_batches *batches)
 int64_t pl_batches_examples(const pl_batches *batches)
 {
     return pl_inputs_examples(&batches->inputs);
+}
+
+uint64_t pl_batches_hash(const pl_batches *batches)
+{
+    return batches->inputs.hash;
 }
 
 const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count)

@@ -28,6 +28,15 @@ const pl_header *pl_batches_header(const pl_batches *batches); /* the first inpu
 const pl_source *pl_batches_source(const pl_batches *batches);
 const char *pl_batches_name(const pl_batches *batches);
 int64_t pl_batches_examples(const pl_batches *batches); /* in one pass, or -1 if not known */
+uint64_t pl_batches_hash(const pl_batches *batches);    /* of the examples, if they are `repeated` */
+
+/* If the input is plans or tapes: sets the size, max_calls and by_length that they were cut by. Where they do not say,
+ * the size is that of their largest batch, which is known only if they are `repeated`. */
+bool pl_batches_planned(const pl_batches *batches, pl_batch_options *options);
+/* Notes those settings in the header of what is written from these batches. */
+void pl_batches_describe(const pl_batches *batches, pl_header *header);
+/* For `repeated` batches: other settings, from the next rewind on. */
+void pl_batches_recut(pl_batches *batches, const pl_batch_options *options);
 
 /* Starts a pass. Its order depends only on the data, the options and `pass`. Pass 0 is started by opening. */
 bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err);

@@ -1,6 +1,7 @@
 #include "batch/loader/inputs.h"
 
 #include "batch/loader/order.h"
+#include "batch/trace/hash.h"
 #include "model/lang/model.h"
 
 static const char *note_of(const pl_table_reader *reader, const char *name)
@@ -45,7 +46,15 @@ bool pl_inputs_open(pl_inputs *inputs, const char *const *paths, size_t count, c
     return count || pl_fail(err, "there is no input");
 }
 
-static bool survey_one(pl_inputs *inputs, pl_table_reader *reader, size_t memory, pl_table *all, bool *fits,
+static void note_batch_sizes(pl_inputs *inputs, const pl_table *frame)
+{
+    pl_error unwanted;
+    const pl_column *sizes = pl_table_require(frame, "batch_size", PL_I32, PL_EACH, 1, &unwanted);
+    for (size_t i = 0; sizes && i < sizes->rows; i++)
+        inputs->largest_batch = PL_MAX(inputs->largest_batch, ((const int32_t *)(const void *)sizes->data.at)[i]);
+}
+
+static bool survey_one(pl_inputs *inputs, pl_table_reader *reader, size_t memory, bool hash, pl_table *all, bool *fits,
                        pl_error *err)
 {
     if (pl_table_reader_examples(reader) < 0 && !pl_table_reader_spool(reader, err))
@@ -55,6 +64,9 @@ static bool survey_one(pl_inputs *inputs, pl_table_reader *reader, size_t memory
     for (int64_t first = 0; (status = pl_table_reader_next(reader, &frame, err)) > 0;
          first += (int64_t)frame.examples) {
         pl_push(&inputs->blocks, (pl_input_block){reader, first, (int64_t)frame.examples});
+        note_batch_sizes(inputs, &frame);
+        if (hash)
+            inputs->hash = pl_traces_hash(inputs->hash, &frame);
         *fits = *fits && pl_table_bytes(all) + pl_table_bytes(&frame) <= memory;
         if (*fits && !pl_table_copy_examples(all, &frame, 0, frame.examples, err))
             break;
@@ -63,11 +75,11 @@ static bool survey_one(pl_inputs *inputs, pl_table_reader *reader, size_t memory
     return status == 0;
 }
 
-bool pl_inputs_survey(pl_inputs *inputs, size_t memory, pl_table *all, bool *fits, pl_error *err)
+bool pl_inputs_survey(pl_inputs *inputs, size_t memory, bool hash, pl_table *all, bool *fits, pl_error *err)
 {
     inputs->surveyed = *fits = true;
     pl_each(reader, &inputs->readers)
-        if (!survey_one(inputs, *reader, memory, all, fits, err))
+        if (!survey_one(inputs, *reader, memory, hash, all, fits, err))
             return false;
     if (!*fits)
         pl_table_clear(all);

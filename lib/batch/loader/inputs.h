@@ -18,13 +18,15 @@ typedef struct {
     size_t next;  /* the reader, or after a survey the block, to be read next */
     bool surveyed;
     PL_VEC(pl_input_block) blocks;
-    pl_longs order; /* of the blocks in this pass */
+    pl_longs order;        /* of the blocks in this pass */
+    uint64_t hash;         /* of the examples, if the survey was asked for it */
+    int64_t largest_batch; /* that the survey found marked */
 } pl_inputs;
 
 bool pl_inputs_open(pl_inputs *inputs, const char *const *paths, size_t count, const char *kinds, pl_error *err);
 /* Reads everything once, so that it can be read again. If it fits in `memory` bytes it is left in `all`, and `*fits` is
  * set; else `all` is left empty. */
-bool pl_inputs_survey(pl_inputs *inputs, size_t memory, pl_table *all, bool *fits, pl_error *err);
+bool pl_inputs_survey(pl_inputs *inputs, size_t memory, bool hash, pl_table *all, bool *fits, pl_error *err);
 /* After a survey: starts again, with the blocks in order or shuffled by `key`. */
 void pl_inputs_restart(pl_inputs *inputs, bool shuffle, uint64_t key);
 /* Replaces `frame` by the next one, which may be empty, and sets `*ended` if no other follows. */

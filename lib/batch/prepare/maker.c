@@ -105,7 +105,7 @@ bool pl_maker_filter(pl_maker *maker, const pl_example *example, bool *wanted, p
 bool pl_maker_add(pl_maker *maker, pl_example example, int64_t id, pl_error *err)
 {
     pl_arena_reset(&maker->parsed);
-    if (example.unparsed && !pl_example_parse(&example, &maker->parsed, &maker->scratch, err))
+    if (example.unparsed && !pl_example_parse(&example, &maker->parsed, NULL, err))
         return false;
     pl_trace_info info = {.id = id, .file = pl_str_of(example.file), .line = example.line};
     if (maker->options->product == PL_PREPARE_TRACES)
@@ -142,7 +142,6 @@ void pl_maker_free(pl_maker *maker)
     pl_trace_writer_free(maker->writer);
     pl_table_free(&maker->traces);
     pl_arena_free(&maker->parsed);
-    pl_arena_free(&maker->scratch);
     pl_release(&maker->packed);
     pl_release(&maker->kept);
     pl_release(&maker->text);

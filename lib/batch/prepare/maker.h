@@ -11,7 +11,7 @@ typedef struct {
     pl_model *blank_model; /* gives a filter somewhere to run when there is no model */
     pl_lone_walk walk;
     int32_t filter;
-    pl_arena parsed, scratch;
+    pl_arena parsed;
     pl_bytes packed, kept;
 
     pl_trace_writer *writer;

@@ -71,6 +71,7 @@ bool pl_write_plans(pl_batches *batches, pl_policy policy, const char *path, pl_
     pl_header_copy(&header, pl_batches_header(batches));
     pl_header_set(&header, "kind", "plans");
     pl_header_set(&header, "policy", pl_policy_name(policy));
+    pl_batches_describe(batches, &header);
     plan_writer w = {.writer = pl_table_writer_open(path, &header, err)};
     bool ok = w.writer && pl_planner_open(&w.planner, pl_batches_source(batches), err) &&
               write_batches(&w, batches, policy, err);

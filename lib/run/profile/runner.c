@@ -22,13 +22,10 @@ bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batch
     runner->session = pl_session_open(checkpoint, batches, options, err);
     if (!runner->session || !options->engine.backward)
         return runner->session;
-    checkpoint->optimizer.settings[PL_SETTING_LR] = 0;
-    for (size_t param = 0; param < checkpoint->model->params.count; param++)
-        checkpoint->optimizer.rules[param].has_rate = false;
     runner->session->reverses = true;
     runner->session->after_stretch = learn;
     runner->session->context = runner;
-    return true;
+    return pl_optimizer_set(checkpoint, "lr", "0", err) && pl_optimizer_set(checkpoint, "param-lr", "*=lr", err);
 }
 
 void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
