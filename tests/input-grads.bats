@@ -68,3 +68,13 @@ END
         assert_fails 1 'derived numbers are malformed' run-backward -c start.h5 --input-grads bad.h5
     done
 }
+
+@test "a loss or an output of plain arithmetic alone has its gradient, and --check agrees" {
+    echo '{"h": 3, "x": [1, 2]}' >examples.jsonl
+    prepare 'loss w * e.h; loss e.h * e.h; loss e.x[1]; output y = [e.h * 5, e.x[0]]'
+    run-backward -c start.h5 --input-grads --check traces.h5 -o own.h5
+    assert_close 0 <(dataset own.h5 input_grads/h; dataset own.h5 input_grads/x) 9 0 1
+    in_h5 up.h5 "f['outputs/y/values'] = np.float32([[2, 7]]); f['outputs/y/offsets'] = [0, 1]"
+    run-backward -c start.h5 --input-grads --check --upstream up.h5 --no-loss traces.h5 -o theirs.h5
+    assert_close 0 <(dataset theirs.h5 input_grads/h; dataset theirs.h5 input_grads/x) 10 7 0
+}

@@ -4,19 +4,52 @@
 
 enum { FIRST_CLAIMS = 1 << 26, CLAIMS_AN_ITEM = 256 };
 
-bool *pl_slots_taken_as_floats(const pl_graph *graph)
+enum { AS_FLOATS = 1, AS_INDEX = 2, AS_OUTPUT = 4 };
+
+/* How each slot is used. The caller frees it. */
+static uint8_t *find_uses(const pl_graph *graph)
 {
-    bool *taken = pl_new(bool, graph->slots.count);
+    uint8_t *uses = pl_new(uint8_t, graph->slots.count);
     pl_each(call, &graph->calls) {
         const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
         for (int32_t i = 0; i < call->operand_count; i++) {
-            int32_t slot = graph->operands.at[call->first_operand + i];
             int32_t type = recipe->operands[recipe->form == PL_FORM_SEGMENT ? 0 : i].type;
-            taken[slot] |=
-                graph->slots.at[slot].source == PL_SLOT_DATA && graph->registry->types.at[type]->kind != PL_TYPE_INDEX;
+            uses[graph->operands.at[call->first_operand + i]] |=
+                graph->registry->types.at[type]->kind == PL_TYPE_INDEX ? AS_INDEX : AS_FLOATS;
         }
     }
-    return taken;
+    pl_each(emit, &graph->emits)
+        if (emit->kind == PL_EMIT_LOSS || emit->kind == PL_EMIT_TENSOR)
+            uses[emit->value] |= emit->kind == PL_EMIT_LOSS ? AS_FLOATS : AS_OUTPUT;
+    return uses;
+}
+
+void pl_inputs_move(const pl_graph *graph, const double *moves, double *numbers)
+{
+    PL_VEC(double) *moved = pl_alloc(graph->examples.count, sizeof *moved); /* by example, then by origin - 1 */
+    pl_each(field, &graph->fields) {
+        pl_append(&moved[field->example], moves, (size_t)field->count);
+        moves += field->count;
+    }
+    pl_each(run, &graph->slopes) {
+        __typeof__(moved) own = &moved[run->example];
+        for (int32_t k = 0; k < run->count; k++) {
+            if (own->count < (size_t)run->number + (size_t)k)
+                pl_push(own, 0);
+            if (isfinite(run->slope))
+                own->at[run->number + k - 1] += run->slope * own->at[run->source + k - 1];
+        }
+    }
+    for (size_t i = 0; i < graph->numbers.count; i++)
+        numbers[i] = graph->numbers.at[i];
+    uint8_t *uses = find_uses(graph);
+    pl_each(run, &graph->origins)
+        for (int32_t k = 0; k < run->count && !(uses[run->slot] & AS_INDEX); k++)
+            numbers[graph->slots.at[run->slot].data + run->offset + k] += moved[run->example].at[run->origin + k - 1];
+    free(uses);
+    for (size_t example = 0; example < graph->examples.count; example++)
+        pl_release(&moved[example]);
+    free(moved);
 }
 
 /* A trace only counts the numbers that no call reads, so a small one could claim any amount of memory for them. */
@@ -100,9 +133,8 @@ static void end_batch(pl_input_grads *grads)
     grads->examples.count = grads->batch_slopes = 0;
 }
 
-bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_error *err)
+bool pl_input_grads_begin(pl_input_grads *grads, const pl_graph *graph, pl_error *err)
 {
-    const pl_graph *graph = &session->graph;
     grads->present += (int64_t)(graph->numbers.count + graph->operands.count);
     if (!grads->examples.count && !begin_batch(grads, graph, err))
         return false;
@@ -112,33 +144,47 @@ bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_err
         if (!check_claims(grads, graph, run->example, run->count, err))
             return false;
     }
+    return true;
+}
 
-    bool *as_floats = pl_slots_taken_as_floats(graph);
+bool pl_input_grads_gather(pl_input_grads *grads, const pl_graph *graph, pl_engine *engine, bool ends_batch,
+                           pl_error *err)
+{
+    if (!pl_input_grads_begin(grads, graph, err))
+        return false;
+    uint8_t *uses = find_uses(graph);
     pl_ints slots = {0};
     size_t *starts = pl_new(size_t, graph->slots.count);
     size_t total = 0;
     for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++) {
-        if (!as_floats[slot])
+        if (graph->slots.at[slot].source != PL_SLOT_DATA || !(uses[slot] & ~AS_INDEX))
             continue;
         pl_push(&slots, slot);
         starts[slot] = total;
         total += (size_t)pl_slot_type(graph, slot)->size;
     }
     float *floats = pl_new(float, total);
-    bool ok = pl_engine_read_gradients(session->engine, slots.at, slots.count, floats, err);
-    pl_each(origin, &graph->origins)
-        for (int32_t i = 0; ok && as_floats[origin->slot] && i < origin->count; i++)
-            add_gradient(grads, &grads->examples.at[origin->example], (int64_t)origin->origin + i,
-                         floats[starts[origin->slot] + (size_t)origin->offset + (size_t)i]);
+    bool ok = pl_engine_read_gradients(engine, slots.at, slots.count, floats, err);
+    pl_each(run, &graph->origins)
+        for (int32_t i = 0; ok && uses[run->slot] & ~AS_INDEX && i < run->count; i++) {
+            float gradient = floats[starts[run->slot] + (size_t)run->offset + (size_t)i];
+            if (uses[run->slot] & AS_FLOATS || gradient != 0) /* an output has one only from upstream */
+                add_gradient(grads, &grads->examples.at[run->example], (int64_t)run->origin + i, gradient);
+        }
     free(floats);
     free(starts);
-    free(as_floats);
+    free(uses);
     pl_release(&slots);
-    if (!session->truncated) {
+    if (ends_batch) {
         ok = ok && follow_slopes(grads, graph, err);
         end_batch(grads);
     }
     return ok;
+}
+
+bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_error *err)
+{
+    return pl_input_grads_gather(grads, &session->graph, session->engine, !session->truncated, err);
 }
 
 static int by_id(const void *a, const void *b)

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     int32_t width; /* of its rows; 0 for lone numbers, and where the rows differ */
-    bool reached;  /* by a cell, as floats */
+    bool reached;  /* by a gradient */
 } pl_field_total;
 
 typedef struct {
@@ -38,10 +38,15 @@ typedef struct {
     int64_t claimed, present;            /* numbers that the traces speak of, and items that they hold */
 } pl_input_grads;
 
-/* By slot: it holds numbers that a call takes as floats, and not as an index. The caller frees it. */
-bool *pl_slots_taken_as_floats(const pl_graph *graph);
+/* Fills `numbers` with the graph's, as they are to first order once the examples' own have changed by `moves`.
+ * `moves` is laid out as the `floats` of a pl_input_grads that has seen only this batch. */
+void pl_inputs_move(const pl_graph *graph, const double *moves, double *numbers);
 
+/* Makes room in `floats` for the batch. Gathering does so too. */
+bool pl_input_grads_begin(pl_input_grads *grads, const pl_graph *graph, pl_error *err);
 /* Call it after each stretch's backward pass. */
+bool pl_input_grads_gather(pl_input_grads *grads, const pl_graph *graph, pl_engine *engine, bool ends_batch,
+                           pl_error *err);
 bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_error *err);
 /* As the WHOLE columns input_grads/FIELD, in the order of the examples' ids. */
 void pl_input_grads_write(pl_input_grads *grads, pl_table *table);

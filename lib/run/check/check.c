@@ -17,7 +17,7 @@ typedef struct {
 static const precision IN_DOUBLE = {1e-6, 1e-3, 1e-14};
 static const precision THROUGH_A_PLUGIN = {1e-3, 1e-2, 1e-7};
 
-/* A parameter, or the graph's numbers. */
+/* A parameter, or how far the examples' own numbers have moved. */
 typedef struct {
     const char *name;
     double *values;
@@ -30,8 +30,7 @@ typedef struct {
     const pl_worker *worker;
     pl_reference *reference;
     double *weights, *numbers;
-    bool *moves; /* by number: it is not an index */
-    pl_ints number_slots;
+    double *moves; /* of the examples' numbers; NULL unless their gradients are checked */
     PL_VEC(tensor) tensors;
     precision precision;
     double magnitude; /* of the terms of the objective */
@@ -41,13 +40,13 @@ typedef struct {
 
 static double direction(const checker *c, const tensor *t, int which, int64_t i)
 {
-    if (t->values == c->numbers && !c->moves[i])
-        return 0;
     return pl_random(pl_random((uint64_t)(t - c->tensors.at), (uint64_t)which), (uint64_t)i) & 1 ? 1 : -1;
 }
 
 static bool objective(checker *c, double *sum, pl_error *err)
 {
+    if (c->moves)
+        pl_inputs_move(&c->worker->graph, c->moves, c->numbers);
     if (!pl_reference_evaluate(c->reference, c->weights, c->numbers, err))
         return false;
     *sum = c->magnitude = 0;
@@ -99,15 +98,13 @@ static void compare(const checker *c, tensor *t, const float *gradient, double l
     }
 }
 
-static bool compare_numbers(const checker *c, tensor *t, pl_engine *engine, double largest, pl_error *err)
+static bool compare_inputs(const checker *c, tensor *t, pl_engine *engine, double largest, pl_error *err)
 {
-    const pl_graph *graph = &c->worker->graph;
-    float *gradient = pl_new(float, (size_t)t->size);
-    bool ok = true;
-    pl_each(slot, &c->number_slots)
-        ok = ok && pl_engine_read_gradients(engine, slot, 1, gradient + graph->slots.at[*slot].data, err);
-    compare(c, t, gradient, largest);
-    free(gradient);
+    pl_input_grads grads = {0};
+    bool ok = pl_input_grads_gather(&grads, &c->worker->graph, engine, true, err);
+    if (ok)
+        compare(c, t, grads.floats.at, largest);
+    pl_input_grads_free(&grads);
     return ok;
 }
 
@@ -135,7 +132,7 @@ static bool compare_engine(checker *c, int32_t rules, pl_error *err)
         pl_gradient_densify(&gradients, i, true);
         compare(c, &c->tensors.at[i], gradients.of[i].values.at, largest);
     }
-    ok = ok && (!options.input_grads || compare_numbers(c, &pl_last(&c->tensors), engine, largest, err));
+    ok = ok && (!options.input_grads || compare_inputs(c, &pl_last(&c->tensors), engine, largest, err));
     pl_gradients_free(&gradients);
     pl_plan_free(&plan);
     pl_engine_free(engine);
@@ -199,19 +196,14 @@ static double *in_double(const float *floats, size_t count)
     return doubles;
 }
 
-static void list_numbers(checker *c)
+static bool add_inputs(checker *c, pl_error *err)
 {
-    const pl_graph *graph = &c->worker->graph;
-    bool *as_floats = pl_slots_taken_as_floats(graph);
-    c->moves = pl_new(bool, graph->numbers.count);
-    for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++) {
-        if (!as_floats[slot])
-            continue;
-        pl_push(&c->number_slots, slot);
-        memset(c->moves + graph->slots.at[slot].data, true, (size_t)pl_slot_type(graph, slot)->size);
-    }
-    pl_push(&c->tensors, (tensor){.name = "the inputs", .values = c->numbers, .size = (int64_t)graph->numbers.count});
-    free(as_floats);
+    pl_input_grads grads = {0};
+    bool ok = pl_input_grads_begin(&grads, &c->worker->graph, err);
+    c->moves = pl_new(double, grads.floats.count);
+    pl_push(&c->tensors, (tensor){.name = "the inputs", .values = c->moves, .size = (int64_t)grads.floats.count});
+    pl_input_grads_free(&grads);
+    return ok;
 }
 
 static bool run_check(checker *c, pl_gradient_check *check, pl_error *err)
@@ -221,9 +213,9 @@ static bool run_check(checker *c, pl_gradient_check *check, pl_error *err)
         pl_push(
             &c->tensors,
             (tensor){.name = param->name, .values = c->weights + param->offset, .size = pl_shape_size(&param->shape)});
-    if (worker->options.engine.input_grads)
-        list_numbers(c);
-    for (int32_t recipe = 0; recipe < (int32_t)worker->registry->recipes.count; recipe++)
+    if (worker->options.engine.input_grads && !add_inputs(c, err))
+        return false;
+    for (int32_t recipe = 0; recipe < (int32_t)session->registry->recipes.count; recipe++)
         if (pl_reference_program(c->reference, recipe))
             note_custom_ops(c, pl_reference_program(c->reference, recipe));
     c->precision = c->plugins.count ? THROUGH_A_PLUGIN : IN_DOUBLE;
@@ -258,7 +250,6 @@ bool pl_check_gradients(pl_gradient_check *check, const pl_worker *worker, pl_er
     free(c.weights);
     free(c.numbers);
     free(c.moves);
-    pl_release(&c.number_slots);
     pl_release(&c.tensors);
     pl_release(&c.rules);
     pl_release(&c.plugins);
