@@ -29,7 +29,7 @@ typedef struct {
     pl_names words;
     pl_registry *registry;
     pl_tracer *tracer;
-    pl_walker *walker;
+    pl_vm *vm;
     pl_graph graph;
     pl_arena arena;
     pl_value example;
@@ -37,13 +37,13 @@ typedef struct {
     pl_error err;
 } fixture;
 
-static pl_walk_status advance(fixture *f)
+static pl_vm_status advance(fixture *f)
 {
-    return pl_walker_advance(f->walker, &f->err);
+    return pl_vm_advance(f->vm, &f->err);
 }
 
-/* Runs `body` as main, up to its first stop. Only PL_WALK_RUN has vocabularies. */
-static pl_walk_status start(fixture *f, const char *body, pl_walk_options options)
+/* Runs `body` as main, up to its first stop. Only PL_VM_RUN has vocabularies. */
+static pl_vm_status start(fixture *f, const char *body, pl_vm_options options)
 {
     *f = (fixture){0};
     pl_source source = {0};
@@ -54,21 +54,20 @@ static pl_walk_status start(fixture *f, const char *body, pl_walk_options option
     const char *words[] = {"<unk>", "a", "b"};
     for (size_t i = 0; i < PL_COUNT(words); i++)
         pl_names_add(&f->words, pl_str_of(words[i]));
-    REQUIRE(options.mode != PL_WALK_RUN || pl_model_bind(f->model, &f->words, &f->err), f->err);
+    REQUIRE(options.mode != PL_VM_RUN || pl_model_bind(f->model, &f->words, &f->err), f->err);
     REQUIRE(f->registry = pl_registry_new(f->model, &f->err), f->err);
     if (!(f->tracer = pl_tracer_new(f->registry, &f->err)))
-        return PL_WALK_FAILED;
-    f->walker = pl_walker_new(f->tracer);
+        return PL_VM_FAILED;
+    f->vm = pl_vm_new(f->tracer);
     f->graph.registry = f->registry;
     REQUIRE(pl_parse_text(pl_str_of(usual_example), pl_str_of("jsonl"), &f->arena, &f->example, &f->err), f->err);
-    pl_walker_start(f->walker, &f->graph, pl_graph_example_add(&f->graph, 0, pl_str_of("data"), 5), f->example,
-                    options);
+    pl_vm_start(f->vm, &f->graph, pl_graph_example_add(&f->graph, 0, pl_str_of("data"), 5), f->example, options);
     return advance(f);
 }
 
 static void finish(fixture *f)
 {
-    pl_walker_free(f->walker);
+    pl_vm_free(f->vm);
     pl_tracer_free(f->tracer);
     pl_graph_free(&f->graph);
     pl_registry_free(f->registry);
@@ -78,8 +77,8 @@ static void finish(fixture *f)
     pl_release(&f->text);
 }
 
-static const pl_walk_options ahead = {.mode = PL_WALK_AHEAD};
-static const pl_walk_options running = {.mode = PL_WALK_RUN, .training = true, .epoch = 4};
+static const pl_vm_options ahead = {.mode = PL_VM_AHEAD};
+static const pl_vm_options running = {.mode = PL_VM_RUN, .training = true, .epoch = 4};
 
 static const char *last_text(const fixture *f)
 {
@@ -89,12 +88,12 @@ static const char *last_text(const fixture *f)
 }
 
 /* `body` leaves its result in r. */
-static void gives_in(pl_walk_options options, const char *body, const char *expected)
+static void gives_in(pl_vm_options options, const char *body, const char *expected)
 {
     fixture f;
     char whole[1024];
     snprintf(whole, sizeof whole, "%s\noutput r = str(r)", body);
-    bool done = start(&f, whole, options) == PL_WALK_DONE;
+    bool done = start(&f, whole, options) == PL_VM_DONE;
     CHECK_MESSAGE(done && !strcmp(last_text(&f), expected), "%s\ngives %s, not %s", body,
                   done ? last_text(&f) : f.err.text, expected);
     finish(&f);
@@ -108,7 +107,7 @@ static void gives(const char *body, const char *expected)
 static void fails(const char *body, const char *message)
 {
     fixture f;
-    CHECK_MESSAGE(start(&f, body, running) == PL_WALK_FAILED, "%s\ndoes not fail", body);
+    CHECK_MESSAGE(start(&f, body, running) == PL_VM_FAILED, "%s\ndoes not fail", body);
     CHECK_CONTAINS(f.err.text, message);
     CHECK_CONTAINS(f.err.text, "m.pleat:");
     finish(&f);
@@ -250,7 +249,7 @@ static void test_limits(void)
 static void makes(const char *body, size_t calls, size_t recipes)
 {
     fixture f;
-    CHECK_MESSAGE(start(&f, body, ahead) == PL_WALK_DONE, "%s\nstops: %s", body, f.err.text);
+    CHECK_MESSAGE(start(&f, body, ahead) == PL_VM_DONE, "%s\nstops: %s", body, f.err.text);
     size_t distinct = 0;
     pl_each(call, &f.graph.calls) {
         const pl_call *first = f.graph.calls.at;
@@ -289,7 +288,7 @@ static void test_calls(void)
 static void test_origins(void)
 {
     fixture f;
-    CHECK(start(&f, "a = step(example.rows[1]); b = step(example.rows[1]); c = a * example.n", ahead) == PL_WALK_DONE);
+    CHECK(start(&f, "a = step(example.rows[1]); b = step(example.rows[1]); c = a * example.n", ahead) == PL_VM_DONE);
     const pl_input_field *fields = f.graph.fields.at;
     CHECK(f.graph.fields.count == 3 && pl_str_is(f.graph.texts.names.at[fields[1].name], "rows"));
     CHECK(fields[0].count == 2 && fields[1].count == 4 && fields[1].width == 2 && fields[2].width == 0);
@@ -302,27 +301,27 @@ static void test_reading(void)
 {
     fixture f;
     const char *body = "k = argmax(step(h0)); x = word(int(k)); output r = str([\"p\", \"q\"][k]) + str(k)";
-    CHECK(start(&f, body, running) == PL_WALK_READ);
+    CHECK(start(&f, body, running) == PL_VM_READ);
     size_t count;
-    const int32_t *slots = pl_walker_awaited(f.walker, &count);
+    const int32_t *slots = pl_vm_awaited(f.vm, &count);
     CHECK(count == 1 && slots[0] == pl_last(&f.graph.calls).first_result);
-    pl_walker_resume(f.walker, (float[]){1});
-    CHECK(advance(&f) == PL_WALK_DONE && !strcmp(last_text(&f), "q1"));
+    pl_vm_resume(f.vm, (float[]){1});
+    CHECK(advance(&f) == PL_VM_DONE && !strcmp(last_text(&f), "q1"));
     CHECK(f.graph.slots.at[pl_last(&f.graph.operands)].data == 1);
     finish(&f);
 
-    CHECK(start(&f, "while sum(step(h0)) { }", (pl_walk_options){PL_WALK_RUN, .max_pauses = 2}) == PL_WALK_READ);
-    pl_walker_resume(f.walker, (float[]){1});
-    CHECK(advance(&f) == PL_WALK_READ);
-    pl_walker_resume(f.walker, (float[]){1});
-    CHECK(advance(&f) == PL_WALK_FAILED);
+    CHECK(start(&f, "while sum(step(h0)) { }", (pl_vm_options){PL_VM_RUN, .max_pauses = 2}) == PL_VM_READ);
+    pl_vm_resume(f.vm, (float[]){1});
+    CHECK(advance(&f) == PL_VM_READ);
+    pl_vm_resume(f.vm, (float[]){1});
+    CHECK(advance(&f) == PL_VM_FAILED);
     CHECK_CONTAINS(f.err.text, "paused 2 times");
     finish(&f);
 
     const char *unknown[] = {"x = training",          "x = epoch",  "x = words + 1",
                              "x = int(words[\"a\"])", "truncate()", "x = float(sum(h0))"};
     for (size_t i = 0; i < PL_COUNT(unknown); i++) {
-        CHECK_MESSAGE(start(&f, unknown[i], ahead) == PL_WALK_UNKNOWN, "%s is known ahead", unknown[i]);
+        CHECK_MESSAGE(start(&f, unknown[i], ahead) == PL_VM_UNKNOWN, "%s is known ahead", unknown[i]);
         finish(&f);
     }
 }
@@ -332,18 +331,18 @@ static void test_truncation(void)
     fixture f;
     const char *body = "a = step(example.x); state, n = truncate([(a, zeros(2)), sum(a)], 5)\n"
                        "output r = str([float(state[1]), n]); b = step(state[0][0] + state[0][1] + h0); c = step(a)";
-    CHECK(start(&f, body, running) == PL_WALK_TRUNCATE);
+    CHECK(start(&f, body, running) == PL_VM_TRUNCATE);
     size_t count;
-    pl_walker_awaited(f.walker, &count);
+    pl_vm_awaited(f.vm, &count);
     CHECK(count == 2);
     pl_graph_truncate(&f.graph);
-    pl_walker_resume(f.walker, (float[]){1, 2, 3});
-    CHECK(advance(&f) == PL_WALK_FAILED && !strcmp(last_text(&f), "[3,5]") && f.graph.calls.count == 2);
+    pl_vm_resume(f.vm, (float[]){1, 2, 3});
+    CHECK(advance(&f) == PL_VM_FAILED && !strcmp(last_text(&f), "[3,5]") && f.graph.calls.count == 2);
     CHECK_CONTAINS(f.err.text, "from before the last truncate");
     finish(&f);
 
     body = "h = truncate(word(\"p\")); if training { h = word(\"q\") }; collect(words, [[\"r\"], \"s\"])";
-    CHECK(start(&f, body, (pl_walk_options){.mode = PL_WALK_COLLECT}) == PL_WALK_DONE);
+    CHECK(start(&f, body, (pl_vm_options){.mode = PL_VM_COLLECT}) == PL_VM_DONE);
     size_t entries = 0;
     pl_each(slot, &f.graph.slots)
         entries += slot->source == PL_SLOT_ENTRY;
@@ -359,12 +358,12 @@ static void test_long_truncation(void)
                        "for i in range(3000) { junk = range(100000) if i % 10 else []; junk = 0\n"
                        "    kept = kept + [[(j, truncate(i)) for j in [7, 8]]] }\n"
                        "output r = str([s, kept[0], kept[-1], len(kept)])";
-    pl_walk_status status = start(&f, body, running);
-    for (; status == PL_WALK_TRUNCATE; status = advance(&f)) {
+    pl_vm_status status = start(&f, body, running);
+    for (; status == PL_VM_TRUNCATE; status = advance(&f)) {
         pl_graph_truncate(&f.graph);
-        pl_walker_resume(f.walker, NULL);
+        pl_vm_resume(f.vm, NULL);
     }
-    CHECK_MESSAGE(status == PL_WALK_DONE, "%s", f.err.text);
+    CHECK_MESSAGE(status == PL_VM_DONE, "%s", f.err.text);
     CHECK_CONTAINS(last_text(&f), "[[\"a\",{\"k\":[1,2]},[1,2]],[[7,0],[8,0]],[[7,2999],[8,2999]],3000]");
     finish(&f);
 }
@@ -372,17 +371,17 @@ static void test_long_truncation(void)
 static void test_filters(void)
 {
     fixture f;
-    CHECK(start(&f, "", ahead) == PL_WALK_DONE);
+    CHECK(start(&f, "", ahead) == PL_VM_DONE);
     bool truth = false;
     int32_t yes = pl_tracer_add_expression(f.tracer, "minus(example.n, K) == 4", &f.err);
     int32_t no = pl_tracer_add_expression(f.tracer, "len(example.x) > 2", &f.err);
     int32_t unknown = pl_tracer_add_expression(f.tracer, "training", &f.err);
     int32_t tensor = pl_tracer_add_expression(f.tracer, "sum(h0) > 0", &f.err);
-    CHECK(pl_walker_evaluate(f.walker, yes, f.example, &truth, &f.err) && truth);
-    CHECK(pl_walker_evaluate(f.walker, no, f.example, &truth, &f.err) && !truth);
-    CHECK(!pl_walker_evaluate(f.walker, tensor, f.example, &truth, &f.err));
+    CHECK(pl_vm_evaluate(f.vm, yes, f.example, &truth, &f.err) && truth);
+    CHECK(pl_vm_evaluate(f.vm, no, f.example, &truth, &f.err) && !truth);
+    CHECK(!pl_vm_evaluate(f.vm, tensor, f.example, &truth, &f.err));
     CHECK_CONTAINS(f.err.text, "cannot use tensors");
-    CHECK(!pl_walker_evaluate(f.walker, unknown, f.example, &truth, &f.err));
+    CHECK(!pl_vm_evaluate(f.vm, unknown, f.example, &truth, &f.err));
     CHECK_CONTAINS(f.err.text, "known only when the model runs");
     CHECK(pl_tracer_add_expression(f.tracer, "other > 1", &f.err) < 0);
     finish(&f);

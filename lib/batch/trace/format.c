@@ -22,13 +22,12 @@ const pl_trace_column_info pl_trace_columns[PL_TRACE_COLUMN_COUNT] = {
     [PL_TRACE_KEPT] = {"kept_fields", PL_U8, PL_RAGGED, 1},
 };
 
-const char *const pl_head_words[PL_HEAD_COUNT] = {
-    [PL_HEAD_WHOLE] = "whole",     [PL_HEAD_ENTRY] = "entry",   [PL_HEAD_ZERO] = "zero",
-    [PL_HEAD_ZEROS] = "zeros",     [PL_HEAD_NUMBER] = "number", [PL_HEAD_INDEX] = "index",
-    [PL_HEAD_LIST] = "list",       [PL_HEAD_TENSOR] = "tensor", [PL_HEAD_CALL] = "call",
-    [PL_HEAD_SEGMENT] = "segment", [PL_HEAD_RANKED] = "ranked", [PL_HEAD_LOSS] = "loss",
-    [PL_HEAD_METRIC] = "metric",   [PL_HEAD_OUTPUT] = "output", [PL_HEAD_BOOL] = "bool",
-    [PL_HEAD_TEXT] = "text",       [PL_HEAD_JSON] = "json",
+const char *const pl_tag_words[PL_TAG_COUNT] = {
+    [PL_TAG_WHOLE] = "whole",   [PL_TAG_ENTRY] = "entry",     [PL_TAG_ZERO] = "zero",     [PL_TAG_ZEROS] = "zeros",
+    [PL_TAG_NUMBER] = "number", [PL_TAG_INDEX] = "index",     [PL_TAG_LIST] = "list",     [PL_TAG_TENSOR] = "tensor",
+    [PL_TAG_CALL] = "call",     [PL_TAG_SEGMENT] = "segment", [PL_TAG_RANKED] = "ranked", [PL_TAG_LOSS] = "loss",
+    [PL_TAG_METRIC] = "metric", [PL_TAG_OUTPUT] = "output",   [PL_TAG_BOOL] = "bool",     [PL_TAG_TEXT] = "text",
+    [PL_TAG_JSON] = "json",
 };
 
 static const pl_column *ragged(const pl_table *traces, pl_trace_column which)

@@ -3,7 +3,7 @@
 pl_trace_loader *pl_trace_loader_new(pl_registry *registry)
 {
     pl_trace_loader *loader = pl_new(pl_trace_loader, 1);
-    loader->heads.registry = registry;
+    loader->tags.registry = registry;
     return loader;
 }
 
@@ -21,9 +21,9 @@ void pl_trace_loader_free(pl_trace_loader *loader)
 {
     if (!loader)
         return;
-    pl_heads_free(&loader->heads);
+    pl_tags_free(&loader->tags);
     pl_release(&loader->types);
-    pl_release(&loader->head_of);
+    pl_release(&loader->tag_of);
     pl_release(&loader->met);
     free(loader);
 }
@@ -46,61 +46,61 @@ static pl_str string_at(const pl_trace_loader *loader, int32_t string)
     return (pl_str){(const char *)loader->of[PL_TRACE_TEXT].at + start, (size_t)(ends[string] - start)};
 }
 
-pl_head *pl_loader_meet_head(pl_trace_loader *loader, int32_t string, pl_error *err)
+pl_tag *pl_loader_meet_tag(pl_trace_loader *loader, int32_t string, pl_error *err)
 {
     if (!is_string(loader, string)) {
-        pl_error_set(err, "the trace is damaged: a head is not among its strings");
+        pl_error_set(err, "the trace is damaged: a tag is not among its strings");
         return NULL;
     }
-    if (loader->heads_met == loader->met.count)
+    if (loader->tags_met == loader->met.count)
         pl_push(&loader->met, NULL);
-    pl_head **head = &loader->met.at[loader->heads_met++];
-    if (!*head || !pl_str_equal((*head)->text, string_at(loader, string)))
-        *head = pl_heads_find(&loader->heads, string_at(loader, string), err);
-    return loader->head_of.at[string] = *head;
+    pl_tag **tag = &loader->met.at[loader->tags_met++];
+    if (!*tag || !pl_str_equal((*tag)->text, string_at(loader, string)))
+        *tag = pl_tags_find(&loader->tags, string_at(loader, string), err);
+    return loader->tag_of.at[string] = *tag;
 }
 
 /* A single number may be taken as an index, and is then checked. Returns its place. */
-static int32_t keep_single(pl_trace_loader *loader, const pl_head *head, int32_t content)
+static int32_t keep_single(pl_trace_loader *loader, const pl_tag *tag, int32_t content)
 {
     pl_graph *graph = loader->graph;
-    if (graph->registry->types.at[head->which]->size != 1)
+    if (graph->registry->types.at[tag->which]->size != 1)
         return 0;
     pl_push(&graph->numbers, ((const float *)loader->of[PL_TRACE_NUMBERS].at)[content]);
     return pl_graph_place(graph->numbers.count) - 1;
 }
 
-static bool load_literal(pl_trace_loader *loader, const pl_head *head, int32_t content, int32_t first_number,
+static bool load_literal(pl_trace_loader *loader, const pl_tag *tag, int32_t content, int32_t first_number,
                          pl_error *err)
 {
     pl_graph *graph = loader->graph;
-    switch (head->word) {
-    case PL_HEAD_WHOLE:
+    switch (tag->word) {
+    case PL_TAG_WHOLE:
         if (!below(content, PL_LARGEST_WHOLE + 1))
             break;
         pl_push(&graph->slots, (pl_slot){PL_SLOT_WHOLE, PL_NUMBER_TYPE, content});
         return true;
-    case PL_HEAD_ENTRY:
+    case PL_TAG_ENTRY:
         if (!is_string(loader, content))
             break;
         if (!loader->outline_only)
-            return pl_graph_entry(graph, head->which, string_at(loader, content), err) >= 0;
-        pl_push(&graph->slots, (pl_slot){PL_SLOT_ENTRY, pl_graph_entry_type(graph, head->which), 0});
+            return pl_graph_entry(graph, tag->which, string_at(loader, content), err) >= 0;
+        pl_push(&graph->slots, (pl_slot){PL_SLOT_ENTRY, pl_graph_entry_type(graph, tag->which), 0});
         return true;
-    case PL_HEAD_ZERO:
-    case PL_HEAD_ZEROS:
-        pl_graph_zero(graph, head->which);
+    case PL_TAG_ZERO:
+    case PL_TAG_ZEROS:
+        pl_graph_zero(graph, tag->which);
         return true;
-    case PL_HEAD_NUMBER:
-    case PL_HEAD_INDEX:
-    case PL_HEAD_LIST:
-    case PL_HEAD_TENSOR:
+    case PL_TAG_NUMBER:
+    case PL_TAG_INDEX:
+    case PL_TAG_LIST:
+    case PL_TAG_TENSOR:
         if (content < 0 ||
-            graph->registry->types.at[head->which]->size > (int64_t)loader->of[PL_TRACE_NUMBERS].count - content)
+            graph->registry->types.at[tag->which]->size > (int64_t)loader->of[PL_TRACE_NUMBERS].count - content)
             break;
         pl_push(&graph->slots,
-                (pl_slot){PL_SLOT_DATA, head->which,
-                          loader->outline_only ? keep_single(loader, head, content) : first_number + content});
+                (pl_slot){PL_SLOT_DATA, tag->which,
+                          loader->outline_only ? keep_single(loader, tag, content) : first_number + content});
         return true;
     default:
         break;
@@ -115,11 +115,11 @@ static void expect_entries(pl_trace_loader *loader)
     const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
     pl_error unwanted;
     for (size_t left = loader->of[PL_TRACE_LITERALS].count; left--; row += 2) {
-        const pl_head *head = head_at(loader, row[0], &unwanted);
-        if (!head)
+        const pl_tag *tag = tag_at(loader, row[0], &unwanted);
+        if (!tag)
             return;
         const pl_vocab *vocab =
-            head->word == PL_HEAD_ENTRY ? &loader->graph->registry->model->vocabs.at[head->which] : NULL;
+            tag->word == PL_TAG_ENTRY ? &loader->graph->registry->model->vocabs.at[tag->which] : NULL;
         if (vocab && vocab->entries && vocab->size >= LARGE && is_string(loader, row[1]))
             pl_names_expect(vocab->entries, string_at(loader, row[1]));
     }
@@ -135,42 +135,42 @@ static bool load_literals(pl_trace_loader *loader, pl_error *err)
         expect_entries(loader);
     const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
     for (size_t left = loader->of[PL_TRACE_LITERALS].count; left--; row += 2) {
-        const pl_head *head = head_at(loader, row[0], err);
-        if (!head || !load_literal(loader, head, row[1], first_number, err))
+        const pl_tag *tag = tag_at(loader, row[0], err);
+        if (!tag || !load_literal(loader, tag, row[1], first_number, err))
             return false;
     }
     return true;
 }
 
 /* The emit's value in the graph, or -1. */
-static inline int32_t emitted(pl_trace_loader *loader, pl_head_word word, int32_t content)
+static inline int32_t emitted(pl_trace_loader *loader, pl_tag_word word, int32_t content)
 {
     pl_graph *graph = loader->graph;
-    if (word == PL_HEAD_BOOL)
+    if (word == PL_TAG_BOOL)
         return below(content, 2) ? content : -1;
-    if (word > PL_HEAD_BOOL)
+    if (word > PL_TAG_BOOL)
         return is_string(loader, content) ? pl_names_add(&graph->texts, string_at(loader, content)) : -1;
     int32_t slot;
-    if (word < PL_HEAD_LOSS || !place_operands(loader, &content, &slot, 1))
+    if (word < PL_TAG_LOSS || !place_operands(loader, &content, &slot, 1))
         return -1;
-    return word == PL_HEAD_OUTPUT || all_serve(graph, &slot, 1, PL_FLOAT_TYPE) ? slot : -1;
+    return word == PL_TAG_OUTPUT || all_serve(graph, &slot, 1, PL_FLOAT_TYPE) ? slot : -1;
 }
 
 static bool load_emits(pl_trace_loader *loader, pl_error *err)
 {
-    static const pl_emit_kind kinds[PL_HEAD_COUNT] = {
-        [PL_HEAD_LOSS] = PL_EMIT_LOSS, [PL_HEAD_METRIC] = PL_EMIT_METRIC, [PL_HEAD_OUTPUT] = PL_EMIT_TENSOR,
-        [PL_HEAD_BOOL] = PL_EMIT_BOOL, [PL_HEAD_TEXT] = PL_EMIT_TEXT,     [PL_HEAD_JSON] = PL_EMIT_JSON};
+    static const pl_emit_kind kinds[PL_TAG_COUNT] = {
+        [PL_TAG_LOSS] = PL_EMIT_LOSS, [PL_TAG_METRIC] = PL_EMIT_METRIC, [PL_TAG_OUTPUT] = PL_EMIT_TENSOR,
+        [PL_TAG_BOOL] = PL_EMIT_BOOL, [PL_TAG_TEXT] = PL_EMIT_TEXT,     [PL_TAG_JSON] = PL_EMIT_JSON};
     const int32_t *row = loader->of[PL_TRACE_EMITS].at;
     size_t left = loader->of[PL_TRACE_EMITS].count;
     for (pl_emit *emit = pl_extend(&loader->graph->emits, left); left--; row += 2) {
-        const pl_head *head = head_at(loader, row[0], err);
-        if (!head)
+        const pl_tag *tag = tag_at(loader, row[0], err);
+        if (!tag)
             return false;
-        int32_t value = emitted(loader, head->word, row[1]);
+        int32_t value = emitted(loader, tag->word, row[1]);
         if (value < 0)
             return damaged(err, "a loss, metric or output is malformed");
-        *emit++ = (pl_emit){loader->example, kinds[head->word], head->which, value};
+        *emit++ = (pl_emit){loader->example, kinds[tag->word], tag->which, value};
     }
     return true;
 }
@@ -272,9 +272,9 @@ static bool load_example(pl_trace_loader *loader, size_t example, pl_trace_info 
     rows ends = loader->of[PL_TRACE_STRING_ENDS];
     find_rows(loader, example);
     /* Examples that are all numbers mostly have the very same strings. */
-    loader->heads_known =
-        loader->heads_known && has_rows(loader, PL_TRACE_TEXT, text) && has_rows(loader, PL_TRACE_STRING_ENDS, ends);
-    bool sound = loader->heads_known || check_strings(loader);
+    loader->tags_known =
+        loader->tags_known && has_rows(loader, PL_TRACE_TEXT, text) && has_rows(loader, PL_TRACE_STRING_ENDS, ends);
+    bool sound = loader->tags_known || check_strings(loader);
     *info = (pl_trace_info){.id = *(const int64_t *)loader->of[PL_TRACE_IDS].at,
                             .file = sound ? string_at(loader, 0) : pl_str_of(""),
                             .line = *(const int64_t *)loader->of[PL_TRACE_LINES].at,
@@ -286,10 +286,10 @@ static bool load_example(pl_trace_loader *loader, size_t example, pl_trace_info 
     if (info->packed.length && !loader->keep_ran)
         return true;
     loader->first_slot = loader->graph->slots.count;
-    if (!loader->heads_known) {
-        loader->heads_met = 0;
-        pl_fill(&loader->head_of, loader->of[PL_TRACE_STRING_ENDS].count, 0);
-        loader->heads_known = true;
+    if (!loader->tags_known) {
+        loader->tags_met = 0;
+        pl_fill(&loader->tag_of, loader->of[PL_TRACE_STRING_ENDS].count, 0);
+        loader->tags_known = true;
     }
     return load_literals(loader, err) && pl_load_calls(loader, err) && load_emits(loader, err) &&
            load_inputs(loader, err);
@@ -299,7 +299,7 @@ bool pl_trace_load_some(pl_trace_loader *loader, const pl_table *traces, size_t 
                         pl_trace_info *infos, pl_error *err)
 {
     loader->graph = graph;
-    loader->heads_known = false;
+    loader->tags_known = false;
     if (count && !find_columns(loader, traces, err))
         return false;
     for (size_t i = 0; i < count; i++) {

@@ -2,12 +2,12 @@
 #include "base/vector_for.h"
 #include "batch/trace/loader.h"
 
-static bool sign_call(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+static bool sign_call(pl_trace_loader *loader, pl_tag *tag, const int32_t *operands, int32_t count, pl_error *err)
 {
     loader->types.count = 0;
     for (int32_t i = 0; i < count; i++)
         pl_push(&loader->types, loader->graph->slots.at[operands[i]].type);
-    return pl_heads_sign(&loader->heads, head, loader->types.at, count, err);
+    return pl_tags_sign(&loader->tags, tag, loader->types.at, count, err);
 }
 
 static bool check_indices(pl_graph *graph, const pl_signature *signature, const int32_t *operands, pl_error *err)
@@ -41,16 +41,16 @@ static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t co
     return pl_registry_type(graph->registry, PL_TYPE_FLOAT, &graph->registry->types.at[type]->shape, -1);
 }
 
-static bool sign_segment(pl_trace_loader *loader, pl_head *head, const int32_t *operands, int32_t count, pl_error *err)
+static bool sign_segment(pl_trace_loader *loader, pl_tag *tag, const int32_t *operands, int32_t count, pl_error *err)
 {
     const pl_graph *graph = loader->graph;
-    int32_t scores = head->word == PL_HEAD_RANKED ? count / 2 : 0;
-    if (!count || (head->word == PL_HEAD_RANKED ? count % 2 : head->word != PL_HEAD_SEGMENT))
+    int32_t scores = tag->word == PL_TAG_RANKED ? count / 2 : 0;
+    if (!count || (tag->word == PL_TAG_RANKED ? count % 2 : tag->word != PL_TAG_SEGMENT))
         return damaged(err, "a call is malformed");
     int32_t type = item_type(graph, operands + scores, count - scores);
-    if ((head->last.count < 0 || head->last.types[0] != type) && !pl_heads_sign(&loader->heads, head, &type, 1, err))
+    if ((tag->last.count < 0 || tag->last.types[0] != type) && !pl_tags_sign(&loader->tags, tag, &type, 1, err))
         return false;
-    const pl_recipe *recipe = graph->registry->recipes.at[head->last.recipe];
+    const pl_recipe *recipe = graph->registry->recipes.at[tag->last.recipe];
     if (!all_serve(graph, operands, scores, PL_FLOAT_TYPE) ||
         !all_serve(graph, operands + scores, count - scores, recipe->operands[0].type))
         return pl_fail(err, "the items of %s differ in size", recipe->name);
@@ -66,8 +66,8 @@ typedef struct {
 static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_error *err)
 {
     pl_graph *graph = loader->graph;
-    pl_head *head = head_at(loader, unread->row[0], err);
-    if (!head)
+    pl_tag *tag = tag_at(loader, unread->row[0], err);
+    if (!tag)
         return false;
     int32_t count = unread->row[1];
     int32_t first_operand = (int32_t)graph->operands.count;
@@ -75,10 +75,10 @@ static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_erro
     if (count < 0 || count > unread->values_end - unread->values ||
         !place_operands(loader, unread->values, operands, count))
         return damaged(err, "a call reads a value that does not come before it");
-    if (!(head->word == PL_HEAD_CALL ? sign_call : sign_segment)(loader, head, operands, count, err) ||
-        !check_indices(graph, &head->last, operands, err))
+    if (!(tag->word == PL_TAG_CALL ? sign_call : sign_segment)(loader, tag, operands, count, err) ||
+        !check_indices(graph, &tag->last, operands, err))
         return false;
-    pl_graph_close_call(graph, loader->example, head->last.recipe, first_operand, count);
+    pl_graph_close_call(graph, loader->example, tag->last.recipe, first_operand, count);
     graph->operands.count += (size_t)count;
     unread->row += 2;
     unread->values += count;
@@ -101,7 +101,7 @@ static inline bool are_usual(const pl_signature *signature, const int32_t *value
     return true;
 }
 
-/* Loads calls for as long as each is like the last one with its head, which nearly all are. It calls nothing and leaves
+/* Loads calls for as long as each is like the last one with its tag, which nearly all are. It calls nothing and leaves
  * all errors to load_any_call, so that it runs in registers. */
 static __attribute__((noinline)) void load_usual_calls(const pl_trace_loader *loader, unread_calls *unread)
 {
@@ -115,8 +115,8 @@ static __attribute__((noinline)) void load_usual_calls(const pl_trace_loader *lo
     const int32_t *row = unread->row;
     const int32_t *values = unread->values;
     int32_t first_operand = (int32_t)graph->operands.count;
-    for (; row < unread->end && is_string(loader, row[0]) && loader->head_of.at[row[0]]; row += 2, call++) {
-        const pl_signature *last = &loader->head_of.at[row[0]]->last;
+    for (; row < unread->end && is_string(loader, row[0]) && loader->tag_of.at[row[0]]; row += 2, call++) {
+        const pl_signature *last = &loader->tag_of.at[row[0]]->last;
         uint32_t count = (uint32_t)row[1];
         size_t results = (size_t)last->result_count;
         if (count - last->least >= last->choices || count > unread->values_end - values || known + results > room ||
@@ -157,7 +157,7 @@ bool pl_load_calls(pl_trace_loader *loader, pl_error *err)
     shift_operands((uint32_t *)graph->operands.at + graph->operands.count, values.at, values.count,
                    (uint32_t)loader->first_slot);
     while (unread.row < unread.end) {
-        if (!head_at(loader, unread.row[0], err))
+        if (!tag_at(loader, unread.row[0], err))
             return false;
         const int32_t *before = unread.row;
         load_usual_calls(loader, &unread);

@@ -2,7 +2,7 @@
 #ifndef PL_LOADER_H
 #define PL_LOADER_H
 
-#include "batch/trace/heads.h"
+#include "batch/trace/tags.h"
 #include "batch/trace/trace.h"
 
 /* One example's part of a column. */
@@ -12,26 +12,25 @@ typedef struct {
 } rows;
 
 struct pl_trace_loader {
-    pl_heads heads;
+    pl_tags tags;
     bool keep_ran, outline_only;
     const pl_column *columns[PL_TRACE_COLUMN_COUNT];
     size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     pl_ints types;
-    PL_VEC(pl_head *) met; /* in the order of their first use, which most examples share with the one before */
+    PL_VEC(pl_tag *) met; /* in the order of their first use, which most examples share with the one before */
 
     /* The example being loaded. */
     pl_graph *graph;
     int32_t example;
     size_t first_slot; /* of its value 0 */
     rows of[PL_TRACE_COLUMN_COUNT];
-    PL_VEC(pl_head *) head_of; /* by string, or NULL until it is used as a head */
-    size_t heads_met;
-    bool heads_known; /* `head_of` is for the strings in `of` */
+    PL_VEC(pl_tag *) tag_of; /* by string, or NULL until it is used as a tag */
+    size_t tags_met;
+    bool tags_known; /* `tag_of` is for the strings in `of` */
 };
 
-pl_head *pl_loader_meet_head(pl_trace_loader *loader, int32_t string,
-                             pl_error *err);                /* at its first use in an example */
-bool pl_load_calls(pl_trace_loader *loader, pl_error *err); /* after the literals */
+pl_tag *pl_loader_meet_tag(pl_trace_loader *loader, int32_t string, pl_error *err); /* at its first use in an example */
+bool pl_load_calls(pl_trace_loader *loader, pl_error *err);                         /* after the literals */
 
 #define damaged(err, what) pl_fail(err, "the trace is damaged: " what)
 
@@ -42,13 +41,13 @@ static inline bool below(int32_t index, size_t count)
 
 static inline bool is_string(const pl_trace_loader *loader, int32_t string)
 {
-    return below(string, loader->head_of.count);
+    return below(string, loader->tag_of.count);
 }
 
-static inline pl_head *head_at(pl_trace_loader *loader, int32_t string, pl_error *err)
+static inline pl_tag *tag_at(pl_trace_loader *loader, int32_t string, pl_error *err)
 {
-    pl_head *head = is_string(loader, string) ? loader->head_of.at[string] : NULL;
-    return head ? head : pl_loader_meet_head(loader, string, err);
+    pl_tag *tag = is_string(loader, string) ? loader->tag_of.at[string] : NULL;
+    return tag ? tag : pl_loader_meet_tag(loader, string, err);
 }
 
 /* Turns values into the slots loaded so far, and tells whether all of them are among those. */

@@ -2,12 +2,12 @@
 #include "batch/trace/format.h"
 #include "batch/trace/trace.h"
 
-/* What an example has stored already, so that a head, a text or a whole number is stored once. */
-enum { KEY_TEXT = PL_HEAD_COUNT, KEY_WHOLE, KEY_KINDS };
+/* What an example has stored already, so that a tag, a text or a whole number is stored once. */
+enum { KEY_TEXT = PL_TAG_COUNT, KEY_WHOLE, KEY_KINDS };
 typedef struct {
     uint64_t example; /* the last that stored it */
     int32_t number;   /* of its string or value there */
-    pl_str head;      /* spelled once for all examples */
+    pl_str tag;       /* spelled once for all examples */
 } known;
 
 struct pl_trace_writer {
@@ -17,7 +17,7 @@ struct pl_trace_writer {
     size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     pl_ints value_of; /* by slot; -1 for a literal that is not stored */
     PL_VEC(known) known[KEY_KINDS];
-    pl_arena heads;
+    pl_arena tags;
     pl_bytes spelling;
     pl_ints operands;
     uint64_t example; /* counted from 1 */
@@ -131,61 +131,60 @@ static void put_shape(writer *w, const pl_type *type)
     }
 }
 
-static pl_head_word call_word(const pl_recipe *recipe)
+static pl_tag_word call_word(const pl_recipe *recipe)
 {
     if (recipe->form != PL_FORM_SEGMENT)
-        return PL_HEAD_CALL;
-    return recipe->what == PL_SEGMENT_TOP ? PL_HEAD_RANKED : PL_HEAD_SEGMENT;
+        return PL_TAG_CALL;
+    return recipe->what == PL_SEGMENT_TOP ? PL_TAG_RANKED : PL_TAG_SEGMENT;
 }
 
-/* `which` is a literal's type, a call's recipe or an emit's name. Calls of every form come as PL_HEAD_CALL. */
-static pl_str spell_head(writer *w, pl_head_word word, int32_t which)
+/* `which` is a literal's type, a call's recipe or an emit's name. Calls of every form come as PL_TAG_CALL. */
+static pl_str spell_tag(writer *w, pl_tag_word word, int32_t which)
 {
     pl_registry *registry = w->graph->registry;
     w->spelling.count = 0;
-    pl_put(&w->spelling,
-           pl_str_of(pl_head_words[word == PL_HEAD_CALL ? call_word(registry->recipes.at[which]) : word]));
-    if (word == PL_HEAD_ENTRY)
+    pl_put(&w->spelling, pl_str_of(pl_tag_words[word == PL_TAG_CALL ? call_word(registry->recipes.at[which]) : word]));
+    if (word == PL_TAG_ENTRY)
         put_detail(w, pl_str_of(registry->model->vocabs.at[registry->types.at[which]->vocab].name));
-    else if (word == PL_HEAD_ZEROS || word == PL_HEAD_LIST || word == PL_HEAD_TENSOR)
+    else if (word == PL_TAG_ZEROS || word == PL_TAG_LIST || word == PL_TAG_TENSOR)
         put_shape(w, registry->types.at[which]);
-    else if (word == PL_HEAD_CALL)
+    else if (word == PL_TAG_CALL)
         put_detail(w, pl_recipe_spelling(registry, which));
-    else if (word == PL_HEAD_METRIC)
+    else if (word == PL_TAG_METRIC)
         put_detail(w, pl_str_of(registry->model->metrics.at[which]));
-    else if (word >= PL_HEAD_OUTPUT)
+    else if (word >= PL_TAG_OUTPUT)
         put_detail(w, pl_str_of(registry->model->outputs.at[which].name));
-    return pl_str_copy(&w->heads, (pl_str){w->spelling.at, w->spelling.count});
+    return pl_str_copy(&w->tags, (pl_str){w->spelling.at, w->spelling.count});
 }
 
-static __attribute__((noinline)) int32_t add_head(writer *w, known *entry, pl_head_word word, int32_t which)
+static __attribute__((noinline)) int32_t add_tag(writer *w, known *entry, pl_tag_word word, int32_t which)
 {
-    if (!entry->head.at)
-        entry->head = spell_head(w, word, which);
-    return note(w, entry, add_string(w, entry->head));
+    if (!entry->tag.at)
+        entry->tag = spell_tag(w, word, which);
+    return note(w, entry, add_string(w, entry->tag));
 }
 
-static inline int32_t head_of(writer *w, pl_head_word word, int32_t which)
+static inline int32_t tag_of(writer *w, pl_tag_word word, int32_t which)
 {
     known *entry = recall(w, (int)word, which);
-    return entry->example == w->example ? entry->number : add_head(w, entry, word, which);
+    return entry->example == w->example ? entry->number : add_tag(w, entry, word, which);
 }
 
-static inline int32_t add_literal(writer *w, pl_head_word word, int32_t type, int32_t content)
+static inline int32_t add_literal(writer *w, pl_tag_word word, int32_t type, int32_t content)
 {
-    int32_t head = head_of(w, word, type);
+    int32_t tag = tag_of(w, word, type);
     int32_t *row = add_rows(w, PL_TRACE_LITERALS, 1);
-    row[0] = head;
+    row[0] = tag;
     row[1] = content;
     return w->values++;
 }
 
 static int32_t add_numbers(writer *w, const pl_slot *slot, const float *values)
 {
-    static const pl_head_word words[] = {[PL_TYPE_FLOAT] = PL_HEAD_TENSOR,
-                                         [PL_TYPE_INDEX] = PL_HEAD_INDEX,
-                                         [PL_TYPE_NUMBER] = PL_HEAD_NUMBER,
-                                         [PL_TYPE_DATA] = PL_HEAD_LIST};
+    static const pl_tag_word words[] = {[PL_TYPE_FLOAT] = PL_TAG_TENSOR,
+                                        [PL_TYPE_INDEX] = PL_TAG_INDEX,
+                                        [PL_TYPE_NUMBER] = PL_TAG_NUMBER,
+                                        [PL_TYPE_DATA] = PL_TAG_LIST};
     const pl_type *type = w->graph->registry->types.at[slot->type];
     if (type->size)
         memcpy(add_rows(w, PL_TRACE_NUMBERS, (size_t)type->size), values, (size_t)type->size * sizeof *values);
@@ -198,12 +197,12 @@ static int32_t add_whole(writer *w, const pl_slot *slot)
     if (slot->type == PL_NUMBER_TYPE) {
         known *entry = recall(w, KEY_WHOLE, slot->data);
         return entry->example == w->example ? entry->number
-                                            : note(w, entry, add_literal(w, PL_HEAD_WHOLE, slot->type, slot->data));
+                                            : note(w, entry, add_literal(w, PL_TAG_WHOLE, slot->type, slot->data));
     }
     int32_t vocab = w->graph->registry->types.at[slot->type]->vocab;
     const pl_names *entries = vocab >= 0 ? w->graph->registry->model->vocabs.at[vocab].entries : NULL;
     if (entries && (size_t)slot->data < entries->names.count)
-        return add_literal(w, PL_HEAD_ENTRY, slot->type, add_string(w, entries->names.at[slot->data]));
+        return add_literal(w, PL_TAG_ENTRY, slot->type, add_string(w, entries->names.at[slot->data]));
     return add_numbers(w, slot, &(float){(float)slot->data});
 }
 
@@ -213,12 +212,12 @@ static int32_t store_literal(writer *w, const pl_slot *slot)
     if (slot->source == PL_SLOT_WHOLE)
         return add_whole(w, slot);
     if (slot->source == PL_SLOT_ENTRY)
-        return add_literal(w, PL_HEAD_ENTRY, slot->type, string_of(w, slot->data));
+        return add_literal(w, PL_TAG_ENTRY, slot->type, string_of(w, slot->data));
     if (slot->source == PL_SLOT_DATA)
         return add_numbers(w, slot, w->graph->numbers.at + slot->data);
     if (slot->type != PL_ZERO_TYPE && can_be_spelled(registry->model, &registry->types.at[slot->type]->shape))
-        return add_literal(w, PL_HEAD_ZEROS, slot->type, 0);
-    return add_literal(w, PL_HEAD_ZERO, PL_ZERO_TYPE, 0);
+        return add_literal(w, PL_TAG_ZEROS, slot->type, 0);
+    return add_literal(w, PL_TAG_ZERO, PL_ZERO_TYPE, 0);
 }
 
 static inline void need_slot(writer *w, int32_t slot)
@@ -242,7 +241,7 @@ static void write_calls(writer *w, selection calls, const pl_ints *operands)
     int32_t *value = add_rows(w, PL_TRACE_OPERANDS, operands->count);
     for (size_t i = 0; i < calls.count; i++) {
         const pl_call *call = &w->graph->calls.at[selected(calls, i)];
-        *row++ = head_of(w, PL_HEAD_CALL, call->recipe);
+        *row++ = tag_of(w, PL_TAG_CALL, call->recipe);
         *row++ = call->operand_count;
     }
     for (size_t i = 0; i < operands->count; i++)
@@ -251,13 +250,13 @@ static void write_calls(writer *w, selection calls, const pl_ints *operands)
 
 static void write_emits(writer *w, selection emits)
 {
-    static const pl_head_word words[] = {
-        [PL_EMIT_LOSS] = PL_HEAD_LOSS, [PL_EMIT_METRIC] = PL_HEAD_METRIC, [PL_EMIT_TENSOR] = PL_HEAD_OUTPUT,
-        [PL_EMIT_BOOL] = PL_HEAD_BOOL, [PL_EMIT_TEXT] = PL_HEAD_TEXT,     [PL_EMIT_JSON] = PL_HEAD_JSON};
+    static const pl_tag_word words[] = {
+        [PL_EMIT_LOSS] = PL_TAG_LOSS, [PL_EMIT_METRIC] = PL_TAG_METRIC, [PL_EMIT_TENSOR] = PL_TAG_OUTPUT,
+        [PL_EMIT_BOOL] = PL_TAG_BOOL, [PL_EMIT_TEXT] = PL_TAG_TEXT,     [PL_EMIT_JSON] = PL_TAG_JSON};
     int32_t *row = add_rows(w, PL_TRACE_EMITS, emits.count);
     for (size_t i = 0; i < emits.count; i++) {
         const pl_emit *emit = &w->graph->emits.at[selected(emits, i)];
-        *row++ = head_of(w, words[emit->kind], emit->kind == PL_EMIT_LOSS ? 0 : emit->name);
+        *row++ = tag_of(w, words[emit->kind], emit->kind == PL_EMIT_LOSS ? 0 : emit->name);
         if (emit->kind <= PL_EMIT_TENSOR)
             *row++ = w->value_of.at[emit->value];
         else
@@ -304,7 +303,7 @@ void pl_trace_writer_free(pl_trace_writer *w)
     pl_release(&w->value_of);
     pl_release(&w->spelling);
     pl_release(&w->operands);
-    pl_arena_free(&w->heads);
+    pl_arena_free(&w->tags);
     free(w);
 }
 

@@ -1,63 +1,63 @@
-/* Calls of cells. A place in a def mostly gives its cell the same kinds of values as last time, and then the call goes
- * straight into the graph. */
-#include "batch/vm/draft.h"
+/* Calls of cells. Each place of a call has an inline cache: it mostly gets the same kinds of values as last time, and
+ * then the call goes straight into the graph. */
+#include "batch/vm/builder.h"
 
-static bool is_matrix(const pl_walker *w, pl_value value)
+static bool is_matrix(const pl_vm *vm, pl_value value)
 {
-    return value.kind == PL_WEIGHT && pl_walk_type(w, value)->shape.rank >= 2;
+    return value.kind == PL_WEIGHT && pl_vm_type(vm, value)->shape.rank >= 2;
 }
 
 /* Matrices of weights are compiled in, and so are the biases that come with them. Any other vector of weights is an
  * operand, so that a learned initial state batches with computed states. */
-static void choose_compiled_in(const pl_walker *w, const pl_function *cell, const pl_value *args)
+static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const pl_value *args)
 {
     bool takes_matrix = false;
-    for (int32_t i = 0; i < w->at->count; i++)
-        takes_matrix |= is_matrix(w, args[i]);
-    for (int32_t i = 0; i < w->at->count; i++) {
-        pl_habit *habit = &w->at->habits[i];
-        bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !habit->is_state;
-        habit->compiled_in = cell->arguments.at[i].kind == PL_ARG_CONST || is_bias || is_matrix(w, args[i]);
+    for (int32_t i = 0; i < vm->at->count; i++)
+        takes_matrix |= is_matrix(vm, args[i]);
+    for (int32_t i = 0; i < vm->at->count; i++) {
+        pl_cached_argument *cached = &vm->at->cache[i];
+        bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !cached->is_state;
+        cached->compiled_in = cell->arguments.at[i].kind == PL_ARG_CONST || is_bias || is_matrix(vm, args[i]);
     }
 }
 
-static bool add_argument(pl_walker *w, const pl_function *cell, int32_t position, pl_value value)
+static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, pl_value value)
 {
     const pl_argument *argument = &cell->arguments.at[position];
     if (value.kind == PL_NULL || value.kind == PL_RECORD) {
         const char *wanted = argument->kind == PL_ARG_TENSOR ? "a tensor" : "a number";
-        return pl_walk_fail(w, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
-                            argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
+        return pl_vm_fail(vm, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
+                          argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
     }
-    if (pl_walk_is_padding(value))
-        value = pl_blank();
-    if (pl_is_blank(value) && !(argument->kind == PL_ARG_TENSOR && argument->shape->count))
-        value.origin &= ~PL_BLANK;
+    if (pl_vm_is_padding(value))
+        value = pl_open_zero();
+    if (pl_is_open_number(value) && !(argument->kind == PL_ARG_TENSOR && argument->shape->count))
+        value.origin &= ~PL_OPEN;
     if (argument->kind == PL_ARG_CONST)
-        return pl_draft_static(w, value);
+        return pl_build_static(vm, value);
     if (argument->kind == PL_ARG_VOCAB)
-        return pl_draft_word(w, value, argument->vocab);
-    bool forced = value.kind == PL_WEIGHT ? !w->at->habits[position].compiled_in : pl_is_sequence(value);
-    return (!forced || pl_walk_force(w, value, &value)) && pl_draft_value(w, value);
+        return pl_build_word(vm, value, argument->vocab);
+    bool forced = value.kind == PL_WEIGHT ? !vm->at->cache[position].compiled_in : pl_is_sequence(value);
+    return (!forced || pl_vm_force(vm, value, &value)) && pl_build_value(vm, value);
 }
 
-/* False unless every argument is of a kind that pl_walk_cell_again knows. */
-static bool note_habits(pl_walker *w, const pl_function *cell, const pl_value *args, const pl_recipe *recipe)
+/* False unless every argument is of a kind that pl_vm_cell_cached knows. */
+static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args, const pl_recipe *recipe)
 {
     const pl_operand_rule *rule = recipe->operands;
-    for (int32_t i = 0; i < w->at->count; i++) {
+    for (int32_t i = 0; i < vm->at->count; i++) {
         const pl_argument *argument = &cell->arguments.at[i];
-        pl_habit *habit = &w->at->habits[i];
-        habit->value = args[i];
-        habit->vocab = argument->vocab;
-        if (pl_is_blank(args[i]))
+        pl_cached_argument *cached = &vm->at->cache[i];
+        cached->value = args[i];
+        cached->vocab = argument->vocab;
+        if (pl_is_open_number(args[i]))
             return false;
-        if (habit->compiled_in) {
+        if (cached->compiled_in) {
             if (argument->kind == PL_ARG_CONST && !pl_is_number(args[i]))
                 return false;
         } else if (args[i].kind == PL_TENSOR ||
                    args[i].kind == (argument->kind == PL_ARG_VOCAB ? PL_STRING : PL_NUMBER)) {
-            habit->is_index = w->tracer->registry->types.at[rule++->type]->kind == PL_TYPE_INDEX;
+            cached->is_index = vm->tracer->registry->types.at[rule++->type]->kind == PL_TYPE_INDEX;
         } else {
             return false;
         }
@@ -65,44 +65,44 @@ static bool note_habits(pl_walker *w, const pl_function *cell, const pl_value *a
     return true;
 }
 
-const pl_recipe *pl_walk_cell(pl_walker *w, const pl_value *args, int32_t *first_result)
+const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result)
 {
-    pl_instruction *at = w->at;
-    const pl_function *cell = &w->tracer->model->cells.at[at->what];
-    at->habitual = -1;
-    choose_compiled_in(w, cell, args);
-    pl_draft draft = pl_draft_begin(w);
+    pl_instruction *at = vm->at;
+    const pl_function *cell = &vm->tracer->model->cells.at[at->what];
+    at->cached_recipe = -1;
+    choose_compiled_in(vm, cell, args);
+    pl_build_mark mark = pl_build_begin(vm);
     for (int32_t i = 0; i < at->count; i++)
-        if (!add_argument(w, cell, i, args[i]))
+        if (!add_argument(vm, cell, i, args[i]))
             return NULL;
-    if (!pl_draft_group(w, PL_FORM_CELL, at->what, draft.parts))
+    if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
         return NULL;
-    const pl_recipe *recipe = pl_draft_call(w, draft, first_result);
-    if (recipe && note_habits(w, cell, args, recipe))
-        at->habitual = at->recipe;
+    const pl_recipe *recipe = pl_build_call(vm, mark, first_result);
+    if (recipe && fill_cache(vm, cell, args, recipe))
+        at->cached_recipe = at->recipe;
     return recipe;
 }
 
-/* Checks the arguments against the habits, and takes the slots of the tensors among them. Returns the number of
+/* Checks the arguments against the cache, and takes the slots of the tensors among them. Returns the number of
  * operands, or -1. */
-static inline int32_t take_habitual(const pl_walker *w, pl_scope scope, int32_t *operands, bool *unfinished)
+static inline int32_t match_cache(const pl_vm *vm, pl_scope scope, int32_t *operands, bool *unfinished)
 {
-    const pl_instruction *at = w->at;
-    const pl_habit *habit = at->habits;
+    const pl_instruction *at = vm->at;
+    const pl_cached_argument *cached = at->cache;
     int32_t count = 0;
-    for (const int32_t *input = at->inputs, *end = input + at->count; input < end; input++, habit++) {
+    for (const int32_t *input = at->inputs, *end = input + at->count; input < end; input++, cached++) {
         const pl_value *value = pl_scope_input(scope, *input);
-        if (value->kind != habit->value.kind)
+        if (value->kind != cached->value.kind)
             return -1;
         if (value->kind == PL_TENSOR) {
-            if (!pl_walk_is_ready(w, *value, pl_as_tensor(habit->value).type))
+            if (!pl_vm_is_ready(vm, *value, pl_as_tensor(cached->value).type))
                 return -1;
             operands[count++] = pl_as_tensor(*value).slot;
-            *unfinished |= habit->is_index;
-        } else if (pl_is_blank(*value) || (habit->compiled_in && (value->object != habit->value.object ||
-                                                                  value->length != habit->value.length))) {
+            *unfinished |= cached->is_index;
+        } else if (pl_is_open_number(*value) || (cached->compiled_in && (value->object != cached->value.object ||
+                                                                         value->length != cached->value.length))) {
             return -1;
-        } else if (!habit->compiled_in) {
+        } else if (!cached->compiled_in) {
             count++;
             *unfinished = true;
         }
@@ -111,22 +111,22 @@ static inline int32_t take_habitual(const pl_walker *w, pl_scope scope, int32_t 
 }
 
 /* Makes literals of the strings and numbers, and checks the indices. */
-static __attribute__((noinline)) bool finish_operands(pl_walker *w, pl_scope scope, const pl_recipe *recipe,
+static __attribute__((noinline)) bool finish_operands(pl_vm *vm, pl_scope scope, const pl_recipe *recipe,
                                                       int32_t *operands)
 {
-    const pl_instruction *at = w->at;
+    const pl_instruction *at = vm->at;
     for (int32_t i = 0, position = 0; i < at->count; i++) {
-        const pl_habit *habit = &at->habits[i];
+        const pl_cached_argument *cached = &at->cache[i];
         const pl_value *value = pl_scope_input(scope, at->inputs[i]);
-        if (habit->compiled_in)
+        if (cached->compiled_in)
             continue;
         int32_t *slot = &operands[position];
         if (value->kind == PL_STRING)
-            *slot = pl_graph_entry(w->graph, habit->vocab, pl_value_text(*value), w->err);
+            *slot = pl_graph_entry(vm->graph, cached->vocab, pl_value_text(*value), vm->err);
         else if (value->kind == PL_NUMBER)
-            *slot = pl_walk_literal(w, *value);
-        if (habit->is_index && *slot >= 0)
-            *slot = pl_graph_index(w->graph, recipe, position, *slot, w->err);
+            *slot = pl_vm_literal(vm, *value);
+        if (cached->is_index && *slot >= 0)
+            *slot = pl_graph_index(vm->graph, recipe, position, *slot, vm->err);
         if (*slot < 0)
             return false;
         position++;
@@ -134,19 +134,19 @@ static __attribute__((noinline)) bool finish_operands(pl_walker *w, pl_scope sco
     return true;
 }
 
-const pl_recipe *pl_walk_cell_again(pl_walker *w, pl_scope scope, int32_t *first_result)
+const pl_recipe *pl_vm_cell_cached(pl_vm *vm, pl_scope scope, int32_t *first_result)
 {
-    const pl_instruction *at = w->at;
-    pl_graph *graph = w->graph;
-    const pl_recipe *recipe = graph->registry->recipes.at[at->habitual];
+    const pl_instruction *at = vm->at;
+    pl_graph *graph = vm->graph;
+    const pl_recipe *recipe = graph->registry->recipes.at[at->cached_recipe];
     int32_t first = pl_graph_place(graph->operands.count + (size_t)at->count) - at->count;
     pl_reserve(&graph->operands, (size_t)(first + at->count));
     bool unfinished = false;
-    int32_t count = take_habitual(w, scope, graph->operands.at + first, &unfinished);
-    if (count < 0 || (unfinished && !finish_operands(w, scope, recipe, graph->operands.at + first)))
+    int32_t count = match_cache(vm, scope, graph->operands.at + first, &unfinished);
+    if (count < 0 || (unfinished && !finish_operands(vm, scope, recipe, graph->operands.at + first)))
         return NULL;
     graph->operands.count += (size_t)count;
-    w->graph_bytes += pl_call_bytes(recipe, (size_t)count);
-    *first_result = pl_graph_close_call(graph, w->example, at->habitual, first, count);
+    vm->graph_bytes += pl_call_bytes(recipe, (size_t)count);
+    *first_result = pl_graph_close_call(graph, vm->example, at->cached_recipe, first, count);
     return recipe;
 }

@@ -8,8 +8,6 @@
 
 #include "batch/vm/tracer.h"
 
-#include <locale.h>
-
 typedef enum {
     PL_DO_MOVE,
     PL_DO_CHECK, /* that variable `a` has been assigned */
@@ -62,6 +60,10 @@ typedef enum {
     PL_DO_LEN,
     PL_DO_FUNCTION,
     PL_DO_EMIT, /* `what` is the output or metric, and `b` a pl_emit_kind */
+
+    PL_DO_DEBUG,  /* begins a print or an assert, or jumps past it where the mode has no use for one */
+    PL_DO_ASSUME, /* jumps if `a` is plain and true */
+    PL_DO_END_DEBUG,
 } pl_action;
 
 /* A loop's registers. Over a range, the first is its step. */
@@ -73,7 +75,7 @@ typedef struct {
     int32_t vocab;
     bool compiled_in, is_index;
     bool is_state; /* it is a variable that the def assigns more than once */
-} pl_habit;
+} pl_cached_argument;
 
 /* What an instruction can read. */
 typedef struct {
@@ -87,8 +89,8 @@ static inline const pl_value *pl_scope_input(pl_scope scope, int32_t number)
 }
 
 typedef struct pl_instruction pl_instruction;
-/* Does the walker's current instruction. `args` is a copy of its inputs. */
-typedef bool pl_native(pl_walker *w, pl_value *args, int count, pl_value *out);
+/* Does the VM's current instruction. `args` is a copy of its inputs. */
+typedef bool pl_native(pl_vm *vm, pl_value *args, int count, pl_value *out);
 
 struct pl_instruction {
     pl_action action;
@@ -106,12 +108,12 @@ struct pl_instruction {
     int32_t builtin;    /* what it does to tensors, or -1 */
     int32_t positional; /* the inputs before the keywords */
 
-    /* What it met last time. */
-    uint64_t keys_era;
+    /* Inline caches: what it met last time. */
+    uint64_t keys_generation;
     int32_t recipe;
     pl_ints parts;
-    int32_t habitual; /* the recipe that a cell's `habits` lead to, or -1 */
-    pl_habit *habits;
+    int32_t cached_recipe; /* the recipe that a cell's `cache` leads to, or -1 */
+    pl_cached_argument *cache;
 };
 
 typedef struct {
@@ -127,8 +129,7 @@ struct pl_tracer {
     PL_VEC(pl_routine) routines; /* the model's defs, and then the added expressions */
     int32_t main;
     int32_t index_builtin, stack_builtin, add_builtin;
-    uint64_t eras;    /* begun so far, by all walkers */
-    locale_t unicode; /* made when first needed */
+    uint64_t generations; /* begun so far, by all VMs */
     pl_arena storage;
 };
 

@@ -61,7 +61,7 @@ pl_instruction *pl_def_add(pl_def_compiler *c, pl_action action, const pl_node *
                                                .builtin = -1,
                                                .positional = count,
                                                .recipe = -1,
-                                               .habitual = -1});
+                                               .cached_recipe = -1});
     return &pl_last(&c->tracer->code);
 }
 
@@ -461,8 +461,6 @@ void pl_tracer_free(pl_tracer *tracer)
     pl_release(&tracer->code);
     pl_release(&tracer->constants);
     pl_release(&tracer->routines);
-    if (tracer->unicode)
-        freelocale(tracer->unicode);
     pl_arena_free(&tracer->storage);
     free(tracer);
 }

@@ -1,6 +1,6 @@
 /* Compiles the expressions of defs. */
 #include "batch/vm/compiler.h"
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 #include "model/lang/suggest.h"
 
 static int32_t constant(pl_def_compiler *c, pl_value value)
@@ -175,8 +175,8 @@ static int32_t compile_binary(pl_def_compiler *c, const pl_node *node, goal to)
     double folded;
     pl_error left_for_run_time;
     if (action <= PL_DO_POWER && is_constant_number(c, inputs[0]) && is_constant_number(c, inputs[1]) &&
-        pl_walk_arithmetic(action, c->tracer->constants.at[~inputs[0]].number,
-                           c->tracer->constants.at[~inputs[1]].number, &folded, &left_for_run_time))
+        pl_vm_arithmetic(action, c->tracer->constants.at[~inputs[0]].number, c->tracer->constants.at[~inputs[1]].number,
+                         &folded, &left_for_run_time))
         return constant(c, pl_number(folded));
     pl_instruction *made = produce(c, action, node, to, inputs, 2);
     made->builtin = builtin(c, node->text.at);
@@ -295,10 +295,10 @@ static int32_t compile_declared_call(pl_def_compiler *c, const pl_node *node, go
     pl_instruction *made = produce(c, is_def ? PL_DO_DEF : PL_DO_CELL, node, to, inputs, node->count);
     made->what = symbol.index;
     made->b = PL_MAX(first_free, c->used);
-    made->habits = pl_take_zeroed(&c->tracer->storage, pl_habit, node->count);
+    made->cache = pl_take_zeroed(&c->tracer->storage, pl_cached_argument, node->count);
     for (int i = 0; i < node->count; i++)
         pl_each(variable, &c->variables)
-            made->habits[i].is_state |= variable->rebound && variable->place == inputs[i];
+            made->cache[i].is_state |= variable->rebound && variable->place == inputs[i];
     return made->result;
 }
 
@@ -319,6 +319,29 @@ static int32_t plain_function(const pl_node *call)
     return -1;
 }
 
+/* print(...) or assert. An assertion's message is not worked out if its condition is plain and holds. */
+static int32_t compile_debug(pl_def_compiler *c, const pl_node *node, goal to, pl_native *native)
+{
+    int32_t result = pl_def_registers(c, 1);
+    int32_t begin = pl_def_here(c);
+    int32_t holds = -1;
+    pl_def_add(c, PL_DO_DEBUG, node, result, NULL, 0);
+    int32_t *inputs = pl_take(&c->tracer->storage, int32_t, node->count);
+    for (int i = 0; i < node->count; i++) {
+        inputs[i] = pl_def_value(c, node->child[i], PL_ANY_REGISTER, true);
+        if (!i && native == pl_vm_assert) {
+            holds = pl_def_here(c);
+            pl_def_add(c, PL_DO_ASSUME, node, 0, inputs, 1)->what = true;
+        }
+    }
+    pl_def_add(c, PL_DO_FUNCTION, node, result, inputs, node->count)->native = native;
+    if (holds >= 0)
+        c->tracer->code.at[holds].jump = pl_def_here(c) - holds;
+    pl_def_add(c, PL_DO_END_DEBUG, node, 0, NULL, 0);
+    c->tracer->code.at[begin].jump = pl_def_here(c) - begin;
+    return produce(c, PL_DO_MOVE, node, to, &result, 1)->result;
+}
+
 /* Functions are not values, so a variable does not hide one: `top = top(k, scores, xs)` works. */
 static int32_t compile_call(pl_def_compiler *c, const pl_node *node, goal to)
 {
@@ -333,11 +356,13 @@ static int32_t compile_call(pl_def_compiler *c, const pl_node *node, goal to)
         check_native_call(c, node, info);
     else if (on_tensors < 0)
         refuse_unknown(c, node, "function");
+    if (info && (info->native == pl_vm_print || info->native == pl_vm_assert))
+        return compile_debug(c, node, to, info->native);
     pl_action action = pl_def_calls(c, node, "len") && node->count ? PL_DO_LEN : PL_DO_FUNCTION;
     c->borrowed = action == PL_DO_LEN ? node->child[0] : NULL;
     const int32_t *inputs = pl_def_values(c, node, info && !info->on_tensors);
     pl_instruction *made = produce(c, action, node, to, inputs, node->count);
-    made->native = info ? info->native : pl_walk_builtin;
+    made->native = info ? info->native : pl_vm_tensor_function(made);
     made->builtin = on_tensors;
     made->positional = count_positional(node);
     made->what = plain_function(node);

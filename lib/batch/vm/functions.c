@@ -1,39 +1,37 @@
 /* The functions of defs. */
 #include "base/range.h"
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 #include "io/read/reader.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <math.h>
 
-#define NATIVE(name) static bool name(pl_walker *w, pl_value *args, int count __attribute__((unused)), pl_value *out)
-
-NATIVE(length)
+static PL_NATIVE(length)
 {
     int64_t items = 0;
-    bool ok = pl_walk_length(w, args[0], &items);
+    bool ok = pl_vm_length(vm, args[0], &items);
     *out = pl_number((double)items);
     return ok;
 }
 
-bool pl_walk_range(pl_walker *w, const pl_value *args, int count, pl_range *range)
+bool pl_vm_range(pl_vm *vm, const pl_value *args, int count, pl_range *range)
 {
     int64_t given[3] = {0, 0, 1}; /* start, stop, step */
     for (int i = 0; i < count; i++)
-        if (!pl_walk_whole(w, args[i], "an argument of range", &given[i + (count == 1)]))
+        if (!pl_vm_whole(vm, args[i], "an argument of range", &given[i + (count == 1)]))
             return false;
     int64_t step = given[2];
     if (!step)
-        return pl_walk_fail(w, "the step of range cannot be 0");
+        return pl_vm_fail(vm, "the step of range cannot be 0");
     *range = (pl_range){(double)given[0], (double)step, (double)pl_range_count(given[0], given[1], step)};
     return true;
 }
 
-NATIVE(range)
+static PL_NATIVE(range)
 {
     pl_range numbers;
-    if (!pl_walk_range(w, args, count, &numbers) || !pl_walk_list(w, numbers.count, out))
+    if (!pl_vm_range(vm, args, count, &numbers) || !pl_vm_list(vm, numbers.count, out))
         return false;
     for (uint32_t i = 0; i < out->length; i++)
         out->items[i] = pl_number(numbers.start + i * numbers.step);
@@ -41,9 +39,9 @@ NATIVE(range)
 }
 
 /* A list of `count` tuples, which the caller fills through `*cells`. */
-static bool make_tuples(pl_walker *w, size_t count, size_t width, pl_value *list, pl_value **cells)
+static bool make_tuples(pl_vm *vm, size_t count, size_t width, pl_value *list, pl_value **cells)
 {
-    if (!pl_walk_list(w, (double)count * (double)(1 + width), list))
+    if (!pl_vm_list(vm, (double)count * (double)(1 + width), list))
         return false;
     list->length = (uint32_t)count;
     *cells = list->items + count;
@@ -52,16 +50,16 @@ static bool make_tuples(pl_walker *w, size_t count, size_t width, pl_value *list
     return true;
 }
 
-NATIVE(zip)
+PL_NATIVE(pl_vm_zip)
 {
     uint32_t shortest = count ? UINT32_MAX : 0;
     for (int i = 0; i < count; i++) {
-        if (!pl_walk_items(w, args[i], &args[i]))
+        if (!pl_vm_items(vm, args[i], &args[i]))
             return false;
         shortest = PL_MIN(shortest, args[i].length);
     }
     pl_value *cells;
-    if (!make_tuples(w, shortest, (size_t)count, out, &cells))
+    if (!make_tuples(vm, shortest, (size_t)count, out, &cells))
         return false;
     for (uint32_t row = 0; row < shortest; row++)
         for (int i = 0; i < count; i++)
@@ -69,13 +67,13 @@ NATIVE(zip)
     return true;
 }
 
-NATIVE(enumerate)
+static PL_NATIVE(enumerate)
 {
     int64_t start = 0;
     pl_value items;
     pl_value *cells;
-    if ((count == 2 && !pl_walk_whole(w, args[1], "the start of enumerate", &start)) ||
-        !pl_walk_items(w, args[0], &items) || !make_tuples(w, items.length, 2, out, &cells))
+    if ((count == 2 && !pl_vm_whole(vm, args[1], "the start of enumerate", &start)) ||
+        !pl_vm_items(vm, args[0], &items) || !make_tuples(vm, items.length, 2, out, &cells))
         return false;
     for (uint32_t i = 0; i < items.length; i++) {
         *cells++ = pl_number((double)(start + i));
@@ -84,81 +82,82 @@ NATIVE(enumerate)
     return true;
 }
 
-NATIVE(to_list)
+static PL_NATIVE(to_list)
 {
-    bool ok = pl_walk_items(w, args[0], out);
+    bool ok = pl_vm_items(vm, args[0], out);
     out->kind = PL_LIST;
     return ok;
 }
 
-static bool copy_items(pl_walker *w, pl_value value, bool backwards, pl_value *out)
+static bool copy_items(pl_vm *vm, pl_value value, bool backwards, pl_value *out)
 {
     pl_value items;
-    if (!pl_walk_items(w, value, &items) || !pl_walk_list(w, items.length, out))
+    if (!pl_vm_items(vm, value, &items) || !pl_vm_list(vm, items.length, out))
         return false;
     for (uint32_t i = 0; i < items.length; i++)
         out->items[i] = items.items[backwards ? items.length - 1 - i : i];
     return true;
 }
 
-NATIVE(reversed)
+static PL_NATIVE(reversed)
 {
-    return copy_items(w, args[0], true, out);
+    return copy_items(vm, args[0], true, out);
 }
 
-NATIVE(sorted)
+static PL_NATIVE(sorted)
 {
     bool descending = false;
-    return (count == 1 || pl_walk_truth(w, args[1], &descending)) && copy_items(w, args[0], false, out) &&
-           pl_walk_sort(w, *out, descending);
+    return (count == 1 || pl_vm_truth(vm, args[1], &descending)) && copy_items(vm, args[0], false, out) &&
+           pl_vm_sort(vm, *out, descending);
 }
 
 /* Gives `wanted` if some item's truth is that, and else its opposite. */
-static bool find_truth(pl_walker *w, pl_value value, bool wanted, pl_value *out)
+static bool find_truth(pl_vm *vm, pl_value value, bool wanted, pl_value *out)
 {
     pl_value items;
     bool truth = !wanted;
-    bool ok = pl_walk_items(w, value, &items);
+    bool ok = pl_is_tensor(value) ? pl_vm_read(vm, value, &items) : pl_vm_items(vm, value, &items);
     for (uint32_t i = 0; ok && i < items.length && truth != wanted; i++)
-        ok = pl_walk_step(w) && pl_walk_truth(w, items.items[i], &truth);
+        ok = pl_vm_step(vm) && pl_vm_truth(vm, items.items[i], &truth);
     *out = pl_bool(truth);
     return ok;
 }
 
-NATIVE(any)
+static PL_NATIVE(any)
 {
-    return find_truth(w, args[0], true, out);
+    return find_truth(vm, args[0], true, out);
 }
 
-NATIVE(all)
+static PL_NATIVE(all)
 {
-    return find_truth(w, args[0], false, out);
+    return find_truth(vm, args[0], false, out);
 }
 
-static bool convert(pl_walker *w, pl_value value, bool whole, pl_value *out)
+static bool convert(pl_vm *vm, pl_value value, bool whole, pl_value *out)
 {
     *out = value.kind == PL_NUMBER ? value : pl_number(0);
+    out->origin &= ~PL_OPEN;
     if (value.kind == PL_STRING)
-        return pl_walk_parse_number(w, value, whole, &out->number);
-    return pl_walk_number(w, value, whole ? "the argument of int" : "the argument of float", &out->number);
+        return pl_vm_parse_number(vm, value, whole, &out->number);
+    return pl_vm_number(vm, value, whole ? "the argument of int" : "the argument of float", &out->number);
 }
 
-NATIVE(to_float)
+static PL_NATIVE(to_float)
 {
-    return convert(w, args[0], false, out);
+    return convert(vm, args[0], false, out);
 }
 
-NATIVE(to_int)
+static PL_NATIVE(to_int)
 {
     if (args[0].kind == PL_STRING && args[0].length == 1 && isdigit((unsigned char)args[0].text[0])) { /* most labels */
         *out = pl_number(args[0].text[0] - '0');
         return true;
     }
-    if (!convert(w, args[0], true, out))
+    if (!convert(vm, args[0], true, out))
         return false;
     if (!isfinite(out->number))
-        return pl_walk_fail(w, "int needs a finite number, not %g", isnan(out->number) ? NAN : out->number);
-    bool index = args[0].kind == PL_ENTRY || (pl_is_tensor(args[0]) && pl_walk_type(w, args[0])->kind == PL_TYPE_INDEX);
+        return pl_vm_fail(vm, "int needs a finite number, not %g", isnan(out->number) ? NAN : out->number);
+    bool index = args[0].kind == PL_ENTRY || (pl_is_tensor(args[0]) && pl_vm_type(vm, args[0])->kind == PL_TYPE_INDEX);
     if (index)
         out->origin = PL_WAS_INDEX;
     else if (out->origin != PL_WAS_INDEX)
@@ -167,15 +166,15 @@ NATIVE(to_int)
     return true;
 }
 
-NATIVE(rounded)
+static PL_NATIVE(rounded)
 {
     *out = pl_number(0);
-    bool ok = pl_walk_number(w, args[0], "the argument of round", &out->number);
+    bool ok = pl_vm_number(vm, args[0], "the argument of round", &out->number);
     out->number = rint(out->number) + 0.0;
     return ok;
 }
 
-NATIVE(to_text)
+static PL_NATIVE(to_text)
 {
     pl_value value = args[0];
     *out = value;
@@ -183,51 +182,47 @@ NATIVE(to_text)
         return true;
     if (value.kind != PL_BOOL && pl_is_numeric(value)) {
         double number;
-        if (!pl_walk_number(w, value, "the argument of str", &number))
+        if (!pl_vm_number(vm, value, "the argument of str", &number))
             return false;
-        w->text.count = 0;
-        if (!isfinite(number))
-            pl_printf(&w->text, "%g", isnan(number) ? NAN : number);
-        else if (pl_is_tensor(value))
-            pl_put_float(&w->text, (float)number);
-        else
-            pl_put_double(&w->text, number);
-    } else if (!pl_walk_json(w, value)) {
+        vm->text.count = 0;
+        pl_put_number(&vm->text, number, pl_is_tensor(value));
+    } else if (!pl_vm_json(vm, value)) {
         return false;
     }
-    *out = pl_walk_written(w);
+    *out = pl_vm_written(vm);
     return true;
 }
 
-static bool need_text(pl_walker *w, pl_value value)
+static PL_NATIVE(type_name)
 {
-    return value.kind == PL_STRING ||
-           pl_walk_fail(w, "%s needs a string, not %s", w->at->node->text.at, pl_kind_name(value));
+    static const char *const names[] = {
+        [PL_NULL] = "null",     [PL_BOOL] = "bool",   [PL_NUMBER] = "number", [PL_STRING] = "string",
+        [PL_LIST] = "list",     [PL_TUPLE] = "tuple", [PL_RECORD] = "record", [PL_TENSOR] = "tensor",
+        [PL_WEIGHT] = "tensor", [PL_LAZY] = "tensor", [PL_VOCAB] = "vocab",   [PL_ENTRY] = "entry",
+    };
+    (void)vm;
+    *out = pl_string(pl_str_of(names[args[0].kind]));
+    return true;
 }
 
-NATIVE(tokens)
+static PL_NATIVE(tokens)
 {
-    if (!need_text(w, args[0]) || !need_text(w, args[count - 1]) || !pl_walk_afford(w, 0))
+    if (!pl_vm_need_texts(vm, args, count) || !pl_vm_afford(vm, 0))
         return false;
     pl_str text = pl_value_text(args[0]);
-    *out = count == 1 ? pl_split_tokens(text, &w->values) : pl_split_marking_lines(text, args[1], &w->values);
+    *out = count == 1 ? pl_split_tokens(text, &vm->values) : pl_split_marking_lines(text, args[1], &vm->values);
     return true;
 }
 
-NATIVE(chars)
+static PL_NATIVE(chars)
 {
-    return need_text(w, args[0]) && pl_walk_chars(w, args[0], out);
+    return pl_vm_need_texts(vm, args, count) && pl_vm_chars(vm, args[0], out);
 }
 
-NATIVE(lower)
+static PL_NATIVE(parse)
 {
-    return need_text(w, args[0]) && pl_walk_lower(w, args[0], out);
-}
-
-NATIVE(parse)
-{
-    return need_text(w, args[0]) && need_text(w, args[1]) && pl_walk_afford(w, 0) &&
-           pl_parse_text(pl_value_text(args[0]), pl_value_text(args[1]), &w->lasting, out, w->err);
+    return pl_vm_need_texts(vm, args, count) && pl_vm_afford(vm, 0) &&
+           pl_parse_text(pl_value_text(args[0]), pl_value_text(args[1]), &vm->lasting, out, vm->err);
 }
 
 const pl_native_info *pl_native_find(pl_str name)
@@ -235,7 +230,7 @@ const pl_native_info *pl_native_find(pl_str name)
     static const pl_native_info functions[] = {
         {"len", 1, 1, .native = length},
         {"range", 1, 3, .native = range},
-        {"zip", 0, INT_MAX, .native = zip},
+        {"zip", 0, INT_MAX, .native = pl_vm_zip},
         {"enumerate", 1, 2, "start", .native = enumerate},
         {"reversed", 1, 1, .native = reversed},
         {"sorted", 1, 2, "reverse", .native = sorted},
@@ -248,19 +243,36 @@ const pl_native_info *pl_native_find(pl_str name)
         {"str", 1, 1, .native = to_text},
         {"tokens", 1, 2, .native = tokens},
         {"chars", 1, 1, .native = chars},
-        {"lower", 1, 1, .native = lower},
+        {"lower", 1, 1, .native = pl_vm_lower},
+        {"upper", 1, 1, .native = pl_vm_upper},
+        {"strip", 1, 2, .native = pl_vm_strip},
+        {"join", 2, 2, .native = pl_vm_join_texts},
+        {"replace", 3, 3, .native = pl_vm_replace},
+        {"find", 2, 2, .native = pl_vm_find},
+        {"startswith", 2, 2, .native = pl_vm_starts_with},
+        {"endswith", 2, 2, .native = pl_vm_ends_with},
+        {"type", 1, 1, .native = type_name},
+        {"{}", 0, INT_MAX, .native = pl_vm_dict},
+        {"dict", 0, INT_MAX, .native = pl_vm_dict},
+        {"keys", 1, 1, .native = pl_vm_keys},
+        {"values", 1, 1, .native = pl_vm_values},
+        {"items", 1, 1, .native = pl_vm_pairs},
+        {"get", 2, 3, .native = pl_vm_get},
+        {"print", 0, INT_MAX, .native = pl_vm_print},
+        {"assert", 1, 2, .native = pl_vm_assert},
         {"parse", 2, 2, .native = parse},
-        {"collect", 2, 2, .native = pl_walk_collect},
-        {"truncate", 0, INT_MAX, .native = pl_walk_truncate},
-        {"top", 3, 3, .native = pl_walk_top},
-        {"sum", 1, INT_MAX, .native = pl_walk_sum, .on_tensors = true},
-        {"mean", 1, INT_MAX, .native = pl_walk_mean, .on_tensors = true},
-        {"max", 1, INT_MAX, .native = pl_walk_max, .on_tensors = true},
-        {"min", 1, INT_MAX, .native = pl_walk_min, .on_tensors = true},
-        {"softmax", 1, INT_MAX, .native = pl_walk_softmax, .on_tensors = true},
-        {"concat", 1, INT_MAX, .native = pl_walk_joined, .on_tensors = true},
-        {"stack", 1, INT_MAX, .native = pl_walk_joined, .on_tensors = true},
-        {"zeros", 1, INT_MAX, .native = pl_walk_zeros, .on_tensors = true},
+        {"collect", 2, 2, .native = pl_vm_collect},
+        {"truncate", 0, INT_MAX, .native = pl_vm_truncate},
+        {"top", 3, 3, .native = pl_vm_top},
+        {"sum", 1, INT_MAX, .native = pl_vm_sum, .on_tensors = true},
+        {"mean", 1, INT_MAX, .native = pl_vm_mean, .on_tensors = true},
+        {"max", 1, INT_MAX, .native = pl_vm_max, .on_tensors = true},
+        {"min", 1, INT_MAX, .native = pl_vm_min, .on_tensors = true},
+        {"softmax", 1, INT_MAX, .native = pl_vm_softmax, .on_tensors = true},
+        {"split", 1, INT_MAX, .native = pl_vm_split, .on_tensors = true},
+        {"concat", 1, INT_MAX, .native = pl_vm_joined, .on_tensors = true},
+        {"stack", 1, INT_MAX, .native = pl_vm_joined, .on_tensors = true},
+        {"zeros", 1, INT_MAX, .native = pl_vm_zeros, .on_tensors = true},
     };
     for (size_t i = 0; i < PL_COUNT(functions); i++)
         if (pl_str_is(name, functions[i].name))

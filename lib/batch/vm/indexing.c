@@ -1,149 +1,149 @@
 /* Fields, items and slices of plain values, and the lengths and rows of anything. */
 #include "base/range.h"
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 enum { MOST_FIELDS_LISTED = 24 };
 
-bool pl_walk_field(pl_walker *w, pl_value record, pl_str key, const pl_value **field)
+bool pl_vm_field(pl_vm *vm, pl_value record, pl_str key, const pl_value **field)
 {
     if (record.kind != PL_RECORD)
-        return pl_walk_fail(w, "the field '%.*s' needs a record, not %s", PL_STR_ARG(key), pl_kind_name(record));
+        return pl_vm_fail(vm, "the field '%.*s' needs a record, not %s", PL_STR_ARG(key), pl_kind_name(record));
     *field = pl_field(record, key);
     if (*field)
         return true;
-    w->text.count = 0;
-    pl_printf(&w->text, record.length ? "its fields are " : "it has none");
+    vm->text.count = 0;
+    pl_printf(&vm->text, record.length ? "its fields are " : "it has none");
     for (uint32_t i = 0; i < PL_MIN(record.length, MOST_FIELDS_LISTED); i++)
-        pl_printf(&w->text, "%s%.*s", i ? ", " : "", PL_STR_ARG(record.record->keys[i]));
-    return pl_walk_fail(w, "the record has no field '%.*s'; %s%s", PL_STR_ARG(key), w->text.at,
-                        record.length > MOST_FIELDS_LISTED ? ", ..." : "");
+        pl_printf(&vm->text, "%s%.*s", i ? ", " : "", PL_STR_ARG(record.record->keys[i]));
+    return pl_vm_fail(vm, "the record has no field '%.*s'; %s%s", PL_STR_ARG(key), vm->text.at,
+                      record.length > MOST_FIELDS_LISTED ? ", ..." : "");
 }
 
-bool pl_walk_tensor_field(pl_walker *w, pl_value tensor, pl_value *out)
+bool pl_vm_tensor_field(pl_vm *vm, pl_value tensor, pl_value *out)
 {
-    pl_str key = w->at->node->text;
+    pl_str key = vm->at->node->text;
     int64_t length;
     if (pl_str_is(key, "T"))
-        return pl_walk_apply_to_operands(w, &tensor, 1, out);
+        return pl_vm_apply_to_operands(vm, &tensor, 1, out);
     if (!pl_str_is(key, "shape"))
-        return pl_walk_fail(w, "a tensor has the fields T and shape, but not '%s'", key.at);
-    if (pl_walk_is_open(w, tensor))
-        return pl_walk_length(w, tensor, &length); /* which says why it has none */
-    pl_shape shape = pl_walk_type(w, tensor)->shape;
-    *out = pl_list(&w->values, (size_t)shape.rank);
+        return pl_vm_fail(vm, "a tensor has the fields T and shape, but not '%s'", key.at);
+    if (pl_vm_is_open(vm, tensor))
+        return pl_vm_length(vm, tensor, &length); /* which says why it has none */
+    pl_shape shape = pl_vm_type(vm, tensor)->shape;
+    *out = pl_list(&vm->values, (size_t)shape.rank);
     out->kind = PL_TUPLE;
     for (int i = 0; i < shape.rank; i++) {
-        if (pl_model_size_unknown(w->tracer->model, shape.dim[i]))
-            return pl_walk_stop(w, PL_WALK_UNKNOWN);
+        if (pl_model_size_unknown(vm->tracer->model, shape.dim[i]))
+            return pl_vm_stop(vm, PL_VM_UNKNOWN);
         out->items[i] = pl_number((double)shape.dim[i]);
     }
     return true;
 }
 
-bool pl_walk_length(pl_walker *w, pl_value value, int64_t *length)
+bool pl_vm_length(pl_vm *vm, pl_value value, int64_t *length)
 {
     *length = value.length;
     if (value.kind == PL_STRING) {
-        *length = (int64_t)pl_walk_characters(w, value);
+        *length = (int64_t)pl_vm_characters(vm, value);
     } else if (value.kind == PL_VOCAB) {
-        return pl_walk_whole(w, value, "a length", length);
-    } else if (pl_walk_is_open(w, value)) {
-        return pl_walk_fail(w, "this comes from an empty list, so it has no length; add zeros(n) to give it one");
+        return pl_vm_whole(vm, value, "a length", length);
+    } else if (pl_vm_is_open(vm, value)) {
+        return pl_vm_lacks_shape(vm);
     } else if (pl_is_tensor(value)) {
-        const pl_shape *shape = &pl_walk_type(w, value)->shape;
+        const pl_shape *shape = &pl_vm_type(vm, value)->shape;
         if (!shape->rank)
-            return pl_walk_fail(w, "expected a list or a tensor with rows, not a single number");
+            return pl_vm_fail(vm, "expected a list or a tensor with rows, not a single number");
         *length = shape->dim[0];
-        return !pl_model_size_unknown(w->tracer->model, *length) || pl_walk_stop(w, PL_WALK_UNKNOWN);
+        return !pl_model_size_unknown(vm->tracer->model, *length) || pl_vm_stop(vm, PL_VM_UNKNOWN);
     } else if (!pl_has_parts(value)) {
-        return pl_walk_fail(w, "expected a list, a string or a record, not %s", pl_kind_name(value));
+        return pl_vm_fail(vm, "expected a list, a string or a record, not %s", pl_kind_name(value));
     }
     return true;
 }
 
-bool pl_walk_items(pl_walker *w, pl_value value, pl_value *items)
+bool pl_vm_items(pl_vm *vm, pl_value value, pl_value *items)
 {
     if (pl_is_sequence(value)) {
         *items = value;
         return true;
     }
     if (value.kind == PL_STRING)
-        return pl_walk_chars(w, value, items);
+        return pl_vm_chars(vm, value, items);
     int64_t length;
-    if (!pl_walk_length(w, value, &length) || !pl_walk_list(w, (double)length, items))
+    if (!pl_vm_length(vm, value, &length) || !pl_vm_list(vm, (double)length, items))
         return false;
     /* Each row would otherwise compute the whole again. */
-    if (value.kind == PL_LAZY && !pl_walk_force(w, value, &value))
+    if (value.kind == PL_LAZY && !pl_vm_force(vm, value, &value))
         return false;
     bool ok = true;
     for (int64_t i = 0; ok && i < length; i++) {
         if (value.kind == PL_RECORD)
             items->items[i] = pl_string(value.record->keys[i]);
         else if (value.kind == PL_VOCAB)
-            ok = pl_walk_entry_text(w, (int32_t)value.length, (double)i, &items->items[i]);
+            ok = pl_vm_entry_text(vm, (int32_t)value.length, (double)i, &items->items[i]);
         else
-            ok = pl_walk_row(w, value, i, &items->items[i]);
+            ok = pl_vm_row(vm, value, i, &items->items[i]);
     }
     return ok;
 }
 
-static bool index_vocab(pl_walker *w, pl_value vocab, pl_value index, pl_value *out)
+static bool index_vocab(pl_vm *vm, pl_value vocab, pl_value index, pl_value *out)
 {
     double number;
     if (index.kind != PL_STRING)
-        return pl_walk_number(w, index, "a vocabulary's index", &number) &&
-               pl_walk_entry_text(w, (int32_t)vocab.length, number, out);
-    pl_str *text = pl_take(&w->lasting, pl_str, 1);
+        return pl_vm_number(vm, index, "a vocabulary's index", &number) &&
+               pl_vm_entry_text(vm, (int32_t)vocab.length, number, out);
+    pl_str *text = pl_take(&vm->lasting, pl_str, 1);
     *text = pl_value_text(index);
     *out = (pl_value){.kind = PL_ENTRY, .length = vocab.length, .object = text};
     return true;
 }
 
-static bool index_record(pl_walker *w, pl_value record, pl_value key, pl_value *out)
+static bool index_record(pl_vm *vm, pl_value record, pl_value key, pl_value *out)
 {
     const pl_value *field;
     if (key.kind != PL_STRING)
-        return pl_walk_fail(w, "a record's index must be a string, not %s", pl_kind_name(key));
-    if (!pl_walk_field(w, record, pl_value_text(key), &field))
+        return pl_vm_fail(vm, "a record's index must be a string, not %s", pl_kind_name(key));
+    if (!pl_vm_field(vm, record, pl_value_text(key), &field))
         return false;
     *out = *field;
     return true;
 }
 
-static bool length_to_index(pl_walker *w, pl_value whole, int64_t *length)
+static bool length_to_index(pl_vm *vm, pl_value whole, int64_t *length)
 {
     if (!pl_is_sequence(whole) && whole.kind != PL_STRING)
-        return pl_walk_fail(w, "expected a list, a string or a tensor to index, not %s", pl_kind_name(whole));
-    return pl_walk_length(w, whole, length);
+        return pl_vm_fail(vm, "expected a list, a string or a tensor to index, not %s", pl_kind_name(whole));
+    return pl_vm_length(vm, whole, length);
 }
 
-static bool index_once(pl_walker *w, pl_value whole, pl_value index, pl_value *out)
+static bool index_once(pl_vm *vm, pl_value whole, pl_value index, pl_value *out)
 {
     if (whole.kind == PL_RECORD)
-        return index_record(w, whole, index, out);
+        return index_record(vm, whole, index, out);
     if (whole.kind == PL_VOCAB)
-        return index_vocab(w, whole, index, out);
+        return index_vocab(vm, whole, index, out);
     int64_t length;
     int64_t place;
-    if (!length_to_index(w, whole, &length) || !pl_walk_whole(w, index, "an index", &place))
+    if (!length_to_index(vm, whole, &length) || !pl_vm_whole(vm, index, "an index", &place))
         return false;
     if (place < -length || place >= length)
-        return pl_walk_fail(w, "index %lld is out of range for %s of length %lld", (long long)place,
-                            pl_kind_name(whole), (long long)length);
+        return pl_vm_fail(vm, "index %lld is out of range for %s of length %lld", (long long)place, pl_kind_name(whole),
+                          (long long)length);
     size_t i = (size_t)(place < 0 ? place + length : place);
-    *out = whole.kind == PL_STRING ? pl_walk_substring(w, whole, i, i + 1) : whole.items[i];
+    *out = whole.kind == PL_STRING ? pl_vm_substring(vm, whole, i, i + 1) : whole.items[i];
     return true;
 }
 
-bool pl_walk_index(pl_walker *w, pl_value *args, int count, pl_value *out)
+bool pl_vm_index(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     bool sliced = false;
     for (int i = 1; i < count; i++)
         sliced |= args[i].kind == PL_SLICE;
     for (int i = 0; i + 1 < count; i++) {
-        if (pl_is_tensor(args[i]) || pl_is_blank(args[i]) || sliced)
-            return pl_walk_subscript(w, args + i, count - i, out);
-        if (!index_once(w, args[i], args[i + 1], out))
+        if (pl_is_tensor(args[i]) || pl_is_open_number(args[i]) || sliced)
+            return pl_vm_subscript(vm, args + i, count - i, out);
+        if (!index_once(vm, args[i], args[i + 1], out))
             return false;
         args[i + 1] = *out;
     }
@@ -151,54 +151,54 @@ bool pl_walk_index(pl_walker *w, pl_value *args, int count, pl_value *out)
 }
 
 /* An absent bound leaves `place` as it is. Going backwards, -1 is the place before the first item. */
-static bool slice_bound(pl_walker *w, pl_value bound, int64_t length, int64_t step, int64_t *place)
+static bool slice_bound(pl_vm *vm, pl_value bound, int64_t length, int64_t step, int64_t *place)
 {
     if (bound.kind == PL_NULL)
         return true;
-    if (!pl_walk_whole(w, bound, "a slice's bound", place))
+    if (!pl_vm_whole(vm, bound, "a slice's bound", place))
         return false;
     *place = pl_slice_place(*place, length, step);
     return true;
 }
 
-static bool strided(pl_walker *w, pl_value whole, int64_t start, int64_t step, int64_t count, pl_value *out)
+static bool strided(pl_vm *vm, pl_value whole, int64_t start, int64_t step, int64_t count, pl_value *out)
 {
     pl_value items;
     pl_value picked;
-    if (!pl_walk_items(w, whole, &items) || !pl_walk_list(w, (double)count, &picked))
+    if (!pl_vm_items(vm, whole, &items) || !pl_vm_list(vm, (double)count, &picked))
         return false;
     for (int64_t i = 0; i < count; i++)
         picked.items[i] = items.items[start + i * step];
     picked.kind = items.kind;
     *out = whole.kind == PL_STRING ? pl_string(pl_str_of("")) : picked;
     for (int64_t i = 0; whole.kind == PL_STRING && i < count; i++)
-        if (!pl_walk_join_text(w, *out, picked.items[i], out))
+        if (!pl_vm_join_text(vm, *out, picked.items[i], out))
             return false;
     return true;
 }
 
-bool pl_walk_slice(pl_walker *w, pl_value *args, int count, pl_value *out)
+bool pl_vm_slice(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     (void)count;
     pl_value whole = args[0];
-    if (pl_is_tensor(whole) || pl_is_blank(whole))
-        return pl_walk_subscript(w, (pl_value[]){whole, {.kind = PL_SLICE, .length = 3, .items = args + 1}}, 2, out);
+    if (pl_is_tensor(whole) || pl_is_open_number(whole))
+        return pl_vm_subscript(vm, (pl_value[]){whole, {.kind = PL_SLICE, .length = 3, .items = args + 1}}, 2, out);
     int64_t length;
     int64_t step = 1;
-    if (!length_to_index(w, whole, &length) ||
-        (args[3].kind != PL_NULL && !pl_walk_whole(w, args[3], "a slice's step", &step)))
+    if (!length_to_index(vm, whole, &length) ||
+        (args[3].kind != PL_NULL && !pl_vm_whole(vm, args[3], "a slice's step", &step)))
         return false;
     if (!step)
-        return pl_walk_fail(w, "a slice's step cannot be 0");
+        return pl_vm_fail(vm, "a slice's step cannot be 0");
     int64_t start = step < 0 ? length - 1 : 0;
     int64_t stop = step < 0 ? -1 : length;
-    if (!slice_bound(w, args[1], length, step, &start) || !slice_bound(w, args[2], length, step, &stop))
+    if (!slice_bound(vm, args[1], length, step, &start) || !slice_bound(vm, args[2], length, step, &stop))
         return false;
     if (step != 1)
-        return strided(w, whole, start, step, pl_range_count(start, stop, step), out);
+        return strided(vm, whole, start, step, pl_range_count(start, stop, step), out);
     stop = PL_MAX(start, stop);
     if (whole.kind == PL_STRING)
-        *out = pl_walk_substring(w, whole, (size_t)start, (size_t)stop);
+        *out = pl_vm_substring(vm, whole, (size_t)start, (size_t)stop);
     else
         *out = (pl_value){.kind = whole.kind, .length = (uint32_t)(stop - start), .items = whole.items + start};
     return true;

@@ -3,44 +3,44 @@
  * A list is a view of items that never change, so a slice is free. Joining leaves spare room around its result, and a
  * later join fills that room in place: `xs + [x]` and `[x] + xs` cost amortised O(1). Lists with room lie in regions of
  * their own, between two walls, so that looking just outside one is safe. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 enum { FIRST_REGION = 256 };
 
-bool pl_walk_list(pl_walker *w, double length, pl_value *list)
+bool pl_vm_list(pl_vm *vm, double length, pl_value *list)
 {
-    if (!pl_walk_afford(w, length * sizeof(pl_value)))
+    if (!pl_vm_afford(vm, length * sizeof(pl_value)))
         return false;
-    *list = pl_list(&w->values, (size_t)length);
+    *list = pl_list(&vm->values, (size_t)length);
     return true;
 }
 
-void pl_walk_empty_regions(pl_walker *w)
+void pl_vm_empty_regions(pl_vm *vm)
 {
-    w->region_bytes = 0;
-    pl_each(region, &w->regions)
+    vm->region_bytes = 0;
+    pl_each(region, &vm->regions)
         region->used = 0;
 }
 
-bool pl_walk_has_room(const pl_walker *w, pl_value list)
+bool pl_vm_has_room(const pl_vm *vm, pl_value list)
 {
-    pl_each(region, &w->regions)
+    pl_each(region, &vm->regions)
         if ((uintptr_t)list.items - (uintptr_t)region->at < region->used * sizeof(pl_value))
             return true;
     return false;
 }
 
-static pl_value *take_from_region(pl_walker *w, size_t count)
+static pl_value *take_from_region(pl_vm *vm, size_t count)
 {
-    w->region_bytes += count * sizeof(pl_value);
+    vm->region_bytes += count * sizeof(pl_value);
     pl_list_region *found = NULL;
-    pl_each(region, &w->regions)
+    pl_each(region, &vm->regions)
         if (!found && region->size - region->used >= count)
             found = region;
     if (!found) {
-        size_t size = PL_MAX(count, w->regions.count ? pl_last(&w->regions).size * 3 / 2 : FIRST_REGION);
-        pl_push(&w->regions, (pl_list_region){.at = pl_resize(NULL, size, sizeof(pl_value)), .size = size});
-        found = &pl_last(&w->regions);
+        size_t size = PL_MAX(count, vm->regions.count ? pl_last(&vm->regions).size * 3 / 2 : FIRST_REGION);
+        pl_push(&vm->regions, (pl_list_region){.at = pl_resize(NULL, size, sizeof(pl_value)), .size = size});
+        found = &pl_last(&vm->regions);
     }
     found->used += count;
     return found->at + found->used - count;
@@ -62,16 +62,16 @@ static void put_items(pl_value *to, pl_value list)
         memcpy(to, list.items, list.length * sizeof *to);
 }
 
-static bool join_afresh(pl_walker *w, pl_value a, pl_value b, pl_value *out)
+static bool join_afresh(pl_vm *vm, pl_value a, pl_value b, pl_value *out)
 {
     /* Most of the room goes on the side that is growing. */
     size_t length = (size_t)a.length + b.length;
     size_t before = length / (a.length < b.length ? 2 : 16);
     size_t after = length / (a.length < b.length ? 16 : 2) + 3;
     size_t size = 1 + before + length + after + 1;
-    if (!pl_walk_afford(w, (double)size * sizeof(pl_value)))
+    if (!pl_vm_afford(vm, (double)size * sizeof(pl_value)))
         return false;
-    pl_value *block = take_from_region(w, size);
+    pl_value *block = take_from_region(vm, size);
     *out = (pl_value){.kind = a.kind, .length = (uint32_t)length, .items = block + 1 + before};
     block[0].kind = block[size - 1].kind = PL_WALL;
     for (size_t i = 0; i < before; i++)
@@ -83,42 +83,42 @@ static bool join_afresh(pl_walker *w, pl_value a, pl_value b, pl_value *out)
     return true;
 }
 
-bool pl_walk_join(pl_walker *w, pl_value a, pl_value b, pl_value *out)
+bool pl_vm_join(pl_vm *vm, pl_value a, pl_value b, pl_value *out)
 {
     *out = (pl_value){.kind = a.kind, .length = a.length + b.length, .items = a.items};
     if (!b.length)
         return true;
-    if (pl_walk_has_room(w, a) && is_room(a.items + a.length, b.length, 1)) {
+    if (pl_vm_has_room(vm, a) && is_room(a.items + a.length, b.length, 1)) {
         put_items(a.items + a.length, b);
         return true;
     }
-    if (pl_walk_has_room(w, b) && is_room(b.items - 1, a.length, -1)) {
+    if (pl_vm_has_room(vm, b) && is_room(b.items - 1, a.length, -1)) {
         out->items = b.items - a.length;
         put_items(out->items, a);
         return true;
     }
-    return join_afresh(w, a, b, out);
+    return join_afresh(vm, a, b, out);
 }
 
-bool pl_walk_push(pl_walker *w, pl_value list, pl_value item, pl_value *sole, pl_value *out)
+bool pl_vm_push(pl_vm *vm, pl_value list, pl_value item, pl_value *sole, pl_value *out)
 {
     pl_value one = {.kind = PL_LIST, .length = 1, .items = &item};
     if (!sole)
-        return pl_walk_join(w, list, one, out);
-    uint32_t beyond = pl_walk_has_room(w, list) ? list.items[list.length].kind : PL_WALL;
+        return pl_vm_join(vm, list, one, out);
+    uint32_t beyond = pl_vm_has_room(vm, list) ? list.items[list.length].kind : PL_WALL;
     if (beyond == PL_UNSET || (beyond != PL_WALL && sole->kind == PL_BOOL)) {
         list.items[list.length++] = item;
         *out = list;
         return true;
     }
     *sole = pl_bool(true);
-    return join_afresh(w, list, one, out);
+    return join_afresh(vm, list, one, out);
 }
 
-pl_value *pl_walk_next(pl_walker *w)
+pl_value *pl_vm_visit_next(pl_vm *vm)
 {
-    for (; w->cursors.count; w->cursors.count--) {
-        pl_walk_cursor *cursor = &pl_last(&w->cursors);
+    for (; vm->cursors.count; vm->cursors.count--) {
+        pl_vm_cursor *cursor = &pl_last(&vm->cursors);
         if (cursor->next < cursor->whole.length)
             return &pl_parts(cursor->whole)[cursor->next++];
     }

@@ -1,5 +1,5 @@
 /* The loop that runs bytecode. What is common is done here, and the rest by a pl_native. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 #define QUICK static inline __attribute__((always_inline))
 
@@ -20,64 +20,64 @@ QUICK void copy_inputs(pl_scope s, const pl_instruction *at, pl_value *to)
         copy(&to[i], pl_scope_input(s, inputs[i]));
 }
 
-QUICK pl_value *arguments(pl_walker *w, pl_scope s, const pl_instruction *at)
+QUICK pl_value *arguments(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
-    pl_reserve(&w->arguments, (size_t)at->count);
-    copy_inputs(s, at, w->arguments.at);
-    return w->arguments.at;
+    pl_reserve(&vm->arguments, (size_t)at->count);
+    copy_inputs(s, at, vm->arguments.at);
+    return vm->arguments.at;
 }
 
-static bool call_native(pl_walker *w, pl_scope s, pl_native *native)
+static bool call_native(pl_vm *vm, pl_scope s, pl_native *native)
 {
     pl_value result = {.kind = PL_NULL};
-    if (!native(w, arguments(w, s, w->at), w->at->count, &result))
+    if (!native(vm, arguments(vm, s, vm->at), vm->at->count, &result))
         return false;
-    copy(&s.registers[w->at->result], &result);
+    copy(&s.registers[vm->at->result], &result);
     return true;
 }
 
-static pl_value make_sequence(pl_walker *w, pl_scope s, const pl_instruction *at, uint32_t kind)
+static pl_value make_sequence(pl_vm *vm, pl_scope s, const pl_instruction *at, uint32_t kind)
 {
-    pl_value made = pl_list(&w->values, (size_t)at->count);
+    pl_value made = pl_list(&vm->values, (size_t)at->count);
     made.kind = kind;
     copy_inputs(s, at, made.items);
     return made;
 }
 
-static bool unpack(pl_walker *w, pl_scope s, const pl_instruction *at)
+static bool unpack(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     pl_value items;
     copy(&items, pl_scope_input(s, at->a));
-    if (!pl_is_sequence(items) && !pl_walk_items(w, items, &items))
+    if (!pl_is_sequence(items) && !pl_vm_items(vm, items, &items))
         return false;
     if (items.length != (uint32_t)at->count)
-        return pl_walk_fail(w, "expected %d value%s to unpack, but there %s %u", at->count, at->count == 1 ? "" : "s",
-                            items.length == 1 ? "is" : "are", items.length);
+        return pl_vm_fail(vm, "expected %d value%s to unpack, but there %s %u", at->count, at->count == 1 ? "" : "s",
+                          items.length == 1 ? "is" : "are", items.length);
     for (int32_t i = 0; i < at->count; i++)
         copy(&s.registers[at->inputs[i]], &items.items[i]);
     return true;
 }
 
-/* Records share their keys. Those may be freed with an example, so what was seen holds only for one era. */
-QUICK bool get_field(pl_walker *w, pl_scope s, pl_instruction *at)
+/* Records share their keys. Those may be freed with an example, so what was seen holds only for one generation. */
+QUICK bool get_field(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     const pl_value *record = pl_scope_input(s, at->a);
-    if (record->kind != PL_RECORD || record->record->keys != at->keys || at->keys_era != w->era ||
+    if (record->kind != PL_RECORD || record->record->keys != at->keys || at->keys_generation != vm->generation ||
         (uint32_t)at->what >= record->length) {
         const pl_value *field;
         if (pl_is_tensor(*record))
-            return pl_walk_tensor_field(w, *record, &s.registers[at->result]);
-        if (!pl_walk_field(w, *record, at->node->text, &field))
+            return pl_vm_tensor_field(vm, *record, &s.registers[at->result]);
+        if (!pl_vm_field(vm, *record, at->node->text, &field))
             return false;
         at->keys = record->record->keys;
-        at->keys_era = w->era;
+        at->keys_generation = vm->generation;
         at->what = (int32_t)(field - record->record->fields);
     }
     copy(&s.registers[at->result], &record->record->fields[at->what]);
     return true;
 }
 
-QUICK bool get_item(pl_walker *w, pl_scope s, const pl_instruction *at)
+QUICK bool get_item(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     const pl_value *list = pl_scope_input(s, at->a);
     const pl_value *index = pl_scope_input(s, at->b);
@@ -88,51 +88,51 @@ QUICK bool get_item(pl_walker *w, pl_scope s, const pl_instruction *at)
             return true;
         }
     }
-    return call_native(w, s, pl_walk_index);
+    return call_native(vm, s, pl_vm_index);
 }
 
-QUICK bool get_length(pl_walker *w, pl_scope s, const pl_instruction *at)
+QUICK bool get_length(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     const pl_value *list = pl_scope_input(s, at->a);
     if (!pl_is_sequence(*list))
-        return call_native(w, s, at->native);
+        return call_native(vm, s, at->native);
     s.registers[at->result] = pl_number(list->length);
     return true;
 }
 
-static bool append(pl_walker *w, pl_value *args, int count, pl_value *out)
+static bool append(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     pl_value item = args[1];
-    pl_value *sole = w->at->what ? &w->registers.at[w->base + (size_t)w->at->what] : NULL;
+    pl_value *sole = vm->at->what ? &vm->registers.at[vm->base + (size_t)vm->at->what] : NULL;
     if (args[0].kind == PL_LIST)
-        return pl_walk_push(w, args[0], item, sole, out);
-    args[1] = pl_list(&w->values, 1);
+        return pl_vm_push(vm, args[0], item, sole, out);
+    args[1] = pl_list(&vm->values, 1);
     args[1].items[0] = item;
-    return pl_walk_operator(w, args, count, out);
+    return pl_vm_operator(vm, args, count, out);
 }
 
 QUICK bool is_ordinary_number(const pl_value *value)
 {
-    return value->kind == PL_NUMBER && !(value->origin & PL_BLANK);
+    return value->kind == PL_NUMBER && !(value->origin & PL_OPEN);
 }
 
-QUICK bool calculate(pl_walker *w, pl_scope s, const pl_instruction *at, pl_action action)
+QUICK bool calculate(pl_vm *vm, pl_scope s, const pl_instruction *at, pl_action action)
 {
     const pl_value *left = pl_scope_input(s, at->a);
     const pl_value *right = pl_scope_input(s, at->b);
     if (!is_ordinary_number(left) || !is_ordinary_number(right))
-        return call_native(w, s, pl_walk_operator);
+        return call_native(vm, s, pl_vm_operator);
     double a = left->number;
     double b = right->number;
     pl_value result = pl_number(action == PL_DO_MULTIPLY ? a * b : a + (action == PL_DO_ADD ? b : -b));
     if (left->origin | right->origin)
-        result.origin = pl_walk_derive_operator(w, action, (pl_value[]){*left, *right}, a, b, result.number);
+        result.origin = pl_vm_derive_operator(vm, action, (pl_value[]){*left, *right}, a, b, result.number);
     s.registers[at->result] = result;
     return true;
 }
 
 /* From here on, a function that gives an instruction gives the one to do next, or NULL to stop. */
-QUICK pl_instruction *compare(pl_walker *w, pl_scope s, pl_instruction *at, pl_action action)
+QUICK pl_instruction *compare(pl_vm *vm, pl_scope s, pl_instruction *at, pl_action action)
 {
     const pl_value *left = pl_scope_input(s, at->a);
     const pl_value *right = pl_scope_input(s, at->b);
@@ -142,50 +142,50 @@ QUICK pl_instruction *compare(pl_walker *w, pl_scope s, pl_instruction *at, pl_a
     else if (right->kind == PL_NULL && (action == PL_DO_EQUAL || action == PL_DO_NOT_EQUAL))
         holds = (left->kind == PL_NULL) == (action == PL_DO_EQUAL);
     else
-        return call_native(w, s, pl_walk_operator) ? at + 1 : NULL;
+        return call_native(vm, s, pl_vm_operator) ? at + 1 : NULL;
     if (at->fused)
         return at + 1 + (holds == at[1].what ? at[1].jump : 1);
     s.registers[at->result] = pl_bool(holds);
     return at + 1;
 }
 
-QUICK pl_instruction *branch(pl_walker *w, pl_scope s, pl_instruction *at)
+QUICK pl_instruction *branch(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     const pl_value *condition = pl_scope_input(s, at->a);
     if (condition->kind == PL_BOOL)
         return at + ((condition->number != 0) == at->what ? at->jump : 1);
     bool truth;
-    if (!pl_walk_truth(w, *condition, &truth))
+    if (!pl_vm_truth(vm, *condition, &truth))
         return NULL;
     return at + (truth == at->what ? at->jump : 1);
 }
 
-static pl_instruction *shortcut(pl_walker *w, pl_scope s, pl_instruction *at)
+static pl_instruction *shortcut(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
-    pl_instruction *next = pl_is_tensor(*pl_scope_input(s, at->a)) ? at + 1 : branch(w, s, at);
+    pl_instruction *next = pl_is_tensor(*pl_scope_input(s, at->a)) ? at + 1 : branch(vm, s, at);
     if (next && next != at + 1)
         copy(&s.registers[at->result], pl_scope_input(s, at->a));
     return next;
 }
 
-static bool count_round(pl_walker *w)
+static bool count_round(pl_vm *vm)
 {
-    if (++w->rounds > PL_MOST_WHILE_ROUNDS)
-        return pl_walk_fail(w, "'while' has gone round %d times in this example without ending", PL_MOST_WHILE_ROUNDS);
-    return pl_walk_step(w);
+    if (++vm->rounds > PL_MOST_WHILE_ROUNDS)
+        return pl_vm_fail(vm, "'while' has gone round %d times in this example without ending", PL_MOST_WHILE_ROUNDS);
+    return pl_vm_step(vm);
 }
 
-static bool begin_loop(pl_walker *w, pl_scope s, const pl_instruction *at)
+static bool begin_loop(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     pl_value *state = &s.registers[at->result];
     pl_range range = {0};
     if (at->action == PL_DO_RANGE) {
-        if (!pl_walk_range(w, arguments(w, s, at), at->count, &range))
+        if (!pl_vm_range(vm, arguments(vm, s, at), at->count, &range))
             return false;
         state[PL_LOOP_ITEMS] = pl_number(range.step);
     } else {
         copy(&state[PL_LOOP_ITEMS], pl_scope_input(s, at->a));
-        if (!pl_is_sequence(state[PL_LOOP_ITEMS]) && !pl_walk_items(w, state[PL_LOOP_ITEMS], &state[PL_LOOP_ITEMS]))
+        if (!pl_is_sequence(state[PL_LOOP_ITEMS]) && !pl_vm_items(vm, state[PL_LOOP_ITEMS], &state[PL_LOOP_ITEMS]))
             return false;
         range.count = state[PL_LOOP_ITEMS].length;
     }
@@ -194,7 +194,7 @@ static bool begin_loop(pl_walker *w, pl_scope s, const pl_instruction *at)
     return true;
 }
 
-QUICK pl_instruction *next_item(pl_walker *w, pl_scope s, pl_instruction *at)
+QUICK pl_instruction *next_item(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     pl_value *state = &s.registers[at->a];
     if (state[PL_LOOP_LEFT].number-- <= 0)
@@ -205,107 +205,107 @@ QUICK pl_instruction *next_item(pl_walker *w, pl_scope s, pl_instruction *at)
     } else {
         copy(&s.registers[at->result], &state[PL_LOOP_ITEMS].items[state[PL_LOOP_NEXT].length++]);
     }
-    return pl_walk_step(w) ? at + at->jump : NULL;
+    return pl_vm_step(vm) ? at + at->jump : NULL;
 }
 
-static bool end_comprehension(pl_walker *w, pl_scope s, const pl_instruction *at)
+static bool end_comprehension(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     size_t mark = s.registers[at->a].length;
     pl_value *list = &s.registers[at->result];
-    if (!pl_walk_list(w, (double)(w->gathered.count - mark), list))
+    if (!pl_vm_list(vm, (double)(vm->gathered.count - mark), list))
         return false;
     for (uint32_t i = 0; i < list->length; i++)
-        copy(&list->items[i], &w->gathered.at[mark + i]);
-    w->gathered.count = mark;
+        copy(&list->items[i], &vm->gathered.at[mark + i]);
+    vm->gathered.count = mark;
     return true;
 }
 
-QUICK pl_instruction *call_def(pl_walker *w, pl_scope *s, pl_instruction *at)
+QUICK pl_instruction *call_def(pl_vm *vm, pl_scope *s, pl_instruction *at)
 {
-    const pl_routine *routine = &w->tracer->routines.at[at->what];
-    if (w->frames.count == PL_MOST_NESTED_CALLS) {
-        pl_error_set(w->err, "calls of defs are nested %d deep; the recursion may never end", PL_MOST_NESTED_CALLS);
+    const pl_routine *routine = &vm->tracer->routines.at[at->what];
+    if (vm->frames.count == PL_MOST_NESTED_CALLS) {
+        pl_error_set(vm->err, "calls of defs are nested %d deep; the recursion may never end", PL_MOST_NESTED_CALLS);
         return NULL;
     }
-    if (!pl_walk_step(w))
+    if (!pl_vm_step(vm))
         return NULL;
-    pl_push(&w->frames, (pl_walk_frame){at, w->base});
-    size_t base = w->base + (size_t)at->b;
-    while (w->registers.count < base + (size_t)routine->registers)
-        pl_push(&w->registers, (pl_value){.kind = PL_NULL}); /* a sweep looks at every register */
-    s->registers = w->registers.at + w->base;
-    copy_inputs(*s, at, w->registers.at + base);
-    s->registers = w->registers.at + base;
-    w->base = base;
+    pl_push(&vm->frames, (pl_vm_frame){at, vm->base});
+    size_t base = vm->base + (size_t)at->b;
+    while (vm->registers.count < base + (size_t)routine->registers)
+        pl_push(&vm->registers, (pl_value){.kind = PL_NULL}); /* a sweep looks at every register */
+    s->registers = vm->registers.at + vm->base;
+    copy_inputs(*s, at, vm->registers.at + base);
+    s->registers = vm->registers.at + base;
+    vm->base = base;
     for (int32_t i = at->count, variables = routine->variables; i < variables; i++)
         s->registers[i].kind = PL_UNSET;
-    return &w->tracer->code.at[routine->entry];
+    return &vm->tracer->code.at[routine->entry];
 }
 
-QUICK pl_value returned(pl_walker *w, pl_scope s, const pl_instruction *at)
+QUICK pl_value returned(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
-    return at->action == PL_DO_RETURN ? *pl_scope_input(s, at->a) : make_sequence(w, s, at, PL_TUPLE);
+    return at->action == PL_DO_RETURN ? *pl_scope_input(s, at->a) : make_sequence(vm, s, at, PL_TUPLE);
 }
 
-QUICK pl_instruction *return_to_caller(pl_walker *w, pl_scope *s, const pl_instruction *at)
+QUICK pl_instruction *return_to_caller(pl_vm *vm, pl_scope *s, const pl_instruction *at)
 {
-    pl_walk_frame frame = w->frames.at[--w->frames.count];
+    pl_vm_frame frame = vm->frames.at[--vm->frames.count];
     pl_scope callee = *s;
-    w->base = frame.base;
-    s->registers = w->registers.at + frame.base;
+    vm->base = frame.base;
+    s->registers = vm->registers.at + frame.base;
     const pl_instruction *unpacking = frame.call + 1;
     if (at->action == PL_DO_RETURN_TUPLE && frame.call->fused && unpacking->count == at->count) {
         for (int32_t i = 0; i < at->count; i++)
             copy(&s->registers[unpacking->inputs[i]], pl_scope_input(callee, at->inputs[i]));
         return frame.call + 2;
     }
-    pl_value result = returned(w, callee, at);
+    pl_value result = returned(vm, callee, at);
     copy(&s->registers[frame.call->result], &result);
     return frame.call + 1;
 }
 
-QUICK pl_instruction *call_cell(pl_walker *w, pl_scope s, pl_instruction *at)
+QUICK pl_instruction *call_cell(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     int32_t first;
-    const pl_recipe *recipe = at->habitual < 0 ? NULL : pl_walk_cell_again(w, s, &first);
-    if (!recipe && !(recipe = pl_walk_cell(w, arguments(w, s, at), &first)))
+    const pl_recipe *recipe = at->cached_recipe < 0 ? NULL : pl_vm_cell_cached(vm, s, &first);
+    if (!recipe && !(recipe = pl_vm_cell(vm, arguments(vm, s, at), &first)))
         return NULL;
     const pl_instruction *unpacking = at + 1;
     if (recipe->tuple && at->fused && unpacking->count == recipe->result_count) {
         for (int32_t i = 0; i < recipe->result_count; i++)
-            s.registers[unpacking->inputs[i]] = pl_walk_tensor(w, first + i);
+            s.registers[unpacking->inputs[i]] = pl_vm_tensor(vm, first + i);
         return at + 2;
     }
     if (recipe->tuple || recipe->result_count != 1)
-        s.registers[at->result] = pl_walk_results(w, first, recipe->result_count, PL_TUPLE);
+        s.registers[at->result] = pl_vm_results(vm, first, recipe->result_count, PL_TUPLE);
     else
-        s.registers[at->result] = pl_walk_tensor(w, first);
+        s.registers[at->result] = pl_vm_tensor(vm, first);
     return at + 1;
 }
 
-static bool get_setting(pl_walker *w, pl_value *args, int count, pl_value *out)
+static bool get_setting(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     (void)args, (void)count;
-    *out = w->at->action == PL_DO_TRAINING ? pl_bool(w->options.training) : pl_number((double)w->options.epoch);
-    return w->options.mode != PL_WALK_AHEAD || pl_walk_stop(w, PL_WALK_UNKNOWN);
+    *out = vm->at->action == PL_DO_TRAINING ? pl_bool(vm->options.training) : pl_number((double)vm->options.epoch);
+    return vm->options.mode != PL_VM_AHEAD || pl_vm_stop(vm, PL_VM_UNKNOWN);
 }
 
-static bool make_record(pl_walker *w, pl_value *args, int count, pl_value *out)
+static bool make_record(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
-    *out = pl_record_of(&w->values, w->at->keys, (size_t)count);
+    *out = pl_record_of(&vm->values, vm->at->keys, (size_t)count);
     memcpy(out->record->fields, args, (size_t)count * sizeof *args);
     return true;
 }
 
-static bool check_assigned(pl_walker *w, pl_scope s, const pl_instruction *at)
+static bool check_assigned(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     return s.registers[at->a].kind != PL_UNSET ||
-           pl_walk_fail(w, "'%s' is read before it has been assigned", at->node->text.at);
+           pl_vm_fail(vm, "'%s' is read before it has been assigned", at->node->text.at);
 }
 
 #define THEN_NEXT(done) ((done) ? at + 1 : NULL)
 
-QUICK pl_instruction *perform(pl_walker *w, pl_scope *in, pl_instruction *at)
+QUICK pl_instruction *perform(pl_vm *vm, pl_scope *in, pl_instruction *at)
 {
     pl_scope s = *in;
     switch (at->action) {
@@ -313,97 +313,108 @@ QUICK pl_instruction *perform(pl_walker *w, pl_scope *in, pl_instruction *at)
         copy(&s.registers[at->result], pl_scope_input(s, at->a));
         return at + 1;
     case PL_DO_CHECK:
-        return THEN_NEXT(check_assigned(w, s, at));
+        return THEN_NEXT(check_assigned(vm, s, at));
     case PL_DO_TRAINING:
     case PL_DO_EPOCH:
-        return THEN_NEXT(call_native(w, s, get_setting));
+        return THEN_NEXT(call_native(vm, s, get_setting));
     case PL_DO_SEQUENCE:
-        s.registers[at->result] = make_sequence(w, s, at, (uint32_t)at->what);
+        s.registers[at->result] = make_sequence(vm, s, at, (uint32_t)at->what);
         return at + 1;
     case PL_DO_RECORD:
-        return THEN_NEXT(call_native(w, s, make_record));
+        return THEN_NEXT(call_native(vm, s, make_record));
     case PL_DO_UNPACK:
-        return THEN_NEXT(unpack(w, s, at));
+        return THEN_NEXT(unpack(vm, s, at));
     case PL_DO_FIELD:
-        return THEN_NEXT(get_field(w, s, at));
+        return THEN_NEXT(get_field(vm, s, at));
     case PL_DO_INDEX:
-        return THEN_NEXT(get_item(w, s, at));
+        return THEN_NEXT(get_item(vm, s, at));
     case PL_DO_SLICE:
-        return THEN_NEXT(call_native(w, s, pl_walk_slice));
+        return THEN_NEXT(call_native(vm, s, pl_vm_slice));
     case PL_DO_INDEX_AXES:
-        return THEN_NEXT(call_native(w, s, pl_walk_index));
+        return THEN_NEXT(call_native(vm, s, pl_vm_index));
     case PL_DO_ADD:
-        return THEN_NEXT(calculate(w, s, at, PL_DO_ADD));
+        return THEN_NEXT(calculate(vm, s, at, PL_DO_ADD));
     case PL_DO_SUBTRACT:
-        return THEN_NEXT(calculate(w, s, at, PL_DO_SUBTRACT));
+        return THEN_NEXT(calculate(vm, s, at, PL_DO_SUBTRACT));
     case PL_DO_MULTIPLY:
-        return THEN_NEXT(calculate(w, s, at, PL_DO_MULTIPLY));
+        return THEN_NEXT(calculate(vm, s, at, PL_DO_MULTIPLY));
     case PL_DO_EQUAL:
-        return compare(w, s, at, PL_DO_EQUAL);
+        return compare(vm, s, at, PL_DO_EQUAL);
     case PL_DO_NOT_EQUAL:
-        return compare(w, s, at, PL_DO_NOT_EQUAL);
+        return compare(vm, s, at, PL_DO_NOT_EQUAL);
     case PL_DO_LESS:
-        return compare(w, s, at, PL_DO_LESS);
+        return compare(vm, s, at, PL_DO_LESS);
     case PL_DO_LESS_EQUAL:
-        return compare(w, s, at, PL_DO_LESS_EQUAL);
+        return compare(vm, s, at, PL_DO_LESS_EQUAL);
     case PL_DO_GREATER:
-        return compare(w, s, at, PL_DO_GREATER);
+        return compare(vm, s, at, PL_DO_GREATER);
     case PL_DO_GREATER_EQUAL:
-        return compare(w, s, at, PL_DO_GREATER_EQUAL);
+        return compare(vm, s, at, PL_DO_GREATER_EQUAL);
     case PL_DO_APPEND:
-        return THEN_NEXT(call_native(w, s, append));
+        return THEN_NEXT(call_native(vm, s, append));
     case PL_DO_JUMP:
         return at + at->jump;
     case PL_DO_BRANCH:
-        return branch(w, s, at);
+        return branch(vm, s, at);
     case PL_DO_SHORTCUT:
-        return shortcut(w, s, at);
+        return shortcut(vm, s, at);
     case PL_DO_WHILE:
-        return count_round(w) ? at + at->jump : NULL;
+        return count_round(vm) ? at + at->jump : NULL;
     case PL_DO_EACH:
     case PL_DO_RANGE:
-        return THEN_NEXT(begin_loop(w, s, at));
+        return THEN_NEXT(begin_loop(vm, s, at));
     case PL_DO_NEXT:
-        return next_item(w, s, at);
+        return next_item(vm, s, at);
     case PL_DO_MARK:
-        s.registers[at->result] = (pl_value){.length = (uint32_t)w->gathered.count};
+        s.registers[at->result] = (pl_value){.length = (uint32_t)vm->gathered.count};
         return at + 1;
     case PL_DO_GATHER:
-        copy(pl_extend(&w->gathered, 1), pl_scope_input(s, at->a));
+        copy(pl_extend(&vm->gathered, 1), pl_scope_input(s, at->a));
         return at + 1;
     case PL_DO_GATHERED:
-        return THEN_NEXT(end_comprehension(w, s, at));
+        return THEN_NEXT(end_comprehension(vm, s, at));
     case PL_DO_DEF:
-        return call_def(w, in, at);
+        return call_def(vm, in, at);
     case PL_DO_RETURN:
     case PL_DO_RETURN_TUPLE:
-        if (w->frames.count)
-            return return_to_caller(w, in, at);
-        w->returned = returned(w, s, at);
-        w->stop = PL_WALK_DONE;
+        if (vm->frames.count)
+            return return_to_caller(vm, in, at);
+        vm->returned = returned(vm, s, at);
+        vm->stop = PL_VM_DONE;
         return NULL;
     case PL_DO_CELL:
-        return call_cell(w, s, at);
+        return call_cell(vm, s, at);
     case PL_DO_LEN:
-        return THEN_NEXT(get_length(w, s, at));
+        return THEN_NEXT(get_length(vm, s, at));
     case PL_DO_FUNCTION:
-        return THEN_NEXT(call_native(w, s, at->native));
+        return THEN_NEXT(call_native(vm, s, at->native));
     case PL_DO_EMIT:
-        return THEN_NEXT(pl_walk_emit(w, *pl_scope_input(s, at->a)));
+        return THEN_NEXT(pl_vm_emit(vm, *pl_scope_input(s, at->a)));
+    case PL_DO_DEBUG:
+        s.registers[at->result] = (pl_value){.kind = PL_NULL};
+        if (vm->options.mode == PL_VM_COLLECT)
+            return at + at->jump;
+        pl_vm_debug_begin(vm);
+        return at + 1;
+    case PL_DO_ASSUME:
+        return pl_is_tensor(*pl_scope_input(s, at->a)) ? at + 1 : branch(vm, s, at);
+    case PL_DO_END_DEBUG:
+        pl_vm_debug_end(vm);
+        return at + 1;
     default:
-        return THEN_NEXT(call_native(w, s, pl_walk_operator));
+        return THEN_NEXT(call_native(vm, s, pl_vm_operator));
     }
 }
 
-pl_walk_status pl_walk_run(pl_walker *w, pl_error *err)
+pl_vm_status pl_vm_run(pl_vm *vm, pl_error *err)
 {
-    w->err = err;
-    w->stop = PL_WALK_FAILED;
-    w->located = false;
-    w->parts.count = w->operands.count = 0; /* a pause may have left a draft unfinished */
-    w->terms = 0;
-    pl_scope s = {w->registers.at + w->base, w->tracer->constants.at};
-    for (pl_instruction *at = w->at; at; at = perform(w, &s, at))
-        w->at = at;
-    return w->stop;
+    vm->err = err;
+    vm->stop = PL_VM_FAILED;
+    vm->located = false;
+    vm->parts.count = vm->operands.count = 0; /* a pause may have left an expression unfinished */
+    vm->terms = 0;
+    pl_scope s = {vm->registers.at + vm->base, vm->tracer->constants.at};
+    for (pl_instruction *at = vm->at; at; at = perform(vm, &s, at))
+        vm->at = at;
+    return vm->stop;
 }

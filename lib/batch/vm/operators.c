@@ -1,5 +1,5 @@
 /* The operators of defs, as Python means them. With a tensor on either side they build a tensor expression. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ static double remainder_of(double a, double b)
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest + 0.0;
 }
 
-bool pl_walk_arithmetic(pl_action action, double a, double b, double *out, pl_error *err)
+bool pl_vm_arithmetic(pl_action action, double a, double b, double *out, pl_error *err)
 {
     bool divides = action >= PL_DO_DIVIDE && action <= PL_DO_REMAINDER;
     if ((divides && b == 0) || (action == PL_DO_POWER && a == 0 && b < 0))
@@ -42,10 +42,10 @@ bool pl_walk_arithmetic(pl_action action, double a, double b, double *out, pl_er
     }
 }
 
-bool pl_walk_truth(pl_walker *w, pl_value value, bool *truth)
+bool pl_vm_truth(pl_vm *vm, pl_value value, bool *truth)
 {
     double number = value.kind == PL_NULL ? 0 : value.length;
-    if (pl_is_numeric(value) && !pl_walk_number(w, value, "a condition", &number))
+    if (pl_is_numeric(value) && !pl_vm_number(vm, value, "a condition", &number))
         return false;
     *truth = number != 0;
     return true;
@@ -56,80 +56,80 @@ static bool is_repeatable(pl_value value)
     return pl_is_sequence(value) || value.kind == PL_STRING;
 }
 
-static bool repeat(pl_walker *w, pl_value unit, pl_value times, pl_value *out)
+static bool repeat(pl_vm *vm, pl_value unit, pl_value times, pl_value *out)
 {
     int64_t count;
-    if (!pl_walk_whole(w, times, "a count of repeats", &count))
+    if (!pl_vm_whole(vm, times, "a count of repeats", &count))
         return false;
     count = unit.length ? PL_MAX(count, 0) : 0;
     size_t bytes = unit.length * (unit.kind == PL_STRING ? 1 : sizeof(pl_value));
-    if (!pl_walk_afford(w, (double)bytes * (double)count))
+    if (!pl_vm_afford(vm, (double)bytes * (double)count))
         return false;
-    char *copies = pl_take(unit.kind == PL_STRING ? &w->lasting : &w->values, char, bytes *(size_t)count);
+    char *copies = pl_take(unit.kind == PL_STRING ? &vm->lasting : &vm->values, char, bytes *(size_t)count);
     for (size_t i = 0; i < (size_t)count; i++)
         memcpy(copies + i * bytes, unit.object, bytes);
     *out = (pl_value){.kind = unit.kind, .length = unit.length * (uint32_t)count, .object = copies};
     return true;
 }
 
-static bool mismatch(pl_walker *w, const pl_value *args)
+static bool mismatch(pl_vm *vm, const pl_value *args)
 {
-    return pl_walk_fail(w, "'%s' does not apply to %s and %s", w->at->node->text.at, pl_kind_name(args[0]),
-                        pl_kind_name(args[1]));
+    return pl_vm_fail(vm, "'%s' does not apply to %s and %s", vm->at->node->text.at, pl_kind_name(args[0]),
+                      pl_kind_name(args[1]));
 }
 
-static bool calculate(pl_walker *w, pl_action action, pl_value *args, pl_value *out)
+static bool calculate(pl_vm *vm, pl_action action, pl_value *args, pl_value *out)
 {
     pl_value a = args[0];
     pl_value b = args[1];
-    if (action == PL_DO_MATMUL && (pl_is_sequence(a) || pl_is_sequence(b) || pl_is_blank(a)))
-        return pl_walk_apply(w, args, 2, out);
+    if (action == PL_DO_MATMUL && (pl_is_sequence(a) || pl_is_sequence(b) || pl_is_open_number(a)))
+        return pl_vm_apply(vm, args, 2, out);
     if (pl_is_numeric(a) && pl_is_numeric(b)) {
         double left;
         double right;
         *out = pl_derived(pl_number(0), args, 2);
-        if (!pl_walk_number(w, a, "a number", &left) || !pl_walk_number(w, b, "a number", &right) ||
-            !pl_walk_arithmetic(action, left, right, &out->number, w->err))
+        if (!pl_vm_number(vm, a, "a number", &left) || !pl_vm_number(vm, b, "a number", &right) ||
+            !pl_vm_arithmetic(action, left, right, &out->number, vm->err))
             return false;
-        out->origin |= pl_walk_derive_operator(w, action, args, left, right, out->number);
+        out->origin |= pl_vm_derive_operator(vm, action, args, left, right, out->number);
         return true;
     }
     if (action == PL_DO_ADD && a.kind == b.kind && is_repeatable(a))
-        return a.kind == PL_STRING ? pl_walk_join_text(w, a, b, out) : pl_walk_join(w, a, b, out);
+        return a.kind == PL_STRING ? pl_vm_join_text(vm, a, b, out) : pl_vm_join(vm, a, b, out);
     if (action == PL_DO_MULTIPLY && is_repeatable(a) && pl_is_numeric(b))
-        return repeat(w, a, b, out);
+        return repeat(vm, a, b, out);
     if (action == PL_DO_MULTIPLY && is_repeatable(b) && pl_is_numeric(a))
-        return repeat(w, b, a, out);
+        return repeat(vm, b, a, out);
     pl_shape shape;
-    if ((pl_is_blank(a) && pl_walk_is_data(b, &shape)) || (pl_is_blank(b) && pl_walk_is_data(a, &shape)))
-        return pl_walk_apply(w, args, 2, out);
-    return mismatch(w, args);
+    if ((pl_is_open_number(a) && pl_vm_is_data(b, &shape)) || (pl_is_open_number(b) && pl_vm_is_data(a, &shape)))
+        return pl_vm_apply(vm, args, 2, out);
+    return mismatch(vm, args);
 }
 
-static bool compare(pl_walker *w, pl_action action, const pl_value *args, pl_value *out)
+static bool compare(pl_vm *vm, pl_action action, const pl_value *args, pl_value *out)
 {
     double order;
-    if (!pl_walk_compare(w, args[0], args[1], action != PL_DO_EQUAL && action != PL_DO_NOT_EQUAL, &order))
+    if (!pl_vm_compare(vm, args[0], args[1], action != PL_DO_EQUAL && action != PL_DO_NOT_EQUAL, &order))
         return false;
     *out = pl_derived(pl_bool(pl_holds(action, order, 0)), args, 2);
     return true;
 }
 
-static bool unary(pl_walker *w, pl_value *args, pl_value *out)
+static bool unary(pl_vm *vm, pl_value *args, pl_value *out)
 {
     if (pl_is_tensor(args[0]))
-        return pl_walk_apply(w, args, 1, out);
+        return pl_vm_apply(vm, args, 1, out);
     bool truth = false;
     double number = 0;
-    bool minus = w->at->action == PL_DO_NEGATE;
-    bool ok = minus ? pl_walk_number(w, args[0], "the operand of '-'", &number) : pl_walk_truth(w, args[0], &truth);
+    bool minus = vm->at->action == PL_DO_NEGATE;
+    bool ok = minus ? pl_vm_number(vm, args[0], "the operand of '-'", &number) : pl_vm_truth(vm, args[0], &truth);
     *out = pl_derived(minus ? pl_number(-number) : pl_bool(!truth), args, 1);
     if (minus)
-        out->origin |= pl_walk_derive(w, args, 1, &(double){-1}, 0);
+        out->origin |= pl_vm_derive(vm, args, 1, &(double){-1}, 0);
     return ok;
 }
 
-static bool on_tensors(pl_walker *w, pl_action action, pl_value *args, pl_value *out)
+static bool on_tensors(pl_vm *vm, pl_action action, pl_value *args, pl_value *out)
 {
     pl_value other = args[pl_is_tensor(args[0])];
     pl_shape shape;
@@ -137,29 +137,35 @@ static bool on_tensors(pl_walker *w, pl_action action, pl_value *args, pl_value 
         *out = pl_bool(action == PL_DO_NOT_EQUAL);
         return true;
     }
+    bool scales = action == PL_DO_MULTIPLY || (action == PL_DO_DIVIDE && !pl_is_tensor(args[0]));
+    pl_value tensor = args[!pl_is_tensor(args[0])];
+    if (scales && pl_is_open_zero(other) && !pl_vm_type(vm, tensor)->shape.rank) {
+        *out = other;
+        return true;
+    }
     /* Broadcasting would hide the missing brackets of `xs + [x]`. */
-    if (action == PL_DO_ADD && pl_is_sequence(other) && !(other.length && pl_walk_is_data(other, &shape)))
-        return pl_walk_fail(w, "'+' does not join a tensor and %s; write xs + [x], or stack(xs) + x",
-                            pl_kind_name(other));
-    return w->at->builtin < 0 ? mismatch(w, args) : pl_walk_apply(w, args, 2, out);
+    if (action == PL_DO_ADD && pl_is_sequence(other) && !(other.length && pl_vm_is_data(other, &shape)))
+        return pl_vm_fail(vm, "'+' does not join a tensor and %s; write xs + [x], or stack(xs) + x",
+                          pl_kind_name(other));
+    return vm->at->builtin < 0 ? mismatch(vm, args) : pl_vm_apply(vm, args, 2, out);
 }
 
-bool pl_walk_operator(pl_walker *w, pl_value *args, int count, pl_value *out)
+bool pl_vm_operator(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
-    pl_action action = w->at->action == PL_DO_APPEND ? PL_DO_ADD : w->at->action;
+    pl_action action = vm->at->action == PL_DO_APPEND ? PL_DO_ADD : vm->at->action;
     if (count == 1)
-        return unary(w, args, out);
+        return unary(vm, args, out);
     if (action == PL_DO_IN || action == PL_DO_NOT_IN) {
         bool found = false;
-        bool ok = pl_walk_contains(w, args[1], args[0], &found);
+        bool ok = pl_vm_contains(vm, args[1], args[0], &found);
         *out = pl_bool(found == (action == PL_DO_IN));
         return ok;
     }
     if (action == PL_DO_LOGIC && !pl_is_tensor(args[0])) {
         *out = args[1];
-        return !w->at->keep || pl_walk_keep(w, out);
+        return !vm->at->keep || pl_vm_keep(vm, out);
     }
     if (pl_is_tensor(args[0]) || pl_is_tensor(args[1]))
-        return on_tensors(w, action, args, out);
-    return action >= PL_DO_EQUAL ? compare(w, action, args, out) : calculate(w, action, args, out);
+        return on_tensors(vm, action, args, out);
+    return action >= PL_DO_EQUAL ? compare(vm, action, args, out) : calculate(vm, action, args, out);
 }

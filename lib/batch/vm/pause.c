@@ -1,57 +1,73 @@
 /* Where a def needs what only a run can tell: computed values, vocabularies, and truncation. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 #include <math.h>
 
-bool pl_walk_vocab(pl_walker *w, pl_value vocab_or_entry, const pl_names **entries)
+bool pl_vm_vocab(pl_vm *vm, pl_value vocab_or_entry, const pl_names **entries)
 {
-    *entries = w->tracer->model->vocabs.at[vocab_or_entry.length].entries;
-    return *entries || pl_walk_stop(w, PL_WALK_UNKNOWN);
+    *entries = vm->tracer->model->vocabs.at[vocab_or_entry.length].entries;
+    return *entries || pl_vm_stop(vm, PL_VM_UNKNOWN);
 }
 
-bool pl_walk_entry_text(pl_walker *w, int32_t vocab, double number, pl_value *string)
+bool pl_vm_entry_text(pl_vm *vm, int32_t vocab, double number, pl_value *string)
 {
     const pl_names *entries;
-    if (!pl_walk_vocab(w, (pl_value){.length = (uint32_t)vocab}, &entries))
+    if (!pl_vm_vocab(vm, (pl_value){.length = (uint32_t)vocab}, &entries))
         return false;
     if (!(number >= 0 && number < (double)entries->names.count && number == floor(number)))
-        return pl_walk_fail(w, "the vocabulary %s has %zu entries, and none is number %.15g",
-                            w->tracer->model->vocabs.at[vocab].name, entries->names.count, number);
+        return pl_vm_fail(vm, "the vocabulary %s has %zu entries, and none is number %.15g",
+                          vm->tracer->model->vocabs.at[vocab].name, entries->names.count, number);
     *string = pl_string(entries->names.at[(size_t)number]);
     return true;
 }
 
-static bool read_tensor(pl_walker *w, pl_value value, const char *purpose, double *number)
+static pl_value as_numbers(pl_vm *vm, const float *values, size_t count)
+{
+    pl_value numbers = pl_list(&vm->values, count);
+    for (size_t i = 0; i < count; i++)
+        numbers.items[i] = pl_number(values ? values[i] : 0);
+    return numbers;
+}
+
+bool pl_vm_read(pl_vm *vm, pl_value value, pl_value *numbers)
 {
     pl_value tensor;
-    if (!pl_walk_force(w, value, &tensor))
+    if (!pl_vm_force(vm, value, &tensor))
         return false;
-    const pl_value *known = pl_walk_recall(w, tensor);
+    const pl_value *known = pl_vm_recall(vm, tensor);
+    const pl_slot *slot = &vm->graph->slots.at[pl_as_tensor(tensor).slot];
+    int64_t size = pl_vm_type(vm, tensor)->size;
     if (known) {
-        *number = known->number;
-        return true;
-    }
-    const pl_slot *slot = &w->graph->slots.at[pl_as_tensor(tensor).slot];
-    if (!pl_walk_check_scalar(w, tensor, purpose))
+        *numbers = *known;
+    } else if (slot->source == PL_SLOT_WHOLE) {
+        *numbers = as_numbers(vm, &(float){(float)slot->data}, 1);
+    } else if (vm->options.mode != PL_VM_RUN &&
+               (slot->source >= 0 || slot->source == PL_SLOT_ENTRY || pl_model_size_unknown(vm->tracer->model, size))) {
+        return pl_vm_stop(vm, PL_VM_UNKNOWN);
+    } else if (!pl_vm_afford(vm, (double)size * sizeof(pl_value))) {
         return false;
-    if (slot->source == PL_SLOT_WHOLE)
-        *number = slot->data;
-    else if (slot->source == PL_SLOT_DATA)
-        *number = w->graph->numbers.at[slot->data];
-    else if (slot->source == PL_SLOT_ZERO)
-        *number = 0;
-    else if (w->options.mode != PL_WALK_RUN)
-        return pl_walk_stop(w, PL_WALK_UNKNOWN);
-    else {
-        w->reading = tensor;
-        w->awaited.count = 0;
-        pl_push(&w->awaited, pl_as_tensor(tensor).slot);
-        return pl_walk_stop(w, PL_WALK_READ);
+    } else if (slot->source == PL_SLOT_DATA || slot->source == PL_SLOT_ZERO) {
+        *numbers =
+            as_numbers(vm, slot->source == PL_SLOT_DATA ? vm->graph->numbers.at + slot->data : NULL, (size_t)size);
+    } else {
+        vm->reading = tensor;
+        vm->awaited.count = 0;
+        pl_push(&vm->awaited, pl_as_tensor(tensor).slot);
+        return pl_vm_stop(vm, PL_VM_READ);
     }
     return true;
 }
 
-bool pl_walk_number(pl_walker *w, pl_value value, const char *purpose, double *number)
+static bool read_tensor(pl_vm *vm, pl_value value, const char *purpose, double *number)
+{
+    pl_value numbers;
+    if (!pl_vm_force(vm, value, &value) || !pl_vm_check_scalar(vm, value, purpose) || !pl_vm_read(vm, value, &numbers))
+        return false;
+    *number = numbers.items[0].number;
+    return true;
+}
+
+bool pl_vm_number(pl_vm *vm, pl_value value, const char *purpose, double *number)
 {
     const pl_names *entries;
     if (pl_is_number(value)) {
@@ -59,93 +75,100 @@ bool pl_walk_number(pl_walker *w, pl_value value, const char *purpose, double *n
         return true;
     }
     if (!pl_is_numeric(value))
-        return pl_walk_fail(w, "%s must be a number, not %s", purpose, pl_kind_name(value));
+        return pl_vm_fail(vm, "%s must be a number, not %s", purpose, pl_kind_name(value));
     if (pl_is_tensor(value))
-        return read_tensor(w, value, purpose, number);
-    if (!pl_walk_vocab(w, value, &entries))
+        return read_tensor(vm, value, purpose, number);
+    if (!pl_vm_vocab(vm, value, &entries))
         return false;
     if (value.kind == PL_ENTRY)
-        return read_tensor(w, value, purpose, number);
+        return read_tensor(vm, value, purpose, number);
     *number = (double)entries->names.count;
     return true;
 }
 
-bool pl_walk_whole(pl_walker *w, pl_value value, const char *purpose, int64_t *whole)
+bool pl_vm_whole(pl_vm *vm, pl_value value, const char *purpose, int64_t *whole)
 {
     double number;
-    if (!pl_walk_number(w, value, purpose, &number))
+    if (!pl_vm_number(vm, value, purpose, &number))
         return false;
     if (!(fabs(number) <= 0x1p53))
-        return pl_walk_fail(w, "%s must be a whole number of at most 2^53, not %.15g", purpose, number);
+        return pl_vm_fail(vm, "%s must be a whole number of at most 2^53, not %.15g", purpose, number);
     *whole = (int64_t)number;
-    return (double)*whole == number || pl_walk_fail(w, "%s must be a whole number, not %.15g", purpose, number);
+    return (double)*whole == number || pl_vm_fail(vm, "%s must be a whole number, not %.15g", purpose, number);
 }
 
-static bool is_zero(const pl_walker *w, pl_value tensor)
+static bool is_zero(const pl_vm *vm, pl_value tensor)
 {
-    return w->graph->slots.at[pl_as_tensor(tensor).slot].source == PL_SLOT_ZERO;
+    return vm->graph->slots.at[pl_as_tensor(tensor).slot].source == PL_SLOT_ZERO;
 }
 
 /* Makes `*value` a copy whose tensors can be replaced, and lists those. Zeros need no waiting for. */
-static bool carry(pl_walker *w, pl_value *value)
+static bool carry(pl_vm *vm, pl_value *value)
 {
-    w->carried.count = w->awaited.count = 0;
-    pl_walk_begin(w, value);
-    for (pl_value *part; (part = pl_walk_next(w));) {
+    vm->carried.count = vm->awaited.count = 0;
+    pl_vm_visit(vm, value);
+    for (pl_value *part; (part = pl_vm_visit_next(vm));) {
         if (pl_has_parts(*part)) {
-            if (!pl_walk_afford(w, (double)part->length * sizeof *part))
+            if (!pl_vm_afford(vm, (double)part->length * sizeof *part))
                 return false;
-            *part = pl_walk_duplicate(&w->values, *part);
-            pl_walk_enter(w, *part);
+            *part = pl_vm_duplicate(&vm->values, *part);
+            pl_vm_visit_parts(vm, *part);
         } else if (pl_is_tensor(*part)) {
-            if (!pl_walk_force(w, *part, part))
+            if (!pl_vm_force(vm, *part, part))
                 return false;
-            pl_push(&w->carried, (pl_carried){part, is_zero(w, *part)});
-            if (!is_zero(w, *part))
-                pl_push(&w->awaited, pl_as_tensor(*part).slot);
+            pl_push(&vm->carried, (pl_carried){part, is_zero(vm, *part)});
+            if (!is_zero(vm, *part))
+                pl_push(&vm->awaited, pl_as_tensor(*part).slot);
         }
     }
     return true;
 }
 
-bool pl_walk_truncate(pl_walker *w, pl_value *args, int count, pl_value *out)
+bool pl_vm_truncate(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
-    if (w->options.mode == PL_WALK_AHEAD)
-        return pl_walk_stop(w, PL_WALK_UNKNOWN);
-    w->returned = count == 1 ? args[0] : (pl_value){.kind = PL_TUPLE, .length = (uint32_t)count, .items = args};
-    if (w->options.mode == PL_WALK_RUN)
-        return carry(w, &w->returned) && pl_walk_stop(w, PL_WALK_TRUNCATE);
-    *out = count == 1 ? args[0] : pl_walk_duplicate(&w->values, w->returned);
+    if (vm->options.mode == PL_VM_AHEAD)
+        return pl_vm_stop(vm, PL_VM_UNKNOWN);
+    vm->returned = count == 1 ? args[0] : (pl_value){.kind = PL_TUPLE, .length = (uint32_t)count, .items = args};
+    if (vm->options.mode == PL_VM_RUN)
+        return carry(vm, &vm->returned) && pl_vm_stop(vm, PL_VM_TRUNCATE);
+    *out = count == 1 ? args[0] : pl_vm_duplicate(&vm->values, vm->returned);
     return true;
 }
 
-const int32_t *pl_walker_awaited(const pl_walker *w, size_t *count)
+const int32_t *pl_vm_awaited(const pl_vm *vm, size_t *count)
 {
-    *count = w->awaited.count;
-    return w->awaited.at;
+    *count = vm->awaited.count;
+    return vm->awaited.at;
 }
 
-static void finish_truncation(pl_walker *w, const float *values)
+static void finish_truncation(pl_vm *vm, const float *values)
 {
-    pl_walk_new_era(w);
-    pl_each(carried, &w->carried) {
+    pl_vm_new_generation(vm);
+    pl_each(carried, &vm->carried) {
         int32_t type = pl_as_tensor(*carried->tensor).type;
         if (carried->is_zero) {
-            *carried->tensor = pl_walk_zero(w, type);
+            *carried->tensor = pl_vm_zero(vm, type);
         } else {
-            *carried->tensor = pl_walk_tensor(w, pl_graph_data(w->graph, w->example, type, values, NULL));
-            values += w->tracer->registry->types.at[type]->size;
+            *carried->tensor = pl_vm_tensor(vm, pl_graph_data(vm->graph, vm->example, type, values, NULL));
+            values += vm->tracer->registry->types.at[type]->size;
         }
     }
-    w->registers.at[w->base + (size_t)w->at->result] = w->returned;
-    w->at++;
-    pl_walk_sweep(w);
+    vm->registers.at[vm->base + (size_t)vm->at->result] = vm->returned;
+    vm->at++;
+    pl_vm_sweep(vm);
 }
 
-void pl_walker_resume(pl_walker *w, const float *values)
+void pl_vm_resume(pl_vm *vm, const float *values)
 {
-    if (w->stop == PL_WALK_READ)
-        pl_walk_remember(w, w->reading, pl_number(values[0]));
-    else
-        finish_truncation(w, values);
+    if (vm->stop != PL_VM_READ) {
+        finish_truncation(vm, values);
+        return;
+    }
+    if (vm->reading.kind == PL_TENSOR) {
+        size_t size = (size_t)pl_vm_type(vm, vm->reading)->size;
+        pl_vm_remember(vm, vm->reading, as_numbers(vm, values, size));
+        values += size;
+    }
+    if (vm->debug.marks.count)
+        pl_vm_debug_flush(vm, values);
 }

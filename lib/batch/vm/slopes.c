@@ -1,32 +1,32 @@
 /* Plain arithmetic is done while tracing, so no backward pass sees it. Where it starts from the example's own numbers,
  * its derivatives are noted in the graph, and input gradients flow back through them. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 #include <math.h>
 
 /* The notes that an example may take. Past that, a def that calculates at length loses its slopes, not its speed. */
 enum { FIRST_NOTES = 1 << 18, NOTES_AN_INPUT = 16 };
 
-void pl_walk_start_slopes(pl_walker *w, uint32_t inputs)
+void pl_vm_start_slopes(pl_vm *vm, uint32_t inputs)
 {
-    w->last_origin = inputs;
-    w->notes_left = FIRST_NOTES + NOTES_AN_INPUT * (int64_t)inputs;
-    w->lost_origin = 0;
+    vm->last_origin = inputs;
+    vm->notes_left = FIRST_NOTES + NOTES_AN_INPUT * (int64_t)inputs;
+    vm->lost_origin = 0;
 }
 
-static void note(pl_walker *w, uint32_t source, float slope)
+static void note(pl_vm *vm, uint32_t source, float slope)
 {
-    pl_graph *graph = w->graph;
+    pl_graph *graph = vm->graph;
     pl_slope *last = graph->slopes.count ? &pl_last(&graph->slopes) : NULL;
-    if (last && last->example == w->example && last->slope == slope &&
-        (uint32_t)(last->number + last->count) == w->last_origin && (uint32_t)(last->source + last->count) == source)
+    if (last && last->example == vm->example && last->slope == slope &&
+        (uint32_t)(last->number + last->count) == vm->last_origin && (uint32_t)(last->source + last->count) == source)
         last->count++;
     else
-        pl_push(&graph->slopes, (pl_slope){w->example, (int32_t)w->last_origin, (int32_t)source, 1, slope});
-    w->notes_left--;
+        pl_push(&graph->slopes, (pl_slope){vm->example, (int32_t)vm->last_origin, (int32_t)source, 1, slope});
+    vm->notes_left--;
 }
 
-uint32_t pl_walk_derive(pl_walker *w, const pl_value *from, size_t count, const double *slopes, size_t stride)
+uint32_t pl_vm_derive(pl_vm *vm, const pl_value *from, size_t count, const double *slopes, size_t stride)
 {
     size_t sources = 0;
     size_t last = 0;
@@ -40,17 +40,17 @@ uint32_t pl_walk_derive(pl_walker *w, const pl_value *from, size_t count, const 
         return 0;
     if (sources == 1 && slopes[last * stride] == 1) /* x + 1 has the gradient of x */
         return pl_origin_of(from[last]);
-    if (w->lost_origin)
-        return w->lost_origin;
-    w->last_origin = (uint32_t)pl_graph_place((size_t)w->last_origin + 2) - 1;
-    if (w->notes_left < (int64_t)sources) {
-        note(w, pl_origin_of(from[last]), NAN);
-        return w->lost_origin = w->last_origin;
+    if (vm->lost_origin)
+        return vm->lost_origin;
+    vm->last_origin = (uint32_t)pl_graph_place((size_t)vm->last_origin + 2) - 1;
+    if (vm->notes_left < (int64_t)sources) {
+        note(vm, pl_origin_of(from[last]), NAN);
+        return vm->lost_origin = vm->last_origin;
     }
     for (size_t i = 0; i <= last; i++)
         if (pl_origin_of(from[i]))
-            note(w, pl_origin_of(from[i]), (float)slopes[i * stride]);
-    return w->last_origin;
+            note(vm, pl_origin_of(from[i]), (float)slopes[i * stride]);
+    return vm->last_origin;
 }
 
 /* Evaluates a derivative from the table of pointwise functions, with d = 1. */
@@ -71,7 +71,7 @@ static double slope_of(pl_fn fn, int input, const double *x, double y)
     return stack[0];
 }
 
-uint32_t pl_walk_derive_function(pl_walker *w, pl_fn fn, const pl_value *args, const double *x, double y)
+uint32_t pl_vm_derive_function(pl_vm *vm, pl_fn fn, const pl_value *args, const double *x, double y)
 {
     double slopes[3] = {0};
     bool flows = false;
@@ -81,23 +81,23 @@ uint32_t pl_walk_derive_function(pl_walker *w, pl_fn fn, const pl_value *args, c
             flows = true;
         }
     }
-    return flows ? pl_walk_derive(w, args, (size_t)pl_fns[fn].inputs, slopes, 1) : 0;
+    return flows ? pl_vm_derive(vm, args, (size_t)pl_fns[fn].inputs, slopes, 1) : 0;
 }
 
-uint32_t pl_walk_derive_operator(pl_walker *w, pl_action action, const pl_value *args, double a, double b, double y)
+uint32_t pl_vm_derive_operator(pl_vm *vm, pl_action action, const pl_value *args, double a, double b, double y)
 {
     switch (action) {
     case PL_DO_ADD:
     case PL_DO_SUBTRACT:
-        return pl_walk_derive(w, args, 2, (double[]){1, action == PL_DO_ADD ? 1 : -1}, 1);
+        return pl_vm_derive(vm, args, 2, (double[]){1, action == PL_DO_ADD ? 1 : -1}, 1);
     case PL_DO_MULTIPLY:
-        return pl_walk_derive(w, args, 2, (double[]){b, a}, 1);
+        return pl_vm_derive(vm, args, 2, (double[]){b, a}, 1);
     case PL_DO_DIVIDE:
-        return pl_walk_derive(w, args, 2, (double[]){1 / b, -y / b}, 1);
+        return pl_vm_derive(vm, args, 2, (double[]){1 / b, -y / b}, 1);
     case PL_DO_REMAINDER:
-        return pl_walk_derive(w, args, 2, (double[]){1, (y - a) / b}, 1);
+        return pl_vm_derive(vm, args, 2, (double[]){1, (y - a) / b}, 1);
     case PL_DO_POWER:
-        return pl_walk_derive_function(w, PL_FN_pow, args, (double[]){a, b, 0}, y);
+        return pl_vm_derive_function(vm, PL_FN_pow, args, (double[]){a, b, 0}, y);
     default:
         return 0;
     }

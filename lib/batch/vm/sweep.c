@@ -1,11 +1,11 @@
 /* An example that truncates may be a whole corpus, so a truncation is also when its dead values are dropped. What the
  * registers still reach is copied to the spare arena. Shared parts are copied again, and if that gains too little, the
  * copy is given up. */
-#include "batch/vm/walker.h"
+#include "batch/vm/vm.h"
 
 enum { LEAST_SWEPT = 128 << 10 };
 
-pl_value pl_walk_duplicate(pl_arena *arena, pl_value whole)
+pl_value pl_vm_duplicate(pl_arena *arena, pl_value whole)
 {
     pl_value copy = whole;
     if (whole.kind == PL_RECORD)
@@ -17,23 +17,24 @@ pl_value pl_walk_duplicate(pl_arena *arena, pl_value whole)
     return copy;
 }
 
-/* Makes `*roots` a copy that rests on nothing in the walker's `values` and regions. */
-static bool copy_live(pl_walker *w, pl_value *roots, size_t most_bytes)
+/* Makes `*roots` a copy that rests on nothing in the VM's `values` and regions. */
+static bool copy_live(pl_vm *vm, pl_value *roots, size_t most_bytes)
 {
-    *roots = pl_walk_duplicate(&w->spare, *roots);
-    w->cursors.count = 0;
-    pl_walk_enter(w, *roots);
-    for (pl_value *part; w->spare.held <= most_bytes && (part = pl_walk_next(w));) {
-        if (part->kind == PL_LAZY) { /* from an earlier era, so any use is an error */
-            *part = (pl_tensor){.kind = PL_TENSOR, .type = PL_FLOAT_TYPE, .era = (uint32_t)w->era - 1}.value;
+    *roots = pl_vm_duplicate(&vm->spare, *roots);
+    vm->cursors.count = 0;
+    pl_vm_visit_parts(vm, *roots);
+    for (pl_value *part; vm->spare.held <= most_bytes && (part = pl_vm_visit_next(vm));) {
+        if (part->kind == PL_LAZY) { /* from an earlier generation, so any use is an error */
+            *part =
+                (pl_tensor){.kind = PL_TENSOR, .type = PL_FLOAT_TYPE, .generation = (uint32_t)vm->generation - 1}.value;
         } else if (!pl_has_parts(*part) && part->kind != PL_SLICE) {
             continue;
-        } else if (!part->length || pl_arena_holds(&w->values, part->object) || pl_walk_has_room(w, *part)) {
-            *part = pl_walk_duplicate(&w->spare, *part);
-            pl_walk_enter(w, *part);
+        } else if (!part->length || pl_arena_holds(&vm->values, part->object) || pl_vm_has_room(vm, *part)) {
+            *part = pl_vm_duplicate(&vm->spare, *part);
+            pl_vm_visit_parts(vm, *part);
         }
     }
-    return w->spare.held <= most_bytes;
+    return vm->spare.held <= most_bytes;
 }
 
 static pl_value as_list(pl_value *items, size_t count)
@@ -41,23 +42,23 @@ static pl_value as_list(pl_value *items, size_t count)
     return (pl_value){.kind = PL_LIST, .length = (uint32_t)count, .items = items};
 }
 
-void pl_walk_sweep(pl_walker *w)
+void pl_vm_sweep(pl_vm *vm)
 {
-    size_t held = w->values.held + w->region_bytes;
-    if (held < PL_MAX(w->next_sweep, (size_t)LEAST_SWEPT))
+    size_t held = vm->values.held + vm->region_bytes;
+    if (held < PL_MAX(vm->next_sweep, (size_t)LEAST_SWEPT))
         return;
-    pl_value registers = as_list(w->registers.at, w->registers.count);
-    pl_value gathered = as_list(w->gathered.at, w->gathered.count);
-    w->next_sweep = 2 * held;
-    if (copy_live(w, &registers, held / 2) && copy_live(w, &gathered, held / 2)) {
-        w->registers.count = w->gathered.count = 0;
-        pl_append(&w->registers, registers.items, registers.length);
-        pl_append(&w->gathered, gathered.items, gathered.length);
-        pl_arena old = w->values;
-        w->values = w->spare;
-        w->spare = old;
-        pl_walk_empty_regions(w);
-        w->next_sweep = 4 * w->values.held;
+    pl_value registers = as_list(vm->registers.at, vm->registers.count);
+    pl_value gathered = as_list(vm->gathered.at, vm->gathered.count);
+    vm->next_sweep = 2 * held;
+    if (copy_live(vm, &registers, held / 2) && copy_live(vm, &gathered, held / 2)) {
+        vm->registers.count = vm->gathered.count = 0;
+        pl_append(&vm->registers, registers.items, registers.length);
+        pl_append(&vm->gathered, gathered.items, gathered.length);
+        pl_arena old = vm->values;
+        vm->values = vm->spare;
+        vm->spare = old;
+        pl_vm_empty_regions(vm);
+        vm->next_sweep = 4 * vm->values.held;
     }
-    pl_arena_reset(&w->spare);
+    pl_arena_reset(&vm->spare);
 }

@@ -1,4 +1,4 @@
-#include "batch/trace/heads.h"
+#include "batch/trace/tags.h"
 
 #include "batch/graph/graph.h"
 
@@ -47,59 +47,59 @@ static int32_t parse_type(pl_registry *registry, pl_type_kind kind, pl_str text)
     return registry->model->bound && room > INT32_MAX ? -1 : pl_registry_type(registry, kind, &shape, -1);
 }
 
-static int32_t resolve(const pl_heads *heads, pl_head_word word, pl_str detail)
+static int32_t resolve(const pl_tags *tags, pl_tag_word word, pl_str detail)
 {
-    const pl_model *model = heads->registry->model;
+    const pl_model *model = tags->registry->model;
     switch (word) {
-    case PL_HEAD_WHOLE:
-    case PL_HEAD_NUMBER:
+    case PL_TAG_WHOLE:
+    case PL_TAG_NUMBER:
         return PL_NUMBER_TYPE;
-    case PL_HEAD_ENTRY:
+    case PL_TAG_ENTRY:
         return pl_model_index(model, PL_IS_VOCAB, detail);
-    case PL_HEAD_ZERO:
+    case PL_TAG_ZERO:
         return PL_ZERO_TYPE;
-    case PL_HEAD_INDEX:
+    case PL_TAG_INDEX:
         return PL_INDEX_TYPE;
-    case PL_HEAD_ZEROS:
-    case PL_HEAD_TENSOR:
-        return parse_type(heads->registry, PL_TYPE_FLOAT, detail);
-    case PL_HEAD_LIST:
-        return parse_type(heads->registry, PL_TYPE_DATA, detail);
-    case PL_HEAD_CALL:
-    case PL_HEAD_SEGMENT:
-    case PL_HEAD_RANKED:
-        return (int32_t)heads->heads.count;
-    case PL_HEAD_LOSS:
+    case PL_TAG_ZEROS:
+    case PL_TAG_TENSOR:
+        return parse_type(tags->registry, PL_TYPE_FLOAT, detail);
+    case PL_TAG_LIST:
+        return parse_type(tags->registry, PL_TYPE_DATA, detail);
+    case PL_TAG_CALL:
+    case PL_TAG_SEGMENT:
+    case PL_TAG_RANKED:
+        return (int32_t)tags->tags.count;
+    case PL_TAG_LOSS:
         return 0;
-    case PL_HEAD_METRIC:
+    case PL_TAG_METRIC:
         return find_metric(model, detail);
-    case PL_HEAD_COUNT:
+    case PL_TAG_COUNT:
         return -1;
     default:
         return find_output(model, detail);
     }
 }
 
-pl_head *pl_heads_find(pl_heads *heads, pl_str text, pl_error *err)
+pl_tag *pl_tags_find(pl_tags *tags, pl_str text, pl_error *err)
 {
-    int32_t number = pl_names_find(&heads->texts, text);
+    int32_t number = pl_names_find(&tags->texts, text);
     if (number >= 0)
-        return heads->heads.at[number];
+        return tags->tags.at[number];
     pl_str detail = text;
     pl_str first = take_word(&detail);
-    pl_head_word word = 0;
-    while (word < PL_HEAD_COUNT && !pl_str_is(first, pl_head_words[word]))
+    pl_tag_word word = 0;
+    while (word < PL_TAG_COUNT && !pl_str_is(first, pl_tag_words[word]))
         word++;
-    int32_t which = resolve(heads, word, detail);
+    int32_t which = resolve(tags, word, detail);
     if (which < 0) {
         pl_error_set(err, "the trace has '%.*s', which means nothing to this model", PL_STR_ARG(text));
         return NULL;
     }
-    pl_head *head = pl_take(&heads->storage, pl_head, 1);
-    pl_names_add(&heads->texts, text);
-    *head = (pl_head){word, which, pl_last(&heads->texts.names), pl_str_copy(&heads->storage, detail), {.count = -1}};
-    pl_push(&heads->heads, head);
-    return head;
+    pl_tag *tag = pl_take(&tags->storage, pl_tag, 1);
+    pl_names_add(&tags->texts, text);
+    *tag = (pl_tag){word, which, pl_last(&tags->texts.names), pl_str_copy(&tags->storage, detail), {.count = -1}};
+    pl_push(&tags->tags, tag);
+    return tag;
 }
 
 bool pl_type_serves(const pl_registry *registry, int32_t given, int32_t wanted)
@@ -110,26 +110,26 @@ bool pl_type_serves(const pl_registry *registry, int32_t given, int32_t wanted)
            (have->kind == PL_TYPE_DATA && pl_model_size_unknown(registry->model, want->size));
 }
 
-/* Whether the recipe can be called in the way that the head says, without reading past any operand. */
-static bool can_call(const pl_registry *registry, const pl_recipe *recipe, pl_head_word word, const int32_t *types,
+/* Whether the recipe can be called in the way that the tag says, without reading past any operand. */
+static bool can_call(const pl_registry *registry, const pl_recipe *recipe, pl_tag_word word, const int32_t *types,
                      int32_t count)
 {
     if (recipe->form == PL_FORM_SEGMENT)
-        return word == (recipe->what == PL_SEGMENT_TOP ? PL_HEAD_RANKED : PL_HEAD_SEGMENT) &&
+        return word == (recipe->what == PL_SEGMENT_TOP ? PL_TAG_RANKED : PL_TAG_SEGMENT) &&
                pl_type_serves(registry, types[0], recipe->operands[0].type);
-    bool ok = word == PL_HEAD_CALL && recipe->operand_count == count &&
+    bool ok = word == PL_TAG_CALL && recipe->operand_count == count &&
               (recipe->form == PL_FORM_PARAM || recipe->form == PL_FORM_BUILTIN || recipe->form == PL_FORM_CELL);
     for (int32_t i = 0; ok && i < count; i++)
         ok = pl_type_serves(registry, types[i], recipe->operands[i].type);
     return ok;
 }
 
-static void list_indices(pl_heads *heads, const pl_recipe *recipe, pl_signature *signature)
+static void list_indices(pl_tags *tags, const pl_recipe *recipe, pl_signature *signature)
 {
-    pl_index_operand *indices = pl_take(&heads->storage, pl_index_operand, signature->count);
+    pl_index_operand *indices = pl_take(&tags->storage, pl_index_operand, signature->count);
     for (int32_t i = 0; i < signature->count; i++) {
         int64_t limit = recipe->operands[i].limit;
-        if (heads->registry->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
+        if (tags->registry->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
             indices[signature->index_count++] =
                 (pl_index_operand){i, limit ? (int32_t)PL_MIN(limit, INT32_MAX) : PL_LARGEST_WHOLE + 1};
     }
@@ -148,46 +148,46 @@ static void describe_usual_calls(const pl_recipe *recipe, pl_signature *signatur
     signature->results = recipe->results;
 }
 
-static bool add_signature(pl_heads *heads, const pl_head *head, pl_str key, pl_error *err)
+static bool add_signature(pl_tags *tags, const pl_tag *tag, pl_str key, pl_error *err)
 {
-    pl_registry *registry = heads->registry;
-    const int32_t *types = heads->key.at + 1;
-    pl_signature signature = {.count = (int32_t)heads->key.count - 1};
-    signature.recipe = pl_recipe_parse(registry, head->detail, types, signature.count, err);
+    pl_registry *registry = tags->registry;
+    const int32_t *types = tags->key.at + 1;
+    pl_signature signature = {.count = (int32_t)tags->key.count - 1};
+    signature.recipe = pl_recipe_parse(registry, tag->detail, types, signature.count, err);
     if (signature.recipe < 0)
         return false;
     const pl_recipe *recipe = registry->recipes.at[signature.recipe];
-    if (!can_call(registry, recipe, head->word, types, signature.count))
-        return pl_fail(err, "the trace is damaged: '%.*s' cannot take its operands", PL_STR_ARG(head->detail));
+    if (!can_call(registry, recipe, tag->word, types, signature.count))
+        return pl_fail(err, "the trace is damaged: '%.*s' cannot take its operands", PL_STR_ARG(tag->detail));
 
-    if (head->word == PL_HEAD_CALL)
-        list_indices(heads, recipe, &signature);
+    if (tag->word == PL_TAG_CALL)
+        list_indices(tags, recipe, &signature);
     describe_usual_calls(recipe, &signature);
-    int32_t number = pl_names_add(&heads->keys, key);
-    signature.types = (const int32_t *)(const void *)heads->keys.names.at[number].at + 1;
-    pl_push(&heads->signatures, signature);
+    int32_t number = pl_names_add(&tags->keys, key);
+    signature.types = (const int32_t *)(const void *)tags->keys.names.at[number].at + 1;
+    pl_push(&tags->signatures, signature);
     return true;
 }
 
-bool pl_heads_sign(pl_heads *heads, pl_head *head, const int32_t *types, int32_t count, pl_error *err)
+bool pl_tags_sign(pl_tags *tags, pl_tag *tag, const int32_t *types, int32_t count, pl_error *err)
 {
-    heads->key.count = 0;
-    pl_push(&heads->key, head->which);
-    pl_append(&heads->key, types, (size_t)count);
-    pl_str key = {(const char *)heads->key.at, heads->key.count * sizeof(int32_t)};
-    int32_t number = pl_names_find(&heads->keys, key);
-    if (number < 0 && !add_signature(heads, head, key, err))
+    tags->key.count = 0;
+    pl_push(&tags->key, tag->which);
+    pl_append(&tags->key, types, (size_t)count);
+    pl_str key = {(const char *)tags->key.at, tags->key.count * sizeof(int32_t)};
+    int32_t number = pl_names_find(&tags->keys, key);
+    if (number < 0 && !add_signature(tags, tag, key, err))
         return false;
-    head->last = number < 0 ? pl_last(&heads->signatures) : heads->signatures.at[number];
+    tag->last = number < 0 ? pl_last(&tags->signatures) : tags->signatures.at[number];
     return true;
 }
 
-void pl_heads_free(pl_heads *heads)
+void pl_tags_free(pl_tags *tags)
 {
-    pl_names_free(&heads->texts);
-    pl_names_free(&heads->keys);
-    pl_release(&heads->heads);
-    pl_release(&heads->signatures);
-    pl_release(&heads->key);
-    pl_arena_free(&heads->storage);
+    pl_names_free(&tags->texts);
+    pl_names_free(&tags->keys);
+    pl_release(&tags->tags);
+    pl_release(&tags->signatures);
+    pl_release(&tags->key);
+    pl_arena_free(&tags->storage);
 }

@@ -1,0 +1,378 @@
+/* From values to recipes, and from recipes to calls. */
+#include "batch/vm/builder.h"
+
+/* An expression that a loop keeps extending becomes a call at this size, so that recipes stay small. */
+enum { MOST_KEPT_TERMS = 64 };
+
+static void add_part(pl_vm *vm, int32_t recipe, int32_t terms)
+{
+    pl_push(&vm->parts, recipe);
+    vm->terms += terms;
+}
+
+void pl_build_type(pl_vm *vm, int32_t type)
+{
+    add_part(vm, pl_recipe_operand(vm->tracer->registry, type), 1);
+}
+
+static bool add_operand(pl_vm *vm, int32_t operand, int32_t type)
+{
+    pl_push(&vm->operands, operand);
+    pl_build_type(vm, type);
+    return true;
+}
+
+static bool same_as_last_time(const pl_vm *vm, pl_form form, int32_t what, const int32_t *parts, size_t count)
+{
+    const pl_instruction *at = vm->at;
+    if (at->recipe < 0 || at->parts.count != count)
+        return false;
+    const pl_recipe *last = vm->tracer->registry->recipes.at[at->recipe];
+    bool same = last->form == form && last->what == what;
+    for (size_t i = 0; i < count; i++)
+        same &= at->parts.at[i] == parts[i];
+    return same;
+}
+
+bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
+{
+    pl_instruction *at = vm->at;
+    size_t count = vm->parts.count - first;
+    const int32_t *parts = count ? vm->parts.at + first : NULL;
+    int32_t recipe = at->recipe;
+    if (!same_as_last_time(vm, form, what, parts, count)) {
+        if (at->node->at.file < 0)
+            return pl_vm_fail(vm, "the expression cannot use tensors");
+        recipe = pl_recipe_make(vm->tracer->registry, form, what, parts, (int)count, at->node->at, vm->err);
+        vm->located = recipe < 0;
+        if (recipe < 0)
+            return false;
+        if (form >= PL_FORM_BUILTIN) {
+            at->recipe = recipe;
+            at->parts.count = 0;
+            for (size_t i = 0; i < count; i++)
+                pl_push(&at->parts, parts[i]);
+        }
+    }
+    vm->parts.count = first;
+    add_part(vm, recipe, 1);
+    return true;
+}
+
+static bool check_generation(pl_vm *vm, uint32_t generation)
+{
+    return generation == (uint32_t)vm->generation ||
+           pl_vm_fail(vm, "this uses a tensor from before the last truncate; pass it through truncate to keep it");
+}
+
+static bool add_tensor(pl_vm *vm, pl_value value)
+{
+    pl_tensor tensor = pl_as_tensor(value);
+    return check_generation(vm, tensor.generation) && add_operand(vm, tensor.slot, tensor.type);
+}
+
+static bool add_open_number(pl_vm *vm, pl_value open)
+{
+    size_t first = vm->parts.count;
+    add_operand(vm, pl_as_tensor(pl_vm_zero(vm, PL_ZERO_TYPE)).slot, PL_ZERO_TYPE);
+    pl_value number = {.kind = PL_NUMBER, .origin = pl_origin_of(open), .number = open.number};
+    return pl_is_open_zero(open) ||
+           (pl_build_value(vm, number) && pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->add_builtin, first));
+}
+
+static bool add_lazy(pl_vm *vm, pl_value value)
+{
+    const pl_lazy *lazy = value.object;
+    if (lazy->forced.kind == PL_TENSOR && !pl_vm_is_open(vm, value))
+        return add_tensor(vm, lazy->forced);
+    pl_append(&vm->operands, lazy->operands, (size_t)lazy->count);
+    add_part(vm, lazy->recipe, lazy->terms);
+    return check_generation(vm, lazy->generation);
+}
+
+/* Lists inside lists are the only recursion here, and a tensor's rank bounds it. */
+static bool add_items(pl_vm *vm, pl_value list, uint32_t form, bool (*add)(pl_vm *, pl_value))
+{
+    if (vm->nesting == PL_MAX_RANK)
+        return pl_vm_fail(vm, "these lists are nested too deep for a tensor, which has at most %d axes", PL_MAX_RANK);
+    size_t first = vm->parts.count;
+    bool ok = true;
+    vm->nesting++;
+    for (uint32_t i = 0; ok && i < list.length; i++)
+        ok = pl_vm_step(vm) && add(vm, list.items[i]);
+    vm->nesting--;
+    return ok && pl_build_group(vm, form, 0, first);
+}
+
+bool pl_build_items(pl_vm *vm, pl_value list)
+{
+    return add_items(vm, list, PL_FORM_LIST, pl_build_value);
+}
+
+/* A list of numbers is a literal. Sets `*tensor` to null for any other. */
+static bool find_data(pl_vm *vm, pl_value list, pl_value *tensor)
+{
+    pl_shape shape;
+    const pl_value *known = pl_vm_recall(vm, list);
+    *tensor = known ? *known : (pl_value){.kind = PL_NULL};
+    return known || !pl_vm_is_data(list, &shape) || pl_vm_data(vm, list, &shape, tensor);
+}
+
+static bool add_stacked(pl_vm *vm, pl_value list)
+{
+    for (uint32_t i = 0; i < list.length; i++) {
+        pl_value item = list.items[i];
+        if (!pl_is_numeric(item) && !pl_is_sequence(item))
+            return pl_vm_fail(vm, "a tensor needs a list of numbers, but item %u of this one is %s", i,
+                              pl_kind_name(item));
+        if (pl_is_sequence(item) && pl_is_sequence(list.items[0]) && item.length != list.items[0].length)
+            return pl_vm_fail(vm, "a tensor needs rows of one length, but row 0 has %u items and row %u has %u",
+                              list.items[0].length, i, item.length);
+    }
+    size_t first = vm->parts.count;
+    return pl_build_items(vm, list) && pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->stack_builtin, first);
+}
+
+static bool add_list(pl_vm *vm, pl_value list)
+{
+    pl_value data;
+    return find_data(vm, list, &data) && (data.kind == PL_TENSOR ? add_tensor(vm, data) : add_stacked(vm, list));
+}
+
+static bool find_entry(pl_vm *vm, int32_t vocab, pl_str text, int32_t *slot)
+{
+    vm->graph_bytes += sizeof(pl_slot);
+    *slot = pl_graph_entry(vm->graph, vocab, text, vm->err);
+    return *slot >= 0;
+}
+
+bool pl_build_value(pl_vm *vm, pl_value value)
+{
+    switch (value.kind) {
+    case PL_TENSOR:
+        return add_tensor(vm, value);
+    case PL_LAZY:
+        return add_lazy(vm, value);
+    case PL_WEIGHT:
+        add_part(vm, (int32_t)value.length, (int32_t)value.number);
+        return true;
+    case PL_BOOL:
+    case PL_NUMBER:
+        return pl_is_open_number(value) ? add_open_number(vm, value)
+                                        : add_operand(vm, pl_vm_literal(vm, value), PL_NUMBER_TYPE);
+    case PL_STRING:
+        pl_push(&vm->strings, pl_value_text(value));
+        return add_operand(vm, ~((int32_t)vm->strings.count - 1), PL_TEXT_TYPE);
+    case PL_LIST:
+    case PL_TUPLE:
+        return add_list(vm, value);
+    case PL_ENTRY:
+        return pl_vm_force(vm, value, &value) && add_tensor(vm, value);
+    case PL_VOCAB:
+    case PL_SLICE:
+        return pl_build_static(vm, value);
+    default:
+        return pl_vm_fail(vm, "expected a tensor or numbers, not %s", pl_kind_name(value));
+    }
+}
+
+bool pl_build_static(pl_vm *vm, pl_value value)
+{
+    double number;
+    if (pl_is_sequence(value) || value.kind == PL_SLICE)
+        return add_items(vm, value, value.kind == PL_SLICE ? PL_FORM_SLICE : PL_FORM_LIST, pl_build_static);
+    if (value.kind == PL_NULL)
+        return pl_build_group(vm, PL_FORM_NULL, 0, vm->parts.count);
+    if (value.kind == PL_VOCAB)
+        return pl_build_group(vm, PL_FORM_VOCAB, (int32_t)value.length, vm->parts.count);
+    if (value.kind == PL_STRING)
+        add_part(vm, pl_recipe_text(vm->tracer->registry, pl_value_text(value)), 1);
+    else if (pl_vm_number(vm, value, "a size or a constant", &number))
+        add_part(vm, pl_recipe_number(vm->tracer->registry, number), 1);
+    else
+        return false;
+    return true;
+}
+
+static void drop(pl_vm *vm, pl_build_mark mark)
+{
+    vm->parts.count = mark.parts;
+    vm->operands.count = mark.operands;
+    vm->terms = mark.terms;
+}
+
+const pl_recipe *pl_build_call(pl_vm *vm, pl_build_mark mark, int32_t *first_result)
+{
+    const pl_registry *registry = vm->tracer->registry;
+    int32_t number = vm->parts.at[mark.parts];
+    const pl_recipe *recipe = registry->recipes.at[number];
+    size_t count = vm->operands.count - mark.operands;
+    int32_t *operands = count ? vm->operands.at + mark.operands : NULL;
+    if (recipe->open && recipe->result_count && registry->types.at[recipe->results[0]]->size > 1) {
+        pl_vm_lacks_shape(vm);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (operands[i] < 0 && !find_entry(vm, registry->types.at[recipe->operands[i].type]->vocab,
+                                           vm->strings.at[~operands[i]], &operands[i]))
+            return NULL;
+    *first_result = pl_graph_call(vm->graph, vm->example, number, operands, (int32_t)count, vm->err);
+    if (*first_result < 0) {
+        vm->located = recipe->form != PL_FORM_CELL; /* for a cell, it shows the cell's line and not the call's */
+        return NULL;
+    }
+    vm->graph_bytes += pl_call_bytes(recipe, count);
+    vm->strings.count = mark.strings;
+    drop(vm, mark);
+    return recipe;
+}
+
+pl_value pl_vm_results(pl_vm *vm, int32_t first, int32_t count, uint32_t kind)
+{
+    pl_value results = pl_list(&vm->values, (size_t)count);
+    results.kind = kind;
+    for (int32_t i = 0; i < count; i++)
+        results.items[i] = pl_vm_tensor(vm, first + i);
+    return results;
+}
+
+static size_t lazy_size(size_t count)
+{
+    return PL_ROUND_UP(sizeof(pl_lazy) + count * sizeof(int32_t), 8);
+}
+
+static pl_value make_lazy(pl_vm *vm, pl_build_mark mark)
+{
+    size_t count = vm->operands.count - mark.operands;
+    pl_lazy *lazy = pl_arena_take(&vm->values, lazy_size(count));
+    *lazy = (pl_lazy){.recipe = vm->parts.at[mark.parts],
+                      .terms = vm->terms - mark.terms,
+                      .generation = (uint32_t)vm->generation,
+                      .count = (int32_t)count};
+    for (size_t i = 0; i < count; i++)
+        lazy->operands[i] = vm->operands.at[mark.operands + i];
+    return (pl_value){.kind = PL_LAZY, .object = lazy};
+}
+
+void pl_build_used(pl_vm *vm, const pl_value *args, int count)
+{
+    while (count--)
+        if (args[count].kind == PL_LAZY && !pl_vm_is_open(vm, args[count])) {
+            size_t size = lazy_size((size_t)((const pl_lazy *)args[count].object)->count);
+            if (args[count].text + size == vm->values.next)
+                vm->values.next -= size;
+        }
+}
+
+/* The parts of a split weight are weights, and those of a split ZERO still take the shape that their use asks for. */
+static bool end_each(pl_vm *vm, pl_build_mark mark, int32_t count, pl_value *out)
+{
+    pl_value whole = make_lazy(vm, mark);
+    drop(vm, mark);
+    pl_value parts = pl_list(&vm->values, (size_t)count);
+    parts.kind = PL_TUPLE;
+    for (int32_t i = 0; i < count; i++)
+        if (!add_lazy(vm, whole) || !pl_build_static(vm, pl_number(i)) ||
+            !pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->index_builtin, mark.parts) ||
+            !pl_build_end(vm, mark, true, &parts.items[i]))
+            return false;
+    *out = parts;
+    return true;
+}
+
+bool pl_build_end(pl_vm *vm, pl_build_mark mark, bool keep, pl_value *out)
+{
+    int32_t number = vm->parts.at[mark.parts];
+    const pl_recipe *recipe = vm->tracer->registry->recipes.at[number];
+    int32_t terms = vm->terms - mark.terms;
+    bool single = !recipe->tuple && recipe->result_count == 1;
+    bool small = single && terms <= MOST_KEPT_TERMS;
+    if (!single && recipe->result_count <= MOST_KEPT_TERMS && !recipe->draws &&
+        (recipe->open || !recipe->operand_count))
+        return end_each(vm, mark, recipe->result_count, out);
+    if (small && !recipe->operand_count && !recipe->draws) {
+        *out = pl_weight_value(number, terms);
+    } else if ((single && !keep) || (small && recipe->open)) {
+        *out = make_lazy(vm, mark);
+    } else {
+        int32_t first;
+        if (!pl_build_call(vm, mark, &first))
+            return false;
+        *out = single ? pl_vm_tensor(vm, first) : pl_vm_results(vm, first, recipe->result_count, PL_TUPLE);
+    }
+    drop(vm, mark);
+    return true;
+}
+
+static bool call_for(pl_vm *vm, pl_value value, pl_value *tensor)
+{
+    pl_build_mark mark = pl_build_begin(vm);
+    int32_t slot;
+    if (!(pl_is_sequence(value) ? add_stacked(vm, value) : pl_build_value(vm, value)) ||
+        !pl_build_call(vm, mark, &slot))
+        return false;
+    *tensor = pl_vm_tensor(vm, slot);
+    return true;
+}
+
+static bool force_and_remember(pl_vm *vm, pl_value value, pl_value *tensor)
+{
+    if (!call_for(vm, value, tensor))
+        return false;
+    pl_vm_remember(vm, value, *tensor);
+    return true;
+}
+
+static bool force_lazy(pl_vm *vm, pl_value value, pl_value *tensor)
+{
+    pl_lazy *lazy = (pl_lazy *)value.object;
+    if (lazy->forced.kind != PL_TENSOR && !call_for(vm, value, &lazy->forced))
+        return false;
+    *tensor = lazy->forced;
+    return check_generation(vm, lazy->generation);
+}
+
+bool pl_vm_force(pl_vm *vm, pl_value value, pl_value *tensor)
+{
+    const pl_value *known;
+    int32_t slot;
+    switch (value.kind) {
+    case PL_TENSOR:
+        *tensor = value;
+        return check_generation(vm, pl_as_tensor(value).generation);
+    case PL_LAZY:
+        return force_lazy(vm, value, tensor);
+    case PL_WEIGHT:
+        known = pl_vm_recall(vm, value);
+        if (known)
+            *tensor = *known;
+        return known || force_and_remember(vm, value, tensor);
+    case PL_LIST:
+    case PL_TUPLE:
+        return find_data(vm, value, tensor) && (tensor->kind == PL_TENSOR || force_and_remember(vm, value, tensor));
+    case PL_ENTRY:
+        if (!find_entry(vm, (int32_t)value.length, *(const pl_str *)value.object, &slot))
+            return false;
+        *tensor = pl_vm_tensor(vm, slot);
+        return true;
+    default:
+        if (!pl_is_numeric(value))
+            return pl_vm_fail(vm, "expected a tensor or numbers, not %s", pl_kind_name(value));
+        if (value.kind == PL_VOCAB) {
+            pl_value vocab = value;
+            value = pl_number(0);
+            if (!pl_vm_number(vm, vocab, "a size", &value.number))
+                return false;
+        }
+        *tensor = pl_vm_tensor(vm, pl_vm_literal(vm, value));
+        return true;
+    }
+}
+
+bool pl_vm_keep(pl_vm *vm, pl_value *value)
+{
+    if (value->kind != PL_LAZY)
+        return true;
+    bool stays = pl_vm_is_open(vm, *value) && ((const pl_lazy *)value->object)->terms <= MOST_KEPT_TERMS;
+    return stays || pl_vm_force(vm, *value, value);
+}

@@ -1,0 +1,39 @@
+/* Builds a recipe, and lists its operands. Parts are pushed from left to right, and then grouped. */
+#ifndef PL_BUILDER_H
+#define PL_BUILDER_H
+
+#include "batch/vm/vm.h"
+
+/* Where an expression starts on the VM's stacks. They nest, as an argument may need a call of its own. */
+typedef struct {
+    size_t parts, operands, strings;
+    int32_t terms;
+} pl_build_mark;
+
+static inline pl_build_mark pl_build_begin(const pl_vm *vm)
+{
+    return (pl_build_mark){vm->parts.count, vm->operands.count, vm->strings.count, vm->terms};
+}
+
+/* Each adds one part: for a value as an operand, or for one that is compiled in. */
+bool pl_build_value(pl_vm *vm, pl_value value);
+bool pl_build_word(pl_vm *vm, pl_value value, int32_t vocab); /* a number read from an index names an entry */
+bool pl_build_static(pl_vm *vm, pl_value value);
+bool pl_build_items(pl_vm *vm, pl_value list); /* as a LIST of values */
+void pl_build_type(pl_vm *vm, int32_t type);   /* an OPERAND part alone */
+/* Replaces the parts from `first` on by one. */
+bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first);
+/* Takes back the memory of lazy values that are now parts. Nothing else refers to one that is not open. */
+void pl_build_used(pl_vm *vm, const pl_value *args, int count);
+
+static inline size_t pl_call_bytes(const pl_recipe *recipe, size_t operands)
+{
+    return sizeof(pl_call) + (operands + (size_t)recipe->result_count) * sizeof(pl_slot);
+}
+
+/* Both end an expression that is down to one part. The first calls it. The second gives a value, which is not a call
+ * yet if it need not be. */
+const pl_recipe *pl_build_call(pl_vm *vm, pl_build_mark mark, int32_t *first_result);
+bool pl_build_end(pl_vm *vm, pl_build_mark mark, bool keep, pl_value *out);
+
+#endif
