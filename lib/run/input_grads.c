@@ -182,9 +182,9 @@ bool pl_input_grads_gather(pl_input_grads *grads, const pl_graph *graph, pl_engi
     return ok;
 }
 
-bool pl_input_grads_add(pl_input_grads *grads, const pl_session *session, pl_error *err)
+bool pl_input_grads_add(pl_input_grads *grads, const pl_worker *worker, pl_error *err)
 {
-    return pl_input_grads_gather(grads, &session->graph, session->engine, !session->truncated, err);
+    return pl_input_grads_gather(grads, &worker->graph, worker->engine, !worker->truncated, err);
 }
 
 static int by_id(const void *a, const void *b)

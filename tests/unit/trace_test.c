@@ -187,6 +187,45 @@ static void test_strings(void)
     gives("r = parse(\"(3 (1 a) (2 b))\", \"trees\").children[1].word", "b");
 }
 
+static void test_string_functions(void)
+{
+    gives("r = [split(\"a_b__c\", \"_\"), split(\" a  b \"), split(\"\", \"_\"), split(\"a::b::c\", \"::\", 1)]",
+          "[[\"a\",\"b\",\"\",\"c\"],[\"a\",\"b\"],[\"\"],[\"a\",\"b::c\"]]");
+    gives("r = [join(\"-\", [\"a\", \"b\"]), join([\"a\", \"b\"], \"\"), join(\"-\", []), replace(\"aaa.\", \"aa\", "
+          "\"é\")]",
+          "[\"a-b\",\"ab\",\"\",\"éa.\"]");
+    gives("r = [upper(\"aé1\"), strip(\" a b\\n\"), strip(\"éaéx\", \"xé\"), find(\"é€a\", \"a\"), find(\"a\", \"b\")]",
+          "[\"AÉ1\",\"a b\",\"a\",2,-1]");
+    gives("r = [startswith(\"B-LOC\", (\"I-\", \"B-\")), endswith(\"a\", \"ba\"), endswith(\"ba\", \"a\")]",
+          "[true,false,true]");
+    gives("a = int(\"1700000000000000001\"); r = [int(\"1.0\"), str(a), a < int(\"1700000000000000002\")]",
+          "[1,\"1700000000000000001\",true]");
+    fails("r = float(\"1,5\")", "a comma is read neither");
+    fails("r = join(\" \", [1])", "join needs a string, not a number");
+}
+
+static void test_records(void)
+{
+    gives("r = dict({a: 1, b: 2}, [(\"c\" + \"d\", 3), (\"a\", 4)])", "{\"a\":4,\"b\":2,\"cd\":3}");
+    gives("x = {a: 1}; r = [keys(x), values(x), items(x), get(x, \"a\"), get(x, \"b\"), get(x, \"b\", 0)]",
+          "[[\"a\"],[1],[[\"a\",1]],1,null,0]");
+    gives("r = join(\" \", [type(x) for x in [null, true, 1, \"\", [], (1,), {}, w, step(h0)]])",
+          "null bool number string list tuple record tensor tensor");
+    fails("r = dict([(1, 2)])", "write str(key)");
+}
+
+static void test_empty_lists(void)
+{
+    const char *needing_a_shape[] = {"sum((m - 1) ** 2)", "concat(m, h0)",           "concat(m, h0)[1]", "softmax(m)",
+                                     "(m + 1) @ (m + 1)", "sum(exp(concat(h0, m)))", "logsumexp(m)"};
+    for (size_t i = 0; i < PL_COUNT(needing_a_shape); i++) {
+        char body[128];
+        snprintf(body, sizeof body, "m = mean([]); output r = %s", needing_a_shape[i]);
+        fails(body, "comes from an empty list");
+    }
+    gives("m = mean([]); loss sum(m * sum(h0)) + mean(m + 1); r = len(concat(float(m), h0))", "3");
+}
+
 static void test_statements(void)
 {
     gives("a, b = 1, 2; a, b = b, a; (c, d), e = [[3, 4], 5]; f, g = swap(6, 7); r = [a, b, c, d, e, f, g]",
@@ -342,7 +381,7 @@ static void test_truncation(void)
     finish(&f);
 
     body = "h = truncate(word(\"p\")); if training { h = word(\"q\") }; collect(words, [[\"r\"], \"s\"])";
-    CHECK(start(&f, body, (pl_vm_options){.mode = PL_VM_COLLECT}) == PL_VM_DONE);
+    CHECK(start(&f, body, (pl_vm_options){.mode = PL_VM_COLLECT, .training = true}) == PL_VM_DONE);
     size_t entries = 0;
     pl_each(slot, &f.graph.slots)
         entries += slot->source == PL_SLOT_ENTRY;
@@ -394,6 +433,9 @@ int main(void)
     test_lists();
     test_stacks();
     test_strings();
+    test_string_functions();
+    test_records();
+    test_empty_lists();
     test_statements();
     test_errors();
     test_limits();

@@ -15,6 +15,7 @@ void pl_graph_clear(pl_graph *graph)
 {
     pl_graph_truncate(graph);
     graph->examples.count = graph->fields.count = graph->slopes.count = graph->entry_types.count = 0;
+    graph->lookups = graph->unknown = 0;
     pl_names_clear(&graph->texts);
 }
 
@@ -43,9 +44,12 @@ bool pl_graph_blame(const pl_graph *graph, int32_t example, pl_error *err)
 {
     const pl_graph_example *blamed = &graph->examples.at[example];
     pl_str file = graph->texts.names.at[blamed->file];
-    if (!file.length)
-        return pl_fail_in(err, "example %" PRId64, blamed->id);
-    return pl_fail_in(err, "%.*s:%" PRId64, PL_STR_ARG(file), blamed->line);
+    if (file.length)
+        pl_error_prefix(err, "%.*s:%" PRId64, PL_STR_ARG(file), blamed->line);
+    else
+        pl_error_prefix(err, "example %" PRId64, blamed->id);
+    err->example = example + 1;
+    return false;
 }
 
 static int32_t add_literal(pl_graph *graph, pl_literal source, int32_t type, int32_t data)
@@ -111,6 +115,8 @@ int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *er
         pl_error_set(err, "'%.*s' is not in the closed vocabulary %s", PL_STR_ARG(text), table->name);
         return -1;
     }
+    graph->lookups += !table->closed;
+    graph->unknown += entry < 0;
     return add_literal(graph, PL_SLOT_WHOLE, pl_graph_entry_type(graph, vocab), PL_MAX(entry, 0));
 }
 

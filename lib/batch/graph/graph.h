@@ -86,7 +86,8 @@ typedef struct {
     PL_VEC(pl_origin) origins;
     PL_VEC(pl_slope) slopes;
     pl_names texts;
-    pl_ints entry_types; /* by vocabulary, once it has been asked for */
+    pl_ints entry_types;      /* by vocabulary, once it has been asked for */
+    int64_t lookups, unknown; /* of strings in bound vocabularies that are not closed */
 } pl_graph;
 
 /* A graph starts as (pl_graph){.registry = registry}. */

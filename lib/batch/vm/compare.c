@@ -41,7 +41,7 @@ static bool compare_surface(pl_vm *vm, pl_value a, pl_value b, bool needs_order,
         double right;
         if (!pl_vm_number(vm, a, "what is compared", &left) || !pl_vm_number(vm, b, "what is compared", &right))
             return false;
-        *order = order_of(left, right);
+        *order = left == right ? a.excess - b.excess : left - right;
     } else if (a.kind == PL_STRING && b.kind == PL_STRING) {
         *order = text_order(vm, a, b);
     } else if (needs_order && !(a.kind == b.kind && (pl_is_sequence(a) || vm->cursors.count))) {
@@ -84,7 +84,7 @@ static bool contains_text(pl_vm *vm, pl_value whole, pl_value text, bool *found)
     if (whole.kind == PL_STRING)
         *found = !text.length || (whole.length && memmem(whole.text, whole.length, text.text, text.length));
     else if (pl_vm_vocab(vm, whole, &entries))
-        *found = pl_names_find(entries, pl_value_text(text)) >= 0;
+        *found = !entries || pl_names_find(entries, pl_value_text(text)) >= 0;
     else
         return false;
     return true;

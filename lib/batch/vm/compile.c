@@ -1,5 +1,6 @@
 /* Compiles the statements of defs. */
 #include "batch/vm/compiler.h"
+#include "batch/vm/vm.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -450,6 +451,14 @@ int32_t pl_tracer_add_expression(pl_tracer *tracer, const char *text, pl_error *
     pl_def_compiler c = {.tracer = tracer, .err = err};
     add_argument(&c, "example");
     return compile_routine(&c, NULL, expression) ? (int32_t)tracer->routines.count - 1 : -1;
+}
+
+bool pl_tracer_truncates(const pl_tracer *tracer)
+{
+    pl_each(instruction, &tracer->code)
+        if (instruction->native == pl_vm_truncate)
+            return true;
+    return false;
 }
 
 void pl_tracer_free(pl_tracer *tracer)

@@ -61,7 +61,7 @@ static bool add_plain(pl_vm *vm, pl_value value, bool quoted)
     pl_bytes *out = &vm->debug.text;
     if (pl_is_tensor(value))
         return add_tensor(vm, PL_DEBUG_TENSOR, value);
-    if (value.kind == PL_NUMBER) {
+    if (value.kind == PL_NUMBER && !value.excess) {
         pl_put_number(out, value.number, false);
     } else if (value.kind == PL_STRING && !quoted) {
         pl_put_printable(out, pl_value_text(value));
@@ -222,7 +222,7 @@ void pl_vm_debug_flush(pl_vm *vm, const float *values)
         line->count = 0;
         holds = false;
     }
-    if (lines.count && printer)
+    if (lines.count && printer && !vm->options.quiet)
         printer((pl_str){lines.at, lines.count});
     pl_release(&lines);
     debug->marks.count = debug->text.count = 0;

@@ -33,9 +33,9 @@ static bool emit_text(pl_vm *vm, pl_emit_kind kind, pl_str text)
 }
 
 /* Rounding is expected of a fraction, but not of an identifier or a count. */
-static bool fits_float(double number)
+static bool fits_float(pl_value value)
 {
-    return (float)number == number || number != floor(number);
+    return !value.excess && ((float)value.number == value.number || value.number != floor(value.number));
 }
 
 /* Whether a list is better written as a tensor than as JSON. */
@@ -53,7 +53,7 @@ static bool is_tensor_row(pl_vm *vm, pl_value list, bool *tensor)
         if (pl_is_sequence(*part) && part->length)
             pl_vm_visit_parts(vm, *part);
         else
-            exact &= part->kind == PL_NUMBER && fits_float(part->number);
+            exact &= part->kind == PL_NUMBER && fits_float(*part);
     }
     *tensor = exact && pl_vm_is_data(list, &shape);
     return true;
@@ -65,7 +65,7 @@ static bool emit_output(pl_vm *vm, pl_value value)
         return add_emit(vm, PL_EMIT_BOOL, value.number != 0);
     if (value.kind == PL_STRING)
         return emit_text(vm, PL_EMIT_TEXT, pl_value_text(value));
-    bool tensor = value.kind == PL_NUMBER ? fits_float(value.number) : pl_is_numeric(value);
+    bool tensor = value.kind == PL_NUMBER ? fits_float(value) : pl_is_numeric(value);
     if (pl_is_sequence(value) && !is_tensor_row(vm, value, &tensor))
         return false;
     if (tensor)

@@ -138,7 +138,7 @@ static bool convert(pl_vm *vm, pl_value value, bool whole, pl_value *out)
     *out = value.kind == PL_NUMBER ? value : pl_number(0);
     out->origin &= ~PL_OPEN;
     if (value.kind == PL_STRING)
-        return pl_vm_parse_number(vm, value, whole, &out->number);
+        return pl_vm_parse_number(vm, value, whole, out);
     return pl_vm_number(vm, value, whole ? "the argument of int" : "the argument of float", &out->number);
 }
 
@@ -177,10 +177,11 @@ static PL_NATIVE(rounded)
 static PL_NATIVE(to_text)
 {
     pl_value value = args[0];
-    *out = value;
-    if (value.kind == PL_STRING)
+    if (value.kind == PL_STRING) {
+        *out = pl_string(pl_value_text(value));
         return true;
-    if (value.kind != PL_BOOL && pl_is_numeric(value)) {
+    }
+    if (value.kind != PL_BOOL && pl_is_numeric(value) && !value.excess) {
         double number;
         if (!pl_vm_number(vm, value, "the argument of str", &number))
             return false;

@@ -137,7 +137,7 @@ QUICK pl_instruction *compare(pl_vm *vm, pl_scope s, pl_instruction *at, pl_acti
     const pl_value *left = pl_scope_input(s, at->a);
     const pl_value *right = pl_scope_input(s, at->b);
     bool holds;
-    if (is_ordinary_number(left) && is_ordinary_number(right))
+    if (is_ordinary_number(left) && is_ordinary_number(right) && left->excess == right->excess)
         holds = pl_holds(action, left->number, right->number);
     else if (right->kind == PL_NULL && (action == PL_DO_EQUAL || action == PL_DO_NOT_EQUAL))
         holds = (left->kind == PL_NULL) == (action == PL_DO_EQUAL);

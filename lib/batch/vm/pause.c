@@ -6,7 +6,7 @@
 bool pl_vm_vocab(pl_vm *vm, pl_value vocab_or_entry, const pl_names **entries)
 {
     *entries = vm->tracer->model->vocabs.at[vocab_or_entry.length].entries;
-    return *entries || pl_vm_stop(vm, PL_VM_UNKNOWN);
+    return *entries || vm->options.mode == PL_VM_COLLECT || pl_vm_stop(vm, PL_VM_UNKNOWN);
 }
 
 bool pl_vm_entry_text(pl_vm *vm, int32_t vocab, double number, pl_value *string)
@@ -14,6 +14,9 @@ bool pl_vm_entry_text(pl_vm *vm, int32_t vocab, double number, pl_value *string)
     const pl_names *entries;
     if (!pl_vm_vocab(vm, (pl_value){.length = (uint32_t)vocab}, &entries))
         return false;
+    *string = pl_string(pl_str_of(""));
+    if (!entries)
+        return true;
     if (!(number >= 0 && number < (double)entries->names.count && number == floor(number)))
         return pl_vm_fail(vm, "the vocabulary %s has %zu entries, and none is number %.15g",
                           vm->tracer->model->vocabs.at[vocab].name, entries->names.count, number);
@@ -41,8 +44,8 @@ bool pl_vm_read(pl_vm *vm, pl_value value, pl_value *numbers)
         *numbers = *known;
     } else if (slot->source == PL_SLOT_WHOLE) {
         *numbers = as_numbers(vm, &(float){(float)slot->data}, 1);
-    } else if (vm->options.mode != PL_VM_RUN &&
-               (slot->source >= 0 || slot->source == PL_SLOT_ENTRY || pl_model_size_unknown(vm->tracer->model, size))) {
+    } else if (pl_model_size_unknown(vm->tracer->model, size) ||
+               (vm->options.mode == PL_VM_AHEAD && (slot->source >= 0 || slot->source == PL_SLOT_ENTRY))) {
         return pl_vm_stop(vm, PL_VM_UNKNOWN);
     } else if (!pl_vm_afford(vm, (double)size * sizeof(pl_value))) {
         return false;
@@ -82,7 +85,7 @@ bool pl_vm_number(pl_vm *vm, pl_value value, const char *purpose, double *number
         return false;
     if (value.kind == PL_ENTRY)
         return read_tensor(vm, value, purpose, number);
-    *number = (double)entries->names.count;
+    *number = entries ? (double)entries->names.count : 2;
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "batch/vm/vm.h"
 #include "io/read/reader.h"
 
+#include <errno.h>
 #include <math.h>
 #include <utf8proc.h>
 
@@ -70,7 +71,7 @@ bool pl_vm_chars(pl_vm *vm, pl_value string, pl_value *list)
 bool pl_vm_join_text(pl_vm *vm, pl_value a, pl_value b, pl_value *out)
 {
     size_t length = (size_t)a.length + b.length;
-    *out = a.length ? a : b;
+    *out = pl_string(pl_value_text(a.length ? a : b));
     if (!a.length || !b.length)
         return true;
     if (a.text + a.length != vm->text_end || b.length >= (size_t)(vm->text_limit - vm->text_end)) {
@@ -271,16 +272,22 @@ pl_value pl_vm_written(pl_vm *vm)
     return pl_string(pl_str_copy(&vm->lasting, (pl_str){vm->text.at, vm->text.count}));
 }
 
-bool pl_vm_parse_number(pl_vm *vm, pl_value string, bool whole, double *number)
+bool pl_vm_parse_number(pl_vm *vm, pl_value string, bool whole, pl_value *number)
 {
     vm->text.count = 0;
     pl_put(&vm->text, pl_value_text(string));
     char *end;
-    *number = strtod(vm->text.at, &end);
+    errno = 0;
+    *number = pl_whole(strtoll(vm->text.at, &end, 10));
+    if (!whole || errno || *end) /* pandas writes 1 as 1.0 */
+        *number = pl_number(strtod(vm->text.at, &end));
     bool parsed = !strpbrk(vm->text.at, "xX(") && end != vm->text.at && !end[strspn(end, " \t\r\n")];
-    if (parsed && (!whole || (isfinite(*number) && *number == floor(*number)))) /* pandas writes 1 as 1.0 */
+    if (parsed && (!whole || (isfinite(number->number) && number->number == floor(number->number))))
         return true;
-    const char *advice = *end == ',' ? "; for a decimal comma, write replace(s, \",\", \".\")" : "";
+    const char *advice = string.length ? "" : "; the field is empty";
+    if (strchr(end, ',') && !end[strspn(end, "0123456789,. ")])
+        advice = "; a comma is read neither as a decimal mark nor between thousands: write float(replace(s, \",\", "
+                 "\".\")) for the first";
     size_t quoted = PL_MIN(pl_vm_characters(vm, string), (size_t)LONGEST_QUOTE);
     pl_str start = pl_value_text(pl_vm_substring(vm, string, 0, quoted));
     vm->text.count = 0;

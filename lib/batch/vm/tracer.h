@@ -21,7 +21,7 @@ typedef struct pl_vm pl_vm;
 
 typedef enum {
     PL_VM_AHEAD,   /* before any run: `training`, `epoch`, vocabularies and computed values are all unknown */
-    PL_VM_COLLECT, /* to build vocabularies: `training` is true, `epoch` 0, and `truncate` does nothing */
+    PL_VM_COLLECT, /* to build vocabularies, whose entries it makes up; `truncate`, `print` and `assert` do nothing */
     PL_VM_RUN,     /* with a bound model and an engine */
 } pl_vm_mode;
 
@@ -31,6 +31,7 @@ typedef struct {
     int64_t epoch;
     int64_t max_pauses; /* for this example; 0 for no limit */
     bool no_numbers;    /* the example is known to hold none, so it need not be searched for them */
+    bool quiet;         /* `print` writes nothing */
 } pl_vm_options;
 
 typedef enum {
@@ -44,6 +45,7 @@ typedef enum {
 /* Compiles the defs, and reports unknown names and wrong argument counts. Borrows the registry. */
 pl_tracer *pl_tracer_new(pl_registry *registry, pl_error *err);
 void pl_tracer_free(pl_tracer *tracer);
+bool pl_tracer_truncates(const pl_tracer *tracer); /* some def calls truncate */
 
 pl_vm *pl_vm_new(pl_tracer *tracer);
 void pl_vm_free(pl_vm *vm);
@@ -52,6 +54,7 @@ void pl_vm_free(pl_vm *vm);
  * graph. The value must outlive the run. `collect` adds an entry slot to the graph for each of its strings. */
 void pl_vm_start(pl_vm *vm, pl_graph *graph, int32_t example, pl_value value, pl_vm_options options);
 pl_vm_status pl_vm_advance(pl_vm *vm, pl_error *err);
+int32_t pl_vm_place(const pl_vm *vm); /* the number of the instruction at which it has stopped */
 
 /* After READ or TRUNCATE: the slots waited for. Give their values, end to end, before advancing again. After TRUNCATE,
  * give them once the graph has been truncated: they return to it as literals. */
@@ -70,6 +73,7 @@ void pl_put_tensor(pl_bytes *out, const float *values, const pl_shape *shape, in
 
 /* Earlier names, until their users have moved. */
 #define pl_walker pl_vm
+#define pl_walker_place pl_vm_place
 #define pl_walker_new pl_vm_new
 #define pl_walker_free pl_vm_free
 #define pl_walker_start pl_vm_start

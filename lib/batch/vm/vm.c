@@ -62,7 +62,7 @@ static pl_value *find_memo(pl_vm *vm, pl_value key)
 /* What a print or an assert has made is kept from the rest of the def, which would otherwise make fewer calls. */
 static pl_value own_key(const pl_vm *vm, pl_value key)
 {
-    key.kind |= vm->debug.depth ? 1U << 31 : 0;
+    key.kind |= vm->debug.depth ? 1U << 15 : 0;
     return key;
 }
 
@@ -121,10 +121,6 @@ void pl_vm_start(pl_vm *vm, pl_graph *graph, int32_t example, pl_value value, pl
     vm->graph = graph;
     vm->example = example;
     vm->options = options;
-    if (options.mode == PL_VM_COLLECT) {
-        vm->options.training = true;
-        vm->options.epoch = 0;
-    }
     vm->debug.depth = 0;
     pl_vm_number_inputs(vm, &value);
     begin(vm, vm->tracer->main, value);
@@ -170,6 +166,11 @@ pl_vm_status pl_vm_advance(pl_vm *vm, pl_error *err)
         pl_source_locate(&vm->tracer->model->source, vm->at->node->at, err);
     pl_graph_blame(vm->graph, vm->example, err);
     return PL_VM_FAILED;
+}
+
+int32_t pl_vm_place(const pl_vm *vm)
+{
+    return (int32_t)(vm->at - vm->tracer->code.at);
 }
 
 bool pl_vm_evaluate(pl_vm *vm, int32_t expression, pl_value example, bool *truth, pl_error *err)

@@ -322,7 +322,7 @@ size_t pl_vm_characters(pl_vm *vm, pl_value string);
 pl_value pl_vm_substring(pl_vm *vm, pl_value string, size_t start, size_t stop);
 bool pl_vm_chars(pl_vm *vm, pl_value string, pl_value *list);
 bool pl_vm_join_text(pl_vm *vm, pl_value a, pl_value b, pl_value *out);
-bool pl_vm_parse_number(pl_vm *vm, pl_value string, bool whole, double *number);
+bool pl_vm_parse_number(pl_vm *vm, pl_value string, bool whole, pl_value *number);
 bool pl_vm_json(pl_vm *vm, pl_value value); /* into the VM's `text` */
 pl_value pl_vm_written(pl_vm *vm);          /* a copy of that */
 bool pl_vm_need_texts(pl_vm *vm, const pl_value *args, int count);
@@ -350,7 +350,7 @@ bool pl_vm_range(pl_vm *vm, const pl_value *args, int count, pl_range *range);
 /* pause.c. `purpose` begins the message "... must be a number". */
 bool pl_vm_number(pl_vm *vm, pl_value value, const char *purpose, double *number);
 bool pl_vm_whole(pl_vm *vm, pl_value value, const char *purpose, int64_t *whole);
-bool pl_vm_vocab(pl_vm *vm, pl_value vocab_or_entry, const pl_names **entries);
+bool pl_vm_vocab(pl_vm *vm, pl_value vocab_or_entry, const pl_names **entries); /* NULL while collecting */
 bool pl_vm_entry_text(pl_vm *vm, int32_t vocab, double number, pl_value *string);
 pl_native pl_vm_truncate;
 bool pl_vm_read(pl_vm *vm, pl_value value, pl_value *numbers); /* all of a tensor, as a flat list */

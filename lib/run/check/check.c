@@ -215,7 +215,7 @@ static bool run_check(checker *c, pl_gradient_check *check, pl_error *err)
             (tensor){.name = param->name, .values = c->weights + param->offset, .size = pl_shape_size(&param->shape)});
     if (worker->options.engine.input_grads && !add_inputs(c, err))
         return false;
-    for (int32_t recipe = 0; recipe < (int32_t)session->registry->recipes.count; recipe++)
+    for (int32_t recipe = 0; recipe < (int32_t)worker->registry->recipes.count; recipe++)
         if (pl_reference_program(c->reference, recipe))
             note_custom_ops(c, pl_reference_program(c->reference, recipe));
     c->precision = c->plugins.count ? THROUGH_A_PLUGIN : IN_DOUBLE;
