@@ -30,6 +30,8 @@ extern "C" {
 emulator_state *emulator; /* the driver sets it */
 float fabsf(float), cosf(float), expf(float), floorf(float), logf(float), log1pf(float), sinf(float), sqrtf(float);
 float tanhf(float), powf(float, float), fmaf(float, float, float);
+float erff(float), erfcf(float), expm1f(float), fmodf(float, float);
+double floor(double);
 void *memcpy(void *, const void *, size_t);
 }
 

@@ -9,13 +9,18 @@
 #define m_abs fabsf
 #define m_all(x) ((float)(x))
 #define m_cos cosf
+#define m_erf erff
 #define m_exp expf
+#define m_expm1 expm1f
 #define m_floor floorf
+#define m_floor_divide(x, y) ((float)floor((double)(x) / (y)))
 #define m_fma fmaf
+#define m_fmod fmodf
 #define m_if(condition, a, b) ((condition) ? (a) : (b))
 #define m_log logf
 #define m_log1p log1pf
 #define m_nan(x) ((x) != (x))
+#define m_normal_cdf(x) (0.5f * erfcf(-0.70710678f * (x)))
 #define m_pow powf
 #define m_sin sinf
 #define m_sqrt sqrtf
