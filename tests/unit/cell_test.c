@@ -170,6 +170,9 @@ static const char *const bodies[][2] = {
     {"return x, k } grad(d, e) { return x, m, s", "!for each float result of f: 1, not 2"},
     {"return x } grad(d) { return d", "!for each float argument of f: 3, not 1"},
     {"return x } grad(d) { return d, d, s", "!the gradient of 'm' must be [3, 4], not [4]"},
+    {"return x\n}\ncell g(i: const, x: [H]) { return deep[i] @ x + bais", "!unknown name 'bais'"},
+    {"return x\n}\ncell g(i: const, x: [H]) { return tahn(x) if i == 7 else x", "!unknown function 'tahn'"},
+    {"if H > 4 { return from_a_plugin(x) }\nreturn x * pi - inf", "[4]"},
     {"return x\n}\ncell g(n: const, x: [n]) { return w @ zeros(3)", "!cannot multiply [3, 8] by [3]"},
 };
 

@@ -46,7 +46,7 @@ static void refused(pl_model *model, const char *message)
 static double constant(const pl_model *model, const char *name)
 {
     pl_symbol symbol = pl_model_find(model, pl_str_of(name));
-    return symbol.what == PL_IS_CONSTANT ? model->constants.at[symbol.index].value : NAN;
+    return symbol.what == PL_IS_CONSTANT ? model->constants.at[symbol.index].content.number : NAN;
 }
 
 static void check_shape(const pl_model *model, int param, const char *expected)
@@ -79,12 +79,65 @@ static void check_constants(void)
     refused(try_text(text, "H=3x"), "the value must be a number");
 }
 
+/* Checks the constants as JSON, after the source has been through a file. */
+static void check_values(const char *text, const char *define, const char *expected)
+{
+    pl_model *model = loaded(try_text(text, define));
+    pl_bytes json = {0};
+    pl_source source = {0};
+    pl_source_put_json(&json, &model->source);
+    pl_model_free(model);
+    model = loaded(finish(&source, pl_source_from_json(&source, json.at, &err), NULL));
+    json.count = 0;
+    pl_put_constants_json(&json, model->constants.at, model->constants.count);
+    CHECK_CONTAINS(json.at, expected);
+    pl_release(&json);
+    pl_model_free(model);
+}
+
+static void check_strings_and_lists(void)
+{
+    const char *text = "const S = 'é' + 'b'\nconst L = [2] * 2 + [len(S)]\nconst N = L[-1] + len(L) + (S in ['12'])\n"
+                       "const C = cos(pi) if -inf < 0 and S != '007' else [(S, 1)]";
+    check_values(text, NULL, "{\"S\": \"éb\", \"L\": [2,2,2], \"N\": 5, \"C\": -1}");
+    check_values(text, "S=12", "{\"S\": \"12\", \"L\": [2,2,2], \"N\": 6,");
+    check_values(text, "S=007", "\"C\": [[\"007\",1]]}");
+    check_values(text, "L=[\"a\", 7]", "\"L\": [\"a\",7], \"N\": 9,");
+    refused(try_text(text, "L=3"), "-D L=3: the value must be a list");
+}
+
+static void check_free_sizes(void)
+{
+    pl_model *model =
+        loaded(try_text("vocab words\ncell f[n, e](k: const, i: int[e], x: [2, n], w: words[n]) {}", NULL));
+    const pl_argument *arguments = model->cells.at[0].arguments.at;
+    CHECK(model->cells.at[0].sizes.count == 2 && !arguments[0].free && arguments[1].free == 1 &&
+          arguments[2].free == 2);
+    CHECK(arguments[1].kind == PL_ARG_INT && arguments[3].kind == PL_ARG_VOCAB && arguments[3].shape->count == 1);
+    pl_model_free(model);
+}
+
+static void check_replaced_main(void)
+{
+    pl_model *model = loaded(try_text("import 'treelstm.pleat'\ndef main(tree) { output mine = 1 }", NULL));
+    CHECK(model->defs.at[pl_model_index(model, PL_IS_DEF, pl_str_of("main"))].at.file == 0);
+    pl_model_free(model);
+    model = loaded(try_text("import 'graph-conv.pleat'\ndef main(graph) { output class = 1 }", NULL));
+    CHECK(model->outputs.count == 1 && model->outputs.at[0].vocab == -1 && !model->metrics.count);
+    pl_model_free(model);
+}
+
 static void check_wrong_declarations(void)
 {
     static const char *const cases[][2] = {
         {"const A = B\nconst B = A + 1", "1:7: the constant 'A' depends on itself"},
         {"const A = 1 / 0", "1:13: this has no finite value"},
-        {"const A = 'x'", "1:11: expected a number"},
+        {"const A = 'x'\nparam w[A]", "2:9: expected a number, not a string"},
+        {"const A = {a: 1}", "1:11: expected a number, a string, a list"},
+        {"const A = [1][1]", "index 1 is out of range for a list of 1"},
+        {"const A = [[0] * 1000] * 1000", "at most 65536 items"},
+        {"cell f[n](x: [n + 1]) {}", "1:8: a free size is taken from an argument"},
+        {"cell f[n](x: [n], n: int) {}", "1:8: 'n' names both a free size and an argument"},
         {"const A = 1\nconst A = 2", "2:7: 'A' is already declared at m.pleat:1"},
         {"input text\ninput csv", "2:7: 'input' is already declared"},
         {"vocab words\nconst V = len(words)", "2:15: a constant cannot depend on the size of 'words'"},
@@ -214,7 +267,7 @@ static void check_damaged_sources(void)
         {"{", "damaged"},
         {"{\"files\": []}", "damaged"},
         {"{\"files\": [{\"name\": \"m\", \"text\": 1}]}", "damaged"},
-        {"{\"files\": [{\"name\": \"m\", \"text\": \"\"}], \"defines\": {\"H\": \"1\"}}", "damaged"},
+        {"{\"files\": [{\"name\": \"m\", \"text\": \"\"}], \"defines\": {\"H\": [1]}}", "damaged"},
         {"{\"files\": [{\"name\": \"m\", \"text\": \"import 'treelstm.pleat'\"}]}", "lacks 'treelstm.pleat'"},
     };
     for (size_t i = 0; i < PL_COUNT(cases); i++) {
@@ -226,7 +279,7 @@ static void check_damaged_sources(void)
 static void check_bundled(void)
 {
     for (const pl_bundled_file *file = pl_bundled_files; file->name; file++) {
-        if (!strcmp(file->name, "lstm") || !strcmp(file->name, "lstm-lm"))
+        if (!strstr(file->text, "\ndef main("))
             refused(try_file(file->name), "is not a model, but a file that models import");
         else
             pl_model_free(loaded(try_file(file->name)));
@@ -260,6 +313,9 @@ static void check_same(void)
 int main(void)
 {
     check_constants();
+    check_strings_and_lists();
+    check_free_sizes();
+    check_replaced_main();
     check_wrong_declarations();
     check_sizes();
     check_tables();

@@ -16,10 +16,10 @@ static bool widen(pl_compiler *c, pl_axes *axes, pl_term tensor)
     for (int i = 0; i < pl_rank(tensor); i++) {
         int64_t axis = axes->shape.rank - pl_rank(tensor) + i;
         int64_t *size = &axes->shape.dim[axis];
-        if (*size != pl_dim(tensor, i) && *size != 1 && pl_dim(tensor, i) != 1)
+        if (*size != pl_length(tensor, i) && *size != 1 && pl_length(tensor, i) != 1)
             return false;
         if (*size == 1)
-            *size = pl_dim(tensor, i);
+            *size = pl_length(tensor, i);
         if (axes->vocab[axis] < 0)
             axes->vocab[axis] = tensor->axes.vocab[i];
     }
@@ -33,7 +33,7 @@ static void fit_together(pl_compiler *c, pl_term *tensors, int count)
         for (int j = 0; j < count && pl_rank(tensors[i]); j++) {
             pl_term other = tensors[j];
             if (pl_rank(other) && !other->open)
-                tensors[i] = pl_fit_axis(c, tensors[i], pl_rank(tensors[i]) - 1, pl_dim(other, pl_rank(other) - 1));
+                tensors[i] = pl_fit_axis(c, tensors[i], pl_rank(tensors[i]) - 1, pl_length(other, pl_rank(other) - 1));
         }
     }
 }
@@ -243,13 +243,13 @@ pl_term pl_do_stop(pl_compiler *c, const pl_term *in, int variant)
 /* Sums over the last axis of `a` and the first of `b`. */
 static pl_term contract(pl_compiler *c, pl_term a, pl_term b)
 {
-    int64_t shared = pl_dim(b, 0);
+    int64_t shared = pl_length(b, 0);
     if (pl_rank(a) == 1 && pl_rank(b) == 1)
         return pl_term_tensor(c, pl_ir_reduce(c->program, PL_OP_SUM, pl_map(c, PL_FN_multiply, a, b, NULL)->ref, 1),
                               NULL);
     pl_axes axes = pl_axes_without(&a->axes, pl_rank(a) - 1);
     for (int i = 1; i < pl_rank(b); i++)
-        pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_dim(b, i), b->axes.vocab[i]);
+        pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, i), b->axes.vocab[i]);
     pl_axes_size(c, &axes);
     pl_matmul sizes = {.m = pl_size(a) / shared, .k = shared, .n = pl_size(b) / shared};
     return pl_term_tensor(c, pl_ir_matmul(c->program, a->ref, b->ref, sizes), &axes);
@@ -276,15 +276,15 @@ pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
     int a_axis = PL_MAX(pl_rank(a) - 1, 0);
     int b_axis = PL_MAX(pl_rank(b) - 2, 0);
     if (pl_rank(a) && !a->open)
-        b = pl_fit_axis(c, b, b_axis, pl_dim(a, a_axis));
+        b = pl_fit_axis(c, b, b_axis, pl_length(a, a_axis));
     if (pl_rank(b) && !b->open)
-        a = pl_fit_axis(c, a, a_axis, pl_dim(b, b_axis));
+        a = pl_fit_axis(c, a, a_axis, pl_length(b, b_axis));
     if (!pl_rank(a) || !pl_rank(b)) {
         if (!variant && !(a->open && b->open))
             pl_reject(c, "@ takes vectors and matrices, not %s and %s; * scales", pl_show(c, a), pl_show(c, b));
         return pl_map(c, PL_FN_multiply, a, b, NULL);
     }
-    if (pl_dim(a, a_axis) != pl_dim(b, b_axis))
+    if (pl_length(a, a_axis) != pl_length(b, b_axis))
         pl_reject(c, "cannot multiply %s by %s: the left side's last size must be the right side's %s", pl_show(c, a),
                   pl_show(c, b), b_axis ? "last but one" : "first");
     if (b_axis && a_axis && !variant)

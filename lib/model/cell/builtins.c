@@ -210,8 +210,5 @@ void pl_reject_unknown(pl_compiler *c, const char *what, pl_str name, const char
 
 pl_term pl_call_named(pl_compiler *c, const char *name, const pl_term *arguments, int32_t count)
 {
-    int32_t number = pl_builtin_find(c->registry, pl_str_of(name));
-    if (number < 0)
-        pl_reject_unknown(c, "function", pl_str_of(name), "; if a plug-in provides it, give --plugin FILE");
-    return pl_call_builtin(c, number, arguments, count);
+    return pl_call_builtin(c, pl_builtin_find(c->registry, pl_str_of(name)), arguments, count);
 }

@@ -236,11 +236,18 @@ static void try_cell(pl_compiler *c, void *context)
     pl_inline_cell(c, tried->cell, arguments, count);
 }
 
+static void check_names(pl_compiler *c, void *cell)
+{
+    pl_check_names(c, &c->model->cells.at[*(int32_t *)cell]);
+}
+
 /* The values of `const` arguments are not known yet, so a mistake counts only if it is the same for all those tried. */
 bool pl_cell_check(pl_registry *registry, int32_t cell, pl_error *err)
 {
     const trial trials[] = {{cell, 1, 0}, {cell, 2, 1}, {cell, 0, 1}, {cell, 12, -4}};
     pl_error first;
+    if (!attempt(registry, true, NULL, check_names, &cell, err))
+        return false;
     for (size_t i = 0; i < PL_COUNT(trials); i++) {
         trial tried = trials[i];
         pl_error problem;

@@ -121,7 +121,7 @@ static inline int pl_rank(pl_term term)
     return (int)term->axes.shape.rank;
 }
 
-static inline int64_t pl_dim(pl_term term, int axis)
+static inline int64_t pl_length(pl_term term, int axis)
 {
     return term->axes.shape.dim[axis];
 }
@@ -185,6 +185,8 @@ pl_term pl_call_plugin(pl_compiler *c, const pleat_operation *operation, const p
 /* ---- expression.c, statement.c, branch.c, inline.c ---- */
 
 pl_term pl_evaluate(pl_compiler *c, const pl_node *expression);
+/* Finds unknown names without running the cell, so also in branches that only some `const` arguments take. */
+void pl_check_names(pl_compiler *c, const pl_function *cell);
 pl_term pl_execute(pl_compiler *c, const pl_node *block); /* what it returns, or NULL */
 void pl_assign(pl_compiler *c, const pl_node *target, pl_term value);
 bool pl_node_holds(const pl_node *node, pl_node_kind kind);

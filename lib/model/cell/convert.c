@@ -38,7 +38,7 @@ pl_term pl_as_sequence(pl_compiler *c, pl_term term)
         return term;
     if (term->kind != PL_TERM_TENSOR || !pl_rank(term))
         pl_reject(c, "expected a list, a tuple or a tensor with rows, not %s", pl_show(c, term));
-    int64_t count = pl_dim(term, 0);
+    int64_t count = pl_length(term, 0);
     if (pl_model_size_unknown(c->model, count))
         pl_reject(c, "cannot unroll %s, as a vocabulary's size is not known when a model is traced", pl_show(c, term));
     pl_spend(c, count);
@@ -200,7 +200,7 @@ pl_term pl_fit(pl_compiler *c, pl_term tensor, const pl_axes *axes)
     if (!tensor->loose || pl_rank(tensor) != axes->shape.rank || pl_shape_equal(&tensor->axes.shape, &axes->shape))
         return tensor;
     for (int i = 0; i < pl_rank(tensor); i++)
-        if (pl_dim(tensor, i) != axes->shape.dim[i] && !pl_model_size_unknown(c->model, axes->shape.dim[i]))
+        if (pl_length(tensor, i) != axes->shape.dim[i] && !pl_model_size_unknown(c->model, axes->shape.dim[i]))
             return tensor;
     return pl_term_filled(c, 0, axes); /* an unbound model never runs, so only the shape matters */
 }

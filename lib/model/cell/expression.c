@@ -1,11 +1,24 @@
 /* Evaluates the expressions in a cell. */
 #include "model/cell/compiler.h"
+#include "model/lang/constant.h"
+
+static pl_term constant_term(pl_compiler *c, pl_value value)
+{
+    if (!pl_has_parts(value))
+        return value.kind == PL_STRING ? pl_term_text(c, pl_value_text(value)) : pl_term_number(c, value.number);
+    pl_spend(c, value.length);
+    pl_term *items = pl_take(&c->arena, pl_term, value.length);
+    for (uint32_t i = 0; i < value.length; i++)
+        items[i] = constant_term(c, value.items[i]);
+    return pl_term_group(c, value.kind == PL_LIST ? PL_TERM_LIST : PL_TERM_TUPLE, items, value.length);
+}
 
 static pl_term global(pl_compiler *c, pl_str name)
 {
+    pl_value constant;
+    if (pl_model_constant(c->model, name, &constant))
+        return constant_term(c, constant);
     pl_symbol symbol = pl_model_find(c->model, name);
-    if (symbol.what == PL_IS_CONSTANT)
-        return pl_term_number(c, c->model->constants.at[symbol.index].value);
     if (symbol.what == PL_IS_VOCAB)
         return pl_term_vocab(c, symbol.index);
     if (symbol.what == PL_IS_PARAM)
@@ -38,15 +51,34 @@ static pl_term *children(pl_compiler *c, const pl_node *node)
     return values;
 }
 
+static _Noreturn void reject_record(pl_compiler *c)
+{
+    pl_reject(c, "a cell has no records; use them in a def");
+}
+
+/* The cell that a call names, or -1 for a built-in function. */
+static int32_t callee(pl_compiler *c, pl_str name)
+{
+    pl_symbol symbol = pl_model_find(c->model, name);
+    if (symbol.what == PL_IS_CELL)
+        return symbol.index;
+    if (symbol.what == PL_IS_DEF)
+        pl_reject(c, "a cell cannot call the def '%s'", name.at);
+    if (pl_builtin_find(c->registry, name) >= 0)
+        return -1;
+    if (pl_str_is(name, "{}"))
+        reject_record(c);
+    if (pl_str_is(name, "print"))
+        pl_reject(c, "print belongs in a def: return the value, and print it there");
+    pl_reject_unknown(c, "function", name, "; if a plug-in provides it, give --plugin FILE");
+}
+
 static pl_term call(pl_compiler *c, const pl_node *node)
 {
-    pl_symbol symbol = pl_model_find(c->model, node->text);
-    if (symbol.what == PL_IS_DEF)
-        pl_reject(c, "a cell cannot call the def '%s'", node->text.at);
+    int32_t cell = callee(c, node->text);
     pl_term *arguments = children(c, node);
-    if (symbol.what == PL_IS_CELL)
-        return pl_inline_cell(c, symbol.index, arguments, node->count);
-    return pl_call_named(c, node->text.at, arguments, node->count);
+    return cell >= 0 ? pl_inline_cell(c, cell, arguments, node->count)
+                     : pl_call_named(c, node->text.at, arguments, node->count);
 }
 
 static pl_term evaluate_arm(pl_compiler *c, const void *expression)
@@ -185,7 +217,7 @@ static pl_term evaluate(pl_compiler *c, const pl_node *node)
     case PL_NODE_COMPREHEND:
         return comprehend(c, node);
     default:
-        pl_reject(c, "a cell has no records; use them in a def");
+        reject_record(c);
     }
 }
 
@@ -200,4 +232,52 @@ pl_term pl_evaluate(pl_compiler *c, const pl_node *expression)
     c->depth--;
     c->program->at = outer;
     return value;
+}
+
+static void declare_targets(pl_compiler *c, const pl_node *node, bool is_target)
+{
+    if (is_target && node->kind == PL_NODE_NAME)
+        pl_scope_set(c, &c->frame->scope, node->text, pl_term_new(c, PL_TERM_NULL));
+    bool assigns = node->kind == PL_NODE_ASSIGN || node->kind == PL_NODE_FOR || node->kind == PL_NODE_CLAUSE;
+    for (int i = 0; i < node->count; i++)
+        declare_targets(c, node->child[i], is_target || (assigns && i == 0));
+}
+
+/* Code that the model's constants switch off may name what is absent, such as a plug-in's operations. */
+static void look_up_names(pl_compiler *c, const pl_node *node)
+{
+    pl_value condition;
+    pl_error not_constant;
+    bool settled = (node->kind == PL_NODE_IF || node->kind == PL_NODE_CHOICE) &&
+                   pl_constant_value(c->model, node->child[0], &c->arena, &condition, &not_constant);
+    c->program->at = node->at;
+    if (node->kind == PL_NODE_NAME)
+        variable(c, node->text);
+    if (node->kind == PL_NODE_CALL)
+        callee(c, node->text);
+    for (int i = 0; i < node->count && !settled; i++)
+        look_up_names(c, node->child[i]);
+    if (settled && condition.kind == PL_NUMBER)
+        look_up_names(c, node->child[condition.number != 0 ? 1 : 2]);
+}
+
+void pl_check_names(pl_compiler *c, const pl_function *cell)
+{
+    c->frame = pl_take_zeroed(&c->arena, pl_frame, 1);
+    c->frame->cell = cell;
+    pl_each(size, &cell->sizes)
+        pl_scope_set(c, &c->frame->scope, pl_str_of(size->name), pl_term_new(c, PL_TERM_NULL));
+    pl_each(argument, &cell->arguments)
+        pl_scope_set(c, &c->frame->scope, pl_str_of(argument->name), pl_term_new(c, PL_TERM_NULL));
+    pl_each(argument, &cell->arguments)
+        if (argument->shape)
+            look_up_names(c, argument->shape);
+    declare_targets(c, cell->body, false);
+    look_up_names(c, cell->body);
+    if (cell->grad_body) {
+        declare_targets(c, cell->grad_names, true);
+        declare_targets(c, cell->grad_body, false);
+        look_up_names(c, cell->grad_body);
+    }
+    c->frame = NULL;
 }

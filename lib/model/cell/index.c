@@ -61,7 +61,7 @@ static pl_term subscript_tensor(pl_compiler *c, pl_term tensor, int *axis, pl_te
         return pl_term_derive(c, tensor, tensor->ref, &axes);
     }
     if (subscript->kind == PL_TERM_SLICE) {
-        range taken = range_of(c, subscript, pl_dim(tensor, *axis));
+        range taken = range_of(c, subscript, pl_length(tensor, *axis));
         return pl_take_range(c, tensor, (*axis)++, taken.start, taken.count, taken.step);
     }
     if (is_many(subscript))

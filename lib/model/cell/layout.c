@@ -6,7 +6,7 @@ static pl_layout layout_of(pl_term tensor)
 {
     pl_layout layout = {.shape = tensor->axes.shape};
     int64_t stride = 1;
-    for (int axis = pl_rank(tensor); axis--; stride *= pl_dim(tensor, axis))
+    for (int axis = pl_rank(tensor); axis--; stride *= pl_length(tensor, axis))
         layout.stride[axis] = stride;
     return layout;
 }
@@ -40,7 +40,7 @@ pl_term pl_broadcast(pl_compiler *c, pl_term tensor, const pl_axes *axes)
     pl_layout own = layout_of(tensor);
     pl_layout wide = {0};
     for (int axis = 0; axis < pl_rank(tensor); axis++)
-        if (pl_dim(tensor, axis) != 1)
+        if (pl_length(tensor, axis) != 1)
             wide.stride[axes->shape.rank - pl_rank(tensor) + axis] = own.stride[axis];
     return view(c, tensor, wide, axes);
 }
@@ -51,7 +51,7 @@ static pl_term permute(pl_compiler *c, pl_term tensor, const int *order)
     pl_layout moved = {0};
     pl_axes axes = {0};
     for (int axis = 0; axis < pl_rank(tensor); axis++) {
-        pl_axes_insert(c, &axes, axis, pl_dim(tensor, order[axis]), tensor->axes.vocab[order[axis]]);
+        pl_axes_insert(c, &axes, axis, pl_length(tensor, order[axis]), tensor->axes.vocab[order[axis]]);
         moved.stride[axis] = own.stride[order[axis]];
     }
     return view(c, tensor, moved, &axes);
@@ -75,7 +75,7 @@ pl_term pl_take_range(pl_compiler *c, pl_term tensor, int axis, int64_t start, i
     layout.offset = start * layout.stride[axis];
     layout.stride[axis] *= count > 1 ? step : 1;
     pl_axes axes = tensor->axes;
-    if (count != pl_dim(tensor, axis) || step != 1)
+    if (count != pl_length(tensor, axis) || step != 1)
         axes.vocab[axis] = -1;
     axes.shape.dim[axis] = count;
     return view(c, tensor, layout, &axes);
@@ -203,7 +203,7 @@ pl_term pl_do_concat(pl_compiler *c, const pl_term *in, int variant)
         pl_axes own = pl_axes_without(&tensor->axes, axis);
         if (pl_rank(tensor) != pl_rank(widest) || !pl_shape_equal(&own.shape, &across.shape))
             pl_reject(c, "cannot join %s and %s along axis %d", pl_show(c, widest), pl_show(c, tensor), axis);
-        axes.shape.dim[0] += pl_dim(tensor, axis);
+        axes.shape.dim[0] += pl_length(tensor, axis);
         pl_axes_size(c, &axes);
         tensors[i] = pl_move_axis(c, tensor, axis, 0);
     }
@@ -230,7 +230,7 @@ pl_term pl_do_split(pl_compiler *c, const pl_term *in, int variant)
     pl_spend(c, count);
     pl_term *parts = pl_take(&c->arena, pl_term, count);
     int axis = in[2] && pl_rank(x) ? pl_as_axis(c, in[2], pl_rank(x)) : 0;
-    int64_t length = pl_rank(x) ? pl_dim(x, axis) : 0;
+    int64_t length = pl_rank(x) ? pl_length(x, axis) : 0;
     if (!pl_is_sequence(in[1]) && length % count && !pl_model_size_unknown(c->model, length))
         pl_reject(c, "cannot split %s into %lld equal parts", pl_show(c, x), (long long)count);
     for (int64_t i = 0; i < count; i++) {

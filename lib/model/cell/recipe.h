@@ -7,6 +7,7 @@
 #ifndef PL_RECIPE_H
 #define PL_RECIPE_H
 
+#include "base/dim.h"
 #include "model/ir/program.h"
 #include "model/lang/model.h"
 
@@ -19,10 +20,12 @@ typedef enum {
     PL_TYPE_ZERO,   /* zeros of whatever shape the use asks for, such as the sum of an empty list */
 } pl_type_kind;
 
+/* A slot's type has its real shape. A recipe's types are *generic* where their shapes have free sizes. */
 typedef struct {
     pl_type_kind kind;
     pl_shape shape;
-    int64_t size;
+    int64_t size;  /* -1 if generic */
+    uint8_t free;  /* a bit for each axis whose length is no part of a recipe's identity */
     int32_t vocab; /* of an INDEX, or of the last axis of a FLOAT, which is otherwise the same type; or -1 */
 } pl_type;
 
@@ -44,15 +47,19 @@ typedef enum {
     PL_FORM_SEGMENT, /* `what` is a pl_segment; one OPERAND part gives the items' type, and `top` adds a NUMBER, k */
 } pl_form;
 
-/* A segment call has any number n > 0 of operands. SOFTMAX has n results. TOP has n scores and then n items as
- * operands, and k results. The others have one result. */
+/* A segment call works on a list of n > 0 items, and n is its free size 0. The items are its operands, but TOP has n
+ * scores before them, and UNSTACK has one operand of n rows. SOFTMAX and UNSTACK have n results, TOP has k, and the
+ * others one. */
 typedef enum {
     PL_SEGMENT_SUM,
     PL_SEGMENT_MEAN,
     PL_SEGMENT_MAX,
     PL_SEGMENT_MIN,
     PL_SEGMENT_SOFTMAX,
-    PL_SEGMENT_TOP
+    PL_SEGMENT_TOP,
+    PL_SEGMENT_STACK,
+    PL_SEGMENT_UNSTACK,
+    PL_SEGMENT_COUNT
 } pl_segment;
 
 typedef struct {
@@ -60,6 +67,12 @@ typedef struct {
     int64_t limit; /* if not 0, the operand always indexes something of this known length */
     pl_span limit_at;
 } pl_operand_rule;
+
+/* Where a call finds the value of a free size. */
+typedef struct {
+    int32_t operand, axis; /* `operand` is -1 for the length of a segment call's list */
+    const char *name;      /* a cell's for it, or NULL */
+} pl_size_source;
 
 typedef struct {
     pl_form form;
@@ -79,6 +92,9 @@ typedef struct {
     bool tuple;             /* the results are a tuple, even if there is one */
     bool open;  /* it rests on a ZERO whose shape no use has fixed: make it a part of its user. If called, ZERO is [] */
     bool draws; /* it draws random numbers, at least when training */
+    bool generic; /* a call needs pl_recipe_bind: an operand has free axes, or it is a STACK */
+    int32_t size_count;
+    pl_size_source sizes[PL_MAX_FREE_SIZES];
 } pl_recipe;
 
 /* The recipes and types met so far with one model. Pointers to them stay valid until the registry is freed. */
@@ -95,17 +111,28 @@ void pl_registry_free(pl_registry *registry);
 
 int32_t pl_registry_type(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab);
 
-/* Leaves cannot fail. */
+/* The same real type with another mask of free axes. Bits past its rank are dropped. */
+int32_t pl_type_freed(pl_registry *registry, int32_t type, uint8_t free);
+/* The real type that a generic one has in a call. */
+int32_t pl_type_bound(pl_registry *registry, int32_t type, const int64_t *sizes);
+
+/* Leaves cannot fail. Types that differ only in the lengths of free axes give one OPERAND. */
 int32_t pl_recipe_operand(pl_registry *registry, int32_t type);
 int32_t pl_recipe_number(pl_registry *registry, double number);
 int32_t pl_recipe_text(pl_registry *registry, pl_str text);
 
 /* Any other form. Returns -1, and an error that shows the model's line, if the parts do not fit.
  * `at` is part of a BUILTIN's or SEGMENT's identity, but not of a CELL's. A CELL's OPERAND parts take the declared
- * types, so a call batches with the others whether it is given a tensor, a list of numbers or a ZERO. Its other parts
- * (numbers for `const` arguments, weights) are compiled in. */
+ * types, so a call batches with the others whether it is given a tensor, a list of numbers or a ZERO. Give them the
+ * mask of their pl_argument. Its other parts (numbers for `const` arguments, weights) are compiled in. */
 int32_t pl_recipe_make(pl_registry *registry, pl_form form, int32_t what, const int32_t *parts, int count, pl_span at,
                        pl_error *err);
+
+/* Takes the real types of a call's operands, and gives its sizes and the real types of its results. An operand of the
+ * ZERO type fits anything, and a size that only those could give is 0. A SEGMENT has one operand and one result here,
+ * and `length` is that of its list. */
+bool pl_recipe_bind(pl_registry *registry, const pl_recipe *recipe, const int32_t *operand_types, int64_t length,
+                    int64_t sizes[PL_MAX_FREE_SIZES], int32_t *result_types, pl_error *err);
 
 /* The text by which a trace names a recipe. It uses names, not numbers, and leaves out the operands' types, so it
  * means the same to a bound and an unbound model, and to later releases. Parsing takes untrusted text, and the type of

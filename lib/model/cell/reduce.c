@@ -23,7 +23,8 @@ static pl_term reduce_by(pl_compiler *c, pl_opcode code, pl_term x, int axis, bo
     for (int i = 0; i < pl_rank(x); i++) {
         bool reduced = axis == ALL_AXES || axis == i;
         if (!reduced || keep_axes)
-            pl_axes_insert(c, &axes, (int)axes.shape.rank, reduced ? 1 : pl_dim(x, i), reduced ? -1 : x->axes.vocab[i]);
+            pl_axes_insert(c, &axes, (int)axes.shape.rank, reduced ? 1 : pl_length(x, i),
+                           reduced ? -1 : x->axes.vocab[i]);
     }
     if (code == PL_OP_MAX && c->model->bound)
         pl_spend(c, pl_shape_size(&axes.shape)); /* its derivative has code for each result */
@@ -43,7 +44,7 @@ static pl_term reduce(pl_compiler *c, int reduction, pl_term x, int axis, bool k
         return reduce_by(c, PL_OP_SUM, x, axis, keep_axes);
     case PL_REDUCE_MEAN:
         return binary(c, PL_FN_divide, reduce_by(c, PL_OP_SUM, x, axis, keep_axes),
-                      pl_term_number(c, (double)(axis == ALL_AXES ? pl_size(x) : pl_dim(x, axis))));
+                      pl_term_number(c, (double)(axis == ALL_AXES ? pl_size(x) : pl_length(x, axis))));
     case PL_REDUCE_MAX:
         return reduce_by(c, PL_OP_MAX, x, axis, keep_axes);
     case PL_REDUCE_MIN:

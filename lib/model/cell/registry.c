@@ -4,35 +4,42 @@
 #include "base/hash.h"
 #include "model/cell/compiler.h"
 
-enum { FIRST_TABLE_SIZE = 256, MAX_TOP = 1 << 20 };
+enum { MAX_TOP = 1 << 20 };
 
-const char *const pl_segment_names[] = {"sum", "mean", "max", "min", "softmax", "top"};
+const char *const pl_segment_names[] = {"sum", "mean", "max", "min", "softmax", "top", "stack", "unstack"};
 
-/* What a recipe was asked for by. Several keys lead to one CELL, as its operands take the declared types. */
-typedef struct pl_recipe_key {
-    const int32_t *parts; /* NULL in an empty place */
-    pl_form form;
-    int32_t what, count;
-    pl_span at;
-    int32_t recipe;
-} key;
+typedef pl_recipe_key key;
 
-static inline key *place_of(const struct pl_registry_state *state, const key *wanted)
+typedef struct {
+    const key *known, *wanted;
+} search;
+
+static inline uint64_t hash_of(const key *wanted)
 {
     uint64_t hash = (uint64_t)wanted->form << 56 ^ (uint64_t)wanted->what << 36 ^ (uint64_t)wanted->at.line << 12 ^
                     (uint64_t)wanted->at.column;
     for (int i = 0; i < wanted->count; i++)
         hash = hash * 0x100000001b3U + (uint32_t)wanted->parts[i];
-    for (size_t i = pl_hash_step(pl_hash_step(hash, 0), 0);; i++) {
-        key *place = &state->keys.at[i & (state->keys.count - 1)];
-        bool same = place->form == wanted->form && place->what == wanted->what && place->count == wanted->count &&
-                    place->at.line == wanted->at.line && place->at.column == wanted->at.column &&
-                    place->at.file == wanted->at.file;
-        for (int j = 0; same && j < wanted->count; j++)
-            same = place->parts[j] == wanted->parts[j];
-        if (same || !place->parts)
-            return place;
-    }
+    return pl_hash_step(pl_hash_step(hash, 0), 0);
+}
+
+static inline bool key_matches(const void *context, int32_t item)
+{
+    const key *wanted = ((const search *)context)->wanted;
+    const key *known = &((const search *)context)->known[item];
+    bool same = known->form == wanted->form && known->what == wanted->what && known->count == wanted->count &&
+                known->at.line == wanted->at.line && known->at.column == wanted->at.column &&
+                known->at.file == wanted->at.file;
+    for (int i = 0; same && i < wanted->count; i++)
+        same = known->parts[i] == wanted->parts[i];
+    return same;
+}
+
+/* -1 if it is new. */
+static inline int32_t find_recipe(const struct pl_registry_state *state, const key *wanted)
+{
+    int32_t item = pl_hash_find(&state->key_table, hash_of(wanted), key_matches, &(search){state->keys.at, wanted});
+    return item < 0 ? -1 : state->keys.at[item].recipe;
 }
 
 static const int32_t *keep_ints(pl_registry *registry, const int32_t *ints, int count)
@@ -43,25 +50,14 @@ static const int32_t *keep_ints(pl_registry *registry, const int32_t *ints, int 
     return kept;
 }
 
-static void grow_table(struct pl_registry_state *state)
-{
-    __typeof__(state->keys) old = state->keys;
-    state->keys = (__typeof__(old)){0};
-    pl_fill(&state->keys, PL_MAX(FIRST_TABLE_SIZE, 2 * old.count), 0);
-    pl_each(entry, &old)
-        if (entry->parts)
-            *place_of(state, entry) = *entry;
-    pl_release(&old);
-}
-
 static int32_t remember(pl_registry *registry, key entry, int32_t recipe)
 {
     struct pl_registry_state *state = registry->state;
-    if (4 * ++state->key_count > state->keys.count)
-        grow_table(state);
     entry.parts = keep_ints(registry, entry.parts, entry.count);
     entry.recipe = recipe;
-    *place_of(state, &entry) = entry;
+    pl_push(&state->keys, entry);
+    pl_hash_add(&state->key_table, hash_of(&entry), key_matches, &(search){state->keys.at, &entry},
+                (int32_t)state->keys.count - 1);
     return recipe;
 }
 
@@ -80,23 +76,55 @@ static int32_t add_leaf(pl_registry *registry, pl_recipe leaf)
     return add_recipe(registry, &leaf, (pl_recipe_notes){.depth = 1, .nodes = 1});
 }
 
-int32_t pl_registry_type(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab)
+static int32_t type_number(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab, int free)
 {
     struct {
-        int32_t kind, vocab;
+        int16_t kind, free;
+        int32_t vocab;
         pl_shape shape;
-    } bytes = {.kind = (int32_t)kind, .vocab = vocab};
-    for (; shape && bytes.shape.rank < shape->rank; bytes.shape.rank++)
-        bytes.shape.dim[bytes.shape.rank] = shape->dim[bytes.shape.rank];
-    int32_t number = pl_names_add(&registry->state->type_keys, (pl_str){(const char *)&bytes, sizeof bytes});
-    if ((size_t)number == registry->types.count) {
-        pl_type *type = pl_take(&registry->state->storage, pl_type, 1);
-        *type = (pl_type){.kind = kind, .shape = bytes.shape, .size = pl_shape_size(&bytes.shape), .vocab = vocab};
-        pl_push(&registry->types, type);
-        pl_push(&registry->state->operand_recipes,
-                add_leaf(registry, (pl_recipe){.form = PL_FORM_OPERAND, .what = number, .operand_count = 1}));
+    } bytes = {.kind = (int16_t)kind, .vocab = vocab};
+    pl_shape pattern = {.rank = shape ? shape->rank : 0};
+    for (int axis = 0; axis < pattern.rank; axis++) {
+        bool is_free = free >> axis & 1 || pl_dim_is_free(shape->dim[axis]);
+        bytes.free = (int16_t)(bytes.free | is_free << axis);
+        bytes.shape.dim[bytes.shape.rank++] = shape->dim[axis];
+        pattern.dim[axis] = is_free ? pl_free_size(0) : shape->dim[axis];
     }
+    int32_t number = pl_names_add(&registry->state->type_keys, (pl_str){(const char *)&bytes, sizeof bytes});
+    if ((size_t)number < registry->types.count)
+        return number;
+    pl_type *type = pl_take(&registry->state->storage, pl_type, 1);
+    *type = (pl_type){.kind = kind, .shape = bytes.shape, .free = (uint8_t)bytes.free, .vocab = vocab};
+    type->size = pl_shape_row_axes(&type->shape) ? -1 : pl_shape_size(&type->shape);
+    pl_push(&registry->types, type);
+    pl_push(&registry->state->operand_recipes, -1);
+    int32_t operand = pl_shape_equal(&pattern, &bytes.shape)
+                          ? add_leaf(registry, (pl_recipe){.form = PL_FORM_OPERAND, .what = number, .operand_count = 1})
+                          : pl_recipe_operand(registry, type_number(registry, kind, &pattern, vocab, 0));
+    registry->state->operand_recipes.at[number] = operand;
     return number;
+}
+
+int32_t pl_registry_type(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab)
+{
+    return type_number(registry, kind, shape, vocab, 0);
+}
+
+int32_t pl_type_freed(pl_registry *registry, int32_t type, uint8_t free)
+{
+    const pl_type *given = registry->types.at[type];
+    return given->free == free ? type : type_number(registry, given->kind, &given->shape, given->vocab, free);
+}
+
+int32_t pl_type_bound(pl_registry *registry, int32_t type, const int64_t *sizes)
+{
+    const pl_type *generic = registry->types.at[type];
+    if (generic->size >= 0)
+        return type;
+    pl_shape shape = generic->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.dim[axis] = pl_dim_length(shape.dim[axis], sizes);
+    return type_number(registry, generic->kind, &shape, generic->vocab, generic->free);
 }
 
 int32_t pl_recipe_operand(pl_registry *registry, int32_t type)
@@ -109,18 +137,18 @@ int32_t pl_recipe_number(pl_registry *registry, double number)
     int32_t bits[2];
     memcpy(bits, &number, sizeof bits);
     key wanted = {.parts = bits, .form = PL_FORM_NUMBER, .count = 2};
-    const key *found = place_of(registry->state, &wanted);
-    if (found->parts)
-        return found->recipe;
+    int32_t found = find_recipe(registry->state, &wanted);
+    if (found >= 0)
+        return found;
     return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_NUMBER, .number = number}));
 }
 
 int32_t pl_recipe_text(pl_registry *registry, pl_str text)
 {
     key wanted = {.form = PL_FORM_TEXT, .what = pl_names_add(&registry->state->texts, text)};
-    const key *found = place_of(registry->state, &wanted);
-    if (found->parts)
-        return found->recipe;
+    int32_t found = find_recipe(registry->state, &wanted);
+    if (found >= 0)
+        return found;
     pl_str kept = registry->state->texts.names.at[wanted.what];
     return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_TEXT, .text = kept}));
 }
@@ -256,8 +284,8 @@ int32_t pl_recipe_make(pl_registry *registry, pl_form form, int32_t what, const 
     key wanted = {.parts = parts, .form = form, .what = what, .count = count};
     if (form == PL_FORM_BUILTIN || form == PL_FORM_SEGMENT)
         wanted.at = at;
-    const key *found = place_of(registry->state, &wanted);
-    return found->parts ? found->recipe : make_new(registry, &wanted, at, err);
+    int32_t found = find_recipe(registry->state, &wanted);
+    return found >= 0 ? found : make_new(registry, &wanted, at, err);
 }
 
 pl_registry *pl_registry_new(const pl_model *model, pl_error *err)
@@ -270,7 +298,6 @@ pl_registry *pl_registry_new(const pl_model *model, pl_error *err)
     registry->model = model;
     registry->state = pl_new(struct pl_registry_state, 1);
     registry->state->plugin_count = pl_plugin_count();
-    grow_table(registry->state);
     for (size_t i = 0; i < PL_COUNT(fixed_types); i++)
         pl_registry_type(registry, fixed_types[i], NULL, -1);
     for (size_t cell = 0; cell < model->cells.count; cell++) {
@@ -291,6 +318,7 @@ void pl_registry_free(pl_registry *registry)
     pl_names_free(&state->type_keys);
     pl_names_free(&state->texts);
     pl_release(&state->keys);
+    pl_hash_free(&state->key_table);
     pl_release(&state->notes);
     pl_release(&state->operand_recipes);
     free(state);

@@ -13,17 +13,26 @@ typedef struct {
     pl_str spelling; /* once it has been asked for */
 } pl_recipe_notes;
 
+/* What a recipe was asked for by. Several keys lead to one CELL, as its operands take the declared types. */
+typedef struct {
+    const int32_t *parts;
+    pl_form form;
+    int32_t what, count;
+    pl_span at;
+    int32_t recipe;
+} pl_recipe_key;
+
 struct pl_registry_state {
     pl_arena storage;
     pl_names type_keys, texts;
-    PL_VEC(struct pl_recipe_key) keys; /* a hash table */
-    size_t key_count;
+    PL_VEC(pl_recipe_key) keys;
+    pl_hash_table key_table;
     PL_VEC(pl_recipe_notes) notes; /* by recipe */
     pl_ints operand_recipes;       /* by type */
     int32_t plugin_count;
 };
 
-extern const char *const pl_segment_names[PL_SEGMENT_TOP + 1];
+extern const char *const pl_segment_names[PL_SEGMENT_COUNT];
 
 /* Works out the operands and results of a PARAM, BUILTIN or CELL, in the registry's storage. `at` is where it is
  * called. */

@@ -1,8 +1,9 @@
 /* Recipes as text, for traces:
  *
- *     recipe = "_" | NUMBER | "'" TEXT | "(" FORM [NAME] [FILE:LINE:COLUMN] recipe... ")"
+ *     recipe = "_" [MASK] | NUMBER | "'" TEXT | "(" FORM [NAME] [FILE:LINE:COLUMN] recipe... ")"
  *
- * as in `(builtin + 0:12:9 (param b) (cell scale 2 _))`. In a TEXT or a NAME, awkward bytes are written as %XX. */
+ * as in `(builtin + 0:12:9 (param b) (cell scale 2 _))`. In a TEXT or a NAME, awkward bytes are written as %XX.
+ * A MASK is a number with a bit for each free axis of the operand. */
 #include "model/cell/compiler.h"
 #include "model/cell/registry.h"
 
@@ -53,7 +54,8 @@ static void put_word(pl_bytes *out, const char *prefix, pl_str word)
 static void put_recipe(pl_bytes *out, const pl_registry *registry, const pl_recipe *recipe)
 {
     if (recipe->form == PL_FORM_OPERAND) {
-        pl_put(out, pl_str_of("_"));
+        int free = registry->types.at[recipe->what]->free;
+        pl_printf(out, free ? "_%d" : "_", free);
     } else if (recipe->form == PL_FORM_NUMBER) {
         pl_printf(out, "%.17g", recipe->number);
     } else if (recipe->form == PL_FORM_TEXT) {
@@ -165,6 +167,15 @@ static bool read_place(parser *p, pl_span *at)
     return (size_t)at->file < p->registry->model->source.files.count;
 }
 
+static int32_t parse_operand(parser *p)
+{
+    pl_str mask = read_word(p);
+    int64_t free = mask.length ? pl_parse_whole(mask) : 0;
+    if (p->type_count-- <= 0 || free < 0 || free >> p->registry->types.at[*p->types]->shape.rank)
+        return malformed(p);
+    return pl_recipe_operand(p->registry, pl_type_freed(p->registry, *p->types++, (uint8_t)free));
+}
+
 static int32_t parse_recipe(parser *p, int depth);
 
 static int32_t parse_form(parser *p, int depth)
@@ -201,7 +212,7 @@ static int32_t parse_recipe(parser *p, int depth)
     if (accept(p, '\''))
         return pl_recipe_text(p->registry, read_word(p));
     if (accept(p, '_'))
-        return p->type_count-- > 0 ? pl_recipe_operand(p->registry, *p->types++) : malformed(p);
+        return parse_operand(p);
     pl_str word = read_word(p);
     char *end;
     double number = strtod(word.at, &end);

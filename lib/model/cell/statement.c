@@ -20,7 +20,7 @@ void pl_assign(pl_compiler *c, const pl_node *target, pl_term value)
         pl_scope_set(c, &c->frame->scope, target->text, value);
         return;
     }
-    int64_t count = pl_rank(value) ? pl_dim(value, 0) : value->count;
+    int64_t count = pl_rank(value) ? pl_length(value, 0) : value->count;
     if (count != target->count)
         pl_reject(c, "cannot unpack %s into %d names", pl_show(c, value), target->count);
     pl_term items = pl_as_sequence(c, value);

@@ -169,7 +169,7 @@ pl_term pl_term_param(pl_compiler *c, int32_t param)
 pl_term pl_term_length(pl_compiler *c, pl_term tensor, int axis)
 {
     int32_t vocab = tensor->axes.vocab[axis];
-    return vocab >= 0 ? pl_term_vocab(c, vocab) : pl_term_number(c, (double)pl_dim(tensor, axis));
+    return vocab >= 0 ? pl_term_vocab(c, vocab) : pl_term_number(c, (double)pl_length(tensor, axis));
 }
 
 void pl_axes_insert(pl_compiler *c, pl_axes *axes, int axis, int64_t size, int32_t vocab)

@@ -31,6 +31,11 @@ pl_fn pl_formula_next(const char **formula)
 #define m_sin sin
 #define m_cos cos
 #define m_floor floor
+#define m_floor_divide(x, y) floor((x) / (y))
+#define m_fmod fmod
+#define m_expm1 expm1
+#define m_erf erf
+#define m_normal_cdf(x) (0.5 * erfc(-M_SQRT1_2 * (x)))
 
 #define AS_CASE(name, inputs, value, ...) \
     case PL_FN_##name:                    \

@@ -21,6 +21,11 @@
     X(tanh,         1, m_tanh(a),                                       "d y tanh_slope", "", "") \
     X(relu,         1, m_if(a < 0.0f, m_all(0), a),                     "d y if_positive", "", "") \
     X(softplus,     1, m_if(a < 0.0f, m_all(0), a) + m_log1p(m_exp(-m_abs(a))), "d a sigmoid multiply", "", "") \
+    X(leaky_relu,   2, m_if(a > 0.0f, a, a * b),                        "d a b leaky_slope", "a 0 minimum d multiply", "") \
+    X(elu,          1, m_if(a > 0.0f, a, m_expm1(a)),                   "d y elu_slope", "", "") \
+    X(silu,         1, a / (1.0f + m_exp(-a)),                          "d a a sigmoid silu_slope", "", "") \
+    X(gelu,         1, a * m_normal_cdf(a),                             "d a gelu_slope", "", "") \
+    X(erf,          1, m_erf(a),                                        "d a erf_slope", "", "") \
     X(exp,          1, m_exp(a),                                        "d y times", "", "") \
     X(exp_less,     2, m_exp(a - b),                                    "d y times", "d y times negate", "") \
     X(log,          1, m_log(a),                                        "d a over", "", "") \
@@ -30,6 +35,8 @@
     X(sin,          1, m_sin(a),                                        "d a cos multiply", "", "") \
     X(cos,          1, m_cos(a),                                        "d a sin multiply negate", "", "") \
     X(floor,        1, m_floor(a),                                      "", "", "") \
+    X(floor_divide, 2, m_floor_divide(a, b),                            "", "", "") \
+    X(fmod,         2, m_fmod(a, b),                                    "d", "d y a subtract b over multiply", "") \
     X(sign,         1, m_if(a > 0.0f, m_all(1), m_if(a < 0.0f, m_all(-1), a)), "", "", "") \
     X(minimum,      2, m_if((a <= b) | m_nan(a), a, b),                 "a b less_equal d 0 where", "a b less_equal 0 d where", "") \
     X(maximum,      2, m_if((a >= b) | m_nan(a), a, b),                 "b a less_equal d 0 where", "b a less_equal 0 d where", "") \
@@ -45,6 +52,11 @@
     X(tanh_slope,   2, a * m_fma(-b, b, m_all(1)),                      "", "", "") \
     X(sigmoid_slope3, 3, a * b * c * (1.0f - c),                        "", "", "") \
     X(tanh_slope3,  3, a * b * m_fma(-c, c, m_all(1)),                  "", "", "") \
+    X(leaky_slope,  3, m_if(b > 0.0f, a, a * c),                        "", "", "") \
+    X(elu_slope,    2, m_if(b > 0.0f, a, m_fma(a, b, a)),               "", "", "") \
+    X(silu_slope,   3, a * c * m_fma(b, 1.0f - c, m_all(1)),            "", "", "") \
+    X(gelu_slope,   2, a * m_fma(0.39894228f * b, m_exp(-0.5f * b * b), m_normal_cdf(b)), "", "", "") \
+    X(erf_slope,    2, a * 1.12837917f * m_exp(-b * b),                 "", "", "") \
     X(if_positive,  2, m_if(b > 0.0f, a, m_all(0)),                     "", "", "") \
     X(times,        2, m_if(a == 0.0f, a, a * b),                       "", "", "") \
     X(over,         2, m_if(a == 0.0f, a, a / b),                       "", "", "")

@@ -20,7 +20,7 @@ typedef enum {
     PL_NODE_UNARY,      /* - or not      operand */
     PL_NODE_BINARY,     /* the operator  left, right; one of + - * / // % ** @ == != < <= > >= and or in, "not in" */
     PL_NODE_CHOICE,     /*               condition, a, b: `a if condition else b` */
-    PL_NODE_CALL,       /* the callee    arguments, KEYWORDs last */
+    PL_NODE_CALL,       /* the callee    arguments, KEYWORDs last; `assert` and computed keys ("{}") arrive as calls */
     PL_NODE_KEYWORD,    /* the name      value */
     PL_NODE_FIELD,      /* the field     record */
     PL_NODE_INDEX,      /*               the indexed value, then an expression or SLICE for each axis */

@@ -1,6 +1,6 @@
 /* Tells whether two models are the same one. */
+#include "model/lang/constant.h"
 #include "model/lang/lexer.h"
-#include "model/lang/model.h"
 
 enum { WIDEST_LINE = 120 };
 
@@ -72,11 +72,16 @@ static bool same_text(const side *a, const side *b, pl_error *err)
 static bool same_constants(const side *a, const side *b, pl_error *err)
 {
     pl_each(mine, &a->model->constants) {
-        pl_symbol symbol = pl_model_find(b->model, pl_str_of(mine->name));
-        double other = symbol.what == PL_IS_CONSTANT ? b->model->constants.at[symbol.index].value : mine->value;
-        if (other != mine->value)
-            return pl_fail(err, "the models differ: %s is %.15g in %s, but %.15g in %s", mine->name, mine->value,
-                           a->label, other, b->label);
+        pl_value other;
+        if (!pl_model_constant(b->model, pl_str_of(mine->name), &other) || pl_constant_equal(mine->content, other))
+            continue;
+        pl_bytes values = {0};
+        pl_value_put_json(&values, mine->content);
+        pl_printf(&values, " in %s, but ", a->label);
+        pl_value_put_json(&values, other);
+        pl_error_set(err, "the models differ: %s is %s in %s", mine->name, values.at, b->label);
+        pl_release(&values);
+        return false;
     }
     return true;
 }

@@ -2,7 +2,20 @@
 
 #include <math.h>
 
-#define FAIL(node, ...) pl_fail_at(err, &scope->model->source, (node)->at, __VA_ARGS__)
+#define FAIL(node, ...) pl_fail_at(e->err, &e->model->source, (node)->at, __VA_ARGS__)
+
+/* Lists share their items, so without these a few lines could describe more than memory holds. */
+enum { MOST_ITEMS = 1 << 16, DEEPEST_LIST = 16 };
+
+typedef struct {
+    const pl_model *model;
+    pl_arena *arena;
+    pl_error *err;
+    const pl_constant *locals; /* only a formula has these */
+    size_t local_count;
+} evaluator;
+
+static bool evaluate(evaluator *e, const pl_node *node, pl_value *value);
 
 static double same(double x)
 {
@@ -24,7 +37,10 @@ bool pl_constant_binary(pl_str op, double a, double b, double *value)
 {
     double rest = fmod(a, b);
     rest += rest != 0 && (rest < 0) != (b < 0) ? b : 0;
-    const pl_constant results[] = {
+    const struct {
+        const char *name;
+        double value;
+    } results[] = {
         {"+", a + b},   {"-", a - b},      {"*", a * b},   {"/", a / b},   {"//", round((a - rest) / b)},
         {"%", rest},    {"**", pow(a, b)}, {"==", a == b}, {"!=", a != b}, {"<", a < b},
         {"<=", a <= b}, {">", a > b},      {">=", a >= b},
@@ -38,10 +54,59 @@ bool pl_constant_binary(pl_str op, double a, double b, double *value)
     return false;
 }
 
-static bool vocab_size(const pl_constant_scope *scope, const pl_node *node, const pl_vocab *vocab, double *value,
-                       pl_error *err)
+bool pl_constant_equal(pl_value a, pl_value b)
 {
-    *value = (double)vocab->size;
+    if (a.kind != b.kind || a.kind == PL_NUMBER)
+        return a.kind == b.kind && a.number == b.number;
+    if (a.kind == PL_STRING)
+        return pl_str_equal(pl_value_text(a), pl_value_text(b));
+    bool equal = a.length == b.length;
+    for (uint32_t i = 0; equal && i < a.length; i++)
+        equal = pl_constant_equal(a.items[i], b.items[i]);
+    return equal;
+}
+
+static bool is_true(pl_value value)
+{
+    return value.kind == PL_NUMBER ? value.number != 0 : value.length;
+}
+
+static bool number_of(evaluator *e, const pl_node *node, double *number)
+{
+    pl_value value;
+    if (!evaluate(e, node, &value))
+        return false;
+    *number = value.number;
+    return value.kind == PL_NUMBER ||
+           FAIL(node, "expected a number, not a %s", value.kind == PL_STRING ? "string" : "list");
+}
+
+/* Only `inf` itself may be infinite: arithmetic that gives it is a mistake. */
+static bool finite_result(evaluator *e, const pl_node *node, double number, pl_value *value)
+{
+    *value = pl_number(number);
+    return isfinite(number) || e->locals || FAIL(node, "this has no finite value");
+}
+
+static bool name_value(evaluator *e, const pl_node *node, pl_value *value)
+{
+    for (size_t i = 0; i < e->local_count; i++) {
+        if (pl_str_is(node->text, e->locals[i].name)) {
+            *value = e->locals[i].content;
+            return true;
+        }
+    }
+    if (pl_model_constant(e->model, node->text, value))
+        return true;
+    int32_t index = pl_model_index(e->model, PL_IS_VOCAB, node->text);
+    if (index < 0) {
+        pl_error_set(e->err, "there is no constant or vocabulary named '%s'", node->text.at);
+        pl_model_suggest(e->model, node->text, e->err);
+        pl_source_locate(&e->model->source, node->at, e->err);
+        return false;
+    }
+    const pl_vocab *vocab = &e->model->vocabs.at[index];
+    *value = pl_number((double)vocab->size);
     if (vocab->size)
         return true;
     if (vocab->entries)
@@ -52,120 +117,219 @@ static bool vocab_size(const pl_constant_scope *scope, const pl_node *node, cons
         vocab->name);
 }
 
-static bool name_value(const pl_constant_scope *scope, const pl_node *node, double *value, pl_error *err)
+static bool length_value(evaluator *e, const pl_node *node, pl_value *value)
 {
-    for (size_t i = scope->local_count; i--;) {
-        if (pl_str_is(node->text, scope->locals[i].name)) {
-            *value = scope->locals[i].value;
-            return true;
-        }
-    }
-    const pl_model *model = scope->model;
-    pl_symbol symbol = pl_model_find(model, node->text);
-    if (symbol.what == PL_IS_VOCAB)
-        return vocab_size(scope, node, &model->vocabs.at[symbol.index], value, err);
-    if (symbol.what == PL_IS_CONSTANT) {
-        *value = model->constants.at[symbol.index].value;
-        return true;
-    }
-    pl_error_set(err, "there is no constant or vocabulary named '%s'", node->text.at);
-    pl_model_suggest(model, node->text, err);
-    pl_source_locate(&model->source, node->at, err);
-    return false;
+    if (!evaluate(e, node, value))
+        return false;
+    if (value->kind == PL_NUMBER)
+        return (node->kind == PL_NODE_NAME && pl_model_index(e->model, PL_IS_VOCAB, node->text) >= 0) ||
+               FAIL(node, "expected a list, a string or a vocabulary's name in len()");
+    uint32_t length = value->length;
+    for (uint32_t i = 0; value->kind == PL_STRING && i < value->length; i++)
+        length -= pl_continues_character(value->text[i]);
+    *value = pl_number(length);
+    return true;
 }
 
-static bool call_value(const pl_constant_scope *scope, const pl_node *node, double *value, pl_error *err)
+static bool call_value(evaluator *e, const pl_node *node, pl_value *value)
 {
-    if (pl_str_is(node->text, "len")) {
-        const pl_node *name = node->count == 1 ? node->child[0] : node;
-        if (name->kind != PL_NODE_NAME || pl_model_find(scope->model, name->text).what != PL_IS_VOCAB)
-            return FAIL(name, "expected a vocabulary's name in len()");
-        return name_value(scope, name, value, err);
-    }
+    if (pl_str_is(node->text, "len") && node->count == 1)
+        return length_value(e, node->child[0], value);
     for (size_t i = 0; i < PL_COUNT(functions); i++) {
         if (!pl_str_is(node->text, functions[i].name))
             continue;
         int wanted = functions[i].of_one ? 1 : 2;
         if (node->count != wanted)
             return FAIL(node, "%s() takes %s here", functions[i].name, wanted == 1 ? "one number" : "two numbers");
-        double numbers[2] = {0};
+        double x[2] = {0};
         for (int k = 0; k < wanted; k++)
-            if (!pl_constant_value(scope, node->child[k], &numbers[k], err))
+            if (!number_of(e, node->child[k], &x[k]))
                 return false;
-        *value = functions[i].of_one ? functions[i].of_one(numbers[0]) : functions[i].of_two(numbers[0], numbers[1]);
-        return true;
+        return finite_result(e, node, functions[i].of_one ? functions[i].of_one(x[0]) : functions[i].of_two(x[0], x[1]),
+                             value);
     }
     return FAIL(node, "%s() cannot be used in a constant or a size", node->text.at);
 }
 
-static bool binary_value(const pl_constant_scope *scope, const pl_node *node, double *value, pl_error *err)
+/* Takes the value's items and bytes from `*room`. */
+static bool fits(pl_value value, int depth, int64_t *room)
 {
-    if (!pl_constant_value(scope, node->child[0], value, err))
+    *room -= value.kind == PL_NUMBER ? 0 : value.length;
+    bool ok = *room >= 0 && depth <= DEEPEST_LIST;
+    for (uint32_t i = 0; ok && pl_has_parts(value) && i < value.length; i++)
+        ok = fits(value.items[i], depth + 1, room);
+    return ok;
+}
+
+static bool fail_too_large(evaluator *e, const pl_node *node)
+{
+    return FAIL(node, "a constant holds at most %d items and bytes, in lists %d deep", MOST_ITEMS, DEEPEST_LIST);
+}
+
+static bool check_size(evaluator *e, const pl_node *node, pl_value value)
+{
+    return fits(value, 0, &(int64_t){MOST_ITEMS}) || fail_too_large(e, node);
+}
+
+static bool list_value(evaluator *e, const pl_node *node, pl_value *value)
+{
+    *value = pl_list(e->arena, (size_t)node->count);
+    value->kind = node->kind == PL_NODE_LIST ? PL_LIST : PL_TUPLE;
+    for (int32_t i = 0; i < node->count; i++)
+        if (!evaluate(e, node->child[i], &value->items[i]))
+            return false;
+    return check_size(e, node, *value);
+}
+
+/* `times` copies of the string or list `a`, and then the items of `b`. */
+static bool join(evaluator *e, const pl_node *node, pl_value a, double times, pl_value b, pl_value *value)
+{
+    if (times * a.length > MOST_ITEMS)
+        return fail_too_large(e, node);
+    size_t unit = a.kind == PL_STRING ? 1 : sizeof(pl_value);
+    size_t copies = a.length && times > 0 ? (size_t)times : 0;
+    size_t length = copies * a.length + b.length;
+    char *joined = pl_arena_zeroed(e->arena, (length + 1) * unit);
+    for (size_t i = 0; i < copies; i++)
+        memcpy(joined + i * a.length * unit, a.object, a.length * unit);
+    if (b.length)
+        memcpy(joined + copies * a.length * unit, b.object, b.length * unit);
+    *value = (pl_value){.kind = a.kind, .length = (uint32_t)length, .object = joined};
+    return check_size(e, node, *value);
+}
+
+static bool apply(evaluator *e, const pl_node *node, pl_value a, pl_value b, pl_value *value)
+{
+    pl_str op = node->text;
+    double number;
+    if (a.kind == PL_NUMBER && b.kind == PL_NUMBER && pl_constant_binary(op, a.number, b.number, &number))
+        return finite_result(e, node, number, value);
+    if (pl_str_is(op, "==") || pl_str_is(op, "!=")) {
+        *value = pl_number(pl_constant_equal(a, b) == pl_str_is(op, "=="));
+        return true;
+    }
+    if ((pl_str_is(op, "in") || pl_str_is(op, "not in")) && pl_has_parts(b)) {
+        bool found = false;
+        for (uint32_t i = 0; i < b.length; i++)
+            found |= pl_constant_equal(a, b.items[i]);
+        *value = pl_number(found == pl_str_is(op, "in"));
+        return true;
+    }
+    if (pl_str_is(op, "+") && a.kind == b.kind)
+        return join(e, node, a, 1, b, value);
+    if (pl_str_is(op, "*") && a.kind == PL_NUMBER)
+        return apply(e, node, b, a, value);
+    if (pl_str_is(op, "*") && b.kind == PL_NUMBER && b.number == floor(b.number))
+        return join(e, node, a, b.number, (pl_value){0}, value);
+    return FAIL(node, "'%s' cannot be used on these in a constant or a size", op.at);
+}
+
+static bool binary_value(evaluator *e, const pl_node *node, pl_value *value)
+{
+    if (!evaluate(e, node->child[0], value))
         return false;
     bool is_or = pl_str_is(node->text, "or");
     if (is_or || pl_str_is(node->text, "and"))
-        return (*value != 0) == is_or || pl_constant_value(scope, node->child[1], value, err);
-    double right;
-    if (!pl_constant_value(scope, node->child[1], &right, err))
-        return false;
-    return pl_constant_binary(node->text, *value, right, value) ||
-           FAIL(node, "'%s' cannot be used in a constant or a size", node->text.at);
+        return is_true(*value) == is_or || evaluate(e, node->child[1], value);
+    pl_value right;
+    return evaluate(e, node->child[1], &right) && apply(e, node, *value, right, value);
 }
 
-static bool any_value(const pl_constant_scope *scope, const pl_node *node, double *value, pl_error *err)
+static bool item_value(evaluator *e, const pl_node *node, pl_value *value)
+{
+    pl_value list;
+    double index;
+    if (!evaluate(e, node->child[0], &list) || !number_of(e, node->child[1], &index))
+        return false;
+    if (!pl_has_parts(list) || node->count != 2)
+        return FAIL(node, "in a constant or a size, only a list can be indexed, and by one number");
+    if (index != floor(index) || index < -(double)list.length || index >= list.length)
+        return FAIL(node, "index %g is out of range for a list of %u", index, list.length);
+    *value = list.items[(size_t)(index < 0 ? index + list.length : index)];
+    return true;
+}
+
+static bool unary_value(evaluator *e, const pl_node *node, pl_value *value)
+{
+    double number = 0;
+    bool is_not = pl_str_is(node->text, "not");
+    if (!(is_not ? evaluate(e, node->child[0], value) : number_of(e, node->child[0], &number)))
+        return false;
+    *value = pl_number(is_not ? !is_true(*value) : 0 - number);
+    return true;
+}
+
+static bool evaluate(evaluator *e, const pl_node *node, pl_value *value)
 {
     switch (node->kind) {
     case PL_NODE_BOOL:
     case PL_NODE_NUMBER:
-        *value = node->number;
+        *value = pl_number(node->number);
         return true;
+    case PL_NODE_STRING:
+        *value = pl_string(node->text);
+        return true;
+    case PL_NODE_LIST:
+    case PL_NODE_TUPLE:
+        return list_value(e, node, value);
     case PL_NODE_NAME:
-        return name_value(scope, node, value, err);
+        return name_value(e, node, value);
     case PL_NODE_CALL:
-        return call_value(scope, node, value, err);
+        return call_value(e, node, value);
+    case PL_NODE_INDEX:
+        return item_value(e, node, value);
     case PL_NODE_BINARY:
-        return binary_value(scope, node, value, err);
+        return binary_value(e, node, value);
     case PL_NODE_UNARY:
-        if (!pl_constant_value(scope, node->child[0], value, err))
-            return false;
-        *value = pl_str_is(node->text, "not") ? *value == 0 : 0 - *value;
-        return true;
+        return unary_value(e, node, value);
     case PL_NODE_CHOICE:
-        return pl_constant_value(scope, node->child[0], value, err) &&
-               pl_constant_value(scope, node->child[*value != 0 ? 1 : 2], value, err);
+        return evaluate(e, node->child[0], value) && evaluate(e, node->child[is_true(*value) ? 1 : 2], value);
     default:
-        return FAIL(node, "expected a number, or arithmetic on constants");
+        return FAIL(node, "expected a number, a string, a list, or arithmetic on constants");
     }
 }
 
-bool pl_constant_value(const pl_constant_scope *scope, const pl_node *node, double *value, pl_error *err)
+bool pl_constant_value(const pl_model *model, const pl_node *node, pl_arena *arena, pl_value *value, pl_error *err)
 {
-    return any_value(scope, node, value, err) && (isfinite(*value) || FAIL(node, "this has no finite value"));
+    return evaluate(&(evaluator){model, arena, err, NULL, 0}, node, value);
 }
 
-bool pl_constant_size(const pl_constant_scope *scope, const pl_node *node, int64_t *size, pl_error *err)
+bool pl_constant_formula(const pl_model *model, const pl_node *node, const pl_constant *locals, size_t count,
+                         double *number, pl_error *err)
+{
+    pl_arena scratch = {0};
+    bool ok = number_of(&(evaluator){model, &scratch, err, locals, count}, node, number);
+    pl_arena_free(&scratch);
+    return ok;
+}
+
+bool pl_constant_number(const pl_model *model, const pl_node *node, double *number, pl_error *err)
+{
+    return pl_constant_formula(model, node, NULL, 0, number, err);
+}
+
+bool pl_constant_size(const pl_model *model, const pl_node *node, int64_t *size, pl_error *err)
 {
     double value;
-    if (!pl_constant_value(scope, node, &value, err))
+    if (!pl_constant_number(model, node, &value, err))
         return false;
     if (value < 1 || value != floor(value))
-        return FAIL(node, "expected a whole number, at least 1, but this is %.15g", value);
+        return pl_fail_at(err, &model->source, node->at, "expected a whole number, at least 1, but this is %.15g",
+                          value);
     if (value > 0x1p53)
-        return FAIL(node, "%g is too large for a size", value);
+        return pl_fail_at(err, &model->source, node->at, "%g is too large for a size", value);
     *size = (int64_t)value;
     return true;
 }
 
-bool pl_constant_shape(const pl_constant_scope *scope, const pl_node *sizes, pl_shape *shape, pl_error *err)
+bool pl_constant_shape(const pl_model *model, const pl_node *sizes, pl_shape *shape, pl_error *err)
 {
-    if (sizes->count > PL_MAX_RANK)
-        return FAIL(sizes, "a shape has at most %d sizes", PL_MAX_RANK);
     *shape = (pl_shape){.rank = sizes->count};
     double numbers = 1;
     for (int32_t axis = 0; axis < sizes->count; axis++) {
-        if (!pl_constant_size(scope, sizes->child[axis], &shape->dim[axis], err))
+        if (!pl_constant_size(model, sizes->child[axis], &shape->dim[axis], err))
             return false;
         numbers *= (double)shape->dim[axis];
     }
-    return numbers <= 0x1p60 || FAIL(sizes, "this shape holds too many numbers");
+    return numbers <= 0x1p60 || pl_fail_at(err, &model->source, sizes->at, "this shape holds too many numbers");
 }

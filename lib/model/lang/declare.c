@@ -1,7 +1,11 @@
 /* Turns declarations into a model's tables, and looks up the names in them. */
+#include "base/dim.h"
 #include "model/lang/constant.h"
 #include "model/lang/suggest.h"
 #include "model/lang/syntax.h"
+
+#include <math.h>
+#include <strings.h>
 
 #define FAIL(at, ...) pl_fail_at(d->err, &d->model->source, at, __VA_ARGS__)
 
@@ -19,14 +23,16 @@ typedef struct {
     pl_error *err;
 } declarer;
 
-/* A file's constants and `input` replace those of the files that it imports. */
+/* A file's constants, `input` and `main` replace those of the files that it imports. */
 static bool replaces(const declarer *d, const pl_declaration *a, const pl_declaration *b)
 {
     const uint64_t *imports = d->syntax->imports;
     bool imported = imports[a->at.file] >> b->at.file & 1;
     bool mutual = imports[b->at.file] >> a->at.file & 1;
-    return a->what == b->what && (a->what == PL_IS_CONSTANT || a->what == PL_UNDECLARED) && a->at.file != b->at.file &&
-           imported && (!mutual || a->at.file < b->at.file);
+    bool replaceable =
+        a->what == PL_IS_CONSTANT || a->what == PL_UNDECLARED || (a->what == PL_IS_DEF && pl_str_is(a->name, "main"));
+    return replaceable && a->what == b->what && a->at.file != b->at.file && imported &&
+           (!mutual || a->at.file < b->at.file);
 }
 
 static bool choose(declarer *d, const pl_declaration **chosen, const pl_declaration *next)
@@ -69,7 +75,8 @@ static size_t add_entry(pl_model *model, const pl_declaration *from)
         pl_push(&model->constants, (pl_constant){.name = name});
         return model->constants.count - 1;
     case PL_IS_VOCAB:
-        pl_push(&model->vocabs, (pl_vocab){.name = name, .at = from->at, .closed = from->closed});
+        pl_push(&model->vocabs,
+                (pl_vocab){.name = name, .at = from->at, .closed = from->closed, .pretrained = from->pretrained});
         return model->vocabs.count - 1;
     case PL_IS_PARAM:
         pl_push(&model->params, (pl_param){.name = name, .at = from->at, .sizes = from->sizes, .initial = from->value});
@@ -98,16 +105,33 @@ static bool fail_unknown_define(declarer *d, const char *name)
     return false;
 }
 
-static bool apply_defines(declarer *d)
+static bool check_defines(declarer *d)
 {
-    pl_each(define, &d->model->source.defines) {
-        pl_symbol symbol = pl_model_find(d->model, pl_str_of(define->name));
-        if (symbol.what != PL_IS_CONSTANT)
+    pl_each(define, &d->model->source.defines)
+        if (pl_model_index(d->model, PL_IS_CONSTANT, pl_str_of(define->name)) < 0)
             return fail_unknown_define(d, define->name);
-        d->model->constants.at[symbol.index].value = define->value;
-        d->constants[symbol.index] = SETTLED;
-    }
     return true;
+}
+
+static bool settle_names_in(declarer *d, const pl_node *node);
+
+/* Reads the text as a value of the kind that the constant was declared with. */
+static bool read_define(declarer *d, const pl_define *define, uint32_t kind, pl_value *value)
+{
+    const char *text = define->text;
+    if (kind == PL_STRING) {
+        *value = pl_string(pl_str_of(text));
+        return true;
+    }
+    if (kind == PL_NUMBER) {
+        *value = pl_number(!strcasecmp(text, "true") ? 1 : !strcasecmp(text, "false") ? 0 : pl_parse_number(text));
+        return isfinite(value->number) ||
+               pl_fail(d->err, "-D %s=%s: the value must be a number, true or false", define->name, text);
+    }
+    const pl_node *list = pl_expression_from_text("the value", text, &d->model->storage, d->err);
+    bool ok = list && settle_names_in(d, list) && pl_constant_value(d->model, list, &d->model->storage, value, d->err);
+    return (ok && pl_has_parts(*value)) ||
+           pl_fail(d->err, "-D %s=%s: the value must be a list, such as [1, 2] or [\"a\", \"b\"]", define->name, text);
 }
 
 static bool settle_constant(declarer *d, int32_t number);
@@ -133,8 +157,13 @@ static bool settle_constant(declarer *d, int32_t number)
     if (++d->chain > LONGEST_CHAIN)
         return FAIL(from->at, "too many constants in a row depend on later ones; declare '%s' earlier", from->name.at);
     d->constants[index] = SETTLING;
-    bool ok = settle_names_in(d, from->value) && pl_constant_value(&(pl_constant_scope){.model = d->model}, from->value,
-                                                                   &d->model->constants.at[index].value, d->err);
+    pl_constant *constant = &d->model->constants.at[index];
+    bool ok = settle_names_in(d, from->value) &&
+              pl_constant_value(d->model, from->value, &d->model->storage, &constant->content, d->err);
+    pl_each(define, &d->model->source.defines)
+        if (pl_str_is(from->name, define->name))
+            ok = read_define(d, define, ok ? constant->content.kind : PL_NUMBER, &constant->content);
+    constant->value = constant->content.kind == PL_NUMBER ? constant->content.number : NAN;
     d->constants[index] = SETTLED;
     d->chain--;
     return ok;
@@ -151,11 +180,10 @@ static void require(pl_vocab *vocab, pl_str entry)
 /* Absent or 0 is no limit, so that -D can lift one. */
 static bool vocab_limit(declarer *d, const pl_node *node, int64_t *limit)
 {
-    pl_constant_scope scope = {.model = d->model};
     double value = 0;
-    if (node && !pl_constant_value(&scope, node, &value, d->err))
+    if (node && !pl_constant_number(d->model, node, &value, d->err))
         return false;
-    return value == 0 || pl_constant_size(&scope, node, limit, d->err);
+    return value == 0 || pl_constant_size(d->model, node, limit, d->err);
 }
 
 static bool fill_vocab(declarer *d, const pl_declaration *from, pl_vocab *vocab)
@@ -182,9 +210,9 @@ static bool find_vocab(declarer *d, pl_str name, pl_span at, const char *wanted,
 
 static bool resolve_type(declarer *d, const pl_node *type, pl_argument *argument)
 {
+    argument->shape = type->kind == PL_NODE_LIST ? type : type->count ? type->child[0] : NULL;
     if (type->kind == PL_NODE_LIST) {
         argument->kind = PL_ARG_TENSOR;
-        argument->shape = type;
         return true;
     }
     argument->kind = pl_str_is(type->text, "int")     ? PL_ARG_INT
@@ -229,6 +257,26 @@ static void require_named_entries(pl_model *model, const pl_declaration *functio
         require(&model->vocabs.at[symbol.index], node->child[1]->text);
 }
 
+static bool add_free_size(declarer *d, pl_function *cell, const pl_node *name)
+{
+    bool taken = false;
+    pl_each(argument, &cell->arguments) {
+        if (pl_str_is(name->text, argument->name))
+            return FAIL(name->at, "'%s' names both a free size and an argument", name->text.at);
+        for (int32_t axis = 0; argument->shape && axis < argument->shape->count; axis++) {
+            const pl_node *size = argument->shape->child[axis];
+            bool named = holds_name(size, name->text);
+            argument->free |= (uint8_t)(named << axis);
+            taken |= named && size->kind == PL_NODE_NAME;
+        }
+    }
+    pl_push(&cell->sizes, (pl_size_name){name->text.at, name->at});
+    if (cell->sizes.count > PL_MAX_FREE_SIZES)
+        return FAIL(name->at, "a cell has at most %d free sizes", PL_MAX_FREE_SIZES);
+    return taken || FAIL(name->at, "a free size is taken from an argument, but none has an axis of the size '%s'",
+                         name->text.at);
+}
+
 static bool fill_function(declarer *d, const pl_declaration *from, pl_function *function)
 {
     for (int32_t i = 0; i < from->arguments->count; i++) {
@@ -238,6 +286,9 @@ static bool fill_function(declarer *d, const pl_declaration *from, pl_function *
             return false;
         pl_push(&function->arguments, argument);
     }
+    for (int32_t i = 0; from->sizes && i < from->sizes->count; i++)
+        if (!add_free_size(d, function, from->sizes->child[i]))
+            return false;
     require_named_entries(d->model, from, from->body);
     if (from->grad_body)
         require_named_entries(d->model, from, from->grad_body);
@@ -290,6 +341,9 @@ static bool number_reports(declarer *d)
     pl_names metrics = {0};
     bool ok = true;
     pl_each(report, &d->syntax->reports) {
+        const pl_declaration *owner = &d->syntax->declarations.at[report->declaration];
+        if (owner != d->declarations.at[pl_names_find(&d->model->names, owner->name)])
+            continue; /* it is in a `main` that was replaced */
         if (report->node->kind == PL_NODE_METRIC)
             number_metric(d->model, report->node, &metrics);
         else
@@ -308,7 +362,7 @@ bool pl_declare(pl_model *model, const pl_syntax *syntax, pl_error *err)
         pl_each(from, &d.declarations)
             pl_push(&model->symbols, (pl_symbol){(*from)->what, (int32_t)add_entry(model, *from)});
         d.constants = pl_new(progress, model->constants.count);
-        ok = apply_defines(&d) && fill_entries(&d, PL_IS_CONSTANT) && fill_entries(&d, PL_IS_VOCAB) &&
+        ok = check_defines(&d) && fill_entries(&d, PL_IS_CONSTANT) && fill_entries(&d, PL_IS_VOCAB) &&
              fill_entries(&d, PL_IS_CELL) && fill_entries(&d, PL_IS_DEF) && number_reports(&d);
     }
     free(d.constants);

@@ -95,15 +95,13 @@ static bool follows_bracket(pl_parser *p)
     return token == p->bracket;
 }
 
-/* item = expression clause*
- * A comprehension is alone in its brackets, and takes their place in the source. */
-static void parse_item(pl_parser *p)
+/* Makes a comprehension of the last pending node, if clauses follow. It is alone in its brackets, and takes their place
+ * in the source. */
+static bool parse_clauses(pl_parser *p, bool leads)
 {
-    size_t first = p->pending.count;
-    bool leads = follows_bracket(p);
-    pl_push(&p->pending, pl_parse_expression(p));
+    size_t first = p->pending.count - 1;
     if (!pl_sees(p, "for"))
-        return;
+        return false;
     pl_span at = pl_peek(p)->at;
     int nesting = p->nesting;
     for (; pl_sees(p, "for"); pl_nest(p)) /* each clause is a loop inside the one before */
@@ -112,6 +110,15 @@ static void parse_item(pl_parser *p)
     if (!leads || pl_sees(p, ","))
         pl_syntax_error(p, at, "a comprehension must be alone in its brackets; put a tuple in parentheses");
     pl_push(&p->pending, pl_node_from(p, PL_NODE_COMPREHEND, p->bracket->at, PL_NO_TEXT, first));
+    return true;
+}
+
+/* item = expression clause* */
+static void parse_item(pl_parser *p)
+{
+    bool leads = follows_bracket(p);
+    pl_push(&p->pending, pl_parse_expression(p));
+    parse_clauses(p, leads);
 }
 
 /* list = '[' item, ... ']'
@@ -126,12 +133,6 @@ static const pl_node *parse_list_or_group(pl_parser *p, pl_span at, pl_node_kind
             return p->pending.at[--p->pending.count];
     }
     return pl_node_from(p, kind, at, PL_NO_TEXT, first);
-}
-
-static void parse_keyword_value(pl_parser *p, const pl_token *name)
-{
-    const pl_node *value = pl_parse_expression(p);
-    pl_push(&p->pending, pl_node_of(p, PL_NODE_KEYWORD, name->at, name->text, 1, &value));
 }
 
 /* Keywords come last, and each only once. */
@@ -150,14 +151,52 @@ static const pl_node *check_keywords(pl_parser *p, const pl_node *node)
     return node;
 }
 
-/* field = (WORD | STRING) ':' expression */
+/* A list that holds the tuple (key, value). */
+static const pl_node *one_pair(pl_parser *p, const pl_node *key, const pl_node *value)
+{
+    const pl_node *pair = pl_node_of(p, PL_NODE_TUPLE, key->at, PL_NO_TEXT, PL_CHILDREN(key, value));
+    return pl_node_of(p, PL_NODE_LIST, key->at, PL_NO_TEXT, 1, &pair);
+}
+
+/* field = (WORD | STRING) ':' expression | expression ':' expression clause* | '**' or
+ * The first gives a KEYWORD. In a comprehension a bare name is a variable, as it is in Python. */
 static void parse_field(pl_parser *p)
 {
-    if (pl_peek(p)->kind != PL_TOKEN_WORD && pl_peek(p)->kind != PL_TOKEN_STRING)
-        pl_expected(p, "the name of a record's field");
-    const pl_token *name = pl_next(p);
+    bool leads = follows_bracket(p);
+    if (pl_accept(p, "**")) {
+        pl_push(&p->pending, nested(p, parse_or));
+        return;
+    }
+    const pl_token *name = pl_peek(p);
+    bool written = (name->kind == PL_TOKEN_WORD || name->kind == PL_TOKEN_STRING) && pl_token_is(name + 1, ":");
+    const pl_node *key =
+        written ? pl_leaf(p, name->kind == PL_TOKEN_WORD ? PL_NODE_NAME : PL_NODE_STRING, name->at, pl_next(p)->text)
+                : pl_parse_expression(p);
     pl_expect(p, ":");
-    parse_keyword_value(p, name);
+    const pl_node *value = pl_parse_expression(p);
+    const pl_node *list = one_pair(p, key, value);
+    pl_push(&p->pending, list->child[0]);
+    if (!parse_clauses(p, leads))
+        pl_last(&p->pending) = written ? pl_node_of(p, PL_NODE_KEYWORD, name->at, name->text, 1, &value) : list;
+}
+
+/* record = '{' field, ... '}'
+ * With computed keys it is a call of "{}", whose arguments are records and lists of (key, value). */
+static const pl_node *parse_record(pl_parser *p, pl_span at)
+{
+    size_t first = p->pending.count;
+    pl_parse_items(p, "}", parse_field);
+    bool computed = false;
+    for (size_t i = first; i < p->pending.count; i++)
+        computed |= p->pending.at[i]->kind != PL_NODE_KEYWORD;
+    if (!computed)
+        return check_keywords(p, pl_node_from(p, PL_NODE_RECORD, at, PL_NO_TEXT, first));
+    for (size_t i = first; i < p->pending.count; i++) {
+        const pl_node *field = p->pending.at[i];
+        if (field->kind == PL_NODE_KEYWORD)
+            p->pending.at[i] = one_pair(p, pl_leaf(p, PL_NODE_STRING, field->at, field->text), field->child[0]);
+    }
+    return pl_node_from(p, PL_NODE_CALL, at, pl_str_of("{}"), first);
 }
 
 /* argument = NAME '=' expression | item */
@@ -166,7 +205,8 @@ static void parse_argument(pl_parser *p)
     const pl_token *name = pl_peek(p);
     if (name->kind == PL_TOKEN_WORD && pl_token_is(name + 1, "=")) {
         p->next += 2;
-        parse_keyword_value(p, name);
+        const pl_node *value = pl_parse_expression(p);
+        pl_push(&p->pending, pl_node_of(p, PL_NODE_KEYWORD, name->at, name->text, 1, &value));
     } else {
         parse_item(p);
     }
@@ -179,8 +219,7 @@ static const pl_node *number(pl_parser *p, pl_node_kind kind, pl_span at, double
     return node;
 }
 
-/* atom = NUMBER | STRING | NAME | NAME '(' argument, ... ')' | true | false | null | list | group | '{' field, ... '}'
- */
+/* atom = NUMBER | STRING | NAME | NAME '(' argument, ... ')' | true | false | null | list | group | record */
 static const pl_node *parse_atom(pl_parser *p)
 {
     const pl_token *token = pl_peek(p);
@@ -199,10 +238,8 @@ static const pl_node *parse_atom(pl_parser *p)
         return parse_list_or_group(p, token->at, PL_NODE_LIST);
     if (pl_accept(p, "("))
         return parse_list_or_group(p, token->at, PL_NODE_TUPLE);
-    if (pl_accept(p, "{")) {
-        pl_parse_items(p, "}", parse_field);
-        return check_keywords(p, pl_node_from(p, PL_NODE_RECORD, token->at, PL_NO_TEXT, first));
-    }
+    if (pl_accept(p, "{"))
+        return parse_record(p, token->at);
     pl_expect_name(p, "an expression");
     if (!pl_accept(p, "("))
         return pl_leaf(p, PL_NODE_NAME, token->at, token->text);
@@ -228,17 +265,32 @@ static void parse_subscript(pl_parser *p)
     pl_push(&p->pending, node);
 }
 
+/* Whether a function does what Python's or NumPy's method of this name does. */
+static bool has_function(pl_str method)
+{
+    static const char *const names[] = {
+        "abs",   "argmax", "argmin",  "argsort", "clip",      "cumsum",  "dot",    "endswith", "exp",        "find",
+        "float", "get",    "int",     "items",   "join",      "keys",    "log",    "lower",    "max",        "mean",
+        "min",   "relu",   "replace", "reshape", "sigmoid",   "softmax", "split",  "sqrt",     "startswith", "std",
+        "strip", "sum",    "tanh",    "topk",    "transpose", "upper",   "values", "var"};
+    for (size_t i = 0; i < PL_COUNT(names); i++)
+        if (pl_str_is(method, names[i]))
+            return true;
+    return false;
+}
+
 static void fail_to_call(pl_parser *p, const pl_node *callee)
 {
+    const pl_token *bracket = pl_peek(p);
     if (callee->kind != PL_NODE_FIELD)
-        pl_syntax_error(p, pl_peek(p)->at, "only a name can be called; is an operator or a comma missing?");
+        pl_syntax_error(p, bracket->at, "only a name can be called; is an operator or a comma missing?");
     else if (pl_str_is(callee->text, "append"))
         pl_syntax_error(p, callee->at, "lists never change: write xs = xs + [x]");
-    else if (pl_str_is(callee->text, "get"))
-        pl_syntax_error(p, callee->at, "values have no methods: write x[key] if key in x else default");
+    else if (has_function(callee->text))
+        pl_syntax_error(p, callee->at, "values have no methods: write %s(x%s)", callee->text.at,
+                        pl_token_is(bracket + 1, ")") ? "" : ", ...");
     else
-        pl_syntax_error(p, callee->at, "values have no methods: write %s(x), not x.%s()", callee->text.at,
-                        callee->text.at);
+        pl_syntax_error(p, callee->at, "values have no methods; pleat-model(5) lists the functions");
 }
 
 /* postfix = atom ('.' WORD | '[' subscript, ... ']')* */

@@ -4,7 +4,6 @@
 #include "model/lang/suggest.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,9 +14,7 @@ enum { LARGEST_FILE = 4 << 20 };
 
 static bool is_utf8(pl_str text)
 {
-    json_t *string = json_stringn(text.at, text.length);
-    json_decref(string);
-    return string && !memchr(text.at, '\0', text.length);
+    return pl_utf8_prefix(text) == text.length;
 }
 
 /* Keeps the text without a byte-order mark or carriage returns. */

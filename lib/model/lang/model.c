@@ -1,5 +1,6 @@
 #include "model/lang/model.h"
 
+#include "base/dim.h"
 #include "model/lang/constant.h"
 #include "model/lang/suggest.h"
 #include "model/lang/syntax.h"
@@ -48,8 +49,7 @@ static bool choose_init(const pl_model *model, pl_param *param, pl_error *err)
             continue;
         param->init = forms[i].init;
         param->init_value = forms[i].value;
-        if (node->count &&
-            !pl_constant_value(&(pl_constant_scope){.model = model}, node->child[0], &param->init_value, err))
+        if (node->count && !pl_constant_number(model, node->child[0], &param->init_value, err))
             return false;
         if (param->init != PL_INIT_CONSTANT && param->init_value < 0)
             return pl_fail_at(err, &model->source, node->at, "the spread of %s() cannot be negative", forms[i].name);
@@ -72,8 +72,7 @@ static bool size_params(pl_model *model, pl_error *err)
 {
     model->weight_count = 0;
     pl_each(param, &model->params) {
-        if (!pl_constant_shape(&(pl_constant_scope){.model = model}, param->sizes, &param->shape, err) ||
-            !choose_init(model, param, err))
+        if (!pl_constant_shape(model, param->sizes, &param->shape, err) || !choose_init(model, param, err))
             return false;
         for (int axis = 0; axis < PL_MAX_RANK; axis++)
             param->axis_vocab[axis] = axis < param->shape.rank ? vocab_of_size(model, param->sizes->child[axis]) : -1;
@@ -122,10 +121,14 @@ void pl_model_free(pl_model *model)
 {
     if (!model)
         return;
-    pl_each(vocab, &model->vocabs)
+    pl_each(vocab, &model->vocabs) {
         pl_release(&vocab->required);
-    pl_each(cell, &model->cells)
+        pl_names_free(&vocab->given);
+    }
+    pl_each(cell, &model->cells) {
         pl_release(&cell->arguments);
+        pl_release(&cell->sizes);
+    }
     pl_each(def, &model->defs)
         pl_release(&def->arguments);
     pl_release(&model->constants);
@@ -135,6 +138,7 @@ void pl_model_free(pl_model *model)
     pl_release(&model->defs);
     pl_release(&model->outputs);
     pl_release(&model->metrics);
+    pl_release(&model->scores);
     pl_release(&model->symbols);
     pl_names_free(&model->names);
     pl_arena_free(&model->storage);
@@ -154,6 +158,18 @@ int32_t pl_model_index(const pl_model *model, pl_declared what, pl_str name)
     return symbol.what == what ? symbol.index : -1;
 }
 
+bool pl_model_constant(const pl_model *model, pl_str name, pl_value *value)
+{
+    pl_symbol symbol = pl_model_find(model, name);
+    if (symbol.what == PL_IS_CONSTANT)
+        *value = model->constants.at[symbol.index].content;
+    else if (symbol.what == PL_UNDECLARED && (pl_str_is(name, "pi") || pl_str_is(name, "inf")))
+        *value = pl_number(pl_str_is(name, "pi") ? M_PI : INFINITY);
+    else
+        return false;
+    return true;
+}
+
 void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err)
 {
     pl_suggestion near = {.typed = name};
@@ -163,16 +179,16 @@ void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err)
 
 bool pl_model_size_unknown(const pl_model *model, int64_t size)
 {
-    if (model->bound || size <= FIRST_STAND_IN - STAND_IN_GAP)
+    if (model->bound || pl_dim_is_free(size) || size <= FIRST_STAND_IN - STAND_IN_GAP)
         return false;
     pl_each(constant, &model->constants)
-        if (constant->value == (double)size)
+        if (pl_constant_equal(constant->content, pl_number((double)size)))
             return false;
     return true;
 }
 
 /* An unknown size is shown as a product of vocabularies, or as one plus or minus a little, where it is one. */
-static void put_size(pl_bytes *out, const pl_model *model, int64_t size)
+static void put_fixed_size(pl_bytes *out, const pl_model *model, int64_t size)
 {
     for (size_t i = 0; i < model->vocabs.count && pl_model_size_unknown(model, size); i++) {
         const pl_vocab *vocab = &model->vocabs.at[i];
@@ -180,7 +196,7 @@ static void put_size(pl_bytes *out, const pl_model *model, int64_t size)
         if (size % vocab->size && imaxabs(over) > STAND_IN_GAP / 4)
             continue;
         if (over && size % vocab->size == 0) {
-            put_size(out, model, size / vocab->size);
+            put_fixed_size(out, model, size / vocab->size);
             pl_printf(out, " * ");
         }
         pl_printf(out, "%s", vocab->name);
@@ -191,12 +207,38 @@ static void put_size(pl_bytes *out, const pl_model *model, int64_t size)
     pl_printf(out, "%" PRId64, size);
 }
 
-void pl_model_put_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape)
+void pl_model_put_size(pl_bytes *out, const pl_model *model, int64_t size, const char *const *names)
+{
+    static const char *const letters[PL_MAX_FREE_SIZES] = {"n", "m", "p", "q", "r", "s", "t", "u"};
+    bool first = true;
+    for (int k = 0; k < PL_MAX_FREE_SIZES; k++) {
+        int64_t times = pl_dim_coefficient(size, k);
+        if (!times)
+            continue;
+        pl_printf(out, "%s", times < 0 ? (first ? "-" : " - ") : first ? "" : " + ");
+        if (imaxabs(times) > 1)
+            pl_printf(out, "%jd * ", imaxabs(times));
+        pl_printf(out, "%s", names && names[k] ? names[k] : letters[k]);
+        first = false;
+    }
+    int64_t constant = pl_dim_constant(size);
+    if (!first && constant)
+        pl_printf(out, " %c ", constant < 0 ? '-' : '+');
+    if (first || constant)
+        put_fixed_size(out, model, first ? constant : imaxabs(constant));
+}
+
+void pl_model_put_named_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape, const char *const *names)
 {
     pl_printf(out, "[");
     for (int axis = 0; axis < shape->rank; axis++) {
         pl_printf(out, "%s", axis ? ", " : "");
-        put_size(out, model, shape->dim[axis]);
+        pl_model_put_size(out, model, shape->dim[axis], names);
     }
     pl_printf(out, "]");
+}
+
+void pl_model_put_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape)
+{
+    pl_model_put_named_shape(out, model, shape, NULL);
 }

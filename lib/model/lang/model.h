@@ -15,6 +15,8 @@ typedef struct {
     const char *name;
     pl_span at;
     bool closed;
+    bool pretrained;             /* its entries come from a published model, and are not counted */
+    pl_names given;              /* those entries, where an unbound model has been told them */
     int64_t min_count, max_size; /* 0 for no limit */
     PL_VEC(pl_str) required;     /* the strings after `with`, and those that the model names as VOCAB["..."] */
     int64_t size;
@@ -40,13 +42,21 @@ typedef struct {
     const char *name;
     pl_span at;
     pl_argument_kind kind;
-    const pl_node *shape; /* a TENSOR's LIST of sizes, which may name `const` arguments */
+    const pl_node *shape; /* a LIST of sizes, which may name free sizes and `const` arguments; NULL for ANY and CONST */
     int32_t vocab;
+    uint8_t free; /* a bit for each axis whose size depends on a free size */
 } pl_argument;
+
+/* A size that each call takes from its arguments: the `n` of `cell f[n](x: [n, H])`. */
+typedef struct {
+    const char *name;
+    pl_span at;
+} pl_size_name;
 
 typedef struct {
     const char *name;
     pl_span at;
+    PL_VEC(pl_size_name) sizes;
     PL_VEC(pl_argument) arguments;
     const pl_node *body;
     const pl_node *grad_names, *grad_body; /* a cell's grad clause, as a TUPLE of NAMEs and a BLOCK; or NULL */
@@ -74,8 +84,9 @@ typedef struct {
     PL_VEC(pl_function) cells;
     PL_VEC(pl_function) defs;
     PL_VEC(pl_output) outputs;
-    PL_VEC(const char *) metrics;
-    int64_t weight_count; /* the flat buffer's length; 0 while unbound */
+    PL_VEC(const char *) metrics;   /* what defs emit numbers to */
+    PL_VEC(struct pl_score) scores; /* what is reported of those; see score.h */
+    int64_t weight_count;           /* the flat buffer's length; 0 while unbound */
     pl_names names;
     PL_VEC(pl_symbol) symbols; /* by number in `names` */
     pl_arena storage;
@@ -90,12 +101,17 @@ void pl_model_free(pl_model *model);
 
 pl_symbol pl_model_find(const pl_model *model, pl_str name);
 int32_t pl_model_index(const pl_model *model, pl_declared what, pl_str name); /* -1 unless it names one of those */
+/* Finds a declared constant, or `pi` or `inf` where no declaration hides them. The value lives as long as the model. */
+bool pl_model_constant(const pl_model *model, pl_str name, pl_value *value);
 /* Adds "; did you mean 'NAME'?" to the message in `err` if the model declares a name that is close to this one. */
 void pl_model_suggest(const pl_model *model, pl_str name, pl_error *err);
 /* Fails, saying what differs, unless the two have the same tokens and constants. File names and comments may differ. */
 bool pl_model_same(const pl_model *a, const char *a_label, const pl_model *b, const char *b_label, pl_error *err);
 /* Writes "[150, classes]": an unbound model's sizes are shown by name. */
 void pl_model_put_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape);
+/* The same, with a name for each free size. Those that are NULL, or all if `names` is, are called n, m and so on. */
+void pl_model_put_size(pl_bytes *out, const pl_model *model, int64_t size, const char *const *names);
+void pl_model_put_named_shape(pl_bytes *out, const pl_model *model, const pl_shape *shape, const char *const *names);
 /* Whether `size` may stand in for one that is not known yet. */
 bool pl_model_size_unknown(const pl_model *model, int64_t size);
 

@@ -1,22 +1,24 @@
 #include "model/lang/source.h"
 
-#include <jansson.h>
+#include "base/json.h"
+
 #include <math.h>
-#include <strings.h>
 
 enum { WIDEST_QUOTE = 160 }; /* bytes of a source line that a message shows */
 
-static void define(pl_source *source, pl_str name, double value)
+static void define(pl_source *source, pl_str name, const char *text)
 {
     pl_each(old, &source->defines) {
         if (pl_str_is(name, old->name)) {
-            old->value = value;
+            free(old->text);
+            old->text = pl_copy_text(text);
+            old->value = pl_parse_number(text);
             return;
         }
     }
     pl_bytes copy = {0};
     pl_put(&copy, name);
-    pl_push(&source->defines, (pl_constant){copy.at, value});
+    pl_push(&source->defines, (pl_define){copy.at, pl_copy_text(text), pl_parse_number(text)});
 }
 
 bool pl_source_define(pl_source *source, const char *assignment, pl_error *err)
@@ -24,13 +26,9 @@ bool pl_source_define(pl_source *source, const char *assignment, pl_error *err)
     const char *equals = strchr(assignment, '=');
     if (!equals || equals == assignment)
         return pl_fail(err, "-D %s: expected NAME=VALUE", assignment);
-    const char *text = equals + 1;
-    double value = pl_parse_number(text);
-    if (!strcasecmp(text, "true") || !strcasecmp(text, "false"))
-        value = !strcasecmp(text, "true");
-    else if (!isfinite(value))
-        return pl_fail(err, "-D %s: the value must be a number, true or false", assignment);
-    define(source, (pl_str){assignment, (size_t)(equals - assignment)}, value);
+    if (assignment[pl_utf8_prefix(pl_str_of(assignment))])
+        return pl_fail(err, "-D takes UTF-8 text");
+    define(source, (pl_str){assignment, (size_t)(equals - assignment)}, equals + 1);
     return true;
 }
 
@@ -45,7 +43,7 @@ void pl_source_copy(pl_source *copy, const pl_source *source)
     pl_each(file, &source->files)
         add_file(copy, file->name, file->text);
     pl_each(item, &source->defines)
-        define(copy, pl_str_of(item->name), item->value);
+        define(copy, pl_str_of(item->name), item->text);
 }
 
 void pl_source_free(pl_source *source)
@@ -54,8 +52,10 @@ void pl_source_free(pl_source *source)
         free(file->name);
         free(file->text);
     }
-    pl_each(item, &source->defines)
-        free((void *)item->name);
+    pl_each(item, &source->defines) {
+        free(item->name);
+        free(item->text);
+    }
     pl_release(&source->files);
     pl_release(&source->defines);
 }
@@ -67,9 +67,21 @@ void pl_put_constants_json(pl_bytes *out, const pl_constant *constants, size_t c
         pl_printf(out, "%s", i ? ", " : "");
         pl_put_json_string(out, pl_str_of(constants[i].name));
         pl_printf(out, ": ");
-        pl_put_double(out, constants[i].value);
+        pl_value_put_json(out, constants[i].content);
     }
     pl_printf(out, "}");
+}
+
+/* As a number where that reads back as the same text, and otherwise as a string. */
+static void put_define(pl_bytes *out, const char *text)
+{
+    size_t start = out->count;
+    double number = pl_parse_number(text);
+    pl_put_double(out, number);
+    if (isfinite(number) && !strcmp(out->at + start, text))
+        return;
+    out->count = start;
+    pl_put_json_string(out, pl_str_of(text));
 }
 
 void pl_source_put_json(pl_bytes *out, const pl_source *source)
@@ -82,38 +94,46 @@ void pl_source_put_json(pl_bytes *out, const pl_source *source)
         pl_put_json_string(out, pl_str_of(file->text));
         pl_printf(out, "}");
     }
-    pl_printf(out, "], \"defines\": ");
-    pl_put_constants_json(out, source->defines.at, source->defines.count);
-    pl_printf(out, "}");
+    pl_printf(out, "], \"defines\": {");
+    pl_each(item, &source->defines) {
+        pl_put_json_key(out, item->name);
+        put_define(out, item->text);
+    }
+    pl_printf(out, "}}");
 }
 
-static bool take_json(pl_source *source, json_t *root)
+static bool take_json(pl_source *source, const pl_value *root)
 {
-    json_t *files = json_object_get(root, "files");
-    if (!json_array_size(files) || json_array_size(files) > PL_MAX_SOURCE_FILES)
+    const pl_value *files = pl_json_member(root, "files", PL_LIST);
+    if (!files || !files->length || files->length > PL_MAX_SOURCE_FILES)
         return false;
-    size_t index;
-    const char *name;
-    const char *text;
-    json_t *item;
-    json_array_foreach(files, index, item) {
-        if (json_unpack(item, "{s:s, s:s}", "name", &name, "text", &text))
+    for (uint32_t i = 0; i < files->length; i++) {
+        const pl_value *name = pl_json_member(&files->items[i], "name", PL_STRING);
+        const pl_value *text = pl_json_member(&files->items[i], "text", PL_STRING);
+        if (!name || !text)
             return false;
-        add_file(source, name, text);
+        add_file(source, name->text, text->text);
     }
-    json_object_foreach(json_object_get(root, "defines"), name, item) {
-        if (!json_is_number(item))
+    const pl_value *defines = pl_json_member(root, "defines", PL_RECORD);
+    for (uint32_t i = 0; defines && i < defines->length; i++) {
+        pl_value given = defines->record->fields[i];
+        if (given.kind != PL_NUMBER && given.kind != PL_STRING)
             return false;
-        define(source, pl_str_of(name), json_number_value(item));
+        pl_bytes digits = {0};
+        if (given.kind == PL_NUMBER)
+            pl_put_double(&digits, given.number);
+        define(source, defines->record->keys[i], given.kind == PL_NUMBER ? digits.at : given.text);
+        pl_release(&digits);
     }
     return true;
 }
 
 bool pl_source_from_json(pl_source *source, const char *json, pl_error *err)
 {
-    json_t *root = json_loads(json, JSON_DECODE_INT_AS_REAL, NULL);
-    bool ok = take_json(source, root);
-    json_decref(root);
+    pl_arena arena = {0};
+    pl_value root;
+    bool ok = pl_json_parse(pl_str_of(json), &arena, &root, err) && take_json(source, &root);
+    pl_arena_free(&arena);
     return ok || pl_fail(err, "the model's source in it is damaged");
 }
 

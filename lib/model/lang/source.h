@@ -3,7 +3,7 @@
 #define PL_SOURCE_H
 
 #include "base/span.h"
-#include "base/text.h"
+#include "base/value.h"
 
 enum { PL_MAX_SOURCE_FILES = 64 };
 
@@ -13,12 +13,19 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    double value;
+    pl_value content; /* a number, a string, or a list or tuple of such values */
+    double value;     /* going: use `content` */
 } pl_constant;
+
+/* -D NAME=TEXT. What the text means depends on the kind of value that the model declares. */
+typedef struct {
+    char *name, *text;
+    double value; /* going: use `text` */
+} pl_define;
 
 typedef struct {
     PL_VEC(pl_source_file) files; /* the model's own file first */
-    PL_VEC(pl_constant) defines;
+    PL_VEC(pl_define) defines;
 } pl_source;
 
 /* Reads a model file, or takes the bundled model of that name, and follows its imports. Only this reads files.
@@ -26,7 +33,7 @@ typedef struct {
 bool pl_source_read(pl_source *source, const char *path_or_name, pl_error *err);
 /* The same for a model held in memory, which may import bundled files. */
 bool pl_source_from_text(pl_source *source, const char *name, const char *text, pl_error *err);
-/* Takes "NAME=VALUE". That the name is a constant is checked when the model loads. */
+/* Takes "NAME=VALUE". Both are checked when the model loads. */
 bool pl_source_define(pl_source *source, const char *assignment, pl_error *err);
 void pl_source_copy(pl_source *copy, const pl_source *source);
 void pl_source_free(pl_source *source);

@@ -139,7 +139,7 @@ static const pl_node *parse_report(pl_parser *p)
     pl_expect(p, "=");
     const pl_node *value = pl_parse_expressions(p);
     pl_node *node = pl_node_of(p, kind, word->at, name->text, 1, &value);
-    pl_push(&p->syntax->reports, (pl_report){node, vocab});
+    pl_push(&p->syntax->reports, (pl_report){node, vocab, p->syntax->declarations.count});
     return node;
 }
 
@@ -151,8 +151,22 @@ static const pl_node *parse_loss(pl_parser *p)
     return pl_node_of(p, PL_NODE_LOSS, at, PL_NO_TEXT, 1, &value);
 }
 
-/* statement = if | for | while | jump | return | report | loss | 'pass' | simple
- * `output`, `metric` and `loss` are ordinary names unless what follows makes them a statement. */
+/* assert = 'assert' expression (',' expression)?
+ * The two may also stand in parentheses. It arrives as a call. */
+static const pl_node *parse_assert(pl_parser *p)
+{
+    const pl_token *word = pl_next(p);
+    const pl_node *given = pl_parse_expressions(p);
+    bool both = given->kind == PL_NODE_TUPLE;
+    if (both && given->count != 2)
+        pl_syntax_error(p, given->at, "assert takes a condition, and perhaps a message");
+    const pl_node *call = pl_node_of(p, PL_NODE_CALL, word->at, word->text, both ? (size_t)given->count : 1,
+                                     both ? given->child : &given);
+    return pl_node_of(p, PL_NODE_EXPRESSION, word->at, PL_NO_TEXT, 1, &call);
+}
+
+/* statement = if | for | while | jump | return | report | loss | assert | 'pass' | simple
+ * `output`, `metric`, `loss` and `assert` are ordinary names unless what follows makes them a statement. */
 static void parse_statement(pl_parser *p)
 {
     const pl_token *word = pl_peek(p);
@@ -171,6 +185,8 @@ static void parse_statement(pl_parser *p)
         node = parse_report(p);
     else if (pl_sees(p, "loss") && pl_starts_expression(word + 1))
         node = parse_loss(p);
+    else if (pl_sees(p, "assert") && pl_starts_expression(word + 1))
+        node = parse_assert(p);
     else if (pl_starts_declaration(word))
         pl_syntax_error(p, word->at, "'%s' belongs outside cells and defs; is a '}' missing above?", word->text.at);
     else if (!pl_accept(p, "pass"))

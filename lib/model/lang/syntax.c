@@ -41,6 +41,8 @@ static pl_declaration parse_vocab(pl_parser *p)
     while (pl_peek(p)->kind == PL_TOKEN_WORD) {
         if (pl_accept(p, "closed"))
             vocab.closed = true;
+        else if (pl_accept(p, "pretrained"))
+            vocab.closed = vocab.pretrained = true;
         else if (!vocab.min_count && pl_accept(p, "min"))
             vocab.min_count = pl_parse_expression(p);
         else if (!vocab.max_size && pl_accept(p, "max"))
@@ -48,7 +50,7 @@ static pl_declaration parse_vocab(pl_parser *p)
         else if (pl_accept(p, "with"))
             parse_strings(p);
         else
-            pl_expected(p, "'closed', 'with', one 'min' or one 'max'");
+            pl_expected(p, "'closed', 'pretrained', 'with', one 'min' or one 'max'");
     }
     vocab.with = pl_node_from(p, PL_NODE_LIST, vocab.at, PL_NO_TEXT, first);
     return vocab;
@@ -90,41 +92,66 @@ static void parse_plain_argument(pl_parser *p)
     pl_push(&p->pending, pl_leaf(p, PL_NODE_NAME, name->at, name->text));
 }
 
-/* typed = NAME ':' (shape | 'int' | 'const' | NAME) */
+/* type = shape | 'const' | ('int' | NAME) shape?
+ * The last is a NAME with its shape as a child. */
+static const pl_node *parse_type(pl_parser *p)
+{
+    if (pl_sees(p, "["))
+        return parse_shape(p);
+    const pl_token *word = pl_expect_name(p, "a type");
+    if (pl_token_is(word, "const"))
+        return pl_leaf(p, PL_NODE_NAME, word->at, word->text);
+    const pl_node *shape = pl_sees(p, "[") ? parse_shape(p) : pl_leaf(p, PL_NODE_LIST, word->at, PL_NO_TEXT);
+    return pl_node_of(p, PL_NODE_NAME, word->at, word->text, 1, &shape);
+}
+
+/* typed = NAME ':' type */
 static void parse_typed_argument(pl_parser *p)
 {
     const pl_token *name = pl_expect_name(p, "an argument's name");
     if (!pl_accept(p, ":"))
         pl_expected(p, "':' and the argument's type (a shape such as [H], int, const or a vocabulary)");
-    const pl_token *word = pl_peek(p);
-    const pl_node *type =
-        pl_sees(p, "[") ? parse_shape(p) : pl_leaf(p, PL_NODE_NAME, word->at, pl_expect_name(p, "a type")->text);
+    const pl_node *type = parse_type(p);
     pl_push(&p->pending, pl_node_of(p, PL_NODE_NAME, name->at, name->text, 1, &type));
 }
 
-/* arguments = '(' argument, ... ')' */
-static const pl_node *parse_arguments(pl_parser *p, void (*argument)(pl_parser *p))
+static void parse_free_size(pl_parser *p)
 {
-    pl_span at = pl_peek(p)->at;
+    const pl_token *name = pl_expect_name(p, "the name of a free size");
+    pl_push(&p->pending, pl_leaf(p, PL_NODE_NAME, name->at, name->text));
+}
+
+/* Reads distinct names, after the opening bracket. */
+static const pl_node *parse_names(pl_parser *p, const char *closer, void (*item)(pl_parser *p), const char *plural)
+{
+    pl_span at = p->next[-1].at;
     size_t first = p->pending.count;
-    pl_expect(p, "(");
-    pl_parse_items(p, ")", argument);
+    pl_parse_items(p, closer, item);
     const pl_node *list = pl_node_from(p, PL_NODE_TUPLE, at, PL_NO_TEXT, first);
     pl_names seen = {0};
     for (int32_t i = 0; i < list->count; i++) {
         const pl_node *name = list->child[i];
         size_t before = seen.names.count;
         if ((size_t)pl_names_add(&seen, name->text) < before && !pl_str_is(name->text, "_"))
-            pl_syntax_error(p, name->at, "there are two arguments named '%s'", name->text.at);
+            pl_syntax_error(p, name->at, "there are two %s named '%s'", plural, name->text.at);
     }
     pl_names_free(&seen);
     return list;
 }
 
-/* cell = 'cell' NAME '(' typed, ... ')' block ('grad' '(' NAME, ... ')' block)? */
+/* arguments = '(' argument, ... ')' */
+static const pl_node *parse_arguments(pl_parser *p, void (*argument)(pl_parser *p))
+{
+    pl_expect(p, "(");
+    return parse_names(p, ")", argument, "arguments");
+}
+
+/* cell = 'cell' NAME ('[' NAME, ... ']')? '(' typed, ... ')' block ('grad' '(' NAME, ... ')' block)? */
 static pl_declaration parse_cell(pl_parser *p)
 {
     pl_declaration cell = named(p, PL_IS_CELL, "the cell's name");
+    if (pl_accept(p, "["))
+        cell.sizes = parse_names(p, "]", parse_free_size, "free sizes");
     cell.arguments = parse_arguments(p, parse_typed_argument);
     cell.body = pl_parse_block(p);
     if (pl_accept_below(p, "grad")) {
@@ -138,6 +165,8 @@ static pl_declaration parse_cell(pl_parser *p)
 static pl_declaration parse_def(pl_parser *p)
 {
     pl_declaration def = named(p, PL_IS_DEF, "the def's name");
+    if (pl_sees(p, "["))
+        pl_syntax_error(p, pl_peek(p)->at, "only a cell has free sizes; a def asks for len(x)");
     def.arguments = parse_arguments(p, parse_plain_argument);
     def.body = pl_parse_block(p);
     return def;

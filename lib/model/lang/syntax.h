@@ -10,9 +10,9 @@ typedef struct {
     pl_span at;       /* of the name */
     pl_str name;
     const pl_node *value;                       /* a constant's; a parameter's initial one, or NULL */
-    const pl_node *sizes;                       /* a parameter's */
+    const pl_node *sizes;                       /* a parameter's LIST; a cell's TUPLE of NAMEs, or NULL */
     const pl_node *min_count, *max_size, *with; /* a vocabulary's: two expressions or NULL, and a LIST of STRINGs */
-    bool closed;
+    bool closed, pretrained;
     const pl_node *arguments; /* a function's: a TUPLE of NAMEs, each with its type as a child */
     const pl_node *body, *grad_names, *grad_body;
 } pl_declaration;
@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     pl_node *node;
     const pl_token *vocab; /* or NULL */
+    size_t declaration;    /* that it stands in */
 } pl_report;
 
 typedef struct {

@@ -48,14 +48,34 @@ INLINE vec m_exp(vec x)
 #endif
 }
 
+/* Only for x up to 20: it stays level from there. */
+INLINE vec m_expm1(vec x)
+{
+    ivec whole;
+    vec fraction = reduced_expm1(at_most(at_least(x, m_all(-20)), m_all(20)), &whole);
+    vec scale = power_of_two(whole);
+    return m_fma(fraction, scale, scale - 1);
+}
+
 /* Through exp(2x) - 1, which keeps its precision near zero. */
 INLINE vec m_tanh(vec x)
 {
-    ivec whole;
-    vec fraction = reduced_expm1(at_most(at_least(x + x, m_all(-20)), m_all(20)), &whole);
-    vec scale = power_of_two(whole);
-    vec less_one = m_fma(fraction, scale, scale - 1);
+    vec less_one = m_expm1(x + x);
     return less_one / (less_one + 2);
+}
+
+/* The polynomial is a minimax fit to the logarithm of the tail. The error is absolute, and below 3e-7. */
+INLINE vec m_normal_cdf(vec x)
+{
+    vec t = at_most(m_abs(x), m_all(16));
+    vec series = m_fma(t, m_all(-1.24115307e-7F), m_all(1.90976632e-5F));
+    series = m_fma(t, series, m_all(-4.91177306e-4F));
+    series = m_fma(t, series, m_all(5.4514564e-3F));
+    series = m_fma(t, series, m_all(-3.67834479e-2F));
+    series = m_fma(t, series, m_all(-0.318172379F));
+    series = m_fma(t, series, m_all(-0.797898182F));
+    vec tail = 0.5F * m_exp(t * series);
+    return m_if(x < 0, tail, 1 - tail);
 }
 
 /* With x = 2^e m and m near 1, log m is twice the inverse tanh of (m - 1) / (m + 1). */
@@ -98,6 +118,10 @@ INLINE vec m_floor(vec x)
 #define m_sin(x) BY_LANE(sinf((x)[lane]))
 #define m_cos(x) BY_LANE(cosf((x)[lane]))
 #define m_pow(x, y) BY_LANE(powf((x)[lane], (y)[lane]))
+#define m_erf(x) BY_LANE(erff((x)[lane]))
+#define m_fmod(x, y) BY_LANE(fmodf((x)[lane], (y)[lane]))
+/* In float32 a quotient just below a whole number could round up to it. */
+#define m_floor_divide(x, y) BY_LANE((float)floor((double)(x)[lane] / (y)[lane]))
 
 /* Folds the lanes pairwise, in a fixed order. */
 #define FOLD_LANES(x, combine)                           \
