@@ -121,6 +121,34 @@ static void test_rules(void)
     finish(&f);
 }
 
+static void test_rules_by_rows(bool sparse)
+{
+    fixture f;
+    start(&f, 1,
+          "optimizer sgd lr 0.5 weight-decay 1 freeze t*[1] param-lr table[2:4]=0.25 param-decay table[3:]=0 "
+          "param-decay table[-1]=weight-decay");
+    const int32_t rows[] = {3, 1, ROWS - 1, 0, 4, 2};
+    const double after[] = {0.5, 1, -0.5, -0.5, 0, 0.25};
+    for (size_t i = 0; i < PL_COUNT(rows); i++)
+        *row(&f, TABLE, rows[i]) = 2;
+    if (!sparse)
+        pl_gradient_densify(&f.gradients, TABLE, true);
+    step(&f, 1);
+    CHECK_CLOSE(f.checkpoint->optimizer.norm, sqrt(5 * 4), 1e-6);
+    for (size_t i = 0; i < PL_COUNT(rows); i++)
+        CHECK_CLOSE(weights(&f, TABLE)[(size_t)rows[i] * WIDTH], after[i], 1e-6);
+
+    pl_bytes stored = {0};
+    set(&f, "optimizer adam");
+    pl_optimizer_put(&stored, f.checkpoint);
+    CHECK_CONTAINS(stored.at, "schedule constant\nfreeze table[1:2]\n");
+    CHECK(!pl_optimizer_frozen(f.checkpoint, TABLE));
+    CHECK(!pl_optimizer_set(f.checkpoint, "freeze", "table[1000000]", &f.err));
+    CHECK_CONTAINS(f.err.text, "has such a row");
+    pl_release(&stored);
+    finish(&f);
+}
+
 static void test_schedules(void)
 {
     static const struct {
@@ -132,6 +160,9 @@ static void test_schedules(void)
         {"warmup 4", 9, 0, 1},
         {"schedule linear:10", 4, 0, 0.6},
         {"schedule linear:10steps:0.5", 20, 0, 0.5},
+        {"warmup 4 schedule linear:4-12", 1, 0, 0.5},
+        {"warmup 4 schedule linear:4-12", 4, 0, 1},
+        {"warmup 4 schedule linear:4-12", 10, 0, 0.25},
         {"schedule cosine:3epochs", 50, 1, 0.75},
         {"schedule step:2epochs:0.5", 50, 5, 0.25},
         {"schedule exponential:2:0.25", 3, 0, 0.125},
@@ -237,6 +268,8 @@ int main(void)
     test_sparse_rows();
     test_densify();
     test_rules();
+    test_rules_by_rows(true);
+    test_rules_by_rows(false);
     test_schedules();
     test_parts();
     CHECK(train_on(1) == train_on(3));

@@ -81,6 +81,7 @@ static bool run(void *context, pl_error *err)
     bool ok = true;
     pl_each(path, &job->files)
         ok = ok && add_file(job, *path, err);
+    ok = ok && pl_optimizer_can_learn(job->checkpoint, err);
     pl_pool *pool = ok ? pl_pool_new((int)PL_MIN(job->threads, pl_available_threads()), err) : NULL;
     ok = pool && pl_optimizer_step(job->checkpoint, &job->sum, job->examples, pool, err) &&
          pl_checkpoint_save(job->checkpoint, job->output, err);

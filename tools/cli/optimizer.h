@@ -21,6 +21,7 @@
     {"schedule", 0, CLI_PAIRS, pairs, "CURVE", "of the rate, as linear:5000, cosine:10epochs or step:2epochs:0.5"},    \
     {"warmup", 0, CLI_PAIRS, pairs, "STEPS", "raise the rate linearly over the first steps"},                          \
     {"param-lr", 0, CLI_PAIRS, pairs, "NAME=X", "a rate for the parameters that match NAME; may be repeated"},         \
+    {"param-decay", 0, CLI_PAIRS, pairs, "NAME=X", "a weight decay for them; NAME may end in rows, as w[0] or w[2:]"}, \
     {"freeze", 0, CLI_PAIRS, pairs, "NAME", "leave the parameters that match NAME as they are; may be repeated"},      \
     {"unfreeze", 0, CLI_PAIRS, pairs, "NAME", "train them again"}
 /* clang-format on */

@@ -2,7 +2,6 @@
 #include "model/weights/checkpoint.h"
 
 #include <float.h>
-#include <fnmatch.h>
 #include <math.h>
 
 #define NONE (-1.0) /* the method has no such setting */
@@ -51,6 +50,15 @@ static const struct {
     [PL_SETTING_CLIP_VALUE] = {"clip-value", &any_size},
 };
 
+static const struct {
+    const char *option;
+    const char *form, *undoing; /* of a value, and the word for going back to the optimiser's own */
+} rule_options[PL_RULE_COUNT] = {
+    [PL_RULE_FROZEN] = {"freeze", NULL, NULL},
+    [PL_RULE_RATE] = {"param-lr", "NAME=RATE", "lr"},
+    [PL_RULE_DECAY] = {"param-decay", "NAME=DECAY", "weight-decay"},
+};
+
 void pl_optimizer_forget(pl_checkpoint *checkpoint)
 {
     for (int i = 0; i < PL_MAX_MOMENTS; i++)
@@ -58,8 +66,9 @@ void pl_optimizer_forget(pl_checkpoint *checkpoint)
     checkpoint->optimizer_steps = 0;
 }
 
-static void restart_schedule(pl_checkpoint *checkpoint)
+void pl_optimizer_restart_schedule(pl_checkpoint *checkpoint)
 {
+    checkpoint->optimizer.schedule_repeated = false;
     checkpoint->optimizer.schedule_step = checkpoint->steps;
     checkpoint->optimizer.schedule_epoch = checkpoint->epochs;
 }
@@ -70,21 +79,23 @@ static void start_method(pl_checkpoint *checkpoint, const struct pl_method *meth
     optimizer->method = method;
     memcpy(optimizer->settings, method->defaults, sizeof method->defaults);
     optimizer->schedule = (pl_rate_schedule){0};
-    for (size_t i = 0; i < checkpoint->model->params.count; i++)
-        optimizer->rules[i].has_rate = false;
-    restart_schedule(checkpoint);
+    pl_error no_parameters;
+    for (pl_rule_kind kind = PL_RULE_RATE; kind < PL_RULE_COUNT; kind++)
+        pl_rules_set(&optimizer->rules, checkpoint->model, pl_str_of("*"), kind, PL_NO_RULE, &no_parameters);
+    pl_optimizer_restart_schedule(checkpoint);
     pl_optimizer_forget(checkpoint);
 }
 
 void pl_optimizer_init(pl_checkpoint *checkpoint)
 {
-    checkpoint->optimizer = (pl_optimizer){.rules = pl_new(pl_param_rule, checkpoint->model->params.count)};
+    checkpoint->optimizer = (pl_optimizer){0};
+    pl_rules_init(&checkpoint->optimizer.rules, checkpoint->model);
     start_method(checkpoint, &methods[0]);
 }
 
 void pl_optimizer_free(pl_optimizer *optimizer)
 {
-    free(optimizer->rules);
+    pl_rules_free(&optimizer->rules);
     pl_release(&optimizer->parts);
 }
 
@@ -118,9 +129,15 @@ static bool set_number(pl_checkpoint *checkpoint, pl_setting setting, const char
     if (setting == PL_SETTING_WARMUP && number != floor(number))
         return pl_fail(err, "'%s' is not a whole number of steps", text);
     if (setting == PL_SETTING_WARMUP && number != optimizer->settings[setting])
-        restart_schedule(checkpoint);
+        pl_optimizer_restart_schedule(checkpoint);
     optimizer->settings[setting] = number;
     return true;
+}
+
+static pl_rate_progress schedule_progress(const pl_checkpoint *checkpoint)
+{
+    return (pl_rate_progress){PL_MAX(0, checkpoint->steps - checkpoint->optimizer.schedule_step),
+                              PL_MAX(0, checkpoint->epochs - checkpoint->optimizer.schedule_epoch)};
 }
 
 static bool set_schedule(pl_checkpoint *checkpoint, const char *text, pl_error *err)
@@ -129,41 +146,22 @@ static bool set_schedule(pl_checkpoint *checkpoint, const char *text, pl_error *
     if (!pl_rate_schedule_parse(&schedule, text, err))
         return false;
     if (!pl_rate_schedule_equal(&schedule, &checkpoint->optimizer.schedule))
-        restart_schedule(checkpoint);
+        pl_optimizer_restart_schedule(checkpoint);
     checkpoint->optimizer.schedule = schedule;
+    checkpoint->optimizer.schedule_repeated = pl_rate_schedule_finished(&schedule, schedule_progress(checkpoint));
     return true;
 }
 
-/* Gives the matching parameters the rate, unless that is NULL, and else freezes or thaws them. */
-static bool set_rules(pl_checkpoint *checkpoint, const char *pattern, const double *rate, bool frozen, pl_error *err)
-{
-    bool matched = false;
-    for (size_t i = 0; i < checkpoint->model->params.count; i++) {
-        pl_param_rule *rule = &checkpoint->optimizer.rules[i];
-        if (fnmatch(pattern, checkpoint->model->params.at[i].name, 0))
-            continue;
-        matched = true;
-        if (rate)
-            *rule = (pl_param_rule){rule->frozen, *rate != NONE, *rate};
-        else
-            rule->frozen = frozen;
-    }
-    return matched || pl_fail(err, "no parameter matches '%s'", pattern);
-}
-
-static bool set_param_rate(pl_checkpoint *checkpoint, const char *text, pl_error *err)
+static bool set_rule(pl_checkpoint *checkpoint, pl_rule_kind kind, const char *text, pl_error *err)
 {
     const char *equals = strchr(text, '=');
-    double rate = NONE;
+    double value = PL_NO_RULE;
     if (!equals)
-        return pl_fail(err, "'%s' is not NAME=RATE", text);
-    if (strcmp(equals + 1, "lr") != 0 && !parse_number(equals + 1, &any_size, &rate, err))
+        return pl_fail(err, "'%s' is not %s", text, rule_options[kind].form);
+    if (strcmp(equals + 1, rule_options[kind].undoing) != 0 && !parse_number(equals + 1, &any_size, &value, err))
         return false;
-    char *pattern = pl_copy_text(text);
-    pattern[equals - text] = '\0';
-    bool ok = set_rules(checkpoint, pattern, &rate, false, err);
-    free(pattern);
-    return ok;
+    pl_str pattern = {text, (size_t)(equals - text)};
+    return pl_rules_set(&checkpoint->optimizer.rules, checkpoint->model, pattern, kind, value, err);
 }
 
 static bool set(pl_checkpoint *checkpoint, const char *name, const char *value, pl_error *err)
@@ -172,10 +170,12 @@ static bool set(pl_checkpoint *checkpoint, const char *name, const char *value, 
         return set_method(checkpoint, value, err);
     if (!strcmp(name, "schedule"))
         return set_schedule(checkpoint, value, err);
-    if (!strcmp(name, "param-lr"))
-        return set_param_rate(checkpoint, value, err);
     if (!strcmp(name, "freeze") || !strcmp(name, "unfreeze"))
-        return set_rules(checkpoint, value, NULL, !strcmp(name, "freeze"), err);
+        return pl_rules_set(&checkpoint->optimizer.rules, checkpoint->model, pl_str_of(value), PL_RULE_FROZEN,
+                            strcmp(name, "freeze") ? PL_NO_RULE : 1, err);
+    for (pl_rule_kind kind = PL_RULE_RATE; kind < PL_RULE_COUNT; kind++)
+        if (!strcmp(name, rule_options[kind].option))
+            return set_rule(checkpoint, kind, value, err);
     for (int i = 0; i < PL_SETTING_COUNT; i++)
         if (!strcmp(name, settings[i].name))
             return set_number(checkpoint, (pl_setting)i, value, err);
@@ -185,6 +185,22 @@ static bool set(pl_checkpoint *checkpoint, const char *name, const char *value, 
 bool pl_optimizer_set(pl_checkpoint *checkpoint, const char *name, const char *value, pl_error *err)
 {
     return set(checkpoint, name, value, err) || pl_fail_in(err, "--%s", name);
+}
+
+static void put_rules(pl_bytes *out, const pl_param *param, const pl_param_rules *rules)
+{
+    pl_each(rule, rules) {
+        for (int kind = 0; kind < PL_RULE_COUNT; kind++) {
+            if (rule->values[kind] == PL_NO_RULE)
+                continue;
+            pl_printf(out, "\n%s ", rule_options[kind].option);
+            pl_rule_put_pattern(out, param, rules, rule);
+            if (kind != PL_RULE_FROZEN) {
+                pl_printf(out, "=");
+                pl_put_double(out, rule->values[kind]);
+            }
+        }
+    }
 }
 
 void pl_optimizer_put(pl_bytes *out, const pl_checkpoint *checkpoint)
@@ -199,15 +215,8 @@ void pl_optimizer_put(pl_bytes *out, const pl_checkpoint *checkpoint)
     }
     pl_printf(out, "\nschedule ");
     pl_rate_schedule_put(out, &optimizer->schedule);
-    for (size_t i = 0; i < checkpoint->model->params.count; i++) {
-        const char *name = checkpoint->model->params.at[i].name;
-        if (optimizer->rules[i].frozen)
-            pl_printf(out, "\nfreeze %s", name);
-        if (optimizer->rules[i].has_rate) {
-            pl_printf(out, "\nparam-lr %s=", name);
-            pl_put_double(out, optimizer->rules[i].rate);
-        }
-    }
+    for (size_t i = 0; i < optimizer->rules.count; i++)
+        put_rules(out, &checkpoint->model->params.at[i], &optimizer->rules.at[i]);
     pl_printf(out, "\n");
 }
 
@@ -219,10 +228,9 @@ pl_formula pl_optimizer_formula(const pl_optimizer *optimizer)
 static double rate_factor(const pl_checkpoint *checkpoint)
 {
     const pl_optimizer *optimizer = &checkpoint->optimizer;
-    int64_t steps = PL_MAX(0, checkpoint->steps - optimizer->schedule_step);
-    double warmed = fmin(1, (double)(steps + 1) / fmax(1, optimizer->settings[PL_SETTING_WARMUP]));
-    return warmed *
-           pl_rate_schedule_factor(&optimizer->schedule, steps, checkpoint->epochs - optimizer->schedule_epoch);
+    pl_rate_progress progress = schedule_progress(checkpoint);
+    double warmed = fmin(1, (double)(progress.steps + 1) / fmax(1, optimizer->settings[PL_SETTING_WARMUP]));
+    return warmed * pl_rate_schedule_factor(&optimizer->schedule, progress);
 }
 
 double pl_optimizer_rate(const pl_checkpoint *checkpoint)
@@ -230,13 +238,41 @@ double pl_optimizer_rate(const pl_checkpoint *checkpoint)
     return checkpoint->optimizer.settings[PL_SETTING_LR] * rate_factor(checkpoint);
 }
 
+double pl_optimizer_rule_rate(const pl_checkpoint *checkpoint, const pl_rule *rule)
+{
+    return pl_rule_value(rule, PL_RULE_RATE, checkpoint->optimizer.settings[PL_SETTING_LR]) * rate_factor(checkpoint);
+}
+
 double pl_optimizer_param_rate(const pl_checkpoint *checkpoint, int32_t param)
 {
-    const pl_param_rule *rule = &checkpoint->optimizer.rules[param];
-    return rule->has_rate ? rule->rate * rate_factor(checkpoint) : pl_optimizer_rate(checkpoint);
+    return pl_optimizer_rule_rate(checkpoint, checkpoint->optimizer.rules.at[param].at);
 }
 
 bool pl_optimizer_frozen(const pl_checkpoint *checkpoint, int32_t param)
 {
-    return checkpoint->optimizer.rules[param].frozen;
+    pl_each(rule, &checkpoint->optimizer.rules.at[param])
+        if (!pl_rule_frozen(rule))
+            return false;
+    return true;
+}
+
+bool pl_optimizer_can_learn(const pl_checkpoint *checkpoint, pl_error *err)
+{
+    const pl_optimizer *optimizer = &checkpoint->optimizer;
+    bool thawed = false;
+    pl_each(rules, &optimizer->rules) {
+        pl_each(rule, rules) {
+            thawed |= !pl_rule_frozen(rule);
+            if (!pl_rule_frozen(rule) && (float)pl_optimizer_rule_rate(checkpoint, rule) > 0)
+                return true;
+        }
+    }
+    const char *cause = "the rate is 0; give another --lr or --param-lr";
+    if (!optimizer->rules.count)
+        cause = "the model has no `param`";
+    else if (!thawed)
+        cause = "every parameter is frozen; see --unfreeze";
+    else if (rate_factor(checkpoint) < FLT_EPSILON)
+        cause = "the checkpoint's schedule has brought the rate to 0; give --schedule again, or --schedule constant";
+    return pl_fail(err, "no weight could change: %s", cause);
 }

@@ -14,9 +14,9 @@ static const struct {
     [PL_RATE_INVERSE_SQRT] = {"inverse-sqrt", ":SPAN", 1, 1},
 };
 
-static bool take_number(const char **text, double *number)
+static bool take_number(const char **text, char mark, double *number)
 {
-    if (**text != ':')
+    if (**text != mark)
         return false;
     char *end;
     *number = strtod(*text + 1, &end);
@@ -38,13 +38,17 @@ static bool take_unit(const char **text, const char *unit)
 static bool take_numbers(pl_rate_schedule *schedule, const char *text)
 {
     int count = 0;
-    if (take_number(&text, &schedule->span)) {
+    if (take_number(&text, ':', &schedule->end)) {
+        double first = schedule->end;
+        if (take_number(&text, '-', &schedule->end))
+            schedule->start = first;
         schedule->by_epoch = !take_unit(&text, "step") && take_unit(&text, "epoch");
-        count = 1 + take_number(&text, &schedule->factor);
+        count = 1 + take_number(&text, ':', &schedule->factor);
     }
     if (*text || count < curves[schedule->curve].least || count > curves[schedule->curve].most)
         return false;
-    return !count || (schedule->span > 0 && isfinite(schedule->span) && schedule->factor >= 0 && schedule->factor <= 1);
+    return !count || (schedule->start >= 0 && schedule->end > schedule->start && isfinite(schedule->end) &&
+                      schedule->factor >= 0 && schedule->factor <= 1);
 }
 
 bool pl_rate_schedule_parse(pl_rate_schedule *schedule, const char *text, pl_error *err)
@@ -55,7 +59,9 @@ bool pl_rate_schedule_parse(pl_rate_schedule *schedule, const char *text, pl_err
             continue;
         *schedule = (pl_rate_schedule){.curve = (pl_rate_curve)i};
         return take_numbers(schedule, text + name.length) ||
-               pl_fail(err, "'%s' is not %s%s, with a SPAN such as 500 (steps) or 3epochs and a FACTOR from 0 to 1",
+               pl_fail(err,
+                       "'%s' is not %s%s, with a SPAN such as 500 (steps), 100-500 or 3epochs and a FACTOR from "
+                       "0 to 1",
                        text, curves[i].name, curves[i].form);
     }
     return pl_fail(err, "'%.*s' is not constant, linear, cosine, step, exponential or inverse-sqrt", PL_STR_ARG(name));
@@ -66,7 +72,11 @@ void pl_rate_schedule_put(pl_bytes *out, const pl_rate_schedule *schedule)
     pl_printf(out, "%s", curves[schedule->curve].name);
     if (curves[schedule->curve].most > 0) {
         pl_printf(out, ":");
-        pl_put_double(out, schedule->span);
+        if (schedule->start) {
+            pl_put_double(out, schedule->start);
+            pl_printf(out, "-");
+        }
+        pl_put_double(out, schedule->end);
         pl_printf(out, "%s", schedule->by_epoch ? "epochs" : "");
     }
     if (curves[schedule->curve].most > 1) {
@@ -77,15 +87,28 @@ void pl_rate_schedule_put(pl_bytes *out, const pl_rate_schedule *schedule)
 
 bool pl_rate_schedule_equal(const pl_rate_schedule *a, const pl_rate_schedule *b)
 {
-    return a->curve == b->curve && a->by_epoch == b->by_epoch && a->span == b->span && a->factor == b->factor;
+    return a->curve == b->curve && a->by_epoch == b->by_epoch && a->start == b->start && a->end == b->end &&
+           a->factor == b->factor;
 }
 
-double pl_rate_schedule_factor(const pl_rate_schedule *schedule, int64_t steps, int64_t epochs)
+static double time_of(const pl_rate_schedule *schedule, pl_rate_progress progress)
+{
+    return (double)(schedule->by_epoch ? progress.epochs : progress.steps);
+}
+
+bool pl_rate_schedule_finished(const pl_rate_schedule *schedule, pl_rate_progress progress)
+{
+    bool ends = schedule->curve == PL_RATE_LINEAR || schedule->curve == PL_RATE_COSINE;
+    return ends && time_of(schedule, progress) >= schedule->end;
+}
+
+double pl_rate_schedule_factor(const pl_rate_schedule *schedule, pl_rate_progress progress)
 {
     if (schedule->curve == PL_RATE_CONSTANT)
         return 1;
-    double done = fmax(0, (double)(schedule->by_epoch ? epochs : steps));
-    double spans = done / schedule->span;
+    double span = schedule->end - schedule->start;
+    double done = fmax(0, time_of(schedule, progress) - schedule->start);
+    double spans = done / span;
     switch (schedule->curve) {
     case PL_RATE_LINEAR:
         return schedule->factor + (1 - schedule->factor) * (1 - fmin(spans, 1));
@@ -96,6 +119,6 @@ double pl_rate_schedule_factor(const pl_rate_schedule *schedule, int64_t steps, 
     case PL_RATE_EXPONENTIAL:
         return pow(schedule->factor, spans);
     default:
-        return fmin(1, sqrt(schedule->span / (done + 1)));
+        return fmin(1, sqrt(span / (done + 1)));
     }
 }

@@ -17,15 +17,22 @@ typedef enum {
 typedef struct {
     pl_rate_curve curve;
     bool by_epoch;
-    double span;   /* in steps or epochs */
-    double factor; /* what is left of the rate after one span */
+    double start, end; /* of the first span, in steps or epochs */
+    double factor;     /* what is left of the rate after one span */
 } pl_rate_schedule;
 
-/* Takes CURVE[:SPAN[epochs][:FACTOR]]. */
+/* Finished since the schedule began. */
+typedef struct {
+    int64_t steps, epochs;
+} pl_rate_progress;
+
+/* Takes CURVE[:[START-]END[epochs][:FACTOR]]. */
 bool pl_rate_schedule_parse(pl_rate_schedule *schedule, const char *text, pl_error *err);
 void pl_rate_schedule_put(pl_bytes *out, const pl_rate_schedule *schedule);
 bool pl_rate_schedule_equal(const pl_rate_schedule *a, const pl_rate_schedule *b);
-/* What multiplies the rate once this many steps and epochs are finished. */
-double pl_rate_schedule_factor(const pl_rate_schedule *schedule, int64_t steps, int64_t epochs);
+/* What multiplies the rate. */
+double pl_rate_schedule_factor(const pl_rate_schedule *schedule, pl_rate_progress progress);
+/* Whether the curve has an end, and has reached it. */
+bool pl_rate_schedule_finished(const pl_rate_schedule *schedule, pl_rate_progress progress);
 
 #endif

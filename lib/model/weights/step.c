@@ -2,6 +2,7 @@
 #include "model/weights/step.h"
 
 #include "model/weights/loops.h"
+#include "model/weights/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,26 +12,57 @@ enum { PART_FLOATS = 16384, FLOATS_WORTH_SHARING = 8 * PART_FLOATS, TRIAL_FLOATS
 /* While gradients and rates stay under this, their squares and products cannot overflow. */
 #define HARMLESS_SIZE 1e12
 
-/* Returns the highest rate. */
-static double cut_parts(pl_checkpoint *checkpoint, const pl_gradients *gradients)
+static void add_parts(pl_checkpoint *checkpoint, int32_t param, const pl_rule *rule, int64_t first, int64_t end,
+                      int64_t stride)
 {
     pl_optimizer *optimizer = &checkpoint->optimizer;
-    double highest = 0;
-    optimizer->parts.count = 0;
-    for (int32_t param = 0; param < (int32_t)checkpoint->model->params.count; param++) {
-        int64_t size = gradients ? pl_gradient_size(gradients, param) : 1;
-        if (!size || pl_optimizer_frozen(checkpoint, param))
-            continue;
-        bool sparse = gradients && gradients->of[param].sparse;
-        int64_t stride = sparse ? PL_ROUND_UP(PART_FLOATS / 2, gradients->of[param].width) : PART_FLOATS;
-        double rate = pl_optimizer_param_rate(checkpoint, param);
-        highest = fmax(highest, rate);
-        for (int64_t first = 0; first < size; first += stride)
-            pl_push(&optimizer->parts,
-                    (struct pl_step_part){
-                        .param = param, .rate = (float)rate, .first = first, .count = PL_MIN(stride, size - first)});
+    if (pl_rule_frozen(rule))
+        return;
+    struct pl_step_part part = {
+        .param = param,
+        .rate = (float)pl_optimizer_rule_rate(checkpoint, rule),
+        .decay = (float)pl_rule_value(rule, PL_RULE_DECAY, optimizer->settings[PL_SETTING_WEIGHT_DECAY])};
+    for (part.first = first; part.first < end; part.first += part.count) {
+        part.count = PL_MIN(stride, end - part.first);
+        pl_push(&optimizer->parts, part);
     }
-    return highest;
+}
+
+static void cut_dense(pl_checkpoint *checkpoint, int32_t param, int64_t stride)
+{
+    const pl_param_rules *rules = &checkpoint->optimizer.rules.at[param];
+    const pl_shape *shape = &checkpoint->model->params.at[param].shape;
+    int64_t size = pl_shape_size(shape);
+    int64_t width = size / pl_row_count(shape);
+    pl_each(rule, rules)
+        add_parts(checkpoint, param, rule, rule->first_row * width,
+                  rule < &pl_last(rules) ? rule[1].first_row * width : size, stride);
+}
+
+/* The rows lie in the order in which they were first used, so the rule may change at each. */
+static void cut_sparse(pl_checkpoint *checkpoint, int32_t param, const pl_gradient *gradient)
+{
+    const pl_param_rules *rules = &checkpoint->optimizer.rules.at[param];
+    int64_t rows = (int64_t)gradient->rows.count;
+    for (int64_t first = 0, end; first < rows; first = end) {
+        const pl_rule *rule = pl_rule_of_row(rules, gradient->rows.at[first]);
+        for (end = rules->count > 1 ? first + 1 : rows; end < rows; end++)
+            if (pl_rule_of_row(rules, gradient->rows.at[end]) != rule)
+                break;
+        add_parts(checkpoint, param, rule, first * gradient->width, end * gradient->width,
+                  PL_ROUND_UP(PART_FLOATS / 2, gradient->width));
+    }
+}
+
+void pl_step_cut(pl_checkpoint *checkpoint, const pl_gradients *gradients)
+{
+    checkpoint->optimizer.parts.count = 0;
+    for (int32_t param = 0; param < (int32_t)checkpoint->model->params.count; param++) {
+        if (gradients && gradients->of[param].sparse)
+            cut_sparse(checkpoint, param, &gradients->of[param]);
+        else
+            cut_dense(checkpoint, param, gradients ? PART_FLOATS : INT64_MAX);
+    }
 }
 
 static void measure_part(void *context, int number, int thread)
@@ -53,6 +85,8 @@ static bool measure(pl_step *s, int64_t examples, pl_error *err)
         squares += part->squares;
     }
     optimizer->norm = sqrt(squares) / (double)examples;
+    optimizer->had_gradients |= optimizer->parts.count > 0;
+    optimizer->had_slope |= squares > 0;
     return true;
 }
 
@@ -125,6 +159,7 @@ static void update_part(void *context, int number, int thread)
     int64_t offset = s->checkpoint->model->params.at[part->param].offset;
     pl_step_constants constants = s->constants;
     constants.rate = part->rate;
+    constants.decay = part->decay;
 
     int64_t length = gradient->sparse ? gradient->width : part->count;
     int64_t end = part->first + part->count;
@@ -152,20 +187,27 @@ static bool update(pl_step *s, bool trial, pl_error *err)
     return true;
 }
 
+static bool might_overflow(const pl_optimizer *optimizer)
+{
+    pl_each(part, &optimizer->parts)
+        if (fmax(1, part->rate) * fmax(1, optimizer->norm) > HARMLESS_SIZE || part->rate * part->decay > 1)
+            return true;
+    return false;
+}
+
 static bool take_step(pl_step *s, int64_t examples, pl_error *err)
 {
     pl_checkpoint *checkpoint = s->checkpoint;
     if (examples < 1)
         return pl_fail(err, "there are no examples");
-    double rate = cut_parts(checkpoint, s->gradients);
+    pl_step_cut(checkpoint, s->gradients);
     if (!measure(s, examples, err))
         return false;
     for (int i = 0; i < pl_formula_moments(s->formula); i++)
         pl_floats_reserve(&checkpoint->moments[i], (size_t)checkpoint->model->weight_count);
     s->constants = step_constants(checkpoint, examples);
     /* A step that might overflow is tried on copies first, so that usual ones need no copy to fall back on. */
-    bool risky = fmax(1, rate) * fmax(1, checkpoint->optimizer.norm) > HARMLESS_SIZE || rate * s->constants.decay > 1;
-    return (!risky || update(s, true, err)) && update(s, false, err);
+    return (!might_overflow(&checkpoint->optimizer) || update(s, true, err)) && update(s, false, err);
 }
 
 bool pl_step_take(pl_step *step, int64_t examples, pl_error *err)
