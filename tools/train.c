@@ -153,10 +153,10 @@ int main(int argc, char **argv)
         CLI_OPTIMIZER_OPTIONS(&r.optimizer),
         {"valid", 0, CLI_LIST, &r.valid, "TRACES", "measure these after each epoch; may be repeated"},
         {"monitor", 0, CLI_TEXT, &o->monitor, "[min:]NAME", "the metric that says which epoch is best (the loss)"},
-        {"best", 0, CLI_TEXT, &o->best_output, "FILE", "save the best epoch's checkpoint there"},
+        {"best", 0, CLI_WRITTEN, &o->best_output, "FILE", "save the best epoch's checkpoint there"},
         {"patience", 0, CLI_COUNT, &o->patience, "N", "stop after N epochs without a new best"},
         {"save-every", 0, CLI_COUNT, &o->save_every, "STEPS", "also save to the output this often"},
-        {"log", 0, CLI_TEXT, &r.reports.log_path, "FILE", "write a line of JSON for each epoch"},
+        {"log", 0, CLI_WRITTEN, &r.reports.log_path, "FILE", "write a line of JSON for each epoch"},
         {"quiet", 'q', CLI_FLAG, &r.reports.quiet, NULL, "show no progress"},
         {0},
     };

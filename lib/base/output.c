@@ -89,11 +89,16 @@ static bool name_aside(pl_output_file *output)
     }
 }
 
+static void put_folder(pl_bytes *out, const char *path)
+{
+    pl_printf(out, "%.*s.", (int)folder_length(path), path);
+}
+
 /* A file without a name leaves no litter however the process ends. It can be named later only through /proc. */
 static int open_unnamed(const char *target)
 {
     pl_bytes folder = {0};
-    pl_printf(&folder, "%.*s.", (int)folder_length(target), target);
+    put_folder(&folder, target);
     int fd = access("/proc/self/fd", X_OK) ? -1 : open(folder.at, O_TMPFILE | O_RDWR | O_CLOEXEC, NEW_FILE_MODE);
     pl_release(&folder);
     return fd;
@@ -137,10 +142,15 @@ static bool open_standard(pl_output_file *output, bool binary, pl_error *err)
     return output->fd >= 0;
 }
 
+static bool same_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static bool is_standard_output(const struct stat *status)
 {
     struct stat standard;
-    return !fstat(STDOUT_FILENO, &standard) && standard.st_dev == status->st_dev && standard.st_ino == status->st_ino;
+    return !fstat(STDOUT_FILENO, &standard) && same_inode(&standard, status);
 }
 
 static bool open_path(pl_output_file *output, const char *path, bool binary, pl_error *err)
@@ -258,6 +268,34 @@ void pl_output_free(pl_output_file *output)
     pl_release(&output->aside);
     free(output->name);
     free(output);
+}
+
+/* A file that does not exist is known by its folder and its name there. */
+static bool identify(const char *path, struct stat *status, pl_bytes *name)
+{
+    if (!stat(path, status))
+        return S_ISREG(status->st_mode) || S_ISFIFO(status->st_mode);
+    pl_bytes target = {0};
+    pl_bytes folder = {0};
+    follow_links(&target, path);
+    put_folder(&folder, target.at);
+    pl_put(name, pl_str_of(target.at + folder_length(target.at)));
+    bool found = !stat(folder.at, status);
+    pl_release(&target);
+    pl_release(&folder);
+    return found;
+}
+
+bool pl_same_output(const char *a, const char *b)
+{
+    struct stat status[2];
+    pl_bytes names[2] = {0};
+    bool same = identify(a, &status[0], &names[0]) && identify(b, &status[1], &names[1]) &&
+                same_inode(&status[0], &status[1]) &&
+                pl_str_equal((pl_str){names[0].at, names[0].count}, (pl_str){names[1].at, names[1].count});
+    pl_release(&names[0]);
+    pl_release(&names[1]);
+    return same;
 }
 
 bool pl_output_text(const char *path, pl_str text, pl_error *err)

@@ -20,6 +20,10 @@ void pl_output_make_durable(pl_output_file *output);
 bool pl_output_finish(pl_output_file *output, pl_error *err);
 void pl_output_free(pl_output_file *output); /* discards an unfinished file */
 
+/* Whether the two paths lead to one file or pipe, which need not exist yet. A device such as /dev/null can be shared.
+ */
+bool pl_same_output(const char *a, const char *b);
+
 /* Opens, writes and finishes. */
 bool pl_output_text(const char *path, pl_str text, pl_error *err);
 

@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include "cli/files.h"
 #include "engine/cpu/cpu.h"
 #include "engine/cuda/cuda.h"
 #include "model/cell/recipe.h"
@@ -28,7 +29,9 @@ static void report(const char *format, va_list args)
 {
     char text[sizeof(pl_error)];
     vsnprintf(text, sizeof text, format, args);
-    fprintf(stderr, "%s: %s\n", tool_name, text); /* one write, as a pipeline's stages share standard error */
+    pl_error escaped;
+    pl_error_set(&escaped, "%s", text);
+    fprintf(stderr, "%s: %s\n", tool_name, escaped.text); /* one write, as a pipeline's stages share standard error */
 }
 
 void cli_note(const char *format, ...)
@@ -93,13 +96,18 @@ static bool push(void *context, pl_error *err)
 }
 
 /* Options are read before the tool's own guard is open. */
-static void add_to(cli_list *list, const char *text)
+static void guard_or_exit(bool (*body)(void *context, pl_error *err), void *context)
 {
     pl_error err;
-    if (pl_guard(push, &(addition){list, text}, &err))
+    if (pl_guard(body, context, &err))
         return;
     cli_note("%s", err.text);
     exit(1);
+}
+
+static void add_to(cli_list *list, const char *text)
+{
+    guard_or_exit(push, &(addition){list, text});
 }
 
 static void take_value(const cli_option *option, const char *value)
@@ -111,6 +119,7 @@ static void take_value(const cli_option *option, const char *value)
         *(bool *)option->target = true;
         break;
     case CLI_TEXT:
+    case CLI_WRITTEN:
         *(const char **)option->target = value;
         break;
     case CLI_PAIRS:
@@ -145,10 +154,18 @@ static int add_options(cli_option *all, int count, const cli_option *more)
     return count;
 }
 
+static bool check_files(void *context, pl_error *err)
+{
+    const cli_tool *tool = context;
+    if (!cli_check_files(tool->name, tool->options, &operands, err))
+        cli_usage_error("%s", err->text);
+    return true;
+}
+
 cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
 {
     take_name(tool->name);
-    cli_option options[MAX_OPTIONS];
+    cli_option options[MAX_OPTIONS + 1] = {0};
     int count = add_options(options, add_options(options, 0, tool->options), common_options);
 
     struct option longs[MAX_OPTIONS + 1] = {0};
@@ -188,6 +205,7 @@ cli_list cli_parse(const cli_tool *tool, int argc, char **argv)
         add_to(&operands, argv[optind++]);
     if (!operands.count)
         add_to(&operands, "-");
+    guard_or_exit(check_files, &(cli_tool){.name = tool->name, .options = options});
     return operands;
 }
 
