@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include "batch/vm/tracer.h"
 #include "cli/files.h"
 #include "engine/cpu/cpu.h"
 #include "engine/cuda/cuda.h"
@@ -218,11 +219,17 @@ static bool load_plugins(void *context, pl_error *err)
     return true;
 }
 
+static void print_lines(pl_str lines)
+{
+    fwrite(lines.at, 1, lines.length, stderr);
+}
+
 int cli_run(bool (*body)(void *context, pl_error *err), void *context)
 {
     /* Failed writes are then errors like any other, and unfinished files are cleared away. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    pl_set_printer(print_lines);
     pl_error err = {0};
     if (pl_guard(load_plugins, NULL, &err) && pl_guard(body, context, &err))
         return 0;

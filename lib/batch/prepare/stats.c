@@ -10,12 +10,22 @@ struct pl_stats_level {
     int64_t depth; /* the records from the root to here */
 };
 
+static void count_uses(void *context, int32_t vocab, pl_str text, pl_uses uses)
+{
+    pl_stats *stats = context;
+    int64_t count = uses.looked_up + uses.collected;
+    stats->vocab_stats[vocab].uses += count;
+    if (stats->vocabs && pl_names_find(&stats->vocabs[vocab], text) < 0)
+        stats->vocab_stats[vocab].unknown += count;
+}
+
 pl_stats *pl_stats_new(const pl_model *model, const pl_names *vocabs)
 {
     pl_stats *stats = pl_new(pl_stats, 1);
     stats->model = model;
     stats->vocabs = vocabs;
     stats->vocab_stats = pl_new(pl_vocab_stats, model ? model->vocabs.count : 0);
+    stats->lookups = (pl_lookups){.found = count_uses, .context = stats};
     return stats;
 }
 
@@ -32,6 +42,7 @@ void pl_stats_free(pl_stats *stats)
     pl_release(&stats->levels);
     pl_release(&stats->name);
     pl_release(&stats->frontier);
+    pl_lookups_free(&stats->lookups);
     free(stats->vocab_stats);
     free(stats);
 }
@@ -168,20 +179,16 @@ void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph, bool whole)
     stats->walks++;
     if (whole)
         add_number(&stats->calls, (double)graph->calls.count);
-    pl_each(slot, &graph->slots) {
-        if (slot->source != PL_SLOT_ENTRY)
-            continue;
-        int32_t vocab = graph->registry->types.at[slot->type]->vocab;
-        stats->vocab_stats[vocab].uses++;
-        if (stats->vocabs && pl_names_find(&stats->vocabs[vocab], graph->texts.names.at[slot->data]) < 0)
-            stats->vocab_stats[vocab].unknown++;
-    }
+    pl_lookups_in_graph(&stats->lookups, graph);
 }
 
 bool pl_stats_add_walk(pl_stats *stats, pl_lone_walk *walk, const pl_trace_info *info, pl_value example, pl_error *err)
 {
-    pl_walk_status status = pl_lone_walk_run(walk, info, example, (pl_walk_options){.mode = PL_WALK_COLLECT}, err);
-    if (status != PL_WALK_FAILED)
-        pl_stats_add_graph(stats, &walk->graph, status == PL_WALK_DONE);
-    return status != PL_WALK_FAILED;
+    int64_t calls;
+    if (!pl_lookups_in_example(&stats->lookups, walk, info, example, &calls, err))
+        return false;
+    stats->walks++;
+    if (calls >= 0)
+        add_number(&stats->calls, (double)calls);
+    return true;
 }

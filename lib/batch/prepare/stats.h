@@ -2,7 +2,7 @@
 #ifndef PL_STATS_H
 #define PL_STATS_H
 
-#include "batch/prepare/walk.h"
+#include "batch/vocab/lookups.h"
 
 /* Past these, a field's values and an example's fields are no longer told apart. */
 enum { PL_MOST_LABELS = 256, PL_MOST_COUNTED_FIELDS = 256 };
@@ -37,6 +37,7 @@ typedef struct {
     pl_names field_names;
     PL_VEC(pl_field_stats) fields;
     pl_vocab_stats *vocab_stats;
+    pl_lookups lookups;
     PL_VEC(struct pl_stats_level) levels; /* this and the rest are scratch */
     pl_bytes name;
     pl_longs frontier;
@@ -47,9 +48,9 @@ pl_stats *pl_stats_new(const pl_model *model, const pl_names *vocabs);
 void pl_stats_free(pl_stats *stats);
 
 void pl_stats_add_value(pl_stats *stats, pl_value example);
-/* The graph holds one example: all of it, or what comes before its first pause. */
+/* The graph holds all of one example. */
 void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph, bool whole);
-/* Walks the example as for building vocabularies, and adds its graph. */
+/* Walks the example as for building vocabularies. */
 bool pl_stats_add_walk(pl_stats *stats, pl_lone_walk *walk, const pl_trace_info *info, pl_value example, pl_error *err);
 
 void pl_stats_put_text(pl_bytes *out, const pl_stats *stats);

@@ -1,12 +1,11 @@
 #include "batch/vocab/census.h"
 
-#include "batch/trace/trace.h"
-#include "batch/vm/tracer.h"
+#include "batch/vocab/lookups.h"
 #include "model/weights/checkpoint.h"
 
 typedef struct {
     pl_str text;
-    int64_t count;
+    pl_uses uses;
     bool required;
 } tally;
 
@@ -18,26 +17,40 @@ typedef struct {
 struct pl_census {
     const pl_model *model;
     vocab_counts *counts; /* by vocabulary */
-    pl_registry *registry;
+    pl_lone_walk walk;
     pl_trace_loader *loader;
-    pl_graph graph;
     PL_VEC(pl_trace_info) infos;
-    pl_tracer *tracer; /* this and the walker wait for the first packed example */
-    pl_walker *walker;
+    pl_lookups lookups;
     pl_arena values;
 };
 
+static tally *tally_of(vocab_counts *counts, pl_str text)
+{
+    size_t number = (size_t)pl_names_add(&counts->strings, text);
+    if (number == counts->tallies.count)
+        pl_push(&counts->tallies, (tally){.text = counts->strings.names.at[number]});
+    return &counts->tallies.at[number];
+}
+
+static void count_uses(void *context, int32_t vocab, pl_str text, pl_uses uses)
+{
+    pl_census *census = context;
+    tally *item = tally_of(&census->counts[vocab], text);
+    item->uses.looked_up += uses.looked_up;
+    item->uses.collected += uses.collected;
+}
+
 pl_census *pl_census_new(const pl_model *model, pl_error *err)
 {
-    pl_registry *registry = pl_registry_new(model, err);
-    if (!registry)
-        return NULL;
     pl_census *census = pl_new(pl_census, 1);
     *census = (pl_census){.model = model,
                           .counts = pl_new(vocab_counts, model->vocabs.count),
-                          .registry = registry,
-                          .loader = pl_trace_loader_new(registry),
-                          .graph = {.registry = registry}};
+                          .lookups = {.found = count_uses, .context = census}};
+    if (!pl_lone_walk_open(&census->walk, model, err)) {
+        pl_census_free(census);
+        return NULL;
+    }
+    census->loader = pl_trace_loader_new(census->walk.graph.registry);
     return census;
 }
 
@@ -50,58 +63,22 @@ void pl_census_free(pl_census *census)
         pl_release(&census->counts[i].tallies);
     }
     free(census->counts);
-    if (census->tracer) {
-        pl_walker_free(census->walker);
-        pl_tracer_free(census->tracer);
-    }
+    pl_lookups_free(&census->lookups);
     pl_arena_free(&census->values);
     pl_release(&census->infos);
-    pl_graph_free(&census->graph);
     pl_trace_loader_free(census->loader);
-    pl_registry_free(census->registry);
+    pl_lone_walk_free(&census->walk);
     free(census);
-}
-
-static tally *tally_of(vocab_counts *counts, pl_str text)
-{
-    size_t number = (size_t)pl_names_add(&counts->strings, text);
-    if (number == counts->tallies.count)
-        pl_push(&counts->tallies, (tally){.text = counts->strings.names.at[number]});
-    return &counts->tallies.at[number];
-}
-
-/* Counts the graph's strings, and empties it. */
-static void drain_graph(pl_census *census)
-{
-    pl_graph *graph = &census->graph;
-    pl_each(slot, &graph->slots) {
-        if (slot->source == PL_SLOT_ENTRY) {
-            int32_t vocab = census->registry->types.at[slot->type]->vocab;
-            tally_of(&census->counts[vocab], graph->texts.names.at[slot->data])->count++;
-        }
-    }
-    pl_graph_clear(graph);
 }
 
 static bool walk_packed(pl_census *census, const pl_trace_info *info, pl_error *err)
 {
-    if (!census->tracer) {
-        census->tracer = pl_tracer_new(census->registry, err);
-        if (!census->tracer)
-            return false;
-        census->walker = pl_walker_new(census->tracer);
-    }
-    int32_t example = pl_graph_example_add(&census->graph, info->id, info->file, info->line);
-    pl_value value;
+    pl_graph *graph = &census->walk.graph;
+    pl_value example;
     pl_arena_reset(&census->values);
-    if (!pl_value_unpack(info->packed, &census->values, &value, err))
-        return pl_graph_blame(&census->graph, example, err);
-    pl_walker_start(census->walker, &census->graph, example, value,
-                    (pl_walk_options){.mode = PL_WALK_COLLECT, .training = true});
-    if (pl_walker_advance(census->walker, err) == PL_WALK_FAILED)
-        return false;
-    drain_graph(census);
-    return true;
+    if (!pl_value_unpack(info->packed, &census->values, &example, err))
+        return pl_graph_blame(graph, pl_graph_example_add(graph, info->id, info->file, info->line), err);
+    return pl_lookups_in_example(&census->lookups, &census->walk, info, example, &(int64_t){0}, err);
 }
 
 bool pl_census_add(pl_census *census, const pl_table *traces, pl_error *err)
@@ -109,21 +86,28 @@ bool pl_census_add(pl_census *census, const pl_table *traces, pl_error *err)
     if (!census->model->vocabs.count)
         return true;
     pl_fill(&census->infos, traces->examples, 0);
-    if (!pl_trace_load(census->loader, traces, &census->graph, census->infos.at, err))
+    pl_graph_clear(&census->walk.graph);
+    if (!pl_trace_load(census->loader, traces, &census->walk.graph, census->infos.at, err))
         return false;
-    drain_graph(census);
+    pl_lookups_in_graph(&census->lookups, &census->walk.graph);
     pl_each(info, &census->infos)
         if (info->packed.length && !walk_packed(census, info, err))
             return false;
     return true;
 }
 
+/* A model may look a word up several times where it occurs once. With `collect` it says how often that is. */
+static int64_t count_of(const tally *item)
+{
+    return item->uses.collected ? item->uses.collected : item->uses.looked_up;
+}
+
 static int by_frequency(const void *left, const void *right)
 {
     const tally *a = left;
     const tally *b = right;
-    if (a->count != b->count)
-        return a->count > b->count ? -1 : 1;
+    if (count_of(a) != count_of(b))
+        return count_of(a) > count_of(b) ? -1 : 1;
     return strcmp(a->text.at, b->text.at);
 }
 
@@ -146,7 +130,7 @@ void pl_census_vocab(pl_census *census, int32_t vocab, pl_names *entries)
     pl_each(item, &sorted)
         room -= item->required;
     pl_each(item, &sorted)
-        if (item->required || (item->count >= rules->min_count && room-- > 0))
+        if (item->required || (count_of(item) >= rules->min_count && room-- > 0))
             pl_names_add(entries, item->text);
     pl_release(&sorted);
 }

@@ -11,7 +11,6 @@ typedef struct pl_census pl_census;
 pl_census *pl_census_new(const pl_model *model, pl_error *err);
 void pl_census_free(pl_census *census);
 
-/* An example that is unfolded when it runs counts up to its first pause. */
 bool pl_census_add(pl_census *census, const pl_table *traces, pl_error *err);
 /* Fills an empty table: <unk> unless the vocabulary is closed, then the most frequent first, ties in byte order. The
  * limit on its size counts every entry, and no limit drops a string that the model requires. */
