@@ -1,6 +1,7 @@
 /* Turns declarations into a model's tables, and looks up the names in them. */
 #include "base/dim.h"
 #include "model/lang/constant.h"
+#include "model/lang/score.h"
 #include "model/lang/suggest.h"
 #include "model/lang/syntax.h"
 
@@ -327,30 +328,20 @@ static bool number_output(declarer *d, const pl_report *report, pl_names *seen)
            FAIL(report->node->at, "every 'output %s' must name the same vocabulary, or none of them any", output.name);
 }
 
-static void number_metric(pl_model *model, pl_node *node, pl_names *seen)
-{
-    size_t number = (size_t)pl_names_add(seen, node->text);
-    if (number == model->metrics.count)
-        pl_push(&model->metrics, node->text.at);
-    node->number = (double)number;
-}
-
 static bool number_reports(declarer *d)
 {
     pl_names outputs = {0};
-    pl_names metrics = {0};
     bool ok = true;
     pl_each(report, &d->syntax->reports) {
         const pl_declaration *owner = &d->syntax->declarations.at[report->declaration];
         if (owner != d->declarations.at[pl_names_find(&d->model->names, owner->name)])
             continue; /* it is in a `main` that was replaced */
         if (report->node->kind == PL_NODE_METRIC)
-            number_metric(d->model, report->node, &metrics);
+            ok = ok && pl_declare_score(d->model, report->node, d->err);
         else
             ok = ok && number_output(d, report, &outputs);
     }
     pl_names_free(&outputs);
-    pl_names_free(&metrics);
     return ok;
 }
 
