@@ -1,25 +1,44 @@
 /* Gathers results from the engine, and adds them up. */
 #include "run/results.h"
 
-#include <inttypes.h>
+static void clear_scalars(pl_results *results, size_t examples)
+{
+    pl_fill(&results->losses, examples, 0);
+    pl_fill(&results->metrics, examples * results->paired.count, 0);
+    results->samples.count = 0;
+    results->loss_terms = 0;
+}
 
 void pl_results_begin(pl_results *results, const pl_graph *graph)
 {
+    const pl_model *model = graph->registry->model;
     results->graph = graph;
-    pl_fill(&results->losses, graph->examples.count, 0);
-    pl_fill(&results->metrics, graph->examples.count * graph->registry->model->metrics.count, 0);
+    pl_fill(&results->paired, model->metrics.count, 0);
+    pl_each(score, &model->scores)
+        for (const pl_aggregate *aggregate = score->aggregates; aggregate < score->aggregates + score->count;
+             aggregate++)
+            if (pl_takes_pairs(*aggregate))
+                results->paired.at[aggregate->metric] = results->paired.at[aggregate->metric + 1] = true;
+    clear_scalars(results, graph->examples.count);
     results->rows.count = results->floats.count = 0;
-    results->loss_terms = 0;
+}
+
+static size_t size_of(const pl_graph *graph, const pl_emit *emit)
+{
+    return (size_t)pl_slot_type(graph, emit->value)->size;
 }
 
 /* Lists the slots to read, and the rows that will have their floats. Returns how many floats there are. */
 static size_t list_slots(pl_results *results, const pl_graph *graph, bool outputs)
 {
     results->slots.count = 0;
-    pl_each(emit, &graph->emits)
-        if (emit->kind < PL_EMIT_TENSOR)
+    size_t floats = 0;
+    pl_each(emit, &graph->emits) {
+        if (emit->kind < PL_EMIT_TENSOR) {
             pl_push(&results->slots, emit->value);
-    size_t floats = results->slots.count;
+            floats += size_of(graph, emit);
+        }
+    }
     for (size_t i = 0; outputs && i < graph->emits.count; i++) {
         const pl_emit *emit = &graph->emits.at[i];
         if (emit->kind < PL_EMIT_TENSOR)
@@ -43,11 +62,13 @@ static void add_scalars(pl_results *results, const pl_graph *graph, const float 
             results->losses.at[emit->example] += *value++;
             results->loss_terms++;
         } else if (emit->kind == PL_EMIT_METRIC) {
-            pl_mean *mean =
-                &results->metrics
-                     .at[(size_t)emit->example * graph->registry->model->metrics.count + (size_t)emit->name];
-            mean->sum += *value++;
-            mean->count++;
+            pl_mean *mean = &results->metrics.at[(size_t)emit->example * results->paired.count + (size_t)emit->name];
+            for (const float *end = value + size_of(graph, emit); value < end; value++) {
+                mean->sum += *value;
+                mean->count++;
+                if (results->paired.at[emit->name])
+                    pl_push(&results->samples, (pl_sample){emit->example, emit->name, *value});
+            }
         }
     }
 }
@@ -88,6 +109,8 @@ void pl_results_free(pl_results *results)
 {
     pl_release(&results->losses);
     pl_release(&results->metrics);
+    pl_release(&results->samples);
+    pl_release(&results->paired);
     pl_release(&results->rows);
     pl_release(&results->floats);
     pl_release(&results->slots);
@@ -95,12 +118,28 @@ void pl_results_free(pl_results *results)
     pl_release(&results->starts);
 }
 
-void pl_summary_add(pl_summary *summary, const pl_results *results)
+/* Example by example, so that the halves of a pair get the same place even where examples have taken turns. */
+static void add_samples(pl_summary *summary, const pl_results *results)
 {
-    size_t metrics = results->graph->registry->model->metrics.count;
-    if (!summary->examples)
-        pl_fill(&summary->metrics, metrics, 0);
-    summary->examples += (int64_t)results->losses.count;
+    size_t metrics = results->paired.count;
+    size_t *next = pl_new(size_t, results->metrics.count); /* by example, then by metric */
+    for (size_t i = 0; i < results->metrics.count; i++) {
+        pl_samples *samples = &summary->samples.at[i % metrics];
+        next[i] = samples->count;
+        if (results->paired.at[i % metrics])
+            pl_extend(samples, (size_t)results->metrics.at[i].count);
+    }
+    pl_each(sample, &results->samples) {
+        size_t place = next[(size_t)sample->example * metrics + (size_t)sample->metric]++;
+        summary->samples.at[sample->metric].at[place] = sample->value;
+    }
+    free(next);
+}
+
+static void add_sums(pl_summary *summary, const pl_results *results)
+{
+    size_t metrics = results->paired.count;
+    pl_summary_prepare(summary, results->graph->registry->model);
     summary->loss_terms += results->loss_terms;
     pl_each(loss, &results->losses)
         summary->loss += *loss;
@@ -109,17 +148,23 @@ void pl_summary_add(pl_summary *summary, const pl_results *results)
             summary->metrics.at[i].sum += results->metrics.at[example * metrics + i].sum;
             summary->metrics.at[i].count += results->metrics.at[example * metrics + i].count;
         }
+    if (results->samples.count)
+        add_samples(summary, results);
 }
 
-void pl_summary_put_json(pl_bytes *out, const pl_summary *summary, const pl_model *model)
+void pl_summary_take(pl_summary *summary, pl_results *results)
 {
-    pl_printf(out, "\"examples\":%" PRId64 ",\"loss\":", summary->examples);
-    pl_put_float(out, summary->examples ? (float)(summary->loss / (double)summary->examples) : 0);
-    pl_put_metrics_json(out, model, summary->examples ? summary->metrics.at : NULL);
+    add_sums(summary, results);
+    clear_scalars(results, results->losses.count);
 }
 
-void pl_summary_free(pl_summary *summary)
+void pl_summary_count(pl_summary *summary, const pl_results *results)
 {
-    pl_release(&summary->metrics);
-    *summary = (pl_summary){0};
+    summary->examples += (int64_t)results->losses.count;
+}
+
+void pl_summary_add(pl_summary *summary, const pl_results *results)
+{
+    add_sums(summary, results);
+    pl_summary_count(summary, results);
 }

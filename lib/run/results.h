@@ -4,10 +4,13 @@
 
 #include "batch/trace/trace.h"
 #include "engine/engine.h"
+#include "run/summary.h"
 
+/* A number for a metric that comes in pairs. */
 typedef struct {
-    double sum, count;
-} pl_mean;
+    int32_t example, metric;
+    float value;
+} pl_sample;
 
 typedef struct {
     pl_emit emit;
@@ -20,6 +23,8 @@ typedef struct {
     const pl_graph *graph;
     PL_VEC(double) losses;   /* by example */
     PL_VEC(pl_mean) metrics; /* by example, then by metric */
+    PL_VEC(pl_sample) samples;
+    PL_VEC(bool) paired; /* by metric */
     int64_t loss_terms;
     PL_VEC(pl_result_row) rows; /* in the order in which they were made */
     PL_VEC(float) floats;
@@ -53,17 +58,12 @@ bool pl_results_make_table(pl_table *table, pl_results *results, const pl_trace_
                            pl_error *err);
 void pl_results_layout_free(pl_results_layout *layout);
 
-/* Totals over a data set. All zeros is empty. */
-typedef struct {
-    int64_t examples, loss_terms;
-    double loss;
-    PL_VEC(pl_mean) metrics;
-} pl_summary;
-
+/* Moves the losses and metrics so far to the summary, and leaves zeros. */
+void pl_summary_take(pl_summary *summary, pl_results *results);
+/* Counts the examples and their lookups, once they have ended. */
+void pl_summary_count(pl_summary *summary, const pl_results *results);
+/* Does both, but leaves the results as they are. */
 void pl_summary_add(pl_summary *summary, const pl_results *results);
-/* The members "examples", "loss" (the mean for an example) and "metrics", without the braces around them. */
-void pl_summary_put_json(pl_bytes *out, const pl_summary *summary, const pl_model *model);
-void pl_summary_free(pl_summary *summary);
 
 /* For the writers. */
 void pl_results_sort(pl_results *results);

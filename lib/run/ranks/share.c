@@ -54,25 +54,24 @@ bool pl_ranks_sum_summary(pl_ranks *ranks, pl_summary *summary, const pl_model *
 {
     if (!pl_ranks_meet(ranks, &(pl_vote){.topic = SUMMARY_TOPIC}, err))
         return false;
-    size_t metrics = model->metrics.count;
-    if (!summary->examples)
-        pl_fill(&summary->metrics, metrics, 0);
-    pl_summary total = {0};
-    pl_fill(&total.metrics, metrics, 0);
-    const pl_summary *parts = pl_ranks_gather(ranks, summary, sizeof *summary);
-    for (const pl_summary *part = parts; part < parts + ranks->count; part++) {
-        total.examples += part->examples;
-        total.loss_terms += part->loss_terms;
-        total.loss += part->loss;
-        if (examples)
-            pl_push(examples, part->examples);
-    }
-    const pl_mean *means = pl_ranks_gather(ranks, summary->metrics.at, metrics * sizeof *means);
-    for (size_t i = 0; i < metrics * (size_t)ranks->count; i++) {
-        total.metrics.at[i % metrics].sum += means[i].sum;
-        total.metrics.at[i % metrics].count += means[i].count;
-    }
+    pl_doubles packed = {0};
+    pl_summary_pack(&packed, summary);
     pl_summary_free(summary);
-    *summary = total;
+    size_t longest = 0;
+    size_t *counts = pl_new(size_t, ranks->count);
+    memcpy(counts, pl_ranks_gather(ranks, &packed.count, sizeof packed.count), (size_t)ranks->count * sizeof *counts);
+    for (int rank = 0; rank < ranks->count; rank++)
+        longest = PL_MAX(longest, counts[rank]);
+    while (packed.count < longest)
+        pl_push(&packed, 0);
+    const double *parts = pl_ranks_gather(ranks, packed.at, longest * sizeof *parts);
+    for (int rank = 0; rank < ranks->count; rank++) {
+        int64_t before = summary->examples;
+        pl_summary_add_packed(summary, model, parts + (size_t)rank * longest, counts[rank]);
+        if (examples)
+            pl_push(examples, summary->examples - before);
+    }
+    free(counts);
+    pl_release(&packed);
     return true;
 }
