@@ -62,13 +62,14 @@ bool pl_summary_score(const pl_summary *summary, const pl_model *model, const pl
 }
 
 /* A packed summary is these, and then for each metric its sum, its count, its number of samples and those. */
-enum { EXAMPLES, LOSS_TERMS, LOOKUPS, UNKNOWN, LOSS, PACKED_TOTALS };
+enum { EXAMPLES, SKIPPED, LOSS_TERMS, LOOKUPS, UNKNOWN, LOSS, PACKED_TOTALS };
 enum { SUM, COUNT, SAMPLES, PACKED_METRIC };
 
 void pl_summary_pack(pl_doubles *out, const pl_summary *summary)
 {
     double *totals = pl_extend(out, PACKED_TOTALS);
     totals[EXAMPLES] = (double)summary->examples;
+    totals[SKIPPED] = (double)summary->skipped;
     totals[LOSS_TERMS] = (double)summary->loss_terms;
     totals[LOOKUPS] = (double)summary->lookups;
     totals[UNKNOWN] = (double)summary->unknown;
@@ -96,6 +97,7 @@ bool pl_summary_add_packed(pl_summary *summary, const pl_model *model, const dou
         if (!is_count(packed[i], 0x1p53))
             return false;
     summary->examples += (int64_t)packed[EXAMPLES];
+    summary->skipped += (int64_t)packed[SKIPPED];
     summary->loss_terms += (int64_t)packed[LOSS_TERMS];
     summary->lookups += (int64_t)packed[LOOKUPS];
     summary->unknown += (int64_t)packed[UNKNOWN];

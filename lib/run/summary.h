@@ -13,7 +13,7 @@ typedef PL_VEC(double) pl_doubles;
 
 /* All zeros is empty. */
 typedef struct {
-    int64_t examples, loss_terms;
+    int64_t examples, skipped, loss_terms;
     int64_t lookups, unknown; /* of strings in vocabularies that have <unk> */
     double loss;
     PL_VEC(pl_mean) metrics;    /* by the model's metric, once it has been prepared */

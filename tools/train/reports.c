@@ -30,10 +30,10 @@ static void put_summary(pl_bytes *line, const pl_summary *summary, const pl_mode
 {
     if (summary->examples)
         pl_printf(line, " loss %.5g", summary->loss / (double)summary->examples);
-    for (size_t i = 0; summary->examples && i < model->metrics.count; i++)
-        if (summary->metrics.at[i].count)
-            pl_printf(line, ", %s %.4g", model->metrics.at[i],
-                      summary->metrics.at[i].sum / summary->metrics.at[i].count);
+    double value;
+    pl_each(score, &model->scores)
+        if (pl_summary_score(summary, model, score, &value))
+            pl_printf(line, ", %s %.4g", score->name, value);
 }
 
 static void show_epoch(const pl_train_report *report, const pl_model *model)

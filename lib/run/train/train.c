@@ -161,13 +161,13 @@ static bool track_best(trainer *t, pl_error *err)
 {
     const pl_summary *summary = t->validator ? &t->valid : &t->train;
     pl_train_memory *memory = &t->memory;
-    pl_mean mean = {summary->loss, summary->loss_terms ? (double)summary->examples : 0};
-    if (t->monitored >= 0 && summary->examples)
-        mean = summary->metrics.at[t->monitored];
-    if (!mean.count && t->validator)
+    const pl_model *model = t->checkpoint->model;
+    double value = pl_summary_loss(summary);
+    bool given = t->monitored < 0 ? summary->loss_terms > 0
+                                  : pl_summary_score(summary, model, &model->scores.at[t->monitored], &value);
+    if (!given && t->validator)
         return pl_fail(err, "%s: no example gives a value for %s", pl_batches_name(t->valid_batches),
                        monitor_of(t->options));
-    double value = mean.sum / mean.count;
     bool first = !memory->monitor || strcmp(memory->monitor, monitor_of(t->options)) != 0;
     t->report.best = isfinite(value) && (first || (t->maximise ? value > memory->best : value < memory->best));
     memory->epochs_since_best = t->report.best ? 0 : memory->epochs_since_best + 1;
@@ -209,9 +209,7 @@ static bool find_monitored(trainer *t, pl_error *err)
     const char *name = monitor_of(t->options);
     bool said = !strncmp(name, "min:", strlen("min:")) || !strncmp(name, "max:", strlen("max:"));
     const char *bare = said ? name + strlen("min:") : name;
-    t->monitored = (int32_t)model->metrics.count - 1;
-    while (t->monitored >= 0 && strcmp(model->metrics.at[t->monitored], bare) != 0)
-        t->monitored--;
+    t->monitored = pl_score_find(model, bare);
     t->maximise = said ? name[1] == 'a' : t->monitored >= 0;
     return t->monitored >= 0 || !strcmp(bare, "loss") || pl_fail(err, "--monitor: the model has no metric '%s'", bare);
 }
