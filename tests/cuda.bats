@@ -21,7 +21,7 @@ prepare() {
 
 @test "the emulated GPU agrees with the CPU on every operation, in training, with a plug-in and on faults" {
     PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate operations training optimizers large plugin \
-        faults overflow ties
+        faults overflow ties keys
 }
 
 @test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {
@@ -89,6 +89,18 @@ per_batch() {
     [[ ! -e end.h5 ]]
     emulated train -q -c start.h5 -b 5 --optimizer sgd --device cuda traces.h5 -o end.h5
     assert_fails 1 'there is no cuda:1' emulated train -c start.h5 --device cuda:1 traces.h5 -o end.h5
+}
+
+@test "a card that is newer than NVRTC gets PTX, an older one names the NVRTC it needs, and cuBLAS need not start" {
+    prepare
+    export EMULATOR_IDLE=1 EMULATOR_TRAFFIC=traffic PLEAT_CUDA_BLAS=0
+    local run=(emulated run-forward -c start.h5 --device cuda traces.h5 -o out.h5)
+    EMULATOR_ARCHITECTURE=120 "${run[@]}"
+    EMULATOR_CROWDED=1 "${run[@]}"
+    jq -se 'map(.gemms > 0) == [true, false]' traffic
+    EMULATOR_ARCHITECTURE=35 assert_fails 1 'compute capability 5.0 or later, and this one has 3.5' "${run[@]}"
+    ldconfig -p | grep -q libnvrtc.so.12 ||
+        EMULATOR_ARCHITECTURE=70 assert_fails 1 'capability 7.0 needs NVRTC from CUDA 12' "${run[@]}"
 }
 
 @test "kernels come from the cache, and a damaged entry is compiled again" {

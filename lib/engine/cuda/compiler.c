@@ -25,6 +25,7 @@
     X(row, "engine/cuda/gpu/row.cuh")           \
     X(segments, "engine/cuda/gpu/segments.cuh") \
     X(sinks, "engine/cuda/gpu/sinks.cuh")       \
+    X(sort, "engine/cuda/gpu/sort.cuh")         \
     X(step, "engine/cuda/gpu/step.cuh")         \
     X(walk, "engine/cuda/gpu/walk.cuh")
 

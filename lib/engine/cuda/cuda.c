@@ -63,10 +63,9 @@ static void free_cuda(pl_device *device)
     for (int i = 0; i < PL_BUFFER_COUNT; i++)
         pl_gpu_release(&cuda->gpu, &cuda->buffers[i]);
     pl_gpu_close(&cuda->gpu);
-    pl_overlap_free(&cuda->overlap);
     void *arrays[] = {(void *)cuda->stages.at, (void *)cuda->waiting.at, cuda->suspects.at, cuda->runs.at,
                       cuda->floats.at,         cuda->params.at,          cuda->chunks.at,   cuda->marks.at,
-                      cuda->sinks.at,          cuda->turns.at,           cuda->own_sums.at};
+                      cuda->sinks.at,          cuda->gemms.at,           cuda->own_sums.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
     free(cuda);

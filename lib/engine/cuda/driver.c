@@ -121,8 +121,8 @@ void pl_gpu_wait(pl_gpu *gpu)
 {
     mark(gpu);
     CALL(gpu, cuEventSynchronize, gpu->event);
-    if (!gpu->status)
-        gpu->outgoing.used = 0;
+    if (!gpu->status && !pl_gpu_staged(gpu))
+        gpu->outgoing.sent = gpu->outgoing.used = 0;
 }
 
 /* Memory is freed after a failure too, when work that uses it may still be under way. */
@@ -213,35 +213,44 @@ void pl_gpu_read(pl_gpu *gpu, void *to, pl_gpu_address from, size_t bytes)
         CALL(gpu, cuMemcpyDtoH_v2, to, from, bytes);
 }
 
+/* Keeps what is being staged. */
 static void pin(pl_gpu *gpu, pl_gpu_pinned *pinned, size_t bytes)
 {
     if (bytes <= pinned->capacity)
         return;
-    void *memory = NULL;
-    bytes = PL_MAX(bytes + bytes / 2, (size_t)LEAST_PINNED_BYTES);
+    pl_gpu_pinned grown = {.used = pinned->used - pinned->sent,
+                           .capacity = PL_MAX(bytes + bytes / 2, (size_t)LEAST_PINNED_BYTES)};
+    CALL(gpu, cuMemAllocHost_v2, (void **)&grown.at, grown.capacity);
+    if (gpu->status)
+        return;
+    if (grown.used)
+        memcpy(grown.at, pinned->at + pinned->sent, grown.used);
     unpin(gpu, pinned);
-    CALL(gpu, cuMemAllocHost_v2, &memory, bytes);
-    if (!gpu->status)
-        *pinned = (pl_gpu_pinned){memory, 0, bytes};
+    *pinned = grown;
 }
 
-/* The card may not have read what was staged until a wait has ended, so only that frees the room. */
+/* The card may not have read what was sent until a wait has ended, so only that frees the room. */
 void *pl_gpu_stage(pl_gpu *gpu, size_t bytes)
 {
     pl_gpu_pinned *room = &gpu->outgoing;
-    bytes = PL_ROUND_UP(bytes, 64);
-    pin(gpu, room, 2 * bytes);
-    if (room->used + bytes > room->capacity)
+    size_t staged = pl_gpu_staged(gpu);
+    pin(gpu, room, 2 * (staged + bytes));
+    bool full = room->used + bytes > room->capacity;
+    if (full)
         pl_gpu_wait(gpu);
     if (gpu->status)
         return NULL;
+    if (full)
+        *room = (pl_gpu_pinned){memmove(room->at, room->at + room->sent, staged), 0, staged, room->capacity};
     room->used += bytes;
     return room->at + room->used - bytes;
 }
 
-void pl_gpu_send(pl_gpu *gpu, pl_gpu_address to, const void *staged, size_t bytes)
+void pl_gpu_send(pl_gpu *gpu, pl_gpu_address to)
 {
-    SUBMIT(gpu, cuMemcpyHtoDAsync_v2, to, staged, bytes, NULL);
+    pl_gpu_pinned *room = &gpu->outgoing;
+    SUBMIT(gpu, cuMemcpyHtoDAsync_v2, to, room->at + room->sent, pl_gpu_staged(gpu), NULL);
+    room->sent = room->used;
 }
 
 void pl_gpu_request(pl_gpu *gpu, pl_gpu_address from, size_t bytes)

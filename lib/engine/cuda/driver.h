@@ -20,7 +20,7 @@ typedef struct {
 /* Host memory that the card copies while the host goes on. */
 typedef struct {
     char *at;
-    size_t used, capacity;
+    size_t sent, used, capacity; /* what lies between the first two is being staged */
 } pl_gpu_pinned;
 
 typedef struct {
@@ -59,9 +59,14 @@ pl_gpu_address pl_gpu_upload(pl_gpu *gpu, pl_gpu_buffer *buffer, const void *fro
 #define pl_gpu_upload_all(gpu, buffer, vec) pl_gpu_upload(gpu, buffer, (vec)->at, (vec)->count * sizeof *(vec)->at)
 void pl_gpu_read(pl_gpu *gpu, void *to, pl_gpu_address from, size_t bytes);
 
-/* These do not. Fill the room that the first gives (NULL after a failure), and send it. */
+/* These do not. The first gives room for more bytes, or NULL after a failure; it may move those that are staged
+ * already. The second sends them all. */
 void *pl_gpu_stage(pl_gpu *gpu, size_t bytes);
-void pl_gpu_send(pl_gpu *gpu, pl_gpu_address to, const void *staged, size_t bytes);
+void pl_gpu_send(pl_gpu *gpu, pl_gpu_address to);
+static inline size_t pl_gpu_staged(const pl_gpu *gpu)
+{
+    return gpu->outgoing.used - gpu->outgoing.sent;
+}
 /* After the next wait the bytes are in `incoming`, until the next request. */
 void pl_gpu_request(pl_gpu *gpu, pl_gpu_address from, size_t bytes);
 

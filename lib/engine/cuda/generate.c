@@ -359,6 +359,15 @@ static void put_phase(const writer *w, const pl_ref *refs, const pl_phase *phase
     pl_printf(w->out, "    }\n");
 }
 
+static void put_own_sums(const writer *w)
+{
+    pl_printf(w->out, "    if (payload) {\n");
+    for (size_t i = 0; i < w->program->results.count; i++)
+        pl_printf(w->out, "        make_own_sum(t, f, payload, row, %zu, %" PRId64 ");\n", i,
+                  w->program->ops.at[w->program->results.at[i]].size);
+    pl_printf(w->out, "        t.meet();\n    }\n");
+}
+
 /* The arguments' addresses are fetched at the start, all at once. */
 static void put_piece(const writer *outer, const pl_pass *pass, const pl_cuda_piece *piece)
 {
@@ -368,8 +377,7 @@ static void put_piece(const writer *outer, const pl_pass *pass, const pl_cuda_pi
     for (const pl_phase *phase = piece->phases; phase < piece->phases + piece->phase_count; phase++)
         put_phase(&w, pass->ops.at + phase->first, phase);
     pl_printf(outer->out,
-              "\nFUNCTION(" PL_CUDA_PIECE_NAME ", const pl_gpu_frame &frame)\n{\n"
-              "    const pl_gpu_frame f = frame;\n"
+              "\nFUNCTION(" PL_CUDA_PIECE_NAME ", const pl_gpu_frame &f)\n{\n"
               "    const team t = team_of(%d, block);\n"
               "    if (t.item >= f.count)\n        return;\n"
               "    const int row = active_row(f, t.item);\n"
@@ -379,7 +387,7 @@ static void put_piece(const writer *outer, const pl_pass *pass, const pl_cuda_pi
         if (w.arguments_used[i])
             pl_printf(outer->out, "    float *argument%zu = argument(f, row, %zu);\n", i, i);
     if (piece->phases == w.stage->backward.phases.at)
-        pl_printf(outer->out, "    make_own_sums(t, f, payload, %zu);\n", w.program->results.count);
+        put_own_sums(outer);
     pl_printf(outer->out, "%s}\n", body.at);
     pl_release(&body);
     free(w.arguments_used);

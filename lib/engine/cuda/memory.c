@@ -1,7 +1,7 @@
 /* The card's memory, and copies to and from it. The host learns of a bad index when it next reads. */
 #include "engine/cuda/state.h"
 
-enum { MOST_PAYLOAD_BYTES = 4 << 20 }; /* more is copied directly, so that little memory is pinned */
+enum { MOST_PAYLOAD_BYTES = 4 << 20 }; /* more is copied directly */
 
 bool pl_cuda_ok(pl_cuda *cuda, pl_error *err)
 {
@@ -45,6 +45,18 @@ void pl_cuda_fill(pl_cuda *cuda, pl_gpu_address to, uint32_t word, size_t bytes)
     copy_words(cuda, (pl_gpu_copy){.to = to, .filler = word}, NULL, bytes);
 }
 
+pl_gpu_address pl_cuda_sort(pl_cuda *cuda, pl_gpu_address words, int32_t count)
+{
+    pl_gpu_sort pass = {words, words + (uint64_t)count * sizeof(uint64_t), count, 1};
+    for (int64_t run = 1; run < count; run *= run == 1 ? PL_GPU_FIRST_RUN : PL_GPU_MERGED_RUNS) {
+        pass.run = (int32_t)run;
+        pl_cuda_add(cuda, PL_GPU_merge_runs, pl_blocks_for(count, PL_GPU_THREADS))->sort = pass;
+        cuda->queue.wave++;
+        pass = (pl_gpu_sort){pass.to, pass.from, count, 0};
+    }
+    return pass.from;
+}
+
 /* Gives NULL after a failure. */
 static const char *fetch(pl_cuda *cuda, pl_gpu_address from, size_t bytes)
 {
@@ -64,10 +76,12 @@ void pl_cuda_read(pl_cuda *cuda, void *to, pl_gpu_address from, size_t bytes)
 
 static void gather(pl_cuda *cuda, pl_gpu_address from, pl_gpu_address to)
 {
+    int64_t longest = 0;
     int32_t team = 1;
-    pl_each(run, &cuda->runs)
-        while (team < PL_MIN(run->size, PL_GPU_THREADS))
-            team *= 2;
+    for (size_t i = 0; i < cuda->runs.count; i++)
+        longest = PL_MAX(longest, cuda->runs.at[i].size);
+    while (team < PL_MIN(longest, PL_GPU_THREADS))
+        team *= 2;
     int64_t count = (int64_t)cuda->runs.count;
     pl_queue_fence(&cuda->queue);
     if (count)
@@ -126,8 +140,9 @@ static void take_runs(pl_cuda *cuda, const int64_t *runs, size_t count)
 {
     int64_t total = 0;
     cuda->runs.count = 0;
+    pl_gpu_run *taken = pl_extend(&cuda->runs, count);
     for (size_t i = 0; i < count; total += runs[2 * i++ + 1])
-        pl_push(&cuda->runs, (pl_gpu_run){runs[2 * i], total, runs[2 * i + 1]});
+        taken[i] = (pl_gpu_run){runs[2 * i], total, runs[2 * i + 1]};
 }
 
 bool pl_cuda_read_runs(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err)

@@ -16,13 +16,12 @@ pl_extent pl_sums_extent(const pl_work *work, const pl_launch *launch);
 /* A run of launches, none of which touches what another writes. All zeros is an empty one. */
 typedef struct {
     int count;
-    PL_VEC(pl_extent) reads, writes;
+    const pl_launch *launches[PL_MOST_AT_ONCE];
 } pl_overlap;
 
-/* Whether a launch leaves enough of the card idle to be worth the search. */
+/* Whether a launch is small enough to be worth the search. */
 bool pl_overlap_suits(const pl_launch *launch);
 /* Adds the launch to the run, or returns false and starts the next run with it. */
 bool pl_overlap_add(pl_overlap *run, const pl_work *work, const pl_launch *launch, bool backward);
-void pl_overlap_free(pl_overlap *run);
 
 #endif

@@ -88,17 +88,17 @@ static void reserve_passing(pl_cuda *cuda, const pl_work *work)
 static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_fault *fault, pl_error *err)
 {
     pl_gpu_queue *queue = &cuda->queue;
+    pl_overlap overlap = {0};
     int64_t first_wave = 0, passing = 0;
     bool ok = true;
     reserve_passing(cuda, work);
-    cuda->overlap.count = 0;
     for (size_t nth = 0; ok && nth < work->end - work->first; nth++) {
         size_t number = backward ? work->end - 1 - nth : work->first + nth;
         const pl_launch *launch = &work->launches[number];
         if (!(backward ? launch->active_count : launch->rows))
             continue;
         double start = pl_cuda_clock(cuda, launch->meter);
-        if (!pl_overlap_add(&cuda->overlap, work, launch, backward)) {
+        if (!pl_overlap_add(&overlap, work, launch, backward)) {
             first_wave = queue->end_wave;
             passing = 0;
         }

@@ -21,6 +21,7 @@ static void measure_piece(pl_cuda_piece *piece, const pl_stage *stage, const pl_
     for (int32_t i = piece->phases->first; i < last->first + last->count; i++) {
         const pl_op *op = &stage->program.ops.at[pass->ops.at[i]];
         piece->serves |= stage->serves.at[pass->ops.at[i]];
+        piece->writes |= !pl_is_lookup(&stage->program, op);
         if (!pl_is_lookup(&stage->program, op))
             widest = PL_MAX(widest, op->size * (op->code == PL_OP_MATMUL ? 1 + op->matmul.k / PL_WARP : 1));
     }

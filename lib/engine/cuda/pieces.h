@@ -12,8 +12,9 @@ typedef struct {
     int32_t phase_count;
     pl_ref first; /* operation */
     bool wide;
-    bool joins; /* it is a product that needs nothing from the products just before it, and has their rows */
-    int team;   /* threads for a row */
+    bool joins;  /* it is a product that needs nothing from the products just before it, and has their rows */
+    bool writes; /* else it only checks the keys of lookups, and nothing need wait for it */
+    int team;    /* threads for a row */
     uint64_t serves;
 } pl_cuda_piece;
 typedef PL_VEC(pl_cuda_piece) pl_cuda_pieces;

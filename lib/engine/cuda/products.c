@@ -2,10 +2,8 @@
  * lie and can run in the persistent kernel. cuBLAS is faster on large ones, but needs their rows packed first. */
 #include "engine/cuda/state.h"
 
-enum {
-    MOST_PACKED_FLOATS = 32 << 20, /* for a weight's gradient, which can be added up in parts */
-    BLAS_ALIGNMENT = 4,            /* floats; tensor cores want lines that start on 16 bytes */
-};
+/* Where rows need no packing for its sake, cuBLAS repays a product that is so many times smaller. */
+enum { SOONER_IF_PACKED = 8 };
 
 pl_gpu_matrix pl_cuda_matrix(const pl_cuda *cuda, const pl_weight *weight, int64_t runs)
 {
@@ -23,7 +21,7 @@ static int64_t count_tiles(int64_t rows, int64_t columns, int32_t side_bits)
 }
 
 /* The tile that should end first. The costs are cycles of a multiprocessor, estimated from counts of instructions. */
-static int32_t choose_side(const pl_cuda *cuda, int64_t rows, int64_t columns, int64_t depth)
+static int32_t choose_side(const pl_cuda *cuda, int64_t products, int64_t rows, int64_t columns, int64_t depth)
 {
     enum { FOR_A_TILE = 1000, FOR_A_PANEL = 700, TERMS_IN_A_CYCLE = 100 };
     int32_t best = 0;
@@ -31,7 +29,7 @@ static int32_t choose_side(const pl_cuda *cuda, int64_t rows, int64_t columns, i
     for (int32_t bits = PL_GPU_LEAST_SIDE_BITS; bits <= PL_GPU_MOST_SIDE_BITS; bits++) {
         int64_t each = FOR_A_TILE + FOR_A_PANEL * pl_blocks_for(depth, 1 << (PL_GPU_PANEL_BITS - bits)) +
                        (depth << 2 * bits) / TERMS_IN_A_CYCLE;
-        int64_t cycles = each * pl_blocks_for(count_tiles(rows, columns, bits), cuda->gpu.multiprocessors);
+        int64_t cycles = each * pl_blocks_for(products * count_tiles(rows, columns, bits), cuda->gpu.multiprocessors);
         best = cycles < least ? bits : best;
         least = PL_MIN(least, cycles);
     }
@@ -42,19 +40,10 @@ void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product)
 {
     const pl_gpu_matrix *m = &product->matrix;
     int64_t lines = (int64_t)product->frame.count * m->runs;
-    int32_t side_bits = choose_side(cuda, lines, m->outputs, m->inputs);
+    int32_t side_bits = choose_side(cuda, 1, lines, m->outputs, m->inputs);
     pl_gpu_command *command = pl_cuda_add(cuda, PL_GPU_product, count_tiles(lines, m->outputs, side_bits));
     command->product = *product;
     command->product.matrix.side_bits = side_bits;
-}
-
-void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink)
-{
-    const pl_gpu_matrix *m = &sink->matrix;
-    int32_t side_bits = choose_side(cuda, m->inputs, m->outputs, sink->count);
-    pl_gpu_command *command = pl_cuda_add(cuda, PL_GPU_sink_outer, count_tiles(m->inputs, m->outputs, side_bits));
-    command->sink = *sink;
-    command->sink.matrix.side_bits = side_bits;
 }
 
 /* Whether cuBLAS is to see the weight as a column of inputs for each output, or else the reverse. */
@@ -76,7 +65,7 @@ static bool suits_blas(pl_cuda *cuda, const pl_gpu_matrix *m, int64_t lines)
            pl_gpu_has_blas(&cuda->gpu);
 }
 
-static void add_gemm(pl_cuda *cuda, pl_gpu_gemm gemm)
+void pl_cuda_add_gemm(pl_cuda *cuda, pl_gpu_gemm gemm)
 {
     pl_queue_fence(&cuda->queue);
     pl_queue_add(&cuda->queue, NULL, 0, NULL, 0)->gemm = gemm;
@@ -100,7 +89,7 @@ bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_gpu_product *product)
     bool evenly_spaced = m->runs == 1 || y.stride == (int64_t)m->runs * m->outputs;
     if (product->list || frame->count <= frame->rows / 2 || !evenly_spaced || !suits_blas(cuda, m, lines))
         return false;
-    int32_t stride = m->runs == 1 ? PL_ROUND_UP(m->inputs, BLAS_ALIGNMENT) : m->inputs;
+    int32_t stride = m->runs == 1 ? PL_ROUND_UP(m->inputs, PL_BLAS_ALIGNMENT) : m->inputs;
     pl_gpu_gemm gemm = {.a = product->weight,
                         .b = pl_cuda_scratch(cuda, PL_BUFFER_PACKED, float, lines *stride),
                         .c = frame->areas[y.area] + (uint64_t)(y.start * frame->rows + y.offset) * sizeof(float),
@@ -116,40 +105,34 @@ bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_gpu_product *product)
     pack_rows(cuda, frame, product->x, m->runs * m->inputs, gemm.b, (int64_t)m->runs * stride);
     if (gemm.adds)
         pack_rows(cuda, frame, product->addend, m->runs * m->outputs, gemm.c, y.stride);
-    add_gemm(cuda, gemm);
+    pl_cuda_add_gemm(cuda, gemm);
     return true;
 }
 
-bool pl_cuda_outer_suits_blas(pl_cuda *cuda, const pl_gpu_sink *sink)
-{
-    return suits_blas(cuda, &sink->matrix, sink->count);
-}
-
-void pl_cuda_add_outer_by_blas(pl_cuda *cuda, const pl_gpu_sink *sink)
+void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink)
 {
     const pl_gpu_matrix *m = &sink->matrix;
-    bool x_first = has_output_columns(m);
-    pl_gpu_sink part = *sink;
-    part.packed_d = PL_ROUND_UP(m->inputs, BLAS_ALIGNMENT);
-    part.packed_stride = part.packed_d + PL_ROUND_UP(m->outputs, BLAS_ALIGNMENT);
-    int64_t most = PL_MIN(sink->count, MOST_PACKED_FLOATS / part.packed_stride + 1);
-    part.packed = pl_cuda_scratch(cuda, PL_BUFFER_PACKED, float, most *part.packed_stride);
-    pl_gpu_address d = part.packed + (uint64_t)part.packed_d * sizeof(float);
-    for (int64_t first = 0; first < sink->count; first += most) {
-        part.entries = sink->entries + (uint64_t)first * sizeof(pl_gpu_entry);
-        part.count = PL_MIN(most, sink->count - first);
-        pl_queue_fence(&cuda->queue);
-        pl_cuda_add(cuda, PL_GPU_pack_entries, part.count)->sink = part;
-        add_gemm(cuda, (pl_gpu_gemm){.a = x_first ? part.packed : d,
-                                     .b = x_first ? d : part.packed,
-                                     .c = sink->gradient + (uint64_t)sink->offset * sizeof(float),
-                                     .m = x_first ? m->inputs : m->outputs,
-                                     .n = x_first ? m->outputs : m->inputs,
-                                     .k = (int32_t)part.count,
-                                     .a_stride = (int32_t)part.packed_stride,
-                                     .b_stride = (int32_t)part.packed_stride,
-                                     .c_stride = column_stride(m),
-                                     .flip_b = true,
-                                     .adds = true});
+    int32_t lines = sink->end_packed - sink->first_packed;
+    if (sink->order || !suits_blas(cuda, m, (int64_t)lines * SOONER_IF_PACKED)) {
+        int32_t groups = PL_MIN(sink->groups, lines);
+        int32_t side_bits = choose_side(cuda, groups, m->inputs, m->outputs, lines / groups);
+        pl_gpu_command *command =
+            pl_cuda_add(cuda, PL_GPU_sink_outer, sink->groups * count_tiles(m->inputs, m->outputs, side_bits));
+        command->sink = *sink;
+        command->sink.matrix.side_bits = side_bits;
+        return;
     }
+    bool x_first = has_output_columns(m);
+    pl_gpu_address d = sink->packed + (uint64_t)sink->packed_d * sizeof(float);
+    pl_push(&cuda->gemms, (pl_gpu_gemm){.a = x_first ? sink->packed : d,
+                                        .b = x_first ? d : sink->packed,
+                                        .c = sink->gradient + (uint64_t)sink->offset * sizeof(float),
+                                        .m = x_first ? m->inputs : m->outputs,
+                                        .n = x_first ? m->outputs : m->inputs,
+                                        .k = lines,
+                                        .a_stride = (int32_t)sink->packed_stride,
+                                        .b_stride = (int32_t)sink->packed_stride,
+                                        .c_stride = column_stride(m),
+                                        .flip_b = true,
+                                        .adds = true});
 }

@@ -3,24 +3,26 @@
 enum {
     MOST_ORDERS = 512,      /* the card starts on these while the host records more */
     MOST_WALKED_BLOCKS = 4, /* for each multiprocessor. A larger command repays a launch, which holds more at once */
+    MOST_STAGED_BYTES = 8 << 20, /* so that little memory is pinned */
     PAYLOAD_ALIGNMENT = 16,
 };
 
 pl_gpu_command *pl_queue_add(pl_gpu_queue *queue, const pl_gpu_callee *callee, int64_t blocks, const void *payload,
                              size_t bytes)
 {
-    if (queue->orders.count >= MOST_ORDERS)
+    if (queue->orders.count >= MOST_ORDERS || pl_gpu_staged(queue->gpu) >= MOST_STAGED_BYTES)
         pl_queue_flush(queue);
     pl_gpu_order *order = pl_extend(&queue->orders, 1);
     for (; order > queue->orders.at && order[-1].command.wave > queue->wave; order--)
         *order = order[-1];
     memset(order, 0, sizeof *order);
     order->callee = callee;
-    order->payload = bytes ? 1 + queue->payloads.count : 0;
+    order->payload = bytes ? 1 + pl_gpu_staged(queue->gpu) : 0;
     order->command.blocks = (int32_t)blocks;
     order->command.wave = queue->wave;
-    if (bytes)
-        memcpy(pl_extend(&queue->payloads, PL_ROUND_UP(bytes, PAYLOAD_ALIGNMENT)), payload, bytes);
+    void *room = bytes ? pl_gpu_stage(queue->gpu, PL_ROUND_UP(bytes, PAYLOAD_ALIGNMENT)) : NULL;
+    if (room)
+        memcpy(room, payload, bytes);
     if (blocks > INT32_MAX / PL_GPU_THREADS * PL_WARP) /* its data alone would pass any card's memory */
         pl_out_of_memory(SIZE_MAX);
     queue->end_wave = PL_MAX(queue->end_wave, queue->wave + 1);
@@ -61,30 +63,27 @@ static void launch(pl_gpu_queue *queue, const pl_gpu_order *order, pl_gpu_list l
     }
 }
 
-/* A packet has the commands, a counter for each in case a walk starts there, and the payloads. */
+/* A packet has the payloads, the commands, and a counter for each command in case a persistent launch starts there. */
 static void submit(pl_gpu_queue *queue)
 {
     size_t count = queue->orders.count;
-    size_t counters = count * sizeof(pl_gpu_command);
-    size_t payloads = PL_ROUND_UP(counters + count * sizeof(unsigned), PAYLOAD_ALIGNMENT);
-    size_t bytes = payloads + queue->payloads.count;
+    size_t commands = pl_gpu_staged(queue->gpu), counters = commands + count * sizeof(pl_gpu_command);
+    size_t bytes = PL_ROUND_UP(counters + count * sizeof(unsigned), PAYLOAD_ALIGNMENT);
     pl_gpu_address packet = pl_gpu_reserve(queue->gpu, &queue->packet, bytes, false);
-    char *staged = pl_gpu_stage(queue->gpu, bytes);
-    if (!staged)
-        return;
+    pl_gpu_command *staged = pl_gpu_stage(queue->gpu, bytes - commands);
     pl_gpu_order *orders = queue->orders.at;
-    for (size_t i = 0; i < count; i++) {
-        orders[i].command.function = orders[i].callee ? orders[i].callee->number : -1;
-        orders[i].command.payload = orders[i].payload ? packet + payloads + orders[i].payload - 1 : 0;
-        memcpy(staged + i * sizeof(pl_gpu_command), &orders[i].command, sizeof(pl_gpu_command));
+    for (size_t i = 0; staged && i < count; i++) {
+        staged[i] = orders[i].command;
+        staged[i].function = orders[i].callee ? orders[i].callee->number : -1;
+        staged[i].payload = orders[i].payload ? packet + orders[i].payload - 1 : 0;
     }
-    memset(staged + counters, 0, payloads - counters);
-    if (queue->payloads.count)
-        memcpy(staged + payloads, queue->payloads.at, queue->payloads.count);
-    pl_gpu_send(queue->gpu, packet, staged, bytes);
+    if (staged)
+        memset(staged + count, 0, bytes - counters);
+    pl_gpu_send(queue->gpu, packet);
 
-    for (size_t first = 0; first < count;) {
-        pl_gpu_list list = {packet + first * sizeof(pl_gpu_command), packet + counters + first * sizeof(unsigned), 0};
+    for (size_t first = 0; staged && first < count;) {
+        pl_gpu_list list = {packet + commands + first * sizeof(pl_gpu_command),
+                            packet + counters + first * sizeof(unsigned), 0};
         while (first + (size_t)list.count < count && is_walked(queue, &orders[first + (size_t)list.count]))
             list.count++;
         if (list.count < 2 || !walk(queue, orders + first, list)) {
@@ -99,12 +98,11 @@ void pl_queue_flush(pl_gpu_queue *queue)
 {
     if (queue->orders.count)
         submit(queue);
-    queue->orders.count = queue->payloads.count = 0;
+    queue->orders.count = 0;
 }
 
 void pl_queue_free(pl_gpu_queue *queue)
 {
     pl_release(&queue->orders);
-    pl_release(&queue->payloads);
     pl_gpu_release(queue->gpu, &queue->packet);
 }

@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     const pl_gpu_callee *callee; /* NULL for cuBLAS */
-    size_t payload;              /* 1 + its place among the payloads, or 0 */
+    size_t payload;              /* 1 + its place in the packet, or 0 */
     pl_gpu_command command;
 } pl_gpu_order;
 
@@ -30,7 +30,6 @@ typedef struct {
     int64_t wave;     /* of the next command. The caller advances it, and may go back to where it has been */
     int64_t end_wave; /* past all that are recorded */
     PL_VEC(pl_gpu_order) orders;
-    pl_bytes payloads;
     pl_gpu_buffer packet;
 } pl_gpu_queue;
 

@@ -185,9 +185,10 @@ bool pl_cuda_run_stage(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_fram
         if (!piece->wide) {
             int64_t blocks = pl_blocks_for(frame->count, PL_GPU_THREADS / piece->team);
             size_t sums = backward && piece == prepared->pieces[backward].at ? cuda->own_sums.count : 0;
-            pl_queue_add(&cuda->queue, callee_of(prepared, piece), blocks, cuda->own_sums.at, sums * sizeof(pl_gpu_sum))
+            pl_queue_add(&cuda->queue, callee_of(prepared, piece), blocks, cuda->own_sums.at,
+                         sums * sizeof(pl_gpu_terms))
                 ->frame = *frame;
-            cuda->queue.wave++;
+            cuda->queue.wave += piece->writes || sums;
         } else if (launch->stage->program.ops.at[piece->first].code == PL_OP_PRODUCT) {
             run_product(&j, piece->first);
         } else if (!run_plugin(&j, piece->first, err)) {

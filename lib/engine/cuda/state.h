@@ -52,7 +52,7 @@ typedef struct {
 typedef struct {
     pl_gpu_sink arguments;
     const pl_cuda_stage *stage;
-    int32_t param;
+    int64_t next_wave; /* past its commands so far */
 } pl_cuda_sink;
 
 /* The counts that a checkpoint had before a step. */
@@ -76,9 +76,8 @@ typedef struct {
     size_t stages_sought;   /* those that there were when the cache was last asked for it */
 
     size_t index_count; /* entries that the card has */
-    pl_overlap overlap;
     PL_VEC(pl_cuda_suspect) suspects;
-    PL_VEC(pl_gpu_sum) own_sums;
+    PL_VEC(pl_gpu_terms) own_sums;
     PL_VEC(pl_gpu_run) runs;
     PL_VEC(float) floats;
 
@@ -90,7 +89,7 @@ typedef struct {
     bool has_gradients, gradients_zero;
     PL_VEC(uint8_t) marks;
     PL_VEC(pl_cuda_sink) sinks;
-    pl_longs turns; /* by parameter */
+    PL_VEC(pl_gpu_gemm) gemms; /* of those, yet to be recorded */
 
     pl_checkpoint *stepping; /* or NULL, unless a step is yet to be finished */
     pl_cuda_progress before_step;
@@ -120,6 +119,9 @@ void pl_cuda_read(pl_cuda *cuda, void *to, pl_gpu_address from, size_t bytes);
 /* Likewise, for `runs` of the floats at `from`, which must lie end to end in `values`. It checks the suspects too. */
 bool pl_cuda_gather(pl_cuda *cuda, pl_gpu_address from, float *values, pl_fault *fault, pl_error *err);
 bool pl_cuda_check_suspects(pl_cuda *cuda, pl_fault *fault, pl_error *err);
+/* Sorts `count` words in the waves from the one at hand on, with room for as many after them. Gives where they end up.
+ */
+pl_gpu_address pl_cuda_sort(pl_cuda *cuda, pl_gpu_address words, int32_t count);
 bool pl_cuda_ok(pl_cuda *cuda, pl_error *err);
 bool pl_cuda_read_runs(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err);
 bool pl_cuda_copy_runs(pl_device *device, const int64_t *runs, size_t count, int64_t to, pl_error *err);
@@ -147,18 +149,21 @@ pl_gpu_frame pl_cuda_frame(const pl_cuda *cuda, const pl_launch *launch, int64_t
 bool pl_cuda_run_stage(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_frame *frame, bool backward,
                        pl_ref *culprit, pl_error *err);
 
-/* products.c. The first two record one command in the wave at hand. The others use cuBLAS, if that is worth while and
- * can be done, in waves of their own. */
+/* products.c */
+enum { PL_BLAS_ALIGNMENT = 4 }; /* floats; tensor cores want lines that start on 16 bytes */
 pl_gpu_matrix pl_cuda_matrix(const pl_cuda *cuda, const pl_weight *weight, int64_t runs);
-void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product);
-void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink);
+void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product); /* one command, in the wave at hand */
+/* Takes waves of its own. False if cuBLAS is not worth while, or cannot do it. */
 bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_gpu_product *product);
-bool pl_cuda_outer_suits_blas(pl_cuda *cuda, const pl_gpu_sink *sink);
-void pl_cuda_add_outer_by_blas(pl_cuda *cuda, const pl_gpu_sink *sink);
+/* For the entries that are packed: one command in the wave at hand, or one more of `gemms`. */
+void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink);
+void pl_cuda_add_gemm(pl_cuda *cuda, pl_gpu_gemm gemm); /* in a wave of its own */
+
+/* sinks.c */
+void pl_cuda_drain_sinks(pl_cuda *cuda);
 
 /* gradients.c */
 void pl_cuda_clear_gradients(pl_cuda *cuda);
-void pl_cuda_drain_sinks(pl_cuda *cuda);
 bool pl_cuda_add_gradients(pl_cuda *cuda, pl_gradients *gradients, pl_fault *fault, pl_error *err); /* to the host's */
 pl_gpu_step pl_cuda_step_argument(const pl_cuda *cuda);
 

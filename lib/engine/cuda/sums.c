@@ -9,27 +9,27 @@ static bool starts_with_rows(const pl_launch *launch)
     return pieces && pieces->count && !pieces->at->wide && pieces->at->serves & launch->wanted;
 }
 
-/* Gives each active row a sum, which may be empty, for each result. That takes sums that are in the order of the seeds,
- * with one reader each. */
+/* Gives each active row the terms of its own sums, by result. That takes sums that are in the order of the seeds, with
+ * one reader each. */
 static bool deal_to_rows(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
 {
     const pl_sum *next = work->sums + launch->first_sum, *end = next + launch->sum_count;
+    const int64_t *active = work->index + launch->active, *seeds = work->index + launch->seeds;
     pl_extent all = pl_sums_extent(work, launch);
     size_t results = launch->stage->program.results.count;
-    pl_gpu_sum *own = pl_extend(&cuda->own_sums, (size_t)launch->active_count * results);
-    for (size_t position = 0; position < (size_t)launch->active_count; position++)
-        for (size_t result = 0; result < results; result++, own++) {
-            size_t row = (size_t)work->index[launch->active + position];
-            int64_t seed = work->index[launch->seeds + result * (size_t)launch->rows + row];
-            *own = (pl_gpu_sum){0};
+    pl_gpu_terms *own = pl_extend(&cuda->own_sums, (size_t)launch->active_count * results);
+    for (size_t result = 0; result < results; result++, seeds += launch->rows)
+        for (int32_t position = 0; position < launch->active_count; position++, own++) {
+            int64_t seed = seeds[active[position]];
+            *own = (pl_gpu_terms){0};
             if (next < end && next->to == seed) {
-                *own = (pl_gpu_sum){seed, next->size, next->first - (int64_t)launch->seeds, next->count};
+                *own = (pl_gpu_terms){(int32_t)(next->first - (int64_t)launch->seeds), (int32_t)next->count};
                 next++;
             } else if (seed >= all.start && seed < all.end) {
                 return false;
             }
         }
-    return next == end;
+    return next == end && work->index_count <= INT32_MAX;
 }
 
 void pl_cuda_run_sums(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)

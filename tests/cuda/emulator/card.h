@@ -37,8 +37,8 @@ enum { MOST_RESIDENT_BLOCKS = 64 };
 /* driver.c */
 typedef struct {
     size_t bytes_up, bytes_down, uploads, downloads, waits, launches, walks, gemms;
-    size_t waves;          /* launches, products of cuBLAS, and the waves of each walk */
-    double thread_seconds; /* of CPU time, in the thread that waited last */
+    size_t waves;   /* launches, products of cuBLAS, and the waves of each walk */
+    double seconds; /* from the first wait for an event to the last */
 } traffic_counts;
 extern traffic_counts traffic;
 extern bool idle;

@@ -1,6 +1,7 @@
 /* As much of CUDA C++ as Pleat's kernels use, for the host's compiler. */
 #include "emulator.h"
 
+#define EMULATED
 #define __CUDACC_RTC__
 #define __global__
 #define __device__
@@ -14,12 +15,9 @@
 #define __syncthreads() emulator->barrier(0, __LINE__)
 #define __syncthreads_or(vote) emulator->barrier(vote, __LINE__)
 #define __syncwarp() emulator->meet_warp(0, __LINE__)
-#define __threadfence() emulator->fence()
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
 #define __uint_as_float(x) __builtin_bit_cast(float, x)
-#define __ffs __builtin_ffs
 #define isfinite __builtin_isfinite
-#define WHILE_WAITING emulator->spin()
 
 typedef __SIZE_TYPE__ size_t;
 struct alignas(16) float4 {
@@ -71,21 +69,18 @@ template <class T> UNWATCHED static T __shfl_xor_sync(unsigned mask, T value, in
     return value;
 }
 
-UNWATCHED static inline unsigned __ballot_sync(unsigned mask, bool vote)
-{
-    if (~mask)
-        __builtin_trap();
-    const unsigned long long *votes = emulator->meet_warp(vote, __LINE__);
-    unsigned all = 0;
-    for (int lane = 0; lane < 32; lane++)
-        all |= (unsigned)votes[lane] << lane;
-    return all;
-}
-
 /* Threads take turns only where they wait, so nothing comes between the read and the write. */
 UNWATCHED static inline unsigned atomicAdd(unsigned *at, unsigned more)
 {
     return (*at += more) - more;
+}
+
+UNWATCHED static inline void arrive_and_wait(unsigned *arrivals, unsigned expected)
+{
+    emulator->fence();
+    for (++*arrivals; *(volatile unsigned *)arrivals < expected;)
+        emulator->spin();
+    emulator->fence();
 }
 
 UNWATCHED static inline int atomicOr(int *at, int bits)

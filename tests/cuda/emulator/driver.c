@@ -106,12 +106,11 @@ int cuDevicePrimaryCtxRelease_v2(int device)
     FILE *file = getenv("EMULATOR_TRAFFIC") ? fopen(getenv("EMULATOR_TRAFFIC"), "a") : NULL;
     if (!file)
         return 0;
-    fprintf(
-        file,
-        "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
-        "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu, \"waves\": %zu, \"thread_seconds\": %f}\n",
-        device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
-        traffic.launches, traffic.walks, traffic.gemms, traffic.waves, traffic.thread_seconds);
+    fprintf(file,
+            "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
+            "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu, \"waves\": %zu, \"seconds\": %f}\n",
+            device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
+            traffic.launches, traffic.walks, traffic.gemms, traffic.waves, traffic.seconds);
     return fclose(file);
 }
 

@@ -68,9 +68,12 @@ int cuEventRecord(void *event, void *stream)
 int cuEventSynchronize(void *event)
 {
     ENTER;
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    traffic.thread_seconds = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+    static double first;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    double now = (double)clock.tv_sec + (double)clock.tv_nsec / 1e9;
+    first = first ? first : now;
+    traffic.seconds = now - first;
     traffic.waits++;
     run_until(*(size_t *)event);
     return 0;

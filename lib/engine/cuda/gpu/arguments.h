@@ -24,10 +24,12 @@ enum {
     PL_GPU_SCRATCH_BYTES = 40 << 10,   /* the part of that which a command may use */
     PL_GPU_SMALL_SCRATCH_BYTES = 1024, /* and that the commands without tiles do use */
     PL_GPU_CHUNK = 4096,               /* floats that one block copies or updates */
-    PL_GPU_COLUMNS = 8,                /* of a vector's gradient, for one block: the least that memory gives at once */
+    PL_GPU_LEAST_COLUMNS = 8,          /* of a vector's gradient, for one block: the least that memory gives at once */
     PL_GPU_LEAST_SIDE_BITS = 3,        /* a block makes a square tile of a product, with 8 to 64 results on a side */
     PL_GPU_MOST_SIDE_BITS = 6,
-    PL_GPU_PANEL_BITS = 12, /* and holds 4,096 floats of each factor at a time */
+    PL_GPU_PANEL_BITS = 12,  /* and holds 4,096 floats of each factor at a time */
+    PL_GPU_FIRST_RUN = 1024, /* words that the first pass of a sort puts in order */
+    PL_GPU_MERGED_RUNS = 8,  /* that a later pass makes into one */
     PL_GPU_AREAS = 9,
 };
 
@@ -122,6 +124,12 @@ typedef struct {
     int64_t to, size, first, count;
 } pl_gpu_sum;
 
+/* The terms of a seed that is a sum, as places in the index counted from the launch's seeds. A backward pass may start
+ * with a payload of these, by result and then by active row. */
+typedef struct {
+    int32_t first, count;
+} pl_gpu_terms;
+
 /* The payload is `count` sums. */
 typedef struct {
     PL_GPU(float) memory;
@@ -142,25 +150,35 @@ typedef struct {
     int32_t count, team;
 } pl_gpu_segment;
 
-/* What one row sends to a sink. */
+/* One pass of a merge sort of distinct words: it makes sorted runs of `run` words into longer ones. */
+typedef struct {
+    PL_GPU(uint64_t) from;
+    PL_GPU(uint64_t) to;
+    int32_t count, run;
+} pl_gpu_sort;
+
+/* What one row sends to a sink: null if it sends nothing. */
 typedef struct {
     PL_GPU(float) x;
     PL_GPU(float) d; /* for an outer product, which has an entry for each run */
-    int64_t key;     /* -1 if the row sends nothing */
 } pl_gpu_entry;
 
+/* A *group* is the entries with one key, which add `size` floats at offset + key * size. */
 typedef struct {
     PL_GPU(pl_gpu_entry) entries;
+    PL_GPU(uint64_t) order; /* key << 32 | entry, sorted after it is listed; null if there are no keys */
     PL_GPU(float) gradient; /* of the parameter */
     PL_GPU(uint8_t) marks;  /* likewise: one for the whole of it, then one for each row */
-    PL_GPU(float) packed;   /* for pack_entries: a line for each entry, with its x and then its d */
+    PL_GPU(float) packed;   /* the factors of an outer product: a line for each entry, with its x and then its d */
     int64_t packed_stride, packed_d;
     uint64_t serves;
-    int64_t count;              /* of entries */
-    int64_t offset, size, keys; /* an entry adds `size` floats at offset + key * size */
-    int64_t width;              /* of the parameter's rows, or 0 if it is to be held whole */
-    pl_gpu_matrix matrix;       /* of an outer product */
-    int32_t block, x, d, key;   /* values, or -1 */
+    int64_t offset, size, keys;
+    int64_t width;                    /* of the parameter's rows, or 0 if it is to be held whole */
+    pl_gpu_matrix matrix;             /* of an outer product */
+    int32_t count, frames, groups;    /* there are at most so many groups */
+    int32_t first_packed, end_packed; /* places in the order */
+    int32_t columns;                  /* of a vector, for one block */
+    int32_t block, x, d, key;         /* values, or -1 */
 } pl_gpu_sink;
 
 /* Up to PL_GPU_CHUNK floats of one parameter. As in a pl_gradient, rows that are not held take no step. */
@@ -199,7 +217,7 @@ typedef struct {
     X(copy_words, copy) X(gather, gather) X(list_rows, listing) X(exchange, exchange) X(product, product)            \
     X(sums, sums) X(segment_sum, segment) X(segment_mean, segment) X(segment_max, segment) X(segment_min, segment)   \
     X(segment_softmax, segment) X(segment_top, segment)                                                              \
-    X(list_entries, sink) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) X(sink_keyed, sink)        \
+    X(list_entries, sink) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) X(merge_runs, sort)        \
     X(clear_gradients, step) X(measure, step) X(update, step)
 /* clang-format on */
 #define PL_AS_GPU_FUNCTION(name, arguments) PL_GPU_##name,
@@ -219,6 +237,7 @@ typedef struct {
         pl_gpu_product product;
         pl_gpu_sums sums;
         pl_gpu_segment segment;
+        pl_gpu_sort sort;
         pl_gpu_sink sink;
         pl_gpu_step step;
         pl_gpu_gemm gemm;

@@ -28,6 +28,25 @@ template <class T> DEVICE T least(T a, T b)
     return a < b ? a : b;
 }
 
+template <class T> DEVICE T most(T a, T b)
+{
+    return a < b ? b : a;
+}
+
+/* Binary search: `is_before` holds for the numbers from 0 to below the result, and for no others below `count`. */
+template <class Test> DEVICE int count_before(int count, Test is_before)
+{
+    int low = 0;
+    while (low < count) {
+        int middle = low + (count - low) / 2;
+        if (is_before(middle))
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
 /* The threads that share one item of a command, such as a row. */
 struct team {
     int size, lane;

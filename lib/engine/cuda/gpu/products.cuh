@@ -1,4 +1,4 @@
-/* Products with a weight, and the weight's gradient.
+/* The tiled product of two matrices, and products with a weight.
  *
  * A block makes one square tile of results. Each thread makes a patch of 4 by 4, so a tile of 64 on a side takes them
  * all. A smaller tile leaves threads over, and those share its sums in *slices*: the host chooses it when there would
@@ -182,19 +182,6 @@ struct spaced {
     }
 };
 
-/* One column of the entries' x or d. */
-struct column_of_entries {
-    const pl_gpu_entry *entries;
-    bool of_d;
-    int column;
-
-    METHOD float operator()(int k) const
-    {
-        const float *values = *(of_d ? &entries[k].d : &entries[k].x);
-        return values ? values[column] : 0;
-    }
-};
-
 /* A block for each tile of rows and outputs. Those past the end of a branch's list of rows leave at once. */
 FUNCTION(product, const pl_gpu_product &p)
 {
@@ -227,21 +214,4 @@ FUNCTION(product, const pl_gpu_product &p)
         multiply_tile<true, true>(m, size, x, along, base, y);
     else
         multiply_tile<true, false>(m, size, x, crosswise, base, y);
-}
-
-/* A block for each tile of the weight, which goes through all the entries. The tile's rows run as the weight's do. */
-FUNCTION(sink_outer, const pl_gpu_sink &s)
-{
-    const pl_gpu_matrix m = s.matrix;
-    bool by_output = m.input_stride == 1;
-    int rows = by_output ? m.outputs : m.inputs, columns = by_output ? m.inputs : m.outputs;
-    int across = tiles_of(columns, m.side_bits);
-    int row = block / across << m.side_bits, column = block % across << m.side_bits;
-    int64_t stride = by_output ? m.output_stride : m.input_stride;
-    float *gradient = s.gradient + s.offset + row * stride + column;
-    auto left = [&](int i) { return column_of_entries{s.entries, by_output, row + i}; };
-    auto right = [&](int j) { return column_of_entries{s.entries, !by_output, column + j}; };
-    auto result = [&](int i, int j) { return gradient + i * stride + j; };
-    auto base = [&](int i, int j) { return *result(i, j); };
-    multiply_tile<false, false>(m, {rows - row, columns - column, (int)s.count}, left, right, base, result);
 }

@@ -39,30 +39,44 @@ DEVICE void copy(team t, float *y, const float *x, int size)
         y[i] = x[i];
 }
 
-DEVICE float add_up(const float *memory, const int64_t *addresses, int64_t count, int i)
+/* Adds the floats that `place` points to, for n from `first` to below `end`, in steps. A null pointer adds nothing.
+ * Several pointers are fetched at once, and then their floats. Those few are added in single precision, and the rest is
+ * done in double, so that a long sum does not drift. */
+template <class Place> DEVICE float add_terms(int first, int end, int step, Place place)
 {
-    float sum = memory[addresses[0] + i];
-#pragma unroll 4
-    for (int64_t n = 1; n < count; n++)
-        sum += memory[addresses[n] + i];
-    return sum;
+    enum { AT_ONCE = 8 };
+    double total = 0;
+#pragma unroll 1
+    for (; first < end; first += AT_ONCE * step) {
+        const float *terms[AT_ONCE];
+        float sum = 0;
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            terms[n] = place(first + n * step < end ? first + n * step : first);
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            sum += first + n * step < end && terms[n] ? *terms[n] : 0;
+        total += sum;
+    }
+    return (float)total;
+}
+
+DEVICE float add_up(const float *memory, const int64_t *addresses, int count, int i)
+{
+    return add_terms(0, count, 1, [&](int n) { return memory + addresses[n] + i; });
 }
 
 DEVICE void make_sum(team t, float *memory, const int64_t *index, pl_gpu_sum sum)
 {
     EACH(i, sum.size)
-        memory[sum.to + i] = add_up(memory, index + sum.first, sum.count, i);
+        memory[sum.to + i] = add_up(memory, index + sum.first, (int)sum.count, i);
 }
 
-/* A backward pass may start with a payload of `results` sums for each row, which count their places from the seeds. */
-DEVICE void make_own_sums(team t, const pl_gpu_frame &f, const void *payload, int results)
+DEVICE void make_own_sum(team t, const pl_gpu_frame &f, const void *payload, int row, int result, int size)
 {
-    if (!payload)
-        return;
-#pragma unroll 1
-    for (int result = 0; result < results; result++)
-        make_sum(t, f.areas[0], f.seeds, ((const pl_gpu_sum *)payload)[t.item * results + result]);
-    t.meet();
+    pl_gpu_terms terms = ((const pl_gpu_terms *)payload)[result * f.count + t.item];
+    if (terms.count)
+        make_sum(t, f.areas[0], f.seeds, {f.seeds[result * f.rows + row], size, terms.first, terms.count});
 }
 
 DEVICE void draw(team t, float *y, int size, int64_t owner_key, uint64_t stream)
@@ -110,11 +124,7 @@ DEVICE void sum_runs(team t, float *y, const float *x, int runs, int length)
     int crew = crew_for(length), lane = t.lane % crew;
     EACH_CREW(run, runs, crew)
     {
-        float sum = 0;
-#pragma unroll 8
-        for (int i = lane; i < length; i += crew)
-            sum += x[run * length + i];
-        sum = crew_sum(sum, crew);
+        float sum = crew_sum(add_terms(lane, length, crew, [&](int i) { return x + run * length + i; }), crew);
         if (!lane)
             y[run] = sum;
     }

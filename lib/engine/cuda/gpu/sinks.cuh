@@ -1,98 +1,125 @@
 /* The parameters' gradients. Every float has one writer, which adds in a fixed order. */
 #pragma once
+#include "engine/cuda/gpu/products.cuh"
 #include "engine/cuda/gpu/row.cuh"
+#include "engine/cuda/gpu/sort.cuh"
 
-/* A block for each launch of the stage, whose frames are the payload. Threads that set one mark all write the same. */
+/* A thread for each entry. The payload is the frames of the stage's launches. Threads that set one mark all write the
+ * same. */
 FUNCTION(list_entries, const pl_gpu_sink &s)
 {
-    team t = team_of(PL_GPU_THREADS, block);
-    const pl_gpu_frame &f = ((const pl_gpu_frame *)payload)[block];
+    const pl_gpu_frame *frames = (const pl_gpu_frame *)payload;
     const pl_gpu_matrix &m = s.matrix;
-    EACH(position, f.count) {
-        int row = active_row(f, position);
-        pl_gpu_entry entry = {0, 0, -1};
-        if ((f.wanted & s.serves) && in_block(f, s.block, row)) {
-            entry = {locate(f, s.x, row), s.d < 0 ? 0 : locate(f, s.d, row),
-                     s.key < 0 ? 0 : run_named(*locate(f, s.key, row), s.keys)};
-            int64_t first = s.offset + entry.key * s.size;
-            bool in_one_row = s.width && first % s.width + s.size <= s.width;
-            s.marks[in_one_row ? 1 + first / s.width : 0] = 1;
-        }
-        pl_gpu_entry *entries = s.entries + (int64_t)(f.rows_before + position) * m.runs;
-        for (int run = 0; run < m.runs; run++)
-            entries[run] =
-                entry.key < 0 ? entry : pl_gpu_entry{entry.x + run * m.inputs, entry.d + run * m.outputs, entry.key};
+    int64_t own = (int64_t)block * PL_GPU_THREADS + threadIdx.x;
+    if (own >= s.count)
+        return;
+    uint32_t position = (uint32_t)own / m.runs, run = (uint32_t)own % m.runs, key = NO_KEY;
+    const pl_gpu_frame &f =
+        frames[count_before(s.frames, [&](int n) { return frames[n].rows_before <= position; }) - 1];
+    int row = active_row(f, position - f.rows_before);
+    pl_gpu_entry entry = {};
+    if ((f.wanted & s.serves) && in_block(f, s.block, row)) {
+        entry = {locate(f, s.x, row) + run * m.inputs, s.d < 0 ? 0 : locate(f, s.d, row) + run * m.outputs};
+        key = s.key < 0 ? 0 : (uint32_t)run_named(*locate(f, s.key, row), s.keys);
+        int64_t first = s.offset + key * s.size;
+        bool in_one_row = s.width && first % s.width + s.size <= s.width;
+        s.marks[in_one_row ? 1 + first / s.width : 0] = 1;
     }
+    s.entries[own] = entry;
+    if (s.order)
+        s.order[own] = sort_word(key, (uint32_t)own);
 }
 
-/* A block for each entry. */
-FUNCTION(pack_entries, const pl_gpu_sink &s)
+DEVICE const pl_gpu_entry &entry_in_order(const pl_gpu_entry *entries, const uint64_t *order, int place)
 {
-    team t = team_of(PL_GPU_THREADS, block);
-    pl_gpu_entry entry = s.entries[block];
-    float *line = s.packed + block * s.packed_stride;
-    EACH(i, s.matrix.inputs)
-        line[i] = entry.x ? entry.x[i] : 0;
-    EACH(i, s.matrix.outputs)
-        line[s.packed_d + i] = entry.d ? entry.d[i] : 0;
+    return entries[order ? (uint32_t)order[place] : place];
 }
 
-/* A block for each few columns, whose threads share the entries in slices. */
+/* Groups are numbered by key or, if there are fewer entries than keys, by the place of their first entry. */
+DEVICE key_range find_group(const pl_gpu_sink &s, int number, float *&gradient)
+{
+    gradient = s.gradient + s.offset;
+    if (!s.order)
+        return {0, s.count};
+    bool by_key = s.groups == s.keys;
+    uint32_t key = by_key ? number : s.order[number] >> 32;
+    if (!by_key && (key == NO_KEY || (number && s.order[number - 1] >> 32 == key)))
+        return {0, 0};
+    gradient += key * s.size;
+    bool alone = !by_key && (number + 1 == s.count || s.order[number + 1] >> 32 != key);
+    return alone ? key_range{number, number + 1} : range_of_key(s.order, s.count, key);
+}
+
+/* A block for each group and few columns. The threads that are left over share the group's entries. */
 FUNCTION(sink_columns, const pl_gpu_sink &s)
 {
-    enum { SLICES = PL_GPU_THREADS / PL_GPU_COLUMNS, AT_ONCE = 8 };
     static_assert(PL_GPU_THREADS * sizeof(float) <= PL_GPU_SMALL_SCRATCH_BYTES, "the shares must fit");
-    int slice = threadIdx.x / PL_GPU_COLUMNS;
-    int64_t column = (int64_t)block * PL_GPU_COLUMNS + threadIdx.x % PL_GPU_COLUMNS;
-    float sum = 0, *shares = scratch<float>() + threadIdx.x;
-    for (int64_t first = slice; column < s.size && first < s.count; first += SLICES * AT_ONCE) {
-        const float *x[AT_ONCE];
-#pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
-            x[n] = first + n * SLICES < s.count ? s.entries[first + n * SLICES].x : 0;
-#pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
-            sum += x[n] ? x[n][column] : 0;
-    }
-    *shares = sum;
-    __syncthreads();
-    if (slice || column >= s.size)
+    const pl_gpu_entry *entries = s.entries;
+    const uint64_t *order = s.order;
+    const team t = team_of(s.columns, 0);
+    const int teams = PL_GPU_THREADS / t.size;
+    float *gradient, *shares = scratch<float>() + threadIdx.x;
+    key_range group = find_group(s, block % s.groups, gradient);
+    if (group.first == group.end)
         return;
-    for (int other = 1; other < SLICES; other++)
-        sum += shares[other * PL_GPU_COLUMNS];
-    s.gradient[s.offset + column] += sum;
+    int64_t column = (int64_t)(block / s.groups) * t.size + t.lane;
+    *shares = add_terms(group.first + t.number, column < s.size ? group.end : 0, teams, [&](int place) {
+        const float *x = entry_in_order(entries, order, place).x;
+        return x ? x + column : x;
+    });
+    __syncthreads();
+    if (!t.number && column < s.size)
+        gradient[column] += add_terms(0, teams, 1, [&](int other) { return shares + other * t.size; });
 }
 
-/* A block for each entry and chunk of columns. The first entry with a key adds all those that have it, in order. */
-FUNCTION(sink_keyed, const pl_gpu_sink &s)
+/* Copies x, or zeros if it is null. Several loads start before the first store, which might change what they read. */
+DEVICE void pack_line(team t, float *to, const float *x, int size)
 {
-    int count = (int)s.count, own = block % count;
-    int64_t column = (int64_t)(block / count) * PL_GPU_CHUNK, key = s.entries[own].key;
-    if (key < 0)
-        return;
-    bool follows = false, repeats = false;
-#pragma unroll 4
-    for (int n = threadIdx.x; n < count; n += PL_GPU_THREADS) {
-        bool same = s.entries[n].key == key;
-        follows |= same && n < own;
-        repeats |= same && n > own;
+    enum { AT_ONCE = 16 };
+#pragma unroll 1
+    for (int first = t.lane; first < size; first += AT_ONCE * t.size) {
+        float floats[AT_ONCE];
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            floats[n] = x && first + n * t.size < size ? x[first + n * t.size] : 0;
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            if (first + n * t.size < size)
+                to[first + n * t.size] = floats[n];
     }
-    if (__syncthreads_or(follows))
+}
+
+/* A warp for each entry. Products then read their factors at even strides, and wait for no pointer. */
+FUNCTION(pack_entries, const pl_gpu_sink &s)
+{
+    team t = team_of(PL_WARP, block);
+    if (t.item >= s.end_packed - s.first_packed)
         return;
-    int end = __syncthreads_or(repeats) ? count : own + 1, lane = threadIdx.x % PL_WARP;
-    float *gradient = s.gradient + s.offset + key * s.size;
-    for (int64_t first = column; first < least(s.size, column + PL_GPU_CHUNK); first += PL_GPU_THREADS) {
-        int64_t i = first + threadIdx.x;
-        int input = s.d < 0 ? 0 : (int)(i % s.matrix.inputs), output = s.d < 0 ? 0 : (int)(i / s.matrix.inputs);
-        float sum = 0;
-        for (int n = own; n < end; n += PL_WARP) {
-            unsigned same = __ballot_sync(~0U, n + lane < end && s.entries[n + lane].key == key);
-            for (; same && i < s.size; same &= same - 1) {
-                const pl_gpu_entry &entry = s.entries[n + __ffs(same) - 1];
-                sum += s.d < 0 ? entry.x[i] : entry.d[output] * entry.x[input];
-            }
-        }
-        if (i < s.size)
-            gradient[i] += sum;
-    }
+    pl_gpu_entry entry = entry_in_order(s.entries, s.order, s.first_packed + (int)t.item);
+    float *line = s.packed + t.item * s.packed_stride;
+    pack_line(t, line, entry.x, s.matrix.inputs);
+    pack_line(t, line + s.packed_d, entry.d, s.matrix.outputs);
+}
+
+/* A block for each group and tile of the weight. The tile's rows run as the weight's do. */
+FUNCTION(sink_outer, const pl_gpu_sink &s)
+{
+    const pl_gpu_matrix m = s.matrix;
+    float *gradient;
+    key_range group = find_group(s, block % s.groups, gradient);
+    int first = most(group.first, s.first_packed), depth = least(group.end, s.end_packed) - first;
+    if (depth <= 0)
+        return;
+    bool by_output = m.input_stride == 1;
+    int rows = by_output ? m.outputs : m.inputs, columns = by_output ? m.inputs : m.outputs;
+    int across = tiles_of(columns, m.side_bits), tile = block / s.groups;
+    int row = tile / across << m.side_bits, column = tile % across << m.side_bits;
+    int64_t stride = by_output ? m.output_stride : m.input_stride, packed_stride = s.packed_stride;
+    const float *x = s.packed + (first - s.first_packed) * packed_stride, *d = x + s.packed_d;
+    gradient += row * stride + column;
+    auto left = [&](int i) { return spaced{(by_output ? d : x) + row + i, packed_stride}; };
+    auto right = [&](int j) { return spaced{(by_output ? x : d) + column + j, packed_stride}; };
+    auto result = [&](int i, int j) { return gradient + i * stride + j; };
+    auto base = [&](int i, int j) { return *result(i, j); };
+    multiply_tile<false, false>(m, {rows - row, columns - column, depth}, left, right, base, result);
 }

@@ -5,22 +5,31 @@
 /* The generated code that follows this file defines it. */
 DEVICE void perform_generated(const pl_gpu_command &command, int block);
 
-#ifndef WHILE_WAITING
-#define WHILE_WAITING /* an emulator gives other blocks their turn here */
+/* The arrival publishes what the block has written, and the wait keeps it from reading stale values. */
+#ifndef EMULATED
+DEVICE void arrive_and_wait(unsigned *arrivals, unsigned expected)
+{
+#if __CUDA_ARCH__ >= 700
+    unsigned seen;
+    asm volatile("red.release.gpu.add.u32 [%0], 1;" : : "l"(arrivals) : "memory");
+    do
+        asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
+    while (seen < expected);
+#else
+    __threadfence();
+    atomicAdd(arrivals, 1U);
+    while (*(volatile unsigned *)arrivals < expected)
+        ;
+    __threadfence();
+#endif
+}
 #endif
 
-/* The first fence publishes what the block has written, and the second keeps it from reading stale values. */
-DEVICE void meet_grid(unsigned *arrivals, unsigned expected)
+DEVICE void grid_barrier(unsigned *arrivals, unsigned expected)
 {
     __syncthreads();
-    if (!threadIdx.x) {
-        __threadfence();
-        atomicAdd(arrivals, 1U);
-        while (*(volatile unsigned *)arrivals < expected) {
-            WHILE_WAITING;
-        }
-        __threadfence();
-    }
+    if (!threadIdx.x)
+        arrive_and_wait(arrivals, expected);
     __syncthreads();
 }
 
@@ -56,7 +65,7 @@ KERNEL walk(pl_gpu_list list)
         __syncthreads();
         for (const pl_gpu_command *command = commands; command < commands + count; command++) {
             if (command->wave != wave) {
-                meet_grid(list.arrivals, arrivals += gridDim.x);
+                grid_barrier(list.arrivals, arrivals += gridDim.x);
                 wave = command->wave;
                 block = blockIdx.x;
             }
