@@ -41,14 +41,14 @@ EOF
     [[ ! -e gradients.h5 ]]
 }
 
-@test "slices keep the bits of any number of threads and of the pipeline, and the gradients of a whole batch" {
+@test "slices keep the bits of any number of threads and of the pipeline, and the gradients of small batches" {
     random_trees 2 400 | parse-to-trace -m treelstm -D H=11 -D E=7 -D DROPOUT=0.2 -o trees.h5
     checkpoint init --seed 1 trees.h5 -o start.h5
     step() { checkpoint apply -c start.h5 --optimizer sgd --lr 1 -o "$1"; }
     schedule -b 400 trees.h5 | run-backward -c start.h5 -j 1 | step piped.h5
-    run-backward -c start.h5 -b 400 --input-grads trees.h5 | step whole.h5
+    run-backward -c start.h5 -b 4 trees.h5 | step whole.h5
     checkpoint diff --tolerance 1e-5 whole.h5 piped.h5
-    assert_fails 1 "" checkpoint diff whole.h5 piped.h5 # or nothing was sliced
+    profile -c start.h5 -b 400 --json trees.h5 | jq -e '.batches == 1 and .slices > 1'
     for threads in 1 2 5; do
         train -q -c start.h5 -b 400 -j "$threads" --no-shuffle --optimizer sgd --lr 1 trees.h5 -o trained.h5
         checkpoint diff piped.h5 trained.h5

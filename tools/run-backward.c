@@ -14,9 +14,9 @@ typedef struct {
     bool eval;
 } request;
 
-static bool check_stretch(const pl_session *session, void *context, pl_error *err)
+static bool check_stretch(const pl_worker *worker, void *context, pl_error *err)
 {
-    return pl_check_gradients(&((request *)context)->check, session, err);
+    return pl_check_gradients(&((request *)context)->check, worker, err);
 }
 
 static void report_check(const request *r)
@@ -30,7 +30,7 @@ static void report_check(const request *r)
     else
         cli_note("the gradients agree with finite differences on %" PRId64 " of %" PRId64
                  " examples (worst: %s, by %.1e)",
-                 r->check.examples, r->compute.session->totals.examples,
+                 r->check.examples, pl_session_totals(r->compute.session).examples,
                  worst < model->params.count ? model->params.at[worst].name : "the inputs", r->check.errors.at[worst]);
 }
 

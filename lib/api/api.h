@@ -28,11 +28,12 @@ struct pleat_model {
 
     pl_batch_state state;
     pl_session *session;
-    uint32_t era;     /* sets this batch's handles apart from those of other batches and models */
-    pl_names ids;     /* the bytes of each example's */
-    int32_t example;  /* at hand, or -1 */
-    size_t slots_run; /* those that the engine has values for */
-    pl_arena packed;  /* the examples of pleat_run */
+    uint32_t generation; /* sets this batch's handles apart from those of other batches and models */
+    pl_names ids;        /* the bytes of each example's */
+    int32_t example;     /* at hand, or -1 */
+    size_t slots_run;    /* those that the engine has values for */
+    pl_table examples;   /* of pleat_run */
+    pl_arena values;     /* of the one being read */
 
     /* Scratch for one call. */
     pl_ints parts, operands;
@@ -67,7 +68,7 @@ int32_t pl_api_handle_slot(const pleat_model *model, pleat_value handle, pl_erro
 int32_t pl_api_slot(pleat_model *model, pleat_value value, pl_error *err);
 
 /* training.c */
-bool pl_api_add_gradients(pl_session *session, void *model, pl_error *err); /* suits `after_stretch` */
+bool pl_api_count_stretch(pl_session *session, void *model, pl_error *err); /* suits `after_stretch` */
 void pl_api_drop_gradients(pleat_model *model);
 void pl_api_weights_changed(pleat_model *model);
 

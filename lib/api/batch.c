@@ -18,7 +18,9 @@ static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *e
     pl_session *session = pl_session_open(model->checkpoint, NULL, &options, err);
     if (session && trains) {
         pl_gradients_init(&model->gradients, model->checkpoint->model);
-        session->after_stretch = pl_api_add_gradients;
+        session->reverses = true;
+        session->gradients = &model->gradients;
+        session->after_stretch = pl_api_count_stretch;
         session->context = model;
     }
     return session;
@@ -38,13 +40,12 @@ void pl_api_close_sessions(pleat_model *model)
 bool pl_api_start_batch(pleat_model *model, pleat_mode mode, pl_error *err)
 {
     model->state = PL_BATCH_SPOILED;
-    model->era++;
+    model->generation++;
     if (mode != PLEAT_PREDICT && mode != PLEAT_TRAIN)
         return pl_fail(err, "the mode must be PLEAT_PREDICT or PLEAT_TRAIN");
     if (!model->sessions[mode] && !(model->sessions[mode] = open_session(model, mode, err)))
         return false;
     model->session = model->sessions[mode];
-    pl_session_clear(model->session);
     return true;
 }
 
@@ -63,7 +64,7 @@ static bool begin(pleat_model *model, void *mode, pl_error *err)
 {
     if (!pl_api_start_batch(model, *(pleat_mode *)mode, err))
         return false;
-    pl_session_begin_stretch(model->session);
+    pl_worker_begin(model->session->worker);
     pl_names_clear(&model->ids);
     model->example = -1;
     model->slots_run = 0;
@@ -81,8 +82,9 @@ static bool choose_example(pleat_model *model, void *id, pl_error *err)
     if (model->state != PL_BATCH_OPEN)
         return pl_api_wrong_state(model, err);
     model->example = pl_names_add(&model->ids, (pl_str){id, sizeof(int64_t)});
-    if ((size_t)model->example == model->session->infos.count)
-        pl_session_add(model->session, &(pl_trace_info){.id = *(int64_t *)id, .file = pl_str_of("")});
+    pl_graph *graph = &model->session->worker->graph;
+    if ((size_t)model->example == graph->examples.count)
+        pl_graph_example_add(graph, *(int64_t *)id, pl_str_of(""), 0);
     return true;
 }
 
@@ -93,10 +95,10 @@ bool pleat_example(pleat_model *model, int64_t id)
 
 bool pl_api_run_pending(pleat_model *model, bool last, pl_error *err)
 {
-    if (model->slots_run == model->session->graph.slots.count)
+    if (model->slots_run == model->session->worker->graph.slots.count)
         return true;
-    model->slots_run = model->session->graph.slots.count;
-    if (pl_session_run_pending(model->session, last, err))
+    model->slots_run = model->session->worker->graph.slots.count;
+    if (pl_worker_run_pending(model->session->worker, last, err))
         return true;
     model->state = PL_BATCH_SPOILED;
     return false;
@@ -105,14 +107,14 @@ bool pl_api_run_pending(pleat_model *model, bool last, pl_error *err)
 bool pl_api_gather(pleat_model *model, bool last, pl_error *err)
 {
     pl_session *session = model->session;
-    pl_results_begin(&session->results, &session->graph);
+    pl_results_begin(&session->results, &session->worker->graph);
     return pl_api_run_pending(model, last, err) &&
-           pl_results_gather(&session->results, &session->graph, session->engine, false, err);
+           pl_results_gather(&session->results, &session->worker->graph, session->engine, false, err);
 }
 
 static bool add_loss(pleat_model *model, void *term, pl_error *err)
 {
-    pl_graph *graph = &model->session->graph;
+    pl_graph *graph = &model->session->worker->graph;
     int32_t slot = pl_api_slot(model, *(pleat_value *)term, err);
     if (slot < 0)
         return false;

@@ -1,7 +1,7 @@
 /* From values to recipes, and from recipes to calls in the batch's graph, as the tracer does for a def. */
 #include "api/api.h"
 
-enum { ERA_SHIFT = 32 };
+enum { GENERATION_SHIFT = 32 };
 static const pl_span NOWHERE = {0};
 
 _Static_assert((int)PLEAT_SUM == PL_SEGMENT_SUM && (int)PLEAT_MEAN == PL_SEGMENT_MEAN &&
@@ -36,7 +36,8 @@ int32_t pl_api_handle_slot(const pleat_model *model, pleat_value handle, pl_erro
     else if (handle.kind != PLEAT_HANDLE)
         pl_error_set(err, "expected a tensor, not %s",
                      handle.kind == PLEAT_FAILED ? "a failed or unset value" : "a plain value of this kind");
-    else if (handle.handle >> ERA_SHIFT != model->era || slot >= model->session->graph.slots.count)
+    else if (handle.handle >> GENERATION_SHIFT != model->generation ||
+             slot >= model->session->worker->graph.slots.count)
         pl_error_set(err, "this handle is from an earlier batch or another model");
     else
         return (int32_t)slot;
@@ -46,12 +47,13 @@ int32_t pl_api_handle_slot(const pleat_model *model, pleat_value handle, pl_erro
 static int32_t weight_recipe(pleat_model *model, const char *name, pl_error *err)
 {
     int32_t param = pl_api_find(model, name, PL_IS_PARAM, err);
-    return param < 0 ? -1 : pl_recipe_make(model->session->registry, PL_FORM_PARAM, param, NULL, 0, NOWHERE, err);
+    return param < 0 ? -1
+                     : pl_recipe_make(model->session->worker->registry, PL_FORM_PARAM, param, NULL, 0, NOWHERE, err);
 }
 
 int32_t pl_api_slot(pleat_model *model, pleat_value value, pl_error *err)
 {
-    pl_graph *graph = &model->session->graph;
+    pl_graph *graph = &model->session->worker->graph;
     if (value.kind == PLEAT_NUMBER || value.kind == PLEAT_ZEROS)
         return pl_graph_number(graph, model->example, value.kind == PLEAT_NUMBER ? value.number : 0, 0);
     if (value.kind != PLEAT_WEIGHT)
@@ -78,7 +80,8 @@ static pleat_value build(pleat_model *model, pl_api_body *body, request *call)
         return (pleat_value){.kind = PLEAT_FAILED};
     if (call->slot < 0)
         return pleat_zeros();
-    return (pleat_value){.kind = PLEAT_HANDLE, .handle = (uint64_t)model->era << ERA_SHIFT | (uint32_t)call->slot};
+    return (pleat_value){.kind = PLEAT_HANDLE,
+                         .handle = (uint64_t)model->generation << GENERATION_SHIFT | (uint32_t)call->slot};
 }
 
 static bool add_data(pleat_model *model, void *context, pl_error *err)
@@ -94,8 +97,8 @@ static bool add_data(pleat_model *model, void *context, pl_error *err)
         if (size < 1 || size > room)
             return pl_fail(err, "a tensor's sizes must be at least 1, and their product at most %d", INT32_MAX);
     }
-    int32_t type = pl_registry_type(model->session->registry, PL_TYPE_FLOAT, &shape, -1);
-    call->slot = pl_graph_data(&model->session->graph, model->example, type, call->floats, NULL);
+    int32_t type = pl_registry_type(model->session->worker->registry, PL_TYPE_FLOAT, &shape, -1);
+    call->slot = pl_graph_data(&model->session->worker->graph, model->example, type, call->floats, NULL);
     return true;
 }
 
@@ -108,7 +111,7 @@ pleat_value pleat_data(pleat_model *model, const float *values, int rank, const 
  * added to the operands. */
 static int32_t argument_part(pleat_model *model, const pl_argument *argument, pleat_value value, pl_error *err)
 {
-    pl_graph *graph = &model->session->graph;
+    pl_graph *graph = &model->session->worker->graph;
     int32_t slot = -1;
     if (argument->kind == PL_ARG_CONST) {
         if (value.kind == PLEAT_NUMBER)
@@ -135,7 +138,7 @@ static int32_t argument_part(pleat_model *model, const pl_argument *argument, pl
 static bool call_recipe(pleat_model *model, int32_t recipe, request *call, pl_error *err)
 {
     if (recipe >= 0)
-        call->slot = pl_graph_call(&model->session->graph, model->example, recipe, model->operands.at,
+        call->slot = pl_graph_call(&model->session->worker->graph, model->example, recipe, model->operands.at,
                                    (int32_t)model->operands.count, err);
     return call->slot >= 0;
 }
@@ -156,7 +159,7 @@ static bool call_cell(pleat_model *model, void *context, pl_error *err)
     for (size_t i = 0; i < call->count; i++)
         if ((model->parts.at[i] = argument_part(model, &cell->arguments.at[i], call->values[i], err)) < 0)
             return pl_fail_in(err, "the argument '%s' of %s", cell->arguments.at[i].name, cell->name);
-    pl_registry *registry = model->session->registry;
+    pl_registry *registry = model->session->worker->registry;
     int32_t recipe = pl_recipe_make(registry, PL_FORM_CELL, number, model->parts.at, (int)call->count, cell->at, err);
     return call_recipe(model, recipe, call, err);
 }
@@ -169,7 +172,7 @@ pleat_value pleat_cell(pleat_model *model, const char *name, const pleat_value *
 /* Adds the items to the operands. Returns the type that they share, or else a FLOAT type that suits them all; or -1. */
 static int32_t add_items(pleat_model *model, const pleat_value *items, size_t count, pl_error *err)
 {
-    pl_graph *graph = &model->session->graph;
+    pl_graph *graph = &model->session->worker->graph;
     int32_t *slots = pl_extend(&model->operands, count);
     int32_t type = -1;
     bool has_zeros = false;
@@ -213,7 +216,7 @@ static int32_t add_closed_items(pleat_model *model, const pleat_value *items, si
     if (type != PL_ZERO_TYPE)
         return type;
     for (size_t i = model->operands.count - count; i < model->operands.count; i++)
-        model->operands.at[i] = pl_graph_zero(&model->session->graph, PL_FLOAT_TYPE);
+        model->operands.at[i] = pl_graph_zero(&model->session->worker->graph, PL_FLOAT_TYPE);
     return PL_FLOAT_TYPE;
 }
 
@@ -223,7 +226,7 @@ static bool add_scores(pleat_model *model, const request *call, pl_error *err)
         return false;
     int32_t type = add_closed_items(model, call->scores, call->count, err);
     return type >= 0 &&
-           (model->session->registry->types.at[type]->size == 1 || pl_fail(err, "a score must be one number"));
+           (model->session->worker->registry->types.at[type]->size == 1 || pl_fail(err, "a score must be one number"));
 }
 
 static bool call_segment(pleat_model *model, void *context, pl_error *err)
@@ -241,7 +244,7 @@ static bool call_segment(pleat_model *model, void *context, pl_error *err)
         (call->segment == PL_SEGMENT_SOFTMAX ? add_closed_items : add_items)(model, call->values, call->count, err);
     if (type < 0 || type == PL_ZERO_TYPE)
         return type >= 0;
-    pl_registry *registry = model->session->registry;
+    pl_registry *registry = model->session->worker->registry;
     int32_t parts[] = {pl_recipe_operand(registry, type), top ? pl_recipe_number(registry, (double)call->k) : 0};
     int32_t recipe = pl_recipe_make(registry, PL_FORM_SEGMENT, (int32_t)call->segment, parts, 1 + top, NOWHERE, err);
     return call_recipe(model, recipe, call, err);
@@ -274,7 +277,7 @@ pleat_value pleat_top(pleat_model *model, size_t k, const pleat_value *scores, c
 static bool find_result(pleat_model *model, void *context, pl_error *err)
 {
     request *call = context;
-    const pl_graph *graph = &model->session->graph;
+    const pl_graph *graph = &model->session->worker->graph;
     if (call->values->kind == PLEAT_ZEROS)
         return true;
     int32_t first = pl_api_handle_slot(model, *call->values, err);

@@ -42,7 +42,7 @@ bool pl_api_build(pleat_model *model, pl_api_body *body, void *request)
     else if (pl_api_enter(model, body, request))
         return true;
     else if (model->session)
-        pl_graph_blame(&model->session->graph, model->example, &model->error);
+        pl_graph_blame(&model->session->worker->graph, model->example, &model->error);
     model->state = PL_BATCH_SPOILED;
     return false;
 }

@@ -57,7 +57,7 @@ static pleat_model *open_model(pl_api_body *get_checkpoint, const void *from, co
         free(model);
         return NULL;
     }
-    model->era = (uint32_t)pl_random((uintptr_t)model, (uint64_t)(pl_seconds() * 1e9));
+    model->generation = (uint32_t)pl_random((uintptr_t)model, (uint64_t)(pl_seconds() * 1e9));
     bool ok = pl_api_enter(model, take_options, (void *)options) && pl_api_enter(model, get_checkpoint, (void *)from) &&
               pl_api_enter(model, try_out, NULL);
     pass_on(ok ? "" : model->error.text, error);
@@ -169,7 +169,8 @@ void pleat_free(pleat_model *model)
     pl_checkpoint_free(model->checkpoint);
     pl_pool_free(model->pool);
     pl_names_free(&model->ids);
-    pl_arena_free(&model->packed);
+    pl_table_free(&model->examples);
+    pl_arena_free(&model->values);
     pl_release(&model->parts);
     pl_release(&model->operands);
     pl_release(&model->text);
@@ -192,7 +193,10 @@ static bool find_constant(pleat_model *model, void *request, pl_error *err)
     int32_t constant = pl_api_find(model, wanted->name, PL_IS_CONSTANT, err);
     if (constant < 0 || !pl_api_given(wanted->constant, "the place for the value", err))
         return false;
-    *wanted->constant = model->checkpoint->model->constants.at[constant].value;
+    pl_value content = model->checkpoint->model->constants.at[constant].content;
+    if (content.kind != PL_NUMBER)
+        return pl_fail(err, "the constant %s is not a number", wanted->name);
+    *wanted->constant = content.number;
     return true;
 }
 

@@ -10,20 +10,21 @@ typedef struct {
 
 static bool add_examples(pleat_model *model, pl_reader *reader, pl_error *err)
 {
-    pl_session *session = model->session;
     pl_example example;
     pl_read_status status;
-    pl_arena_reset(&model->packed);
-    while ((status = pl_reader_next(reader, &session->values, &example, err)) == PL_READ_EXAMPLE) {
+    pl_table_clear(&model->examples);
+    pl_trace_writer *writer = pl_trace_writer_new(&model->examples);
+    while (pl_arena_reset(&model->values),
+           (status = pl_reader_next(reader, &model->values, &example, err)) == PL_READ_EXAMPLE) {
         model->text.count = 0;
         pl_value_pack(&model->text, example.value);
-        pl_arena_reset(&session->values);
-        pl_trace_info info = {.id = (int64_t)session->infos.count,
-                              .file = pl_str_copy(&model->packed, pl_str_of(example.file)),
+        pl_trace_info info = {.id = (int64_t)model->examples.examples,
+                              .file = pl_str_of(example.file),
                               .line = example.line,
-                              .packed = pl_str_copy(&model->packed, (pl_str){model->text.at, model->text.count})};
-        pl_session_add(session, &info);
+                              .packed = {model->text.at, model->text.count}};
+        pl_trace_write(writer, &info, NULL);
     }
+    pl_trace_writer_free(writer);
     return status == PL_READ_END;
 }
 
@@ -39,7 +40,7 @@ static bool run_text(pleat_model *model, void *request, pl_error *err)
     pl_reader *reader = pl_reader_open(&input, err);
     bool ok = reader && add_examples(model, reader, err);
     pl_reader_free(reader);
-    if (!ok || !pl_session_run_added(model->session, err))
+    if (!ok || !pl_session_run(model->session, NULL, &model->examples, err))
         return false;
     if (batch->mode == PLEAT_TRAIN && !model->session->results.loss_terms)
         return pl_fail(err, "no example gives a loss, so there is nothing to train on");

@@ -17,7 +17,7 @@ static bool locate(pleat_model *model, void *request, pl_error *err)
         if ((copy->param = pl_api_find(model, copy->value.text, PL_IS_PARAM, err)) >= 0)
             copy->size = (size_t)pl_shape_size(&model->checkpoint->model->params.at[copy->param].shape);
     } else if ((copy->slot = pl_api_handle_slot(model, copy->value, err)) >= 0) {
-        copy->size = (size_t)pl_slot_type(&model->session->graph, copy->slot)->size;
+        copy->size = (size_t)pl_slot_type(&model->session->worker->graph, copy->slot)->size;
     }
     return copy->param >= 0 || copy->slot >= 0;
 }
@@ -100,7 +100,7 @@ static bool read_gradient(pleat_model *model, void *request, pl_error *err)
     }
     if (model->state != PL_BATCH_REVERSED)
         return pl_api_wrong_state(model, err);
-    if (model->session->graph.slots.at[copy->slot].source != PL_SLOT_DATA || !model->options.input_gradients)
+    if (model->session->worker->graph.slots.at[copy->slot].source != PL_SLOT_DATA || !model->options.input_gradients)
         return pl_fail(err, "gradients are kept for weights, and with the option input_gradients for pleat_data");
     return pl_engine_read_gradients(model->session->engine, &copy->slot, 1, copy->floats, err);
 }

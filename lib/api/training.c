@@ -8,15 +8,12 @@ void pl_api_drop_gradients(pleat_model *model)
     model->gradient_examples = 0;
 }
 
-bool pl_api_add_gradients(pl_session *session, void *context, pl_error *err)
+bool pl_api_count_stretch(pl_session *session, void *context, pl_error *err)
 {
     pleat_model *model = context;
-    pl_seed_losses(&session->seeds, &session->graph);
-    if (!pl_session_losses_finite(session, err) || !pl_session_backward(session, &model->gradients, err))
-        return false;
     if (!session->truncated)
         model->gradient_examples += (int64_t)session->infos.count;
-    return true;
+    return pl_session_losses_finite(session, err);
 }
 
 static bool backward(pleat_model *model, void *request, pl_error *err)
@@ -26,8 +23,12 @@ static bool backward(pleat_model *model, void *request, pl_error *err)
         return pl_fail(err, "only a batch that began with PLEAT_TRAIN can run backward");
     if (!pl_api_gather(model, true, err))
         return false;
-    return model->session->results.loss_terms ? pl_api_add_gradients(model->session, model, err)
-                                              : pl_fail(err, "the batch has no loss; call pleat_loss");
+    if (!model->session->results.loss_terms)
+        return pl_fail(err, "the batch has no loss; call pleat_loss");
+    pl_worker *worker = model->session->worker;
+    model->gradient_examples += (int64_t)worker->graph.examples.count;
+    pl_seed_losses(&worker->seeds, &worker->graph);
+    return pl_session_losses_finite(model->session, err) && pl_worker_backward(worker, &model->gradients, err);
 }
 
 bool pleat_backward(pleat_model *model)
@@ -59,7 +60,7 @@ void pl_api_weights_changed(pleat_model *model)
     model->state = PL_BATCH_NONE;
     for (size_t i = 0; i < PL_COUNT(model->sessions); i++)
         if (model->sessions[i])
-            pl_engine_weights_changed(model->sessions[i]->engine);
+            pl_session_weights_changed(model->sessions[i]);
 }
 
 static bool update(pleat_model *model, void *request, pl_error *err)
@@ -69,7 +70,7 @@ static bool update(pleat_model *model, void *request, pl_error *err)
         return false;
     if (!model->gradient_examples)
         return pl_fail(err, "there are no gradients since the last update; call pleat_backward first");
-    bool ok = pl_optimizer_step(model->checkpoint, &model->gradients, model->gradient_examples, model->pool, err);
+    bool ok = pl_session_update(model->sessions[PLEAT_TRAIN], model->checkpoint, model->gradient_examples, err);
     pl_api_drop_gradients(model);
     pl_api_weights_changed(model);
     return ok;

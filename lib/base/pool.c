@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <locale.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -22,18 +23,23 @@ typedef struct {
     pthread_t thread;
     pl_pool *pool;
     char apart[2 * CACHE_LINE];
-} worker;
+} member;
+
+/* A count of changes, for threads to wait on. */
+typedef struct {
+    _Atomic unsigned changes, sleepers;
+} event;
 
 struct pl_pool {
     int threads;
-    worker *workers;
+    member *members;
     pl_job *job;
     void *context;
-    _Atomic int generation, sleepers;
+    event new_job;
     _Atomic bool stopping;
     char apart[CACHE_LINE];
     _Atomic int unfinished;
-    bool resting;
+    bool busy; /* with a job that is shared out */
 };
 
 #if defined(__x86_64__)
@@ -74,7 +80,7 @@ int pl_available_threads(void)
 static void take_parts(pl_pool *pool, int thread)
 {
     for (int i = 0; i < pool->threads; i++) {
-        _Atomic uint64_t *share = &pool->workers[(thread + i) % pool->threads].parts;
+        _Atomic uint64_t *share = &pool->members[(thread + i) % pool->threads].parts;
         for (uint64_t parts = *share; (uint32_t)parts < parts >> 32;) {
             if (!atomic_compare_exchange_weak(share, &parts, parts + 1))
                 continue;
@@ -85,10 +91,10 @@ static void take_parts(pl_pool *pool, int thread)
     }
 }
 
-static void await_generation(pl_pool *pool, int seen)
+static void await_change(event *e, unsigned seen)
 {
     double deadline = 0;
-    for (int spins = 1; pool->generation == seen; spins++) {
+    for (int spins = 1; e->changes == seen; spins++) {
         relax();
         if (spins % SPINS_BETWEEN_YIELDS)
             continue;
@@ -98,27 +104,27 @@ static void await_generation(pl_pool *pool, int seen)
             sched_yield();
             continue;
         }
-        pool->sleepers++;
-        syscall(SYS_futex, &pool->generation, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
-        pool->sleepers--;
+        e->sleepers++;
+        syscall(SYS_futex, &e->changes, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        e->sleepers--;
     }
 }
 
-static void announce(pl_pool *pool)
+static void announce(event *e)
 {
-    pool->generation++;
-    if (pool->sleepers)
-        syscall(SYS_futex, &pool->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    e->changes++;
+    if (e->sleepers)
+        syscall(SYS_futex, &e->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static void *work(void *argument)
 {
-    worker *self = argument;
+    member *self = argument;
     pl_pool *pool = self->pool;
     set_float_mode(get_float_mode() | FLUSH_DENORMALS);
-    for (int seen = pool->generation; !pool->stopping; seen = pool->generation) {
-        take_parts(pool, (int)(self - pool->workers));
-        await_generation(pool, seen);
+    for (unsigned seen = pool->new_job.changes; !pool->stopping; seen = pool->new_job.changes) {
+        take_parts(pool, (int)(self - pool->members));
+        await_change(&pool->new_job, seen);
     }
     return NULL;
 }
@@ -126,10 +132,10 @@ static void *work(void *argument)
 static void stop(pl_pool *pool, int started)
 {
     pool->stopping = true;
-    announce(pool);
+    announce(&pool->new_job);
     for (int i = 1; i < started; i++)
-        pthread_join(pool->workers[i].thread, NULL);
-    free(pool->workers);
+        pthread_join(pool->members[i].thread, NULL);
+    free(pool->members);
     free(pool);
 }
 
@@ -137,10 +143,10 @@ pl_pool *pl_pool_new(int threads, pl_error *err)
 {
     pl_pool *pool = pl_new(pl_pool, 1);
     pool->threads = PL_MIN(threads > 0 ? threads : pl_available_threads(), MAX_THREADS);
-    pool->workers = pl_new(worker, (size_t)pool->threads);
+    pool->members = pl_new(member, (size_t)pool->threads);
     for (int i = 1; i < pool->threads; i++) {
-        pool->workers[i].pool = pool;
-        int failure = pthread_create(&pool->workers[i].thread, NULL, work, &pool->workers[i]);
+        pool->members[i].pool = pool;
+        int failure = pthread_create(&pool->members[i].thread, NULL, work, &pool->members[i]);
         if (failure) {
             pl_error_set(err, "cannot start %d threads: %s", pool->threads, strerror(failure));
             stop(pool, i);
@@ -158,21 +164,7 @@ void pl_pool_free(pl_pool *pool)
 
 int pl_pool_threads(const pl_pool *pool)
 {
-    return pool->resting ? 1 : pool->threads;
-}
-
-void pl_pool_rest(pl_pool *pool, bool resting)
-{
-    pool->resting = resting;
-}
-
-static void await_count(const _Atomic int *count, int wanted)
-{
-    for (int spins = 1; *count != wanted; spins++) {
-        relax();
-        if (spins % SPINS_BETWEEN_YIELDS == 0)
-            sched_yield();
-    }
+    return pool->busy ? 1 : pool->threads;
 }
 
 static void share_out(pl_pool *pool, int parts, pl_job *job, void *context)
@@ -184,11 +176,15 @@ static void share_out(pl_pool *pool, int parts, pl_job *job, void *context)
     for (uint64_t i = 0; i < threads; i++) {
         uint64_t first = (i * (uint64_t)parts + threads - 1) / threads;
         uint64_t end = ((i + 1) * (uint64_t)parts + threads - 1) / threads;
-        atomic_store_explicit(&pool->workers[i].parts, end << 32 | first, memory_order_release);
+        atomic_store_explicit(&pool->members[i].parts, end << 32 | first, memory_order_release);
     }
-    announce(pool);
+    announce(&pool->new_job);
     take_parts(pool, 0);
-    await_count(&pool->unfinished, 0);
+    for (int spins = 1; pool->unfinished; spins++) {
+        relax();
+        if (spins % SPINS_BETWEEN_YIELDS == 0)
+            sched_yield();
+    }
 }
 
 void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
@@ -196,9 +192,9 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
     uint64_t mode = get_float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
     if (parts > 1 && pl_pool_threads(pool) > 1) {
-        pool->resting = true; /* for a job that uses the pool itself */
+        pool->busy = true;
         share_out(pool, parts, job, context);
-        pool->resting = false;
+        pool->busy = false;
     } else {
         for (int part = 0; part < parts; part++)
             job(context, part, 0);
@@ -206,25 +202,84 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
     set_float_mode(mode);
 }
 
-typedef struct {
-    pl_job *job, *finish;
-    void *context;
-    int parts;
-    _Atomic int taken, finished;
-} queue;
+typedef struct pl_loop_state {
+    const pl_ordered_loop *loop;
+    uint64_t float_mode;
+    locale_t locale;
+    _Atomic int64_t claimed, taken, delivered;
+    _Atomic int running; /* threads */
+    _Atomic bool ended, failed;
+    event progress;
+    pl_error failure;
+} loop_state;
 
-static void serve_queue(void *context, int seat, int thread)
+static bool await_count(loop_state *state, const _Atomic int64_t *count, int64_t wanted, pl_error *err)
 {
-    (void)thread;
-    queue *q = context;
-    for (int part; (part = q->taken++) < q->parts; q->finished++) {
-        q->job(q->context, part, seat);
-        await_count(&q->finished, part);
-        q->finish(q->context, part, seat);
+    for (unsigned seen; seen = state->progress.changes, !state->failed && *count < wanted;)
+        await_change(&state->progress, seen);
+    if (!state->failed)
+        return true;
+    *err = state->failure;
+    return false;
+}
+
+bool pl_await_turn(const pl_item *item, pl_error *err)
+{
+    return await_count(item->state, &item->state->delivered, item->number, err);
+}
+
+static bool run_items(void *context, pl_error *err)
+{
+    pl_item *item = context;
+    loop_state *state = item->state;
+    const pl_ordered_loop *loop = state->loop;
+    for (int64_t next = item->thread;; next += loop->threads) {
+        item->number = loop->round_robin ? next : state->claimed++;
+        if (!await_count(state, &state->taken, item->number, err))
+            return false;
+        int status = state->ended ? 0 : loop->take(loop->context, item, err);
+        if (status < 0)
+            return false;
+        state->ended = !status;
+        state->taken++;
+        announce(&state->progress);
+        if (!status)
+            return true;
+        if (!loop->work(loop->context, item, err) || !pl_await_turn(item, err) ||
+            !loop->deliver(loop->context, item, err))
+            return false;
+        state->delivered++;
+        announce(&state->progress);
     }
 }
 
-void pl_pool_run_in_order(pl_pool *pool, int seats, int parts, pl_job *job, pl_job *finish, void *context)
+static void run_thread(void *context, int part, int pool_thread)
 {
-    pl_pool_run(pool, seats, serve_queue, &(queue){.job = job, .finish = finish, .context = context, .parts = parts});
+    loop_state *state = context;
+    pl_item item = {.thread = part, .state = state};
+    pl_error err = {0}, earlier;
+    uint64_t own_mode = get_float_mode();
+    locale_t own_locale = uselocale(state->locale);
+    set_float_mode(state->float_mode);
+    state->running++;
+    if (!pl_guard(run_items, &item, &err) && pl_await_turn(&item, &earlier)) {
+        state->failure = err;
+        state->failed = true;
+    }
+    state->running--;
+    announce(&state->progress);
+    /* The others may wait long for input, and the pool's own wait for them would spin. */
+    for (unsigned seen; seen = state->progress.changes, !pool_thread && state->running;)
+        await_change(&state->progress, seen);
+    set_float_mode(own_mode);
+    uselocale(own_locale);
+}
+
+bool pl_pool_run_in_order(pl_pool *pool, const pl_ordered_loop *loop, pl_error *err)
+{
+    loop_state state = {.loop = loop, .float_mode = get_float_mode(), .locale = uselocale(NULL)};
+    pl_pool_run(pool, loop->threads, run_thread, &state);
+    if (state.failed)
+        *err = state.failure;
+    return !state.failed;
 }

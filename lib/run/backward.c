@@ -15,15 +15,19 @@ typedef struct {
     pl_table frame;
 } run;
 
-static bool reverse_stretch(pl_session *session, void *context, pl_error *err)
+static bool seed_slice(pl_worker *worker, void *context, pl_error *err)
+{
+    const run *r = context;
+    if (!r->options->without_loss)
+        pl_seed_losses(&worker->seeds, &worker->graph);
+    return (!r->upstream || pl_upstream_seed(r->upstream, worker, err)) &&
+           (!r->options->inspect || r->options->inspect(worker, r->options->context, err));
+}
+
+static bool add_input_grads(pl_worker *worker, void *context, pl_error *err)
 {
     run *r = context;
-    if (!r->options->without_loss)
-        pl_seed_losses(&session->seeds, &session->graph);
-    return (!r->upstream || pl_upstream_seed(r->upstream, session, err)) &&
-           (!r->options->inspect || r->options->inspect(session, r->options->context, err)) &&
-           pl_session_backward(session, &r->gradients, err) &&
-           (!session->options.engine.input_grads || pl_input_grads_add(&r->input_grads, session, err));
+    return pl_input_grads_gather(&r->input_grads, &worker->graph, worker->engine, !worker->truncated, err);
 }
 
 static bool add_losses(run *r, const pl_session *session, pl_error *err)
@@ -72,20 +76,23 @@ bool pl_run_backward(pl_session *session, pl_batches *batches, const pl_backward
     run r = {.options = options};
     pl_table batch = {0};
     pl_gradients_init(&r.gradients, session->checkpoint->model);
-    session->reverses =
-        !options->without_loss && !options->upstream && !options->inspect && !session->options.engine.input_grads;
+    session->reverses = true;
     session->gradients = &r.gradients;
-    session->after_stretch = session->reverses ? NULL : reverse_stretch;
+    session->unsliced = options->inspect;
+    session->seed = options->without_loss || options->upstream || options->inspect ? seed_slice : NULL;
+    session->after_slice = session->options.engine.input_grads ? add_input_grads : NULL;
     session->context = &r;
     bool ok = open_files(&r, session->checkpoint->model, path, err) && add_losses(&r, session, err);
     int status = 0;
     while (ok && (status = pl_batches_next(batches, &batch, err)) > 0) {
+        if (r.upstream)
+            pl_upstream_begin(r.upstream, batch.examples);
         ok = pl_session_run(session, batches, &batch, err) && pl_tape_verify(session, &batch, err) &&
              add_losses(&r, session, err);
-        options->progress(options->context, session->totals.examples);
+        options->progress(options->context, pl_session_totals(session).examples);
     }
     ok = ok && status == 0 && finish(&r, err);
-    session->after_stretch = NULL;
+    session->seed = session->after_slice = NULL;
     session->context = session->gradients = NULL;
     pl_table_free(&batch);
     pl_table_free(&r.frame);

@@ -8,8 +8,8 @@ typedef struct {
     const char *upstream; /* a file of gradients by output, or NULL */
     bool without_loss;    /* the model's own loss sends no gradient */
     bool discard;         /* write nothing */
-    /* Sees each stretch and its seeds before the backward pass, and may fail. NULL for none. */
-    bool (*inspect)(const pl_session *session, void *context, pl_error *err);
+    /* Sees each stretch of a whole batch, and its seeds, before the backward pass, and may fail. NULL for none. */
+    bool (*inspect)(const pl_worker *worker, void *context, pl_error *err);
     pl_progress *progress;
     void *context;
 } pl_backward_options;

@@ -10,15 +10,15 @@ typedef struct {
     pl_table_writer *writer;
     pl_table results, frame;
     pl_results_layout layout;
-    int64_t batch_count;
+    int64_t examples, batch_count;
     pl_progress *progress;
     void *context;
     pl_output_file *file;
     pl_bytes text;
     pl_summary summary;
-} sink;
+} results_writer;
 
-static bool open_sink(sink *s, const char *path, pl_error *err)
+static bool open_output(results_writer *s, const char *path, pl_error *err)
 {
     if (s->form == PL_WRITE_JSON || s->form == PL_WRITE_SUMMARY)
         return (s->file = pl_output_open(path, false, err));
@@ -36,7 +36,7 @@ static bool open_sink(sink *s, const char *path, pl_error *err)
     return pl_results_make_table(&s->frame, &s->session->results, NULL, &s->layout, err);
 }
 
-static bool add_table(sink *s, pl_session *session, pl_error *err)
+static bool add_table(results_writer *s, pl_session *session, pl_error *err)
 {
     if (!pl_results_make_table(&s->results, &session->results, session->infos.at, &s->layout, err))
         return false;
@@ -45,7 +45,7 @@ static bool add_table(sink *s, pl_session *session, pl_error *err)
     return pl_table_copy_examples(&s->frame, &s->results, 0, s->results.examples, err);
 }
 
-static bool flush(sink *s, pl_error *err)
+static bool flush(results_writer *s, pl_error *err)
 {
     bool ok = s->writer ? pl_table_writer_put(s->writer, &s->frame, err)
                         : pl_output_write(s->file, s->text.at, s->text.count, err);
@@ -56,22 +56,23 @@ static bool flush(sink *s, pl_error *err)
 
 static bool digest(void *context, pl_session *session, pl_bytes *text, pl_error *err)
 {
-    const sink *s = context;
+    const results_writer *s = context;
     return s->form != PL_WRITE_JSON || pl_results_put_json(text, &session->results, session->infos.at, err);
 }
 
 static bool deliver(void *context, pl_session *session, pl_str text, bool idle, pl_error *err)
 {
-    sink *s = context;
-    pl_summary_add(&s->summary, &session->results);
-    s->progress(s->context, s->summary.examples);
+    results_writer *s = context;
+    if (s->form == PL_WRITE_SUMMARY)
+        pl_summary_add(&s->summary, &session->results);
+    s->progress(s->context, s->examples += (int64_t)session->infos.count);
     pl_put(&s->text, text);
     if (s->writer && !add_table(s, session, err))
         return false;
     return (s->text.count + pl_table_bytes(&s->frame) < PL_FRAME_BYTES && !idle) || flush(s, err);
 }
 
-static bool finish(sink *s, pl_error *err)
+static bool finish(results_writer *s, pl_error *err)
 {
     if (s->form == PL_WRITE_SUMMARY) {
         pl_printf(&s->text, "{");
@@ -84,9 +85,10 @@ static bool finish(sink *s, pl_error *err)
 bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
                     pl_progress *progress, void *context, pl_error *err)
 {
-    sink s = {.session = session, .form = form, .progress = progress, .context = context};
-    pl_lane_work work = {digest, deliver, &s, form == PL_WRITE_TAPE};
-    bool ok = open_sink(&s, path, err) && pl_run_lanes(session, batches, &work, err) && finish(&s, err);
+    results_writer s = {.session = session, .form = form, .progress = progress, .context = context};
+    pl_lane_work work = {.digest = digest, .deliver = deliver, .context = &s};
+    session->keeps_history = session->unsliced = form == PL_WRITE_TAPE; /* a tape has one plan for each batch */
+    bool ok = open_output(&s, path, err) && pl_run_lanes(session, batches, &work, err) && finish(&s, err);
     pl_table_writer_free(s.writer);
     pl_table_free(&s.results);
     pl_table_free(&s.frame);

@@ -23,6 +23,9 @@ void pl_history_stretch(pl_history *history, const pl_graph *graph)
     int32_t operands = pl_graph_place(whole->operands.count + graph->operands.count) - (int32_t)graph->operands.count;
     int32_t numbers = pl_graph_place(whole->numbers.count + graph->numbers.count) - (int32_t)graph->numbers.count;
     int32_t calls = (int32_t)whole->calls.count;
+    whole->registry = graph->registry;
+    whole->examples.count = 0;
+    pl_append(&whole->examples, graph->examples.at, graph->examples.count);
     pl_each(slot, &graph->slots)
         pl_push(&whole->slots, (pl_slot){slot->source + (slot->source >= 0 ? calls : 0), slot->type,
                                          slot->data + (slot->source == PL_SLOT_DATA ? numbers : 0)});

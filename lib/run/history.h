@@ -1,4 +1,4 @@
-/* The calls that a batch really made, over all its rounds and stretches, with the step in which each one ran. */
+/* The calls that a slice really made, over all its rounds and stretches, with the step in which each one ran. */
 #ifndef PL_HISTORY_H
 #define PL_HISTORY_H
 
@@ -7,7 +7,7 @@
 
 /* All zeros is empty. */
 typedef struct {
-    pl_graph graph; /* only the arrays that a truncation drops; the others are borrowed when it is written */
+    pl_graph graph; /* the examples, and the arrays that a truncation drops */
     pl_ints steps;
     int32_t step_count;
 } pl_history;
@@ -15,7 +15,7 @@ typedef struct {
 void pl_history_begin(pl_history *history);
 void pl_history_plan(pl_history *history, const pl_plan *plan);
 void pl_history_stretch(pl_history *history, const pl_graph *graph);
-/* The whole batch as one graph, which borrows from the history and from `last`, the graph of the last stretch. */
+/* With the texts and input fields too. It borrows from the history and from `last`, the graph of the last stretch. */
 pl_graph pl_history_graph(const pl_history *history, const pl_graph *last);
 void pl_history_free(pl_history *history);
 

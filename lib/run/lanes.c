@@ -1,145 +1,101 @@
 #include "run/lanes.h"
 
-#include "base/relay.h"
-#include "run/slices.h"
-
 enum {
-    TRIAL_BATCHES = 2,       /* an input of fewer does not repay opening more sessions */
-    SMALL_FLOATS = 12 << 20, /* a larger batch has steps long enough to share, and memory not to be multiplied */
-    MOST_GPU_LANES = 8,      /* they only keep the card busy, and each has its own weights there */
+    TRIAL_BATCHES = 2,  /* an input of fewer does not repay more workers */
+    MOST_GPU_LANES = 8, /* they only keep the card busy, and each has its own weights there */
     SMALL_GPU_FLOATS = 64 << 20,
 };
+static const double SMALL_CACHES = 1.5; /* a larger batch has steps long enough to share, and memory not to multiply */
+
+typedef struct {
+    pl_session *session;
+    pl_table batch;
+    pl_bytes text;
+    bool idle;
+} lane;
 
 typedef struct {
     pl_batches *batches;
     const pl_lane_work *work;
-    pl_relay relay;
-    int rota;   /* if not 0, this many lanes take batches in a fixed order */
-    bool ended; /* it belongs to the lane that reads */
-} road;
+    lane *lanes;
+    int64_t limit; /* of the batches in the loop at hand */
+    bool ended;
+} pass;
 
-typedef struct {
-    road *road;
-    pl_pool *pool;
-    pl_session *session;
-    pl_history history;
-    pl_table batch;
-    pl_bytes text;
-    int64_t ticket;
-    bool done, started;
-    pthread_t thread;
-} lane;
-
-static bool run_batch(void *context, pl_error *err)
+static int take_batch(void *context, const pl_item *item, pl_error *err)
 {
-    lane *l = context;
-    road *r = l->road;
-    const pl_lane_work *work = r->work;
-    if (!pl_relay_enter(&r->relay, PL_GATE_READ, l->ticket, err))
-        return false;
+    pass *p = context;
+    lane *l = &p->lanes[item->thread];
+    if (item->number == p->limit)
+        return 0;
     /* A live input may be waiting for the answers, or the failure, that other lanes still hold. */
-    if (!r->ended && pl_batches_idle(r->batches) && !pl_relay_enter(&r->relay, PL_GATE_WRITE, l->ticket, err))
-        return false;
-    int status = r->ended ? 0 : pl_batches_next(r->batches, &l->batch, err);
-    l->done = r->ended = status <= 0;
-    bool idle = !l->done && pl_batches_idle(r->batches);
-    pl_relay_leave(&r->relay, PL_GATE_READ);
-    if (l->done)
-        return !status;
+    if (pl_batches_idle(p->batches) && !pl_await_turn(item, err))
+        return -1;
+    int status = pl_batches_next(p->batches, &l->batch, err);
+    p->ended = !status;
+    l->idle = status > 0 && pl_batches_idle(p->batches);
+    return status;
+}
 
+static bool run_batch(void *context, const pl_item *item, pl_error *err)
+{
+    const pass *p = context;
+    lane *l = &p->lanes[item->thread];
     l->text.count = 0;
-    l->session->history = work->with_history ? &l->history : NULL;
-    if (!pl_session_run(l->session, r->batches, &l->batch, err) ||
-        !work->digest(work->context, l->session, &l->text, err) ||
-        !pl_relay_enter(&r->relay, PL_GATE_WRITE, l->ticket, err) ||
-        !work->deliver(work->context, l->session, (pl_str){l->text.at, l->text.count}, idle, err))
+    if (p->work->run)
+        return true;
+    return pl_session_run(l->session, p->batches, &l->batch, err) &&
+           (!p->work->digest || p->work->digest(p->work->context, l->session, &l->text, err));
+}
+
+static bool deliver_batch(void *context, const pl_item *item, pl_error *err)
+{
+    const pass *p = context;
+    const pl_lane_work *work = p->work;
+    const lane *l = &p->lanes[item->thread];
+    if (work->run && !work->run(work->context, l->session, &l->batch, err))
         return false;
-    pl_relay_leave(&r->relay, PL_GATE_WRITE);
-    return true;
+    if (l->session->in_lane)
+        pl_session_report_skipped(l->session);
+    return !work->deliver ||
+           work->deliver(work->context, l->session, (pl_str){l->text.at, l->text.count}, l->idle, err);
 }
 
-/* Takes, runs and delivers one batch, and tells whether there may be more. */
-static bool drive(lane *l)
+/* By what the trial batches took. A plug-in need not be safe in threads. */
+static int count_lanes(const pl_session *session, const pl_lane_work *work)
 {
-    road *r = l->road;
-    pl_error err;
-    l->ticket = r->rota ? l->ticket + r->rota : pl_relay_ticket(&r->relay);
-    if (pl_guard(run_batch, l, &err))
-        return !l->done;
-    pl_relay_fail(&r->relay, l->ticket, &err);
-    return false;
-}
-
-static void *drive_to_the_end(void *context)
-{
-    while (drive(context))
-        continue;
-    return NULL;
-}
-
-static void release_lane(lane *l)
-{
-    pl_history_free(&l->history);
-    pl_table_free(&l->batch);
-    pl_release(&l->text);
-}
-
-/* The first lane goes on with its own session, whose memory is warm. */
-static bool run_in_lanes(lane *first, int count, pl_error *err)
-{
-    road *r = first->road;
-    lane *others = pl_new(lane, (size_t)count - 1), *end = others + count - 1;
-    pl_session_options options = first->session->options;
-    pl_pool *shared = options.engine.pool;
-    pl_slices_free(first->session);
-    bool ok = true;
-    for (lane *l = others; l < end && ok; l++) {
-        *l = (lane){.road = r, .pool = pl_pool_new(1, err), .ticket = first->ticket + 2 + (l - others) - count};
-        options.engine.pool = l->pool;
-        ok = (l->session = pl_session_open(first->session->checkpoint, r->batches, &options, err));
-    }
-    r->rota = pl_engine_on_cpu(&options.engine) ? 0 : count;
-    first->ticket += 1 - count;
-    for (lane *l = others; l < end && ok; l++) {
-        int failure = pthread_create(&l->thread, NULL, drive_to_the_end, l);
-        l->started = !failure;
-        if (failure && r->rota) { /* on the CPU the other lanes do its work */
-            ok = pl_fail(err, "cannot start %d threads: %s", count, strerror(failure));
-            pl_relay_fail(&r->relay, first->ticket + count, err);
-        }
-    }
-    pl_pool_rest(shared, true);
-    if (ok)
-        drive_to_the_end(first);
-    pl_pool_rest(shared, false);
-    for (lane *l = others; l < end; l++) {
-        if (l->started)
-            pthread_join(l->thread, NULL);
-        pl_session_free(l->session);
-        pl_pool_free(l->pool);
-        release_lane(l);
-    }
-    free(others);
-    return ok;
+    const pl_engine_options *engine = &session->options.engine;
+    int threads = pl_pool_threads(engine->pool);
+    double floats = (double)pl_engine_footprint(session->engine);
+    if (work->one_thread || work->run || pl_plugin_count() || session->slices.most_examples)
+        return 1;
+    if (pl_engine_on_cpu(engine))
+        return floats <= SMALL_CACHES * pl_cache_floats(3) ? threads : 1;
+    floats += (double)session->checkpoint->model->weight_count;
+    return floats <= SMALL_GPU_FLOATS ? PL_MIN(threads, MOST_GPU_LANES) : 1;
 }
 
 bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *work, pl_error *err)
 {
-    road r = {.batches = batches, .work = work, .relay = PL_RELAY_INITIALIZER};
-    lane alone = {.road = &r, .session = session};
-    const pl_engine_options *engine = &session->options.engine;
-    bool on_cpu = pl_engine_on_cpu(engine);
-    int threads = PL_MIN(pl_pool_threads(engine->pool), on_cpu ? INT32_MAX : MOST_GPU_LANES);
-    /* A plug-in need not be safe in threads. */
-    bool may_split = threads > 1 && !pl_plugin_count();
-    int64_t most_floats = on_cpu ? SMALL_FLOATS : SMALL_GPU_FLOATS - session->checkpoint->model->weight_count;
-    bool split = false;
-    while (!split && drive(&alone))
-        split = may_split && alone.ticket + 1 == TRIAL_BATCHES && pl_engine_footprint(session->engine) <= most_floats;
-    bool ok = !split || run_in_lanes(&alone, threads, err);
-    session->history = NULL;
-    release_lane(&alone);
-    if (r.relay.failed)
-        *err = r.relay.failure;
-    return ok && !r.relay.failed;
+    pl_pool *pool = session->options.engine.pool;
+    pass p = {batches, work, pl_new(lane, (size_t)pl_pool_threads(pool)), TRIAL_BATCHES, false};
+    pl_ordered_loop loop = {take_batch, run_batch, deliver_batch, &p, 1, !pl_engine_on_cpu(&session->options.engine)};
+    p.lanes[0].session = session;
+    bool ok = pl_pool_run_in_order(pool, &loop, err);
+    if (ok && !p.ended) {
+        p.limit = -1;
+        loop.threads = count_lanes(session, work);
+        for (int i = 1; ok && i < loop.threads; i++)
+            ok = (p.lanes[i].session = pl_session_lane(session, (size_t)i, err));
+        session->in_lane = loop.threads > 1;
+        ok = ok && pl_pool_run_in_order(pool, &loop, err);
+        session->in_lane = false;
+    }
+    for (int i = 0; i < loop.threads; i++) {
+        pl_session_free(i ? p.lanes[i].session : NULL);
+        pl_table_free(&p.lanes[i].batch);
+        pl_release(&p.lanes[i].text);
+    }
+    free(p.lanes);
+    return ok;
 }

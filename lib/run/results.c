@@ -161,6 +161,7 @@ void pl_summary_take(pl_summary *summary, pl_results *results)
 void pl_summary_count(pl_summary *summary, const pl_results *results)
 {
     summary->examples += (int64_t)results->losses.count;
+    summary->skipped += results->skipped;
     summary->lookups += results->graph->lookups;
     summary->unknown += results->graph->unknown;
 }

@@ -26,6 +26,7 @@ typedef struct {
     PL_VEC(pl_sample) samples;
     PL_VEC(bool) paired; /* by metric */
     int64_t loss_terms;
+    int64_t skipped;            /* examples that were left out of the batch */
     PL_VEC(pl_result_row) rows; /* in the order in which they were made */
     PL_VEC(float) floats;
     pl_ints slots;

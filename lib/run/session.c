@@ -1,7 +1,7 @@
 #include "run/session.h"
 
 #include "base/clock.h"
-#include "run/slices.h"
+#include "engine/cpu/cpu.h"
 
 #include <math.h>
 
@@ -13,305 +13,377 @@ static bool check_model(const pl_checkpoint *checkpoint, const pl_batches *batch
     return ok;
 }
 
+static void adopt_first_worker(pl_session *session, pl_worker *worker)
+{
+    session->worker = worker;
+    session->engine = worker->engine;
+    session->graph.registry = worker->registry;
+    pl_push(&session->workers, worker);
+}
+
 pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *batches,
                             const pl_session_options *options, pl_error *err)
 {
-    pl_session *session = pl_new(pl_session, 1);
-    *session = (pl_session){.checkpoint = checkpoint, .options = *options};
+    pl_session_options own = *options;
     const char *policy = options->replan || !batches ? NULL : pl_header_get(pl_batches_header(batches), "policy");
-    bool ok = (!batches || check_model(checkpoint, batches, err)) &&
-              (!policy || pl_policy_parse(policy, &session->options.policy, err));
-    session->options.engine.literal |= session->options.policy == PL_POLICY_NONE;
-    session->graph.registry = session->registry = ok ? pl_registry_new(checkpoint->model, err) : NULL;
-    session->engine =
-        session->registry ? pl_engine_new(checkpoint, session->registry, &session->options.engine, err) : NULL;
-    if (!session->engine) {
-        pl_session_free(session);
+    if ((batches && !check_model(checkpoint, batches, err)) || (policy && !pl_policy_parse(policy, &own.policy, err)))
         return NULL;
-    }
-    session->loader = pl_trace_loader_new(session->registry);
+    own.engine.literal |= own.policy == PL_POLICY_NONE;
+    pl_worker *worker = pl_worker_new(checkpoint, &own, err);
+    if (!worker)
+        return NULL;
+    pl_session *session = pl_new(pl_session, 1);
+    *session = (pl_session){.checkpoint = checkpoint, .options = own};
+    adopt_first_worker(session, worker);
     return session;
+}
+
+static bool add_workers(pl_session *session, size_t count, pl_error *err)
+{
+    while (session->workers.count < count) {
+        pl_worker *helper = pl_worker_helper(session->worker, err);
+        if (!helper)
+            return false;
+        pl_push(&session->workers, helper);
+    }
+    return true;
+}
+
+pl_session *pl_session_lane(pl_session *session, size_t number, pl_error *err)
+{
+    if (!add_workers(session, number + 1, err))
+        return NULL;
+    pl_session *lane = pl_new(pl_session, 1);
+    *lane = (pl_session){.checkpoint = session->checkpoint,
+                         .options = session->workers.at[number]->options,
+                         .reverses = session->reverses,
+                         .gradients = session->gradients,
+                         .unsliced = session->unsliced,
+                         .keeps_history = session->keeps_history,
+                         .journal = session->journal,
+                         .after_stretch = session->after_stretch,
+                         .context = session->context,
+                         .in_lane = true};
+    adopt_first_worker(lane, session->workers.at[number]);
+    return lane;
+}
+
+static void free_workers(pl_session *session)
+{
+    if (session->worker && !session->worker->helper)
+        pl_each(worker, &session->workers)
+            pl_worker_free(*worker);
+    pl_release(&session->workers);
 }
 
 void pl_session_free(pl_session *session)
 {
     if (!session)
         return;
-    pl_each(walker, &session->walkers)
-        pl_walker_free(*walker);
-    pl_release(&session->walkers);
-    pl_tracer_free(session->tracer);
-    pl_trace_loader_free(session->loader);
-    pl_slices_free(session);
-    pl_engine_free(session->engine);
+    free_workers(session);
+    pl_each(history, &session->histories)
+        pl_history_free(history);
     pl_graph_free(&session->graph);
-    pl_registry_free(session->registry);
     pl_results_free(&session->results);
-    pl_plan_free(&session->plan);
-    pl_arena_free(&session->values);
+    pl_table_free(&session->good);
+    pl_arena_free(&session->causes);
+    pl_release(&session->histories);
     pl_release(&session->infos);
-    pl_release(&session->seeds);
-    pl_release(&session->running);
-    pl_release(&session->cut);
-    pl_release(&session->awaited);
-    pl_release(&session->floats);
+    pl_release(&session->slices.starts);
+    pl_release(&session->skipped);
+    pl_release(&session->emits);
     free(session);
 }
 
-/* Adds the time since `*since` to `total`, and starts the next lap. */
-static void lap(double *total, double *since)
+/* One try at running a batch. */
+typedef struct {
+    pl_session *session;
+    const int32_t *steps; /* its stored plan, or NULL */
+    size_t step_count;
+    bool truncates;          /* the model may, so that each slice keeps a worker to itself */
+    bool first_stretch;      /* of this try */
+    pl_gradients *gradients; /* their sum; NULL if it stays on the device */
+    bool may_clear;          /* the sum held nothing when the stretch began */
+    bool may_retry;          /* nothing has been done that cannot be done again */
+} attempt;
+
+static pl_worker *worker_for(const attempt *a, const pl_item *slice)
 {
-    double now = pl_seconds();
-    *total += now - *since;
-    *since = now;
+    return a->session->workers.at[a->truncates ? slice->number : slice->thread];
 }
 
-static bool start_walker(pl_session *session, int32_t example, pl_error *err)
-{
-    pl_str packed = session->infos.at[example].packed;
-    pl_value value;
-    if (!session->tracer && !(session->tracer = pl_tracer_new(session->registry, err)))
-        return false;
-    if (!pl_value_unpack(packed, &session->values, &value, err))
-        return pl_graph_blame(&session->graph, example, err);
-    while (session->walkers.count <= (size_t)example)
-        pl_push(&session->walkers, pl_walker_new(session->tracer));
-    int64_t pauses = session->options.max_pauses ? session->options.max_pauses
-                                                 : PL_BASE_PAUSES + PL_PAUSES_A_BYTE * (int64_t)packed.length;
-    pl_walk_options options = {.mode = PL_WALK_RUN,
-                               .training = session->options.engine.training,
-                               .epoch = session->checkpoint->epochs,
-                               .max_pauses = pauses};
-    pl_walker_start(session->walkers.at[example], &session->graph, example, value, options);
-    pl_push(&session->running, example);
-    return true;
-}
-
-void pl_session_clear(pl_session *session)
-{
-    pl_graph_clear(&session->graph);
-    pl_arena_reset(&session->values);
-    session->running.count = session->cut.count = session->infos.count = session->seeds.count = 0;
-}
-
-int32_t pl_session_add(pl_session *session, const pl_trace_info *info)
-{
-    pl_push(&session->infos, *info);
-    return pl_graph_example_add(&session->graph, info->id, info->file, info->line);
-}
-
-static bool start_examples(pl_session *session, pl_error *err)
-{
-    for (size_t example = 0; example < session->infos.count; example++)
-        if (session->infos.at[example].packed.length && !start_walker(session, (int32_t)example, err))
-            return false;
-    pl_results_begin(&session->results, &session->graph);
-    if (session->history)
-        pl_history_begin(session->history);
-    session->totals.examples += (int64_t)session->infos.count;
-    return true;
-}
-
-/* Afterwards `running` has the examples that wait for a value. */
-static bool advance_walkers(pl_session *session, pl_error *err)
-{
-    size_t reading = 0;
-    pl_each(example, &session->running) {
-        pl_walk_status status = pl_walker_advance(session->walkers.at[*example], err);
-        if (status == PL_WALK_READ)
-            session->running.at[reading++] = *example;
-        else if (status == PL_WALK_TRUNCATE)
-            pl_push(&session->cut, *example);
-        else if (status != PL_WALK_DONE)
-            return false;
-    }
-    session->running.count = reading;
-    return true;
-}
-
-static bool replaying(const pl_session *session)
-{
-    return session->journal && pl_journal_replaying(session->journal);
-}
-
-/* Gets all that these examples wait for in one read. `awaited` then starts with how many floats each one takes. */
-static bool fetch_awaited(pl_session *session, const pl_ints *examples, bool stretch_ends, pl_error *err)
-{
-    pl_ints *slots = &session->awaited;
-    slots->count = session->floats.count = 0;
-    pl_extend(slots, examples->count);
-    for (size_t i = 0; i < examples->count; i++) {
-        size_t count;
-        size_t before = session->floats.count;
-        const int32_t *awaited = pl_walker_awaited(session->walkers.at[examples->at[i]], &count);
-        pl_append(slots, awaited, count);
-        while (count--)
-            pl_extend(&session->floats, (size_t)pl_slot_type(&session->graph, awaited[count])->size);
-        slots->at[i] = (int32_t)(session->floats.count - before);
-    }
-    pl_awaited awaited = {&session->graph,    slots->at + examples->count, slots->count - examples->count,
-                          session->floats.at, session->floats.count,       stretch_ends};
-    if (replaying(session))
-        return pl_journal_replay(session->journal, &awaited, err);
-    if (!pl_engine_read(session->engine, awaited.slots, awaited.count, awaited.floats, err))
-        return false;
-    if (session->journal)
-        pl_journal_note(session->journal, &awaited);
-    return true;
-}
-
-static void resume_walkers(pl_session *session)
-{
-    const float *floats = session->floats.at;
-    for (size_t i = 0; i < session->running.count; floats += session->awaited.at[i++])
-        pl_walker_resume(session->walkers.at[session->running.at[i]], floats);
-}
-
-/* `steps` has the stored step of each call, or is NULL. */
-static bool plan_round(pl_session *session, const int32_t *steps, size_t step_count, double *since, pl_error *err)
-{
-    if (!steps)
-        pl_schedule(&session->plan, &session->graph, session->calls_run, session->options.policy);
-    else if (!pl_plan_from_steps(&session->plan, &session->graph, steps, step_count, err))
-        return false;
-    if (session->history)
-        pl_history_plan(session->history, &session->plan);
-    session->totals.rounds++;
-    session->totals.calls += (int64_t)session->plan.order.count;
-    session->totals.steps += (int64_t)pl_plan_steps(&session->plan);
-    lap(&session->totals.scheduling, since);
-    session->calls_run = (int32_t)session->graph.calls.count;
-    return true;
-}
-
-bool pl_session_run_pending(pl_session *session, bool last, pl_error *err)
+/* Adds the slice's losses, metrics and outputs to the batch's, where examples and texts have other numbers. */
+static bool gather(pl_session *session, pl_worker *w, pl_error *err)
 {
     double since = pl_seconds();
-    return plan_round(session, NULL, 0, &since, err) && pl_engine_forward(session->engine, &session->plan, last, err) &&
-           pl_engine_read(session->engine, NULL, 0, &(float){0}, err); /* which brings any fault to light */
-}
-
-void pl_session_begin_stretch(pl_session *session)
-{
-    session->rng = (pl_rng_state){session->options.seed, session->checkpoint->steps, session->checkpoint->epochs};
-    session->calls_run = 0;
-    pl_engine_begin(session->engine, &session->graph, 0, session->rng);
-}
-
-/* Gathers the results of the stretch that the engine has just run, and goes backward from them. */
-static bool gather(pl_session *session, double *since, pl_error *err)
-{
-    if (session->reverses)
-        pl_seed_losses(&session->seeds, &session->graph);
-    if (session->seeds.count) {
-        pl_engine_plan_backward(session->engine, session->seeds.at, session->seeds.count);
-        lap(&session->totals.backward, since);
+    pl_graph *whole = &session->graph;
+    pl_graph part = w->graph;
+    pl_graph_example *examples = whole->examples.at + w->first;
+    for (size_t i = 0; i < part.examples.count; i++) {
+        const pl_graph_example *own = &part.examples.at[i];
+        examples[i] = *own;
+        examples[i].file = i && own->file == own[-1].file ? examples[i - 1].file
+                                                          : pl_names_add(&whole->texts, part.texts.names.at[own->file]);
     }
-    if (!pl_results_gather(&session->results, &session->graph, session->engine, session->options.outputs, err))
-        return false;
-    lap(&session->totals.gathering, since);
-    return !session->seeds.count || pl_session_backward(session, session->gradients, err);
-}
-
-static bool end_stretch(pl_session *session, int64_t earlier_losses, pl_error *err)
-{
-    double since = pl_seconds();
-    session->stretch_losses = session->results.loss_terms - earlier_losses;
-    if (session->history)
-        pl_history_stretch(session->history, &session->graph);
-    lap(&session->totals.gathering, &since);
-    return !session->after_stretch || session->after_stretch(session, session->context, err);
-}
-
-static bool run_stretch(pl_session *session, double *since, pl_error *err)
-{
-    bool computes = !replaying(session);
-    for (pl_session_begin_stretch(session);; resume_walkers(session)) {
-        if (!advance_walkers(session, err))
-            return false;
-        lap(&session->totals.tracing, since);
-        bool last = !session->running.count;
-        if (computes && !(plan_round(session, NULL, 0, since, err) &&
-                          pl_engine_forward(session->engine, &session->plan, last, err)))
-            return false;
-        session->truncated = last && session->cut.count;
-        if ((!last || session->truncated) &&
-            !fetch_awaited(session, last ? &session->cut : &session->running, last, err))
-            return false;
-        lap(&session->totals.forward, since);
-        if (last)
-            break;
+    whole->lookups += part.lookups;
+    whole->unknown += part.unknown;
+    w->graph.lookups = w->graph.unknown = 0;
+    session->emits.count = 0;
+    pl_append(&session->emits, part.emits.at, part.emits.count);
+    pl_each(emit, &session->emits) {
+        emit->example += (int32_t)w->first;
+        if (emit->kind > PL_EMIT_BOOL && session->options.outputs)
+            emit->value = pl_names_add(&whole->texts, part.texts.names.at[emit->value]);
     }
-    int64_t earlier_losses = session->results.loss_terms;
-    return !computes || (gather(session, since, err) && end_stretch(session, earlier_losses, err));
+    part.emits.at = session->emits.at;
+    bool ok = pl_results_gather(&session->results, &part, w->engine, session->options.outputs, err);
+    pl_lap(&w->totals.gathering, &since);
+    return ok;
 }
 
-static bool run_stretches(pl_session *session, double since, pl_error *err)
+static bool start_slice(const attempt *a, pl_worker *w, size_t slice, pl_error *err)
 {
-    while (run_stretch(session, &since, err)) {
-        if (!session->truncated)
-            return true;
-        since = pl_seconds();
-        pl_graph_truncate(&session->graph);
-        pl_append(&session->running, session->cut.at, session->cut.count);
-        session->cut.count = 0;
-        resume_walkers(session);
-    }
+    pl_session *session = a->session;
+    const int64_t *bounds = session->slices.starts.at + slice;
+    w->journal = a->truncates ? session->journal : NULL;
+    w->history = session->keeps_history ? &session->histories.at[slice] : NULL;
+    if (w->history)
+        pl_history_begin(w->history);
+    return pl_worker_load(w, session->batch, (size_t)bounds[0], (size_t)(bounds[1] - bounds[0]),
+                          session->infos.at + bounds[0], err) &&
+           pl_worker_plan(w, pl_slice_count(&session->slices) == 1 ? a->steps : NULL, a->step_count, err);
+}
+
+static int take_slice(void *context, const pl_item *slice, pl_error *err)
+{
+    (void)err;
+    const attempt *a = context;
+    return (size_t)slice->number < pl_slice_count(&a->session->slices);
+}
+
+/* A worker knows an example by its place in the slice. Always false. */
+static bool blame_in_batch(const pl_worker *w, pl_error *err)
+{
+    err->example += err->example ? (int32_t)w->first : 0;
     return false;
 }
 
-/* A batch that was traced to its end takes one round. */
-static bool run_traced(pl_session *session, const int32_t *steps, size_t step_count, double since, pl_error *err)
+static bool run_forward(const attempt *a, pl_worker *w, size_t slice, pl_error *err)
 {
-    int slices;
-    session->truncated = false;
-    pl_session_begin_stretch(session);
-    lap(&session->totals.tracing, &since);
-    if (!plan_round(session, steps, step_count, &since, err) || !pl_slices_cut(session, &slices, err))
+    const pl_session *session = a->session;
+    if ((a->first_stretch && !start_slice(a, w, slice, err)) || !pl_worker_forward(w, err))
         return false;
-    bool ok = slices > 1 || pl_engine_forward(session->engine, &session->plan, true, err);
-    lap(&session->totals.forward, &since);
-    return ok && (slices > 1 ? pl_slices_run(session, err) : gather(session, &since, err)) &&
-           end_stretch(session, 0, err);
+    if (session->reverses && !session->seed)
+        pl_seed_losses(&w->seeds, &w->graph);
+    return !session->seed || session->seed(w, session->context, err);
+}
+
+/* The first slice has its turn from the start, and so needs no gradients of its own. It gathers before going backward,
+ * so that a GPU is waited for only to the end of the forward pass, and with the backward one laid out meanwhile. */
+static bool run_slice(void *context, const pl_item *slice, pl_error *err)
+{
+    attempt *a = context;
+    pl_worker *w = worker_for(a, slice);
+    w->ran = a->first_stretch || w->truncated;
+    if (!w->ran)
+        return true;
+    if (!run_forward(a, w, (size_t)slice->number, err))
+        return blame_in_batch(w, err);
+    bool reverses = w->seeds.count || (a->session->reverses && w->options.engine.input_grads);
+    if (slice->number) {
+        pl_gradients_clear(&w->gradients);
+        return !reverses || pl_worker_backward(w, &w->gradients, err) || blame_in_batch(w, err);
+    }
+    if (reverses) {
+        double since = pl_seconds();
+        pl_engine_plan_backward(w->engine, w->seeds.at, w->seeds.count);
+        pl_lap(&w->totals.backward, &since);
+    }
+    if (!gather(a->session, w, err))
+        return false;
+    a->may_retry &= !reverses || a->may_clear;
+    return !reverses || pl_worker_backward(w, a->gradients, err);
+}
+
+static bool deliver_slice(void *context, const pl_item *slice, pl_error *err)
+{
+    attempt *a = context;
+    pl_session *session = a->session;
+    pl_worker *w = worker_for(a, slice);
+    if (!w->ran)
+        return true;
+    if (slice->number && !gather(session, w, err))
+        return false;
+    if (slice->number && session->reverses) {
+        double since = pl_seconds();
+        a->may_retry &= a->may_clear;
+        pl_gradients_absorb(a->gradients, &w->gradients);
+        pl_lap(&w->totals.backward, &since);
+    }
+    session->truncated |= w->truncated;
+    return !session->after_slice || session->after_slice(w, session->context, err);
+}
+
+/* A thread for each slice, if that keeps more of them busy than sharing each step would. A plug-in need not be safe in
+ * threads, and threads multiply the memory that is needed. */
+static int threads_for_slices(const pl_session *session)
+{
+    const pl_slices *slices = &session->slices;
+    int threads = pl_pool_threads(session->options.engine.pool);
+    size_t count = pl_slice_count(slices);
+    bool apart = !pl_plugin_count() && !slices->most_examples &&
+                 count >= (size_t)pl_cpu_threads_worth(slices->step_cost, threads);
+    return apart ? (int)PL_MIN(count, (size_t)threads) : 1;
+}
+
+static bool holds_nothing(const pl_gradients *gradients)
+{
+    for (size_t param = 0; gradients && param < gradients->model->params.count; param++)
+        if (pl_gradient_size(gradients, (int32_t)param))
+            return false;
+    return true;
+}
+
+/* What would fail only when the results are used, while the example can still be skipped. */
+static bool check_results(const pl_session *session, pl_error *err)
+{
+    const pl_results *results = &session->results;
+    pl_bytes text = {0};
+    bool ok = !session->reverses || pl_session_losses_finite(session, err);
+    pl_each(row, &results->rows) {
+        text.count = 0;
+        if (ok && session->checkpoint->model->outputs.at[row->emit.name].vocab >= 0)
+            ok = pl_result_row_put(&text, results, row, true, err);
+    }
+    pl_release(&text);
+    return ok;
+}
+
+static bool run_stretch(attempt *a, pl_error *err)
+{
+    pl_session *session = a->session;
+    pl_ordered_loop loop = {take_slice, run_slice, deliver_slice, a, threads_for_slices(session), false};
+    int64_t earlier_losses = session->results.loss_terms;
+    session->truncated = false;
+    a->gradients = !session->reverses ? NULL : session->gradients ?: pl_engine_kept_gradients(session->engine);
+    a->may_clear = holds_nothing(a->gradients);
+    if (!add_workers(session, a->truncates ? pl_slice_count(&session->slices) : (size_t)loop.threads, err) ||
+        !pl_pool_run_in_order(session->options.engine.pool, &loop, err) ||
+        (session->options.report_skipped && !check_results(session, err)))
+        return false;
+    session->stretch_losses = session->results.loss_terms - earlier_losses;
+    if (session->truncated && session->journal)
+        pl_journal_commit(session->journal);
+    if (!session->after_stretch)
+        return true;
+    bool may_retry = a->may_retry;
+    a->may_retry = false;
+    if (!session->after_stretch(session, session->context, err))
+        return false;
+    a->may_retry = may_retry && session->journal; /* which would bring the examples back to this point */
+    return true;
+}
+
+static bool may_slice(const attempt *a)
+{
+    const pl_session *session = a->session;
+    const pl_engine_options *engine = &session->options.engine;
+    return pl_engine_on_cpu(engine) && !engine->literal && !session->unsliced &&
+           !(a->truncates && (session->in_lane || engine->input_grads));
+}
+
+static bool try_batch(void *context, pl_error *err)
+{
+    attempt *a = context;
+    pl_session *session = a->session;
+    size_t examples = session->batch->examples;
+    bool journal_allows = !session->journal || pl_journal_rewind(session->journal);
+    pl_slices_cut(&session->slices, session->batch, journal_allows && may_slice(a) ? session->worker : NULL);
+    while (session->keeps_history && session->histories.count < pl_slice_count(&session->slices))
+        pl_push(&session->histories, (pl_history){0});
+    pl_graph_clear(&session->graph);
+    pl_fill(&session->graph.examples, examples, 0);
+    pl_fill(&session->infos, examples, 0);
+    pl_results_begin(&session->results, &session->graph);
+    session->results.skipped = (int64_t)session->skipped.count;
+    for (a->first_stretch = true; run_stretch(a, err); a->first_stretch = false)
+        if (!session->truncated)
+            return true;
+    return false;
+}
+
+/* Starts afresh with slices half as large, as what was cut off half-way cannot be trusted. */
+static bool make_room(const attempt *a)
+{
+    pl_session *session = a->session;
+    size_t examples = session->batch->examples, count = PL_MAX(session->slices.starts.count, 2) - 1;
+    size_t most = PL_MIN((examples + count - 1) / count, session->slices.most_examples ?: SIZE_MAX);
+    if (!may_slice(a) || a->truncates || session->in_lane || (most < 2 && threads_for_slices(session) == 1))
+        return false;
+    pl_error unwanted;
+    pl_worker *fresh = pl_worker_new(session->checkpoint, &session->options, &unwanted);
+    if (!fresh)
+        return false;
+    free_workers(session);
+    adopt_first_worker(session, fresh);
+    session->slices.most_examples = (most + 1) / 2;
+    return true;
+}
+
+/* Goes on with a table that lacks this example of the one at hand. */
+static bool skip_example(attempt *a, const pl_table *given, size_t example, pl_error *err)
+{
+    pl_session *session = a->session;
+    const pl_trace_info *info = &session->infos.at[example];
+    pl_skipped bad = {example, info->id, pl_str_copy(&session->causes, info->kept),
+                      pl_str_copy(&session->causes, pl_str_of(err->text))};
+    size_t rank = 0;
+    for (; rank < session->skipped.count && session->skipped.at[rank].place <= bad.place; rank++)
+        bad.place++;
+    pl_extend(&session->skipped, 1);
+    pl_skipped *skipped = session->skipped.at;
+    memmove(skipped + rank + 1, skipped + rank, (session->skipped.count - 1 - rank) * sizeof bad);
+    skipped[rank] = bad;
+    pl_longs good = {0};
+    for (size_t place = 0; place < given->examples; place++)
+        if (place - good.count == session->skipped.count || skipped[place - good.count].place != place)
+            pl_push(&good, (int64_t)place);
+    err->example = 0;
+    bool ok = pl_table_gather(&session->good, given, good.at, good.count, err);
+    pl_release(&good);
+    session->batch = &session->good;
+    a->steps = NULL;
+    return ok;
 }
 
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
-    double since = pl_seconds();
-    pl_session_clear(session);
-    if (!pl_trace_load(session->loader, batch, &session->graph, pl_extend(&session->infos, batch->examples), err) ||
-        !start_examples(session, err))
-        return false;
-    if (session->running.count || replaying(session))
-        return run_stretches(session, since, err);
-    size_t step_count = 0;
-    const int32_t *steps = session->options.replan ? NULL : pl_batches_steps(batches, batch, &step_count);
-    return run_traced(session, steps, step_count, since, err);
-}
-
-bool pl_session_run_added(pl_session *session, pl_error *err)
-{
-    double since = pl_seconds();
-    return start_examples(session, err) && run_stretches(session, since, err);
-}
-
-bool pl_session_backward(pl_session *session, pl_gradients *gradients, pl_error *err)
-{
-    double since = pl_seconds();
-    bool ok = pl_engine_backward(session->engine, session->seeds.at, session->seeds.count, gradients, err);
-    session->seeds.count = 0;
-    lap(&session->totals.backward, &since);
-    return ok;
-}
-
-bool pl_session_losses_finite(const pl_session *session, pl_error *err)
-{
-    for (size_t example = 0; example < session->results.losses.count; example++)
-        if (!isfinite((float)session->results.losses.at[example])) {
-            pl_error_set(err, "the loss is not finite");
-            return pl_graph_blame(&session->graph, (int32_t)example, err);
-        }
+    attempt a = {.session = session,
+                 .truncates = pl_tracer_truncates(session->worker->tracer),
+                 .may_retry = !session->seed && !session->after_slice};
+    a.steps = batches && !session->options.replan ? pl_batches_steps(batches, batch, &a.step_count) : NULL;
+    session->batch = batch;
+    session->skipped.count = 0;
+    pl_arena_reset(&session->causes);
+    while (!pl_guard(try_batch, &a, err)) {
+        if (!a.may_retry)
+            return false;
+        if (a.gradients && a.may_clear)
+            pl_gradients_clear(a.gradients);
+        a.gradients = NULL;
+        bool skips = err->example && session->options.report_skipped;
+        if (!(skips ? skip_example(&a, batch, (size_t)err->example - 1, err) : err->no_memory && make_room(&a)))
+            return false;
+    }
+    if (!session->in_lane)
+        pl_session_report_skipped(session);
     return true;
+}
+
+void pl_session_report_skipped(const pl_session *session)
+{
+    pl_each(bad, &session->skipped)
+        session->options.report_skipped(bad->cause.at);
 }
 
 bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
@@ -327,4 +399,26 @@ bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t e
 void pl_session_weights_changed(pl_session *session)
 {
     pl_engine_weights_changed(session->engine);
+}
+
+bool pl_session_losses_finite(const pl_session *session, pl_error *err)
+{
+    for (size_t example = 0; example < session->results.losses.count; example++)
+        if (!isfinite((float)session->results.losses.at[example])) {
+            pl_error_set(err, "the loss is not finite");
+            return pl_graph_blame(session->results.graph, (int32_t)example, err);
+        }
+    return true;
+}
+
+pl_totals pl_session_totals(const pl_session *session)
+{
+    pl_totals sum = {0};
+    pl_each(worker, &session->workers) {
+        const pl_totals *t = &(*worker)->totals;
+        sum = (pl_totals){sum.tracing + t->tracing,   sum.scheduling + t->scheduling, sum.forward + t->forward,
+                          sum.backward + t->backward, sum.gathering + t->gathering,   sum.examples + t->examples,
+                          sum.rounds + t->rounds,     sum.calls + t->calls,           sum.steps + t->steps};
+    }
+    return sum;
 }

@@ -1,18 +1,35 @@
-/* Runs a batch of a small model a few examples at a time.
+/* Cuts a batch into *slices*: runs of its examples that go forward and backward together.
  *
- * Such a batch has more rows than its steps need to be efficient, and more values than the caches hold. Its *slices*
- * stay in cache from the forward pass to the backward one, and can go to a thread each, bookkeeping and all. The cuts
- * depend on the batch alone and gradients are summed in the slices' order, so the threads change no bit. */
+ * Where a batch has more rows than its steps need to be efficient, and more values than the caches hold, a slice stays
+ * in cache from its loading to its backward pass, and can have a thread to itself. The cuts depend on the batch, the
+ * model and the machine's caches, and gradients are summed in the slices' order, so the threads change no bit. */
 #ifndef PL_SLICES_H
 #define PL_SLICES_H
 
-#include "run/session.h"
+#include "run/worker.h"
 
-/* Cuts the session's graph, which must be as pl_trace_load left it, and planned. Sets the number of slices. */
-bool pl_slices_cut(pl_session *session, int *count, pl_error *err);
-/* Runs them forward, and backward if the session `reverses`, and gathers their results. */
-bool pl_slices_run(pl_session *session, pl_error *err);
-/* Gives back the threads' memory. The session can go on. */
-void pl_slices_free(pl_session *session);
+/* All zeros is ready for use. */
+typedef struct {
+    pl_longs starts;      /* slices + 1 places among the batch's examples */
+    size_t most_examples; /* in an average slice, once memory has run out; else 0 */
+    double step_cost;     /* multiply-adds in an average step of a slice */
+
+    /* From the sample: the largest example, planned up to its first pause. */
+    pl_demand demand;
+    double size, steps;
+    bool pauses;
+    int uses_left;
+} pl_slices;
+
+static inline size_t pl_slice_count(const pl_slices *slices)
+{
+    return slices->starts.count - 1;
+}
+
+/* It has the worker plan a sample. With no worker, the batch is one slice. */
+void pl_slices_cut(pl_slices *slices, const pl_table *batch, pl_worker *worker);
+
+/* The floats that fit in a core's second-level cache, or in the third that all share. */
+double pl_cache_floats(int level);
 
 #endif

@@ -38,8 +38,8 @@ void pl_tape_describe(pl_header *header, const pl_session *session)
 void pl_tape_add_calls(pl_table *results, const pl_session *session, int64_t batch_number)
 {
     pl_table calls = {0};
-    pl_graph whole = pl_history_graph(session->history, &session->graph);
-    pl_trace_write_ran(&calls, session->infos.at, &whole, session->history->steps.at);
+    pl_graph whole = pl_history_graph(session->histories.at, &session->worker->graph);
+    pl_trace_write_ran(&calls, session->infos.at, &whole, session->histories.at->steps.at);
     pl_batch_mark(&calls, batch_number, NULL);
     pl_each(column, &calls.columns) {
         pl_column *own =

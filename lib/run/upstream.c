@@ -1,5 +1,6 @@
 #include "run/upstream.h"
 
+#include "io/store/stream.h"
 #include "model/weights/tensors.h"
 
 #include <inttypes.h>
@@ -17,9 +18,9 @@ struct pl_upstream {
     output_gradient *outputs;
     size_t examples;
     bool has_ids;
-    pl_names ids;   /* the bytes of each id, numbered as the file's examples */
-    size_t done;    /* examples in finished batches */
-    pl_longs taken; /* rows used so far, by the batch's example and then by output */
+    pl_names ids;        /* the bytes of each id, numbered as the file's examples */
+    size_t earlier, met; /* examples before the batch at hand, and with it */
+    pl_longs taken;      /* rows used so far, by the batch's example and then by output */
 };
 
 static bool is_wanted(const char *name, void *context)
@@ -111,68 +112,75 @@ void pl_upstream_free(pl_upstream *upstream)
     free(upstream);
 }
 
-/* The place in the file of the batch's example, or -1. */
-static int64_t place_of(const pl_upstream *u, const pl_graph *graph, size_t example)
+void pl_upstream_begin(pl_upstream *u, size_t examples)
 {
-    if (u->has_ids)
-        return pl_names_find(&u->ids, (pl_str){(const char *)&graph->examples.at[example].id, sizeof(int64_t)});
-    return u->done + example < u->examples ? (int64_t)(u->done + example) : -1;
+    u->earlier = u->met;
+    u->met += examples;
+    pl_fill(&u->taken, examples * u->model->outputs.count, 0);
 }
 
-static bool seed_row(pl_upstream *u, pl_session *session, const pl_emit *emit, pl_error *err)
+/* The place in the file of the worker's example, or -1. */
+static int64_t place_of(const pl_upstream *u, const pl_worker *worker, size_t example)
+{
+    if (u->has_ids)
+        return pl_names_find(&u->ids, (pl_str){(const char *)&worker->graph.examples.at[example].id, sizeof(int64_t)});
+    size_t place = u->earlier + worker->first + example;
+    return place < u->examples ? (int64_t)place : -1;
+}
+
+static int64_t *rows_taken(const pl_upstream *u, const pl_worker *worker, size_t example)
+{
+    return u->taken.at + (worker->first + example) * u->model->outputs.count;
+}
+
+static bool seed_row(const pl_upstream *u, pl_worker *worker, const pl_emit *emit, pl_error *err)
 {
     const output_gradient *output = &u->outputs[emit->name];
-    const int64_t *starts = output->offsets + place_of(u, &session->graph, (size_t)emit->example);
-    int64_t row = starts[0] + u->taken.at[(size_t)emit->example * u->model->outputs.count + (size_t)emit->name]++;
+    const int64_t *starts = output->offsets + place_of(u, worker, (size_t)emit->example);
+    int64_t row = starts[0] + rows_taken(u, worker, (size_t)emit->example)[emit->name]++;
     if (emit->kind != PL_EMIT_TENSOR || row >= starts[1])
         return true;
-    const pl_type *type = pl_slot_type(&session->graph, emit->value);
+    const pl_type *type = pl_slot_type(&worker->graph, emit->value);
     if (type->size != pl_shape_size(&output->row))
         return pl_fail(err, "%s: the rows of /outputs/%s are %s, and the model's are %s", u->path,
                        u->model->outputs.at[emit->name].name, pl_show_shape(&output->row).text,
                        pl_show_shape(&type->shape).text);
-    pl_push(&session->seeds, (pl_seed){emit->value, output->values + row * type->size});
+    pl_push(&worker->seeds, (pl_seed){emit->value, output->values + row * type->size});
     return true;
 }
 
-static bool check_counts(const pl_upstream *u, const pl_graph *graph, size_t example, pl_error *err)
+static bool check_counts(const pl_upstream *u, const pl_worker *worker, size_t example, pl_error *err)
 {
-    int64_t place = place_of(u, graph, example);
+    int64_t place = place_of(u, worker, example);
     for (size_t i = 0; i < u->model->outputs.count; i++) {
         const int64_t *offsets = u->outputs[i].offsets;
-        int64_t made = u->taken.at[example * u->model->outputs.count + i];
+        int64_t made = rows_taken(u, worker, example)[i];
         if (offsets && offsets[place + 1] - offsets[place] != made)
             return pl_fail(err,
                            "%s: /outputs/%s has %" PRId64 " rows for example %" PRId64 ", and the model gives %" PRId64,
                            u->path, u->model->outputs.at[i].name, offsets[place + 1] - offsets[place],
-                           graph->examples.at[example].id, made);
+                           worker->graph.examples.at[example].id, made);
     }
     return true;
 }
 
-bool pl_upstream_seed(pl_upstream *u, pl_session *session, pl_error *err)
+bool pl_upstream_seed(pl_upstream *u, pl_worker *worker, pl_error *err)
 {
-    const pl_graph *graph = &session->graph;
-    if (!u->taken.count)
-        pl_fill(&u->taken, graph->examples.count * u->model->outputs.count, 0);
+    const pl_graph *graph = &worker->graph;
     for (size_t example = 0; example < graph->examples.count; example++)
-        if (place_of(u, graph, example) < 0)
+        if (place_of(u, worker, example) < 0)
             return pl_fail(err, "%s has no rows for example %" PRId64, u->path, graph->examples.at[example].id);
     pl_each(emit, &graph->emits)
-        if (emit->kind >= PL_EMIT_TENSOR && u->outputs[emit->name].offsets && !seed_row(u, session, emit, err))
+        if (emit->kind >= PL_EMIT_TENSOR && u->outputs[emit->name].offsets && !seed_row(u, worker, emit, err))
             return false;
-    if (session->truncated)
-        return true;
-    for (size_t example = 0; example < graph->examples.count; example++)
-        if (!check_counts(u, graph, example, err))
+    for (size_t example = 0; !worker->truncated && example < graph->examples.count; example++)
+        if (!check_counts(u, worker, example, err))
             return false;
-    u->done += graph->examples.count;
-    u->taken.count = 0;
     return true;
 }
 
 bool pl_upstream_finish(const pl_upstream *u, pl_error *err)
 {
-    return u->has_ids || u->done == u->examples ||
-           pl_fail(err, "%s has %zu examples, and the input has %zu", u->path, u->examples, u->done);
+    return u->has_ids || u->met == u->examples ||
+           pl_fail(err, "%s has %zu examples, and the input has %zu", u->path, u->examples, u->met);
 }

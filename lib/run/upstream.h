@@ -2,7 +2,7 @@
 #ifndef PL_UPSTREAM_H
 #define PL_UPSTREAM_H
 
-#include "run/session.h"
+#include "run/worker.h"
 
 typedef struct pl_upstream pl_upstream;
 
@@ -11,8 +11,11 @@ typedef struct pl_upstream pl_upstream;
 pl_upstream *pl_upstream_read(const char *path, const pl_model *model, pl_error *err);
 void pl_upstream_free(pl_upstream *upstream);
 
-/* Adds seeds for the stretch at hand. When it is the batch's last, every row for its examples must have been used. */
-bool pl_upstream_seed(pl_upstream *upstream, pl_session *session, pl_error *err);
+/* Before each batch. */
+void pl_upstream_begin(pl_upstream *upstream, size_t examples);
+/* Adds seeds for the worker's stretch. When that is the last, every row for its examples must have been used.
+ * The workers of one batch may call it at the same time. */
+bool pl_upstream_seed(pl_upstream *upstream, pl_worker *worker, pl_error *err);
 /* Fails if the file has no ids, and more examples than have run. */
 bool pl_upstream_finish(const pl_upstream *upstream, pl_error *err);
 

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "pleat.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>

@@ -112,6 +112,7 @@ static void put_times(pl_bytes *out, const pl_profile *p)
     pl_put_json_number(out, "speed_up", pl_profile_speed_up(p));
     pl_put_json_number(out, "ceiling_gflops_per_second", p->ceiling / 1e9);
     put_count(out, "peak_bytes", p->peak_bytes);
+    put_count(out, "slices", p->slices);
     put_count(out, "rounds", p->rounds);
 }
 

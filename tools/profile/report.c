@@ -59,9 +59,11 @@ static void add_timed_facts(report *r, const pl_profile *p)
         add_name(r, "ceiling");
         add(r, "%.0f GFLOP/s, as measured here", p->ceiling / 1e9);
     }
+    add_name(r, "slices");
+    add(r, "%" PRId64 ", or %.1f a batch", p->slices, per(p->slices, p->batches));
     if (p->packed) {
         add_name(r, "rounds");
-        add(r, "%" PRId64 ", or %.1f a batch", p->rounds, per(p->rounds, p->batches));
+        add(r, "%" PRId64 ", or %.1f a slice", p->rounds, per(p->rounds, p->slices));
     }
 }
 

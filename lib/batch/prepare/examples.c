@@ -1,6 +1,6 @@
 /* The loop over examples. Each thread in turn reads, filters and selects some, makes their product while the others
- * read, and hands it to the outlet in the order of the input. */
-#include "base/relay.h"
+ * read, and hands it to the destination in the order of the input. */
+#include "base/pool.h"
 #include "batch/prepare/maker.h"
 
 enum { SHARE_BYTES = 128 << 10, SHARE_EXAMPLES = 256 }; /* the most that a thread reads in one turn */
@@ -12,200 +12,173 @@ typedef struct {
 
 typedef struct {
     struct example_job *job;
+    const pl_item *item;
     pl_maker maker;
-    int64_t ticket;
     pl_arena arena;
     PL_VEC(chosen_example) share;
     size_t made;
-    pthread_t thread;
-    bool started;
-} worker;
+} thread_state;
 
 typedef struct example_job {
     const pl_prepare_options *options;
-    pl_relay relay;
-    worker *workers;
-    int worker_count;
+    thread_state *threads;
     bool one_by_one;
 
     /* These belong to the thread that reads. */
     pl_reader *reader;
-    worker *reading;
+    thread_state *reading;
     pl_selection selection;
     int64_t read;
     bool ended;
-    pl_error fault; /* of the example being read */
+    pl_error fault;    /* of the example being read */
+    pl_error *earlier; /* gets the fault of an earlier one, found while the reader waits */
+    bool failed_earlier;
 
     /* And these to the one that writes. */
-    pl_outlet outlet;
+    pl_destination destination;
     int64_t skipped;
 } example_job;
 
-static bool hand_over(worker *w, pl_error *err)
+static bool hand_over(thread_state *t, pl_error *err)
 {
-    return pl_relay_enter(&w->job->relay, PL_GATE_WRITE, w->ticket, err) && pl_maker_hand_over(&w->maker, err);
+    return pl_await_turn(t->item, err) && pl_maker_hand_over(&t->maker, err);
 }
 
 /* `err` describes a bad example, and all those before it have been made. */
-static bool skip_bad(worker *w, pl_error *err)
+static bool skip_bad(thread_state *t, pl_error *err)
 {
-    example_job *job = w->job;
-    if (!job->options->report_skipped || !pl_relay_enter(&job->relay, PL_GATE_WRITE, w->ticket, err))
+    example_job *job = t->job;
+    if (!job->options->report_skipped || !pl_await_turn(t->item, err))
         return false;
     job->options->report_skipped(err->text);
     job->skipped++;
     return true;
 }
 
-static bool make_share(worker *w, pl_error *err)
+static bool make_share(thread_state *t, pl_error *err)
 {
-    while (w->made < w->share.count) {
-        const chosen_example *next = &w->share.at[w->made++];
-        if (!pl_maker_add(&w->maker, next->example, next->id, err)) {
-            if (w->job->one_by_one)
-                w->job->selection.taken--;
-            if (!skip_bad(w, err))
+    while (t->made < t->share.count) {
+        const chosen_example *next = &t->share.at[t->made++];
+        if (!pl_maker_add(&t->maker, next->example, next->id, err)) {
+            if (t->job->one_by_one)
+                t->job->selection.taken--;
+            if (!skip_bad(t, err))
                 return false;
         }
-        if (pl_maker_is_full(&w->maker) && !hand_over(w, err))
+        if (pl_maker_is_full(&t->maker) && !hand_over(t, err))
             return false;
     }
     return true;
 }
 
-/* The reader would put its file's name before an example's message, so the relay is told at once. */
+/* The reader would put its file's name before the message, so that is kept from it. */
 static bool answer_before_waiting(void *context, pl_error *err)
 {
     example_job *job = context;
-    worker *w = job->reading;
-    if (make_share(w, err) && hand_over(w, err))
-        return pl_outlet_flush(&job->outlet, err);
-    pl_relay_fail(&job->relay, w->ticket, err);
-    return false;
+    thread_state *t = job->reading;
+    job->failed_earlier = !make_share(t, job->earlier) || !hand_over(t, job->earlier);
+    return job->failed_earlier ? pl_fail(err, "stopped") : pl_destination_flush(&job->destination, err);
 }
 
 /* False if the example is bad. */
-static bool choose(worker *w, const pl_example *example, pl_error *err)
+static bool choose(thread_state *t, const pl_example *example, pl_error *err)
 {
-    example_job *job = w->job;
+    example_job *job = t->job;
     bool wanted;
-    if (!pl_maker_filter(&w->maker, example, &wanted, err))
+    if (!pl_maker_filter(&t->maker, example, &wanted, err))
         return false;
     if (wanted && pl_selection_offer(&job->selection)) {
-        pl_push(&w->share, (chosen_example){*example, job->options->renumber ? job->selection.taken : job->read});
+        pl_push(&t->share, (chosen_example){*example, job->options->renumber ? job->selection.taken : job->read});
         job->selection.taken++;
     }
     return true;
 }
 
-static bool read_one(worker *w, pl_error *err)
+static bool read_one(thread_state *t, pl_error *err)
 {
-    example_job *job = w->job;
+    example_job *job = t->job;
     pl_example example;
     pl_error *fault = &job->fault;
     pl_read_status status =
-        pl_selection_full(&job->selection) ? PL_READ_END : pl_reader_next(job->reader, &w->arena, &example, fault);
+        pl_selection_full(&job->selection) ? PL_READ_END : pl_reader_next(job->reader, &t->arena, &example, fault);
     job->ended = status == PL_READ_END;
-    bool sound = job->ended || (status == PL_READ_EXAMPLE && choose(w, &example, fault));
+    bool sound = job->ended || (status == PL_READ_EXAMPLE && choose(t, &example, fault));
     job->read += !job->ended;
     if (sound)
         return true;
-    if (!make_share(w, err)) /* whose faults come first */
+    if (job->failed_earlier || !make_share(t, err)) /* whose faults come first */
         return false;
     *err = *fault;
-    return status != PL_READ_FAILED && skip_bad(w, err);
+    return status != PL_READ_FAILED && skip_bad(t, err);
 }
 
-static bool read_share(worker *w, pl_error *err)
+static int read_share(void *context, const pl_item *item, pl_error *err)
 {
-    example_job *job = w->job;
-    pl_arena_reset(&w->arena);
-    w->share.count = w->made = 0;
-    job->reading = w;
+    example_job *job = context;
+    thread_state *t = &job->threads[item->thread];
+    if (job->ended)
+        return 0;
+    t->job = job;
+    t->item = item;
+    if (!t->maker.options && !pl_maker_open(&t->maker, job->options, &job->destination, err))
+        return -1;
+    pl_arena_reset(&t->arena);
+    t->share.count = t->made = 0;
+    job->reading = t;
+    job->earlier = err;
     size_t most = job->one_by_one ? 1 : SHARE_EXAMPLES;
-    while (!job->ended && w->share.count < most && w->arena.held < SHARE_BYTES)
-        if (!read_one(w, err))
-            return false;
-    return true;
+    while (!job->ended && t->share.count < most && t->arena.held < SHARE_BYTES)
+        if (!read_one(t, err))
+            return -1;
+    return 1;
 }
 
-static void *work(void *context);
-
-/* A small input is done before this. The others do the work of a thread that cannot start. */
-static void start_threads(example_job *job)
+static bool work_on_share(void *context, const pl_item *item, pl_error *err)
 {
-    for (worker *w = job->workers + 1; w < job->workers + job->worker_count; w++) {
-        w->job = job;
-        w->started = !pthread_create(&w->thread, NULL, work, w);
-    }
+    return make_share(&((example_job *)context)->threads[item->thread], err);
 }
 
-static bool take_turns(void *context, pl_error *err)
+static bool deliver_share(void *context, const pl_item *item, pl_error *err)
 {
-    worker *w = context;
-    example_job *job = w->job;
-    for (bool ended = false; !ended;) {
-        w->ticket = pl_relay_ticket(&job->relay);
-        if ((!w->maker.options && !pl_maker_open(&w->maker, job->options, &job->outlet, err)) ||
-            !pl_relay_enter(&job->relay, PL_GATE_READ, w->ticket, err) || !read_share(w, err))
-            return false;
-        ended = job->ended;
-        pl_relay_leave(&job->relay, PL_GATE_READ);
-        if (!w->ticket && !ended)
-            start_threads(job);
-        if (!make_share(w, err) || !hand_over(w, err))
-            return false;
-        pl_relay_leave(&job->relay, PL_GATE_WRITE);
-    }
-    return true;
+    return hand_over(&((example_job *)context)->threads[item->thread], err);
 }
 
-static void *work(void *context)
+/* Where threads cannot start, one does all the work. */
+static bool run_threads(example_job *job, int threads, pl_error *err)
 {
-    worker *w = context;
-    pl_error err = {0};
-    if (!pl_guard(take_turns, w, &err))
-        pl_relay_fail(&w->job->relay, w->ticket, &err);
-    return NULL;
-}
-
-static bool run_workers(example_job *job, pl_error *err)
-{
-    work(job->workers);
-    for (int i = 1; i < job->worker_count; i++)
-        if (job->workers[i].started)
-            pthread_join(job->workers[i].thread, NULL);
-    if (job->relay.failed)
-        *err = job->relay.failure;
-    return !job->relay.failed;
+    pl_pool *pool = pl_pool_new(threads, err) ?: pl_pool_new(1, err);
+    pl_ordered_loop loop = {read_share, work_on_share, deliver_share, job, pl_pool_threads(pool), false};
+    bool ok = pl_pool_run_in_order(pool, &loop, err);
+    pl_pool_free(pool);
+    return ok;
 }
 
 bool pl_prepare_examples(const pl_prepare_options *options, pl_prepare_counts *counts, pl_error *err)
 {
     const pl_selection *selection = &options->selection;
-    example_job job = {.options = options, .relay = PL_RELAY_INITIALIZER, .selection = *selection};
+    example_job job = {.options = options, .selection = *selection};
     /* Whether an example is bad may decide the fate of the next. */
     job.one_by_one = options->report_skipped && (options->renumber || selection->take >= 0);
     bool counts_only = options->product == PL_PREPARE_STATS || options->product == PL_PREPARE_STATS_JSON;
     /* A plug-in need not be safe in threads. */
-    job.worker_count = job.one_by_one || counts_only || pl_plugin_count() ? 1 : PL_MAX(options->threads, 1);
-    job.workers = pl_new(worker, (size_t)job.worker_count);
-    job.workers->job = &job;
+    int threads = job.one_by_one || counts_only || pl_plugin_count() ? 1 : PL_MAX(options->threads, 1);
+    job.threads = pl_new(thread_state, (size_t)threads);
 
     pl_reader_options input = options->input;
     input.on_idle = (pl_idle_hook){answer_before_waiting, &job};
     input.defer_parsing = !options->filter && !selection->fold.count && !selection->shard.count && !selection->skip;
-    bool ok = pl_maker_open(&job.workers->maker, options, &job.outlet, err) &&
-              (job.reader = pl_reader_open(&input, err)) && pl_outlet_open(&job.outlet, options, options->model, err) &&
-              run_workers(&job, err) && pl_outlet_finish(&job.outlet, err);
+    bool ok = pl_maker_open(&job.threads->maker, options, &job.destination, err) &&
+              (job.reader = pl_reader_open(&input, err)) &&
+              pl_destination_open(&job.destination, options, options->model, err) && run_threads(&job, threads, err) &&
+              pl_destination_finish(&job.destination, err);
     *counts = (pl_prepare_counts){job.read, job.skipped};
-    pl_outlet_free(&job.outlet);
+    pl_destination_free(&job.destination);
     pl_reader_free(job.reader);
-    for (worker *w = job.workers; w < job.workers + job.worker_count; w++) {
-        pl_maker_free(&w->maker);
-        pl_arena_free(&w->arena);
-        pl_release(&w->share);
+    for (thread_state *t = job.threads; t < job.threads + threads; t++) {
+        pl_maker_free(&t->maker);
+        pl_arena_free(&t->arena);
+        pl_release(&t->share);
     }
-    free(job.workers);
+    free(job.threads);
     return ok;
 }

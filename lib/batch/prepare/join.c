@@ -1,5 +1,5 @@
-/* The loop over traces that were made earlier: join, select, and hand to the outlet. */
-#include "batch/prepare/outlet.h"
+/* The loop over traces that were made earlier: join, select, and hand to the destination. */
+#include "batch/prepare/destination.h"
 #include "batch/prepare/walk.h"
 #include "batch/trace/format.h"
 
@@ -7,7 +7,7 @@ typedef struct {
     const pl_prepare_options *options;
     pl_model *model; /* the first file's */
     pl_selection selection;
-    pl_outlet outlet;
+    pl_destination destination;
     pl_table frame;
     pl_lone_walk walk; /* this and the rest are for statistics */
     pl_trace_loader *loader;
@@ -42,29 +42,29 @@ static bool accept_model(join_job *job, const pl_table_reader *reader, pl_error 
     job->model = model;
     if (options->model && !pl_model_same(options->model, options->model_name, model, name, err))
         return false;
-    if (!pl_outlet_open(&job->outlet, options, model, err) ||
-        (job->outlet.stats && !pl_lone_walk_open(&job->walk, model, err)))
+    if (!pl_destination_open(&job->destination, options, model, err) ||
+        (job->destination.stats && !pl_lone_walk_open(&job->walk, model, err)))
         return false;
-    job->loader = job->outlet.stats ? pl_trace_loader_new(job->walk.graph.registry) : NULL;
+    job->loader = job->destination.stats ? pl_trace_loader_new(job->walk.graph.registry) : NULL;
     return true;
 }
 
-/* Counts the one example that the outlet's frame holds, and drops it. */
+/* Counts the one example that the destination's frame holds, and drops it. */
 static bool count_trace(join_job *job, pl_error *err)
 {
     pl_trace_info info;
     pl_value example;
     pl_graph_clear(&job->walk.graph);
     pl_arena_reset(&job->arena);
-    if (!pl_trace_load(job->loader, &job->outlet.frame, &job->walk.graph, &info, err))
+    if (!pl_trace_load(job->loader, &job->destination.frame, &job->walk.graph, &info, err))
         return false;
     bool ok = true;
     if (info.packed.length)
         ok = pl_value_unpack(info.packed, &job->arena, &example, err) &&
-             pl_stats_add_walk(job->outlet.stats, &job->walk, &info, example, err);
+             pl_stats_add_walk(job->destination.stats, &job->walk, &info, example, err);
     else
-        pl_stats_add_graph(job->outlet.stats, &job->walk.graph, true);
-    pl_table_clear(&job->outlet.frame);
+        pl_stats_add_graph(job->destination.stats, &job->walk.graph, true);
+    pl_table_clear(&job->destination.frame);
     return ok;
 }
 
@@ -79,17 +79,17 @@ static bool renumber_last(pl_table *traces, int64_t id, pl_error *err)
 static bool take_trace(join_job *job, size_t example, pl_error *err)
 {
     int64_t place = job->selection.taken++;
-    if (!pl_table_copy_examples(&job->outlet.frame, &job->frame, example, 1, err))
+    if (!pl_table_copy_examples(&job->destination.frame, &job->frame, example, 1, err))
         return false;
-    if (job->outlet.stats)
+    if (job->destination.stats)
         return count_trace(job, err);
-    return !job->options->renumber || renumber_last(&job->outlet.frame, place, err);
+    return !job->options->renumber || renumber_last(&job->destination.frame, place, err);
 }
 
 static bool take_file(join_job *job, pl_table_reader *reader, pl_error *err)
 {
     while (!pl_selection_full(&job->selection)) {
-        if (pl_table_reader_idle(reader) && !pl_outlet_flush(&job->outlet, err))
+        if (pl_table_reader_idle(reader) && !pl_destination_flush(&job->destination, err))
             return false;
         int status = pl_table_reader_next(reader, &job->frame, err);
         if (status <= 0)
@@ -97,7 +97,7 @@ static bool take_file(join_job *job, pl_table_reader *reader, pl_error *err)
         for (size_t i = 0; i < job->frame.examples && !pl_selection_full(&job->selection); i++) {
             if (pl_selection_offer(&job->selection) && !take_trace(job, i, err))
                 return pl_fail_in(err, "%s", pl_table_reader_name(reader));
-            if (!pl_outlet_flush_if_large(&job->outlet, err))
+            if (!pl_destination_flush_if_large(&job->destination, err))
                 return false;
         }
     }
@@ -114,8 +114,8 @@ bool pl_prepare_traces(const pl_prepare_options *options, pl_error *err)
         if (reader)
             pl_table_reader_free(reader);
     }
-    ok = ok && pl_outlet_finish(&job.outlet, err);
-    pl_outlet_free(&job.outlet);
+    ok = ok && pl_destination_finish(&job.destination, err);
+    pl_destination_free(&job.destination);
     if (job.loader)
         pl_trace_loader_free(job.loader);
     pl_lone_walk_free(&job.walk);

@@ -9,10 +9,10 @@ static pl_model *load_blank_model(pl_error *err)
     return model;
 }
 
-bool pl_maker_open(pl_maker *maker, const pl_prepare_options *options, pl_outlet *outlet, pl_error *err)
+bool pl_maker_open(pl_maker *maker, const pl_prepare_options *options, pl_destination *destination, pl_error *err)
 {
     maker->options = options;
-    maker->outlet = outlet;
+    maker->destination = destination;
     maker->writer = pl_trace_writer_new(&maker->traces);
     const pl_model *model = options->model;
     const char *filter = options->filter;
@@ -62,24 +62,24 @@ static bool add_trace(pl_maker *maker, pl_trace_info *info, const pl_example *ex
 {
     if (!gather_kept(maker, example, err))
         return false;
-    pl_walk_options options = {.mode = PL_WALK_AHEAD, .no_numbers = example->no_numbers};
-    pl_walk_status status = pl_lone_walk_run(&maker->walk, info, example->value, options, err);
-    if (status == PL_WALK_FAILED)
+    pl_vm_options options = {.mode = PL_VM_AHEAD, .no_numbers = example->no_numbers};
+    pl_vm_status status = pl_lone_walk_run(&maker->walk, info, example->value, options, err);
+    if (status == PL_VM_FAILED)
         return false;
     maker->packed.count = 0;
-    if (status != PL_WALK_DONE)
+    if (status != PL_VM_DONE)
         pl_value_pack(&maker->packed, example->value);
     info->packed = (pl_str){maker->packed.at, maker->packed.count};
     info->kept = (pl_str){maker->kept.at, maker->kept.count};
-    pl_trace_write(maker->writer, info, status == PL_WALK_DONE ? &maker->walk.graph : NULL);
+    pl_trace_write(maker->writer, info, status == PL_VM_DONE ? &maker->walk.graph : NULL);
     return true;
 }
 
 static bool add_stats(pl_maker *maker, const pl_trace_info *info, pl_value value, pl_error *err)
 {
-    if (maker->options->model && !pl_stats_add_walk(maker->outlet->stats, &maker->walk, info, value, err))
+    if (maker->options->model && !pl_stats_add_walk(maker->destination->stats, &maker->walk, info, value, err))
         return false;
-    pl_stats_add_value(maker->outlet->stats, value);
+    pl_stats_add_value(maker->destination->stats, value);
     return true;
 }
 
@@ -97,8 +97,7 @@ static void add_dump(pl_bytes *out, const pl_trace_info *info, pl_value value, b
 bool pl_maker_filter(pl_maker *maker, const pl_example *example, bool *wanted, pl_error *err)
 {
     *wanted = true;
-    return !maker->options->filter ||
-           pl_walker_evaluate(maker->walk.walker, maker->filter, example->value, wanted, err) ||
+    return !maker->options->filter || pl_vm_evaluate(maker->walk.walker, maker->filter, example->value, wanted, err) ||
            pl_fail_in(err, "%s:%lld", example->file, (long long)example->line);
 }
 
@@ -110,7 +109,7 @@ bool pl_maker_add(pl_maker *maker, pl_example example, int64_t id, pl_error *err
     pl_trace_info info = {.id = id, .file = pl_str_of(example.file), .line = example.line};
     if (maker->options->product == PL_PREPARE_TRACES)
         return add_trace(maker, &info, &example, err);
-    if (maker->outlet->stats)
+    if (maker->destination->stats)
         return add_stats(maker, &info, example.value, err);
     add_dump(&maker->text, &info, example.value, maker->options->product == PL_PREPARE_DUMP_WITH_IDS);
     return true;
@@ -123,12 +122,12 @@ bool pl_maker_is_full(const pl_maker *maker)
 
 bool pl_maker_hand_over(pl_maker *maker, pl_error *err)
 {
-    pl_outlet *outlet = maker->outlet;
-    pl_append(&outlet->text, maker->text.at, maker->text.count);
-    bool ok = pl_outlet_flush_if_large(outlet, err);
+    pl_destination *destination = maker->destination;
+    pl_append(&destination->text, maker->text.at, maker->text.count);
+    bool ok = pl_destination_flush_if_large(destination, err);
     for (size_t example = 0; ok && example < maker->traces.examples; example++)
-        ok = pl_table_copy_examples(&outlet->frame, &maker->traces, example, 1, err) &&
-             pl_outlet_flush_if_large(outlet, err);
+        ok = pl_table_copy_examples(&destination->frame, &maker->traces, example, 1, err) &&
+             pl_destination_flush_if_large(destination, err);
     pl_table_clear(&maker->traces);
     maker->text.count = 0;
     return ok;

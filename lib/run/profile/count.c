@@ -23,7 +23,8 @@ static bool count_batch(counter *c, const int32_t *steps, size_t step_count, pl_
         pl_schedule(&planner->plan, &planner->graph, 0, c->profile->policy);
     else if (!pl_plan_from_steps(&planner->plan, &planner->graph, steps, step_count, err))
         return false;
-    pl_tally_batch(&c->tally, c->profile, &planner->graph, c->infos.at, &planner->plan);
+    pl_tally_slice(&c->tally, c->profile, &planner->graph, c->infos.at, &planner->plan);
+    pl_tally_end_batch(&c->tally, c->profile);
     return pl_sample_add(&c->sample, &c->batch, err);
 }
 

@@ -82,7 +82,7 @@ typedef struct {
     int threads;
     double wall_seconds, seconds[PL_PART_COUNT];
     double ceiling; /* flops a second on these threads, or 0 if it is not known */
-    int64_t rounds, peak_bytes;
+    int64_t slices, rounds, peak_bytes;
     PL_VEC(pl_batch_times) times; /* of the batches in `marks` */
 
     int64_t sampled; /* examples in the trials */

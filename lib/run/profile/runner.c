@@ -8,7 +8,8 @@ static bool learn(pl_session *session, void *context, pl_error *err)
     if (!session->stretch_losses)
         return true;
     double start = pl_seconds();
-    if (!pl_engine_step(session->engine, runner->checkpoint, (int64_t)session->infos.count, err))
+    if (!pl_session_update(session, runner->checkpoint, (int64_t)session->infos.count, err) ||
+        !pl_engine_finish_step(session->engine, err))
         return false;
     runner->updating += pl_seconds() - start;
     runner->updates++;
@@ -30,16 +31,18 @@ bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batch
 
 void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT])
 {
-    const pl_session_totals *totals = &runner->session->totals;
-    double forward_layout = pl_engine_host_seconds(runner->session->engine, PL_FORWARD);
-    double backward_layout = pl_engine_host_seconds(runner->session->engine, PL_BACKWARD);
-    seconds[PL_PART_TRACING] = totals->tracing;
-    seconds[PL_PART_SCHEDULING] = totals->scheduling;
+    pl_totals totals = pl_session_totals(runner->session);
+    double forward_layout = 0, backward_layout = 0;
+    pl_each(worker, &runner->session->workers) {
+        forward_layout += pl_engine_host_seconds((*worker)->engine, PL_FORWARD);
+        backward_layout += pl_engine_host_seconds((*worker)->engine, PL_BACKWARD);
+    }
+    seconds[PL_PART_TRACING] = totals.tracing;
+    seconds[PL_PART_SCHEDULING] = totals.scheduling;
     seconds[PL_PART_LAYOUT] = forward_layout + backward_layout;
-    seconds[PL_PART_FORWARD] = totals->forward - forward_layout;
-    seconds[PL_PART_BACKWARD] = totals->backward - backward_layout;
-    seconds[PL_PART_UPDATING] = runner->updating;
-    seconds[PL_PART_GATHERING] = totals->gathering;
+    seconds[PL_PART_FORWARD] = totals.forward - forward_layout;
+    seconds[PL_PART_BACKWARD] = totals.backward - backward_layout;
+    seconds[PL_PART_GATHERING] = totals.gathering;
 }
 
 void pl_runner_close(pl_runner *runner)

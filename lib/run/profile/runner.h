@@ -16,7 +16,7 @@ typedef struct {
  * are set to zero, so that every batch meets the same weights. */
 bool pl_runner_open(pl_runner *runner, pl_checkpoint *checkpoint, const pl_batches *batches,
                     const pl_session_options *options, pl_error *err);
-/* Sets the parts that it knows, which are all but waiting and counting, to their totals so far. */
+/* Sets the parts that the workers measure to their totals so far, summed over the threads. */
 void pl_runner_parts(const pl_runner *runner, double seconds[PL_PART_COUNT]);
 void pl_runner_close(pl_runner *runner);
 

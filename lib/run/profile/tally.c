@@ -31,7 +31,7 @@ static void count_steps(pl_tally *tally, pl_profile *profile, const pl_graph *gr
         pl_push(&profile->marks,
                 (pl_step_mark){.batch = profile->batches, .cell = (int32_t)(cell - profile->cells.at), .rows = rows});
         for (int32_t row = 0; !profile->batches && row < rows; row++)
-            pl_push(&profile->first_batch_rows, graph->calls.at[calls[row]].example);
+            pl_push(&profile->first_batch_rows, (int32_t)tally->examples + graph->calls.at[calls[row]].example);
     }
 }
 
@@ -70,8 +70,10 @@ static void count_critical_path(pl_tally *tally, pl_profile *profile, const pl_g
         profile->longest_path.calls = depths[last];
         profile->longest_path.id = graph->examples.at[graph->calls.at[last].example].id;
     }
-    for (; last >= 0; last = deepest_source(graph, depths, &graph->calls.at[last]))
-        counts_of(tally, profile, &graph->calls.at[last])->critical++;
+    if ((size_t)depths[last] <= tally->path.count)
+        return;
+    for (tally->path.count = 0; last >= 0; last = deepest_source(graph, depths, &graph->calls.at[last]))
+        pl_push(&tally->path, tally->cell_of.at[graph->calls.at[last].recipe]);
 }
 
 /* Equal for slots that are known to hold equal values. `alias` has each call's first equal. */
@@ -117,7 +119,8 @@ static void count_padding(pl_tally *tally, pl_profile *profile, const pl_graph *
     pl_each(call, &graph->calls)
         pl_push(&tally->keys, call->example);
     pl_group(&tally->by_example, tally->keys.at, tally->keys.count, graph->examples.count);
-    pl_fill(&tally->most, profile->cells.count, 0);
+    while (tally->most.count < profile->cells.count)
+        pl_push(&tally->most, 0);
     pl_fill(&tally->own, profile->cells.count, 0);
     pl_fill(&tally->keys, profile->cells.count, 0); /* the example that each of `own` is about */
     pl_each(number, &tally->by_example.order) {
@@ -127,26 +130,12 @@ static void count_padding(pl_tally *tally, pl_profile *profile, const pl_graph *
         tally->keys.at[cell] = call->example;
         tally->most.at[cell] = PL_MAX(tally->most.at[cell], tally->own.at[cell]);
     }
-    for (size_t cell = 0; cell < profile->cells.count; cell++)
-        profile->cells.at[cell].counts.padded += tally->most.at[cell] * (int64_t)graph->examples.count;
 }
 
-static void count_examples(pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos)
-{
-    int64_t examples = (int64_t)graph->examples.count;
-    for (int64_t i = 0; i < examples; i++) {
-        profile->packed += infos[i].packed.length > 0;
-        profile->unknown += !profile->timed && infos[i].packed.length && !graph->examples.at[i].calls;
-    }
-    profile->examples += examples;
-    profile->largest_batch = PL_MAX(profile->largest_batch, examples);
-    if (!profile->batches++)
-        profile->first_batch_examples = examples;
-}
-
-void pl_tally_batch(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
+void pl_tally_slice(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
                     const pl_plan *plan)
 {
+    tally->cell_of.count = 0;
     if (graph->calls.count) {
         count_steps(tally, profile, graph, plan); /* first, as it adds the cells */
         count_bound(tally, profile, graph);
@@ -155,7 +144,24 @@ void pl_tally_batch(pl_tally *tally, pl_profile *profile, const pl_graph *graph,
     }
     if (!profile->timed) /* else the engine tells what it merged */
         count_merged(tally, profile, graph);
-    count_examples(profile, graph, infos);
+    for (size_t i = 0; i < graph->examples.count; i++, tally->examples++) {
+        profile->packed += infos[i].packed.length > 0;
+        profile->unknown += !profile->timed && infos[i].packed.length && !graph->examples.at[i].calls;
+    }
+}
+
+void pl_tally_end_batch(pl_tally *tally, pl_profile *profile)
+{
+    for (size_t cell = 0; cell < tally->most.count; cell++)
+        profile->cells.at[cell].counts.padded += tally->most.at[cell] * tally->examples;
+    pl_each(cell, &tally->path)
+        profile->cells.at[*cell].counts.critical++;
+    profile->examples += tally->examples;
+    profile->largest_batch = PL_MAX(profile->largest_batch, tally->examples);
+    if (!profile->batches++)
+        profile->first_batch_examples = tally->examples;
+    tally->most.count = tally->path.count = 0;
+    tally->examples = 0;
 }
 
 void pl_tally_totals(pl_profile *profile)
@@ -174,7 +180,8 @@ void pl_tally_totals(pl_profile *profile)
 
 void pl_tally_free(pl_tally *tally)
 {
-    pl_ints *lists[] = {&tally->cell_of, &tally->keys, &tally->alias, &tally->depths, &tally->own, &tally->most};
+    pl_ints *lists[] = {&tally->cell_of, &tally->keys, &tally->alias, &tally->depths,
+                        &tally->own,     &tally->most, &tally->path};
     for (size_t i = 0; i < PL_COUNT(lists); i++)
         pl_release(lists[i]);
     pl_release(&tally->key);

@@ -5,18 +5,22 @@
 #include "base/groups.h"
 #include "run/profile/profile.h"
 
-/* Working memory for the graphs of one registry. All zeros is ready for use. */
+/* All zeros is ready for use. */
 typedef struct {
-    pl_ints cell_of; /* by recipe: its place in the profile's cells, or -1 */
-    pl_ints keys, alias, depths, own, most;
+    pl_ints cell_of;  /* by recipe of the slice at hand: its place in the profile's cells, or -1 */
+    int64_t examples; /* of the batch so far */
+    pl_ints most;     /* by cell: the most calls of it that one of those makes */
+    pl_ints path;     /* the cell of each call on their longest dependency path */
+    pl_ints keys, alias, depths, own;
     pl_longs key, bounds;
     pl_names seen;
     pl_groups by_example;
 } pl_tally;
 
-/* Adds a batch to the profile's counts and marks. */
-void pl_tally_batch(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
+/* Adds a slice, or a whole batch, to the profile's counts and marks. */
+void pl_tally_slice(pl_tally *tally, pl_profile *profile, const pl_graph *graph, const pl_trace_info *infos,
                     const pl_plan *plan);
+void pl_tally_end_batch(pl_tally *tally, pl_profile *profile);
 /* Adds up the cells' counts, after the last batch. */
 void pl_tally_totals(pl_profile *profile);
 void pl_tally_free(pl_tally *tally);

@@ -36,6 +36,10 @@ void pl_train_memory_write(const pl_train_memory *memory, pl_checkpoint *checkpo
         "epochs_since_best", (json_int_t)memory->epochs_since_best, "stretches", (json_int_t)journal->stretches,
         "reads", bits_of(journal->reads.at, journal->stretches ? journal->reads.count : 0), "carried",
         bits_of(journal->carried.at, journal->carried.count));
+    pl_journal_floats entries = {0};
+    pl_journal_put(journal, &entries);
+    json_object_set_new(root, "journal", bits_of(entries.at, entries.count));
+    pl_release(&entries);
     free(checkpoint->training);
     checkpoint->training = json_dumps(root, JSON_COMPACT);
     json_decref(root);
@@ -66,6 +70,11 @@ bool pl_train_memory_read(pl_train_memory *memory, const pl_checkpoint *checkpoi
         memory->journal.stretches = stretches;
         floats_from(reads, pl_extend(&memory->journal.reads, json_array_size(reads)));
         floats_from(carried, pl_extend(&memory->journal.carried, json_array_size(carried)));
+        const json_t *stored = json_object_get(root, "journal");
+        pl_journal_floats entries = {0};
+        floats_from(stored, pl_extend(&entries, json_array_size(stored)));
+        ok = pl_journal_take(&memory->journal, entries.at, entries.count);
+        pl_release(&entries);
     }
     json_decref(root);
     return ok || pl_fail(err, "the checkpoint's record of training is damaged: %s", why.text);
