@@ -36,7 +36,7 @@ vectors() {
     start lookup - <<<'a'
     in_h5 w.h5 'f["params/bias"] = [1, 2, 3]; f["params/typo"] = 1.0; f["x/a"] = [1.0, 2]; f["y/a"] = [3.0, 4]; f["m n"] = np.arange(6.0)'
     run -0 import w.h5
-    [[ $output == *'unchanged: embed out'*'ignored /params/typo'* ]]
+    [[ $output == *'ignored /params/typo'*'unchanged: embed out' ]]
     assert_dataset new.h5 /params/bias 1 2 3
     import w.h5 --skip 'b*' --map 'embed = stack(x/a, /y/a + x/a)' --map 'out = transpose(reshape("m n", 2, 3))'
     assert_dataset new.h5 /params/embed 1 2 4 6
@@ -71,19 +71,67 @@ vectors() {
     in_h5 start.h5 'f["params/embed"][:] = -1; f["params/out"][:] = -1'
     for theirs in theirs.h5 theirs.safetensors; do
         run -0 import "$theirs"
-        [[ $output == *'3 of the 4 entries of words'* ]]
-        assert_dataset new.h5 /params/embed 0 2 -1 1
-        assert_dataset new.h5 /params/out 10 12 -1 11 10 12 -1 11 10 12 -1 11
+        [[ $output == *'3 of the 4 entries of words; the other 1 got the weights of its <unk>' ]]
+        assert_dataset new.h5 /params/embed 0 2 0 1
+        assert_dataset new.h5 /params/out 10 12 10 11 10 12 10 11 10 12 10 11
     done
     import --add-words theirs.h5
-    [[ $(vectors) == $'a 2\nb -1\nc 1\nx 3' ]]
+    [[ $(vectors) == $'a 2\nb 0\nc 1\nx 3' ]]
 
     in_h5 theirs.h5 'f.move("vocab/words", "vocab/tokens")'
     assert_fails 1 'the file has vocab/tokens but no vocab/words' import theirs.h5
     import theirs.h5 --vocab words=tokens
-    assert_dataset new.h5 /params/embed 0 2 -1 1
+    assert_dataset new.h5 /params/embed 0 2 0 1
     import theirs.h5 --vocab words=
     assert_dataset new.h5 /params/embed 0 1 2 3
+    in_h5 theirs.h5 'f["plain"] = ["q", "c", "a", "x"]'
+    run -0 import theirs.h5 --vocab words=plain
+    [[ $output == *'the other 2 kept their weights' ]]
+    assert_dataset new.h5 /params/embed -1 2 -1 1
+}
+
+# The samples were written by safetensors and gensim; see tests/pytorch/weights.py.
+@test "safetensors of every type are read, and names are found inside PyTorch's wrappers" {
+    start lookup - <<<'a'
+    while read -r type numbers; do
+        import "$ROOT/tests/pytorch/types.safetensors" --map "bias = fc.$type"
+        assert_dataset new.h5 /params/bias "$numbers"
+    done <<'EOF'
+int8 -128 0 127
+int16 -32768 0 32767
+uint16 0 1 65535
+uint32 0 1 4294967295
+bool 0 1 1
+float8_e4m3fn -448 0.001953125 1.125
+float8_e5m2 -57344 0.25 1.25
+float64 -1e30 0 0.1
+EOF
+    import "$ROOT/tests/pytorch/types.safetensors" --map 'embed = stack(net.head.weight, head.weight)'
+    assert_dataset new.h5 /params/embed 7 8 7 8
+    assert_dataset new.h5 /params/bias 4 5 6
+}
+
+@test "shards count as one file, by their names, their index or their folder" {
+    start lookup - <<<'a'
+    local shards=$ROOT/tests/pytorch/shards
+    for files in "$shards/*.safetensors" "$shards/*.json" "$shards/*" "$shards"; do
+        # shellcheck disable=SC2086 # the patterns are to be expanded
+        run -0 import $files --map 'embed = stack(first.weight, second.weight)'
+        [[ $output == 'checkpoint import: not imported, and so unchanged: out' ]]
+        assert_dataset new.h5 /params/embed 1 2 3 4
+        assert_dataset new.h5 /params/bias 5 6 7
+    done
+    import "$ROOT/tests/pytorch/types.safetensors" "$shards" "$ROOT/tests/pytorch/types.safetensors"
+    assert_dataset new.h5 /params/bias 4 5 6
+    echo '{"hidden_size": 3}' >config.json
+    assert_fails 1 'config.json: this JSON has no weight_map' import config.json
+    assert_fails 1 '. has no model.safetensors' import .
+}
+
+@test "words with spaces in a binary file keep their vectors" {
+    start lookup - -D E=4 <<<'new'
+    import --add-words "$ROOT/tests/pytorch/phrases.bin"
+    diff <(vectors | sort) <(tail -n +2 "$ROOT/tests/pytorch/phrases.txt" | sort)
 }
 
 @test "exported safetensors follow the format" {
@@ -117,12 +165,12 @@ vectors() {
 }
 
 @test "vectors can stand in for capitals, and add their words" {
-    start lookup - <<<'The US us'
-    printf 'us 1 1\nthe 2 2\nUS 3 3\nroute 66 4 4\nlate 5 5\n' >vectors.txt
+    start lookup - <<<'THÉ US us'
+    printf 'us 1 1\nthé 2 2\nUS 3 3\nroute 66 4 4\nlate 5 5\n' >vectors.txt
     import --lower vectors.txt
-    [[ $(vectors) == $'The 2 2\nUS 3 3\nus 1 1' ]]
+    [[ $(vectors) == $'THÉ 2 2\nUS 3 3\nus 1 1' ]]
     import --add-words --limit 4 vectors.txt
-    [[ $(vectors '[^<T]') == $'US 3 3\nus 1 1\nthe 2 2\nroute 66 4 4' ]]
+    [[ $(vectors '[^<T]') == $'US 3 3\nus 1 1\nthé 2 2\nroute 66 4 4' ]]
     in_h5 new.h5 'assert f["params/out"].shape == (3, 6) and (f["params/out"][:, :4] == h5py.File("start.h5")["params/out"]).all()'
 }
 
@@ -141,6 +189,8 @@ a,1,2\n|v:1: 'a,1,2' is not a word and its numbers
 1 2\na \0\0\0\0\0|binary vector 1 is cut short
 x 1 2\n|none of its 1 words is in the vocabulary
 |it is empty
+PK\03\04|v is a zip archive
+\x80\04|v is a Python pickle
 EOF
     [[ ! -e new.h5 ]]
 }

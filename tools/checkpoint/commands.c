@@ -7,6 +7,13 @@ const char *checkpoint_operand(const char *option, const cli_list *operands)
     return option ? option : operands->at[0];
 }
 
+void checkpoint_tell(pl_bytes *report, bool succeeded)
+{
+    for (char *rest = report->at; succeeded && rest && *rest;)
+        cli_note("%s", strsep(&rest, "\n"));
+    pl_release(report);
+}
+
 bool checkpoint_require_model(const pl_table_reader *reader, const pl_model *model, const char *owner, pl_error *err)
 {
     const char *name = pl_table_reader_name(reader);

@@ -21,6 +21,8 @@ int checkpoint_average(int argc, char **argv);
 
 /* The checkpoint that is given either with -c or as the only operand. */
 const char *checkpoint_operand(const char *option, const cli_list *operands);
+/* Releases the lines of a report, and shows them if the work succeeded. */
+void checkpoint_tell(pl_bytes *report, bool succeeded);
 /* Fails unless the file was made with this model, which `owner` names in the message. */
 bool checkpoint_require_model(const pl_table_reader *reader, const pl_model *model, const char *owner, pl_error *err);
 

@@ -24,6 +24,16 @@ static bool write_vectors(const export_job *job, const pl_checkpoint *checkpoint
                             !strcmp(job->format, "word2vec"), err);
 }
 
+static bool write_tensors(const pl_checkpoint *checkpoint, pl_output_file *output, pl_error *err)
+{
+    PL_VEC(pl_named_tensor) tensors = {0};
+    pl_each(param, &checkpoint->model->params)
+        pl_push(&tensors, (pl_named_tensor){param->name, param->shape, pl_weights_of(checkpoint, param)});
+    bool ok = pl_safetensors_write(output, tensors.at, tensors.count, checkpoint->model, err);
+    pl_release(&tensors);
+    return ok;
+}
+
 static bool run(void *context, pl_error *err)
 {
     const export_job *job = context;
@@ -31,7 +41,7 @@ static bool run(void *context, pl_error *err)
     pl_checkpoint *checkpoint = pl_checkpoint_load(job->input, false, err);
     pl_output_file *output = checkpoint ? pl_output_open(job->output, binary, err) : NULL;
     bool ok = output &&
-              (binary ? pl_safetensors_write(output, checkpoint, err) : write_vectors(job, checkpoint, output, err)) &&
+              (binary ? write_tensors(checkpoint, output, err) : write_vectors(job, checkpoint, output, err)) &&
               pl_output_finish(output, err);
     pl_output_free(output);
     pl_checkpoint_free(checkpoint);

@@ -1,7 +1,6 @@
 #include "model/exchange/import.h"
 #include "checkpoint/commands.h"
-
-#include "base/descriptor.h"
+#include "model/exchange/safetensors.h"
 
 typedef struct {
     const char *input, *output;
@@ -10,40 +9,37 @@ typedef struct {
     pl_import_options options;
 } import_job;
 
-/* A pipe cannot be looked into first, so the options say what it holds. */
-static pl_weights_format choose_format(const import_job *job, const char *path)
+static bool check_options(const import_job *job, pl_error *err)
 {
     bool for_vectors = job->options.table || job->options.lower || job->options.limit;
     bool for_tensors = job->maps.count || job->skips.count || job->vocabs.count;
-    pl_weights_format format =
-        for_vectors && !pl_is_regular_file(path) ? PL_WEIGHTS_VECTORS : pl_weights_format_of(path);
-    if (format == PL_WEIGHTS_VECTORS && for_tensors)
-        cli_usage_error("--map, --skip and --vocab are for HDF5 and safetensors, and %s is neither", path);
-    if (format != PL_WEIGHTS_VECTORS && for_vectors)
-        cli_usage_error("--table, --lower and --limit are for word vectors, and %s holds tensors", path);
-    return format;
-}
-
-static bool import_file(const import_job *job, pl_checkpoint *checkpoint, const char *path, pl_error *err)
-{
-    pl_weights_format format = choose_format(job, path);
-    pl_bytes report = {0};
-    bool ok = format == PL_WEIGHTS_VECTORS ? pl_import_vectors(checkpoint, path, &job->options, &report, err)
-                                           : pl_import_tensors(checkpoint, path, format, &job->options, &report, err);
-    for (char *rest = report.at; ok && rest && *rest;)
-        cli_note("%s: %s", path, strsep(&rest, "\n"));
-    pl_release(&report);
+    bool vectors = false;
+    bool tensors = false;
+    bool ok = true;
+    pl_arena arena = {0};
+    pl_paths files = {0};
+    pl_each(path, &job->files)
+        ok = ok && pl_safetensors_list(*path, &arena, &files, err);
+    pl_each(path, &files)
+        *(pl_weights_format_of(*path, &job->options) == PL_WEIGHTS_VECTORS ? &vectors : &tensors) = true;
+    pl_release(&files);
+    pl_arena_free(&arena);
+    if (ok && for_tensors && !tensors)
+        cli_usage_error("--map, --skip and --vocab are for HDF5 and safetensors, and %s is neither", job->files.at[0]);
+    if (ok && for_vectors && !vectors)
+        cli_usage_error("--table, --lower and --limit are for word vectors, and %s holds tensors", job->files.at[0]);
     return ok;
 }
 
 static bool run(void *context, pl_error *err)
 {
     const import_job *job = context;
-    pl_checkpoint *checkpoint = pl_checkpoint_load(job->input, true, err);
-    bool ok = checkpoint != NULL;
-    pl_each(path, &job->files)
-        ok = ok && import_file(job, checkpoint, *path, err);
-    ok = ok && pl_checkpoint_save(checkpoint, job->output, err);
+    pl_checkpoint *checkpoint = check_options(job, err) ? pl_checkpoint_load(job->input, true, err) : NULL;
+    pl_bytes report = {0};
+    bool ok = checkpoint &&
+              pl_import(checkpoint, &(pl_texts){job->files.at, job->files.count}, &job->options, &report, err) &&
+              pl_checkpoint_save(checkpoint, job->output, err);
+    checkpoint_tell(&report, ok);
     pl_checkpoint_free(checkpoint);
     return ok;
 }

@@ -1,4 +1,3 @@
-#include "base/descriptor.h"
 #include "io/read/words.h"
 #include "io/store/stream.h"
 #include "model/exchange/compare.h"
@@ -11,30 +10,15 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-
-enum { SNIFFED_BYTES = 4096 + 8 }; /* HDF5's signature may follow a block of the writer's own */
-
-pl_weights_format pl_weights_format_of(const char *path)
-{
-    FILE *file = pl_is_regular_file(path) ? fopen(path, "rbe") : NULL;
-    if (!file)
-        return PL_WEIGHTS_HDF5;
-    char bytes[SNIFFED_BYTES];
-    pl_str start = {bytes, fread(bytes, 1, sizeof bytes, file)};
-    (void)fclose(file);
-    if (pl_safetensors_starts(start))
-        return PL_WEIGHTS_SAFETENSORS;
-    return memmem(start.at, start.length, "\211HDF\r\n", 6) ? PL_WEIGHTS_HDF5 : PL_WEIGHTS_VECTORS;
-}
 
 /* How the file numbers the words of one of the model's vocabularies. */
 typedef struct {
     const char *list; /* from the options, or NULL */
     bool listed;      /* the file has its words; otherwise rows go by position */
     pl_names words;
-    pl_ints places; /* each one's row in the checkpoint, or -1; empty if the two agree */
+    pl_ints sources; /* the file's row for each of the checkpoint's, or -1; empty if the two agree */
     int64_t in_common;
+    bool has_unknown; /* its <unk> stands for the words that it lacks */
 } vocab_match;
 
 typedef struct {
@@ -45,7 +29,10 @@ typedef struct {
 typedef struct {
     pl_checkpoint *checkpoint;
     const pl_import_options *options;
-    pl_tensor_file file;
+    const pl_importer *importer;
+    pl_tensor_file file;  /* the shards that have been read, and wait for the rest */
+    pl_bytes label;       /* their paths */
+    pl_tensor_file *next; /* the one that is being read */
     vocab_match *matches; /* by vocabulary */
     param_rule *rules;    /* by parameter */
     pl_model *unbound;    /* loaded if a vocabulary differs, to find the sizes that depend on one */
@@ -93,26 +80,36 @@ static bool take_options(import_job *job, pl_error *err)
     return true;
 }
 
-static bool mentioned(const pl_texts *texts, const char *word)
+static bool mentioned(const import_job *job, const char *path)
 {
-    pl_each(text, texts)
-        if (strstr(*text, word))
+    for (size_t i = 0; i < job->checkpoint->model->params.count; i++)
+        if (job->rules[i].expression && pl_mapping_mentions(job->rules[i].expression, path))
+            return true;
+    for (size_t i = 0; i < job->checkpoint->model->vocabs.count; i++)
+        if (job->matches[i].list && pl_match_name(path, pl_str_of(job->matches[i].list)))
             return true;
     return false;
+}
+
+/* The parameter that a tensor is named after, or -1. */
+static int32_t namesake(const import_job *job, const char *path)
+{
+    const char *name = pl_name_in_group(path, "params");
+    path = name ? name : path;
+    const char *dot = strrchr(path, '.');
+    return !dot || pl_match_name(path, pl_str_of(dot + 1)) == PL_NAME_WRAPPED
+               ? index_of(job, PL_IS_PARAM, dot ? dot + 1 : path)
+               : -1;
 }
 
 /* Leaves out what cannot be needed, such as the rest of a large model. */
 static bool wanted(const char *path, void *context)
 {
     import_job *job = context;
-    pl_names_add(&job->file.names, pl_str_of(path));
-    const char *name = pl_name_in_group(path, "params");
-    int32_t param = index_of(job, PL_IS_PARAM, name ? name : path);
-    const char *slash = strrchr(path, '/');
-    const char *last = slash ? slash + 1 : path;
+    pl_names_add(&job->next->names, pl_str_of(path));
+    int32_t param = namesake(job, path);
     return (param >= 0 && !job->rules[param].skipped) ||
-           index_of(job, PL_IS_VOCAB, pl_name_in_group(path, "vocab")) >= 0 || mentioned(&job->options->maps, last) ||
-           mentioned(&job->options->vocabs, last);
+           index_of(job, PL_IS_VOCAB, pl_name_in_group(path, "vocab")) >= 0 || mentioned(job, path);
 }
 
 static bool match_vocab(import_job *job, int32_t vocab, pl_error *err)
@@ -132,10 +129,9 @@ static bool match_vocab(import_job *job, int32_t vocab, pl_error *err)
     const pl_names *ours = &job->checkpoint->vocabs[vocab];
     if (pl_first_difference(ours, &match->words) < 0)
         return true;
-    pl_each(word, &match->words.names) {
-        pl_push(&match->places, pl_names_find(ours, *word));
-        match->in_common += pl_last(&match->places) >= 0;
-    }
+    int32_t unknown = pl_names_find(&match->words, pl_str_of(PL_UNKNOWN_ENTRY));
+    match->has_unknown = unknown >= 0;
+    match->in_common = pl_match_words(ours, &match->words, unknown, &match->sources);
     if (!job->unbound)
         job->unbound = pl_model_load(&job->checkpoint->model->source, err);
     return job->unbound != NULL;
@@ -152,8 +148,8 @@ static const char *stray_vocab(const import_job *job)
     return NULL;
 }
 
-/* Finds where the tensor's places along an axis go, and makes `needed` the length that it must have there. */
-static bool align_axis(const import_job *job, size_t number, int axis, const int32_t **places, int64_t *needed,
+/* Finds where the places along an axis come from, and makes `needed` the length that the tensor must have there. */
+static bool align_axis(const import_job *job, size_t number, int axis, const int32_t **sources, int64_t *needed,
                        pl_error *err)
 {
     const pl_model *model = job->checkpoint->model;
@@ -172,7 +168,7 @@ static bool align_axis(const import_job *job, size_t number, int axis, const int
                        stray, name, name, stray, name);
     if (match->listed)
         *needed = (int64_t)match->words.names.count;
-    *places = match->places.at;
+    *sources = match->sources.at;
     return true;
 }
 
@@ -187,10 +183,10 @@ static bool fail_shape(const pl_shape *found, const pl_shape *needed, pl_error *
 static bool store(import_job *job, size_t number, pl_tensor *tensor, pl_error *err)
 {
     const pl_param *param = &job->checkpoint->model->params.at[number];
-    const int32_t *places[PL_MAX_RANK] = {0};
+    const int32_t *sources[PL_MAX_RANK] = {0};
     pl_shape needed = param->shape;
     for (int axis = 0; axis < needed.rank; axis++)
-        if (!align_axis(job, number, axis, &places[axis], &needed.dim[axis], err))
+        if (!align_axis(job, number, axis, &sources[axis], &needed.dim[axis], err))
             return false;
     if (!needed.rank && pl_shape_size(&tensor->shape) == 1) /* MATLAB, for one, has no scalars */
         tensor->shape = needed;
@@ -198,7 +194,7 @@ static bool store(import_job *job, size_t number, pl_tensor *tensor, pl_error *e
         return fail_shape(&tensor->shape, &needed, err);
     if (!isfinite(pl_sum_of_squares(tensor->values, (size_t)pl_shape_size(&needed))))
         return pl_fail(err, "the file gives a weight that is not finite");
-    pl_scatter(tensor, places, &param->shape, pl_weights_of(job->checkpoint, param));
+    pl_gather(tensor, sources, &param->shape, pl_weights_of(job->checkpoint, param));
     return true;
 }
 
@@ -209,6 +205,9 @@ static int import_param(import_job *job, size_t number, pl_error *err)
     const param_rule *rule = &job->rules[number];
     const pl_column *column = pl_tensor_find(&job->file.table, "params", name);
     column = column ? column : pl_table_find(&job->file.table, name);
+    pl_each(other, &job->file.table.columns)
+        if (!column && namesake(job, (*other)->name) == (int32_t)number)
+            column = *other;
     if (!rule->expression && (rule->skipped || !column))
         return 0;
     pl_tensor tensor;
@@ -222,66 +221,129 @@ static int import_param(import_job *job, size_t number, pl_error *err)
 }
 
 /* Only what a user might not expect is reported. */
-static void put_report(pl_bytes *report, const import_job *job, const char *kept)
+static void put_report(pl_bytes *report, const import_job *job)
 {
     const pl_model *model = job->checkpoint->model;
-    if (kept)
-        pl_printf(report, "not imported, and so unchanged:%s\n", kept);
-    pl_each(path, &job->file.names.names) {
-        const char *name = pl_name_in_group(path->at, "params");
-        if (name && index_of(job, PL_IS_PARAM, name) < 0 && !mentioned(&job->options->maps, name))
-            pl_printf(report, "ignored /%s, which the model does not have\n", path->at);
+    pl_each(path, &job->file.names.names)
+        if (pl_name_in_group(path->at, "params") && namesake(job, path->at) < 0 && !mentioned(job, path->at))
+            pl_printf(report, "%s: ignored /%s, which the model does not have\n", job->label.at, path->at);
+    for (size_t i = 0; i < model->vocabs.count; i++) {
+        const vocab_match *match = &job->matches[i];
+        int64_t others = model->vocabs.at[i].size - match->in_common;
+        if (!match->sources.count)
+            continue;
+        pl_printf(report, "%s: matched by word: the file has %" PRId64 " of the %" PRId64 " entries of %s",
+                  job->label.at, match->in_common, model->vocabs.at[i].size, model->vocabs.at[i].name);
+        if (others)
+            pl_printf(report, "; the other %" PRId64 " %s", others,
+                      match->has_unknown ? "got the weights of its " PL_UNKNOWN_ENTRY : "kept their weights");
+        pl_printf(report, "\n");
     }
-    for (size_t i = 0; i < model->vocabs.count; i++)
-        if (job->matches[i].places.count)
-            pl_printf(report, "matched by word: the file has %" PRId64 " of the %" PRId64 " entries of %s\n",
-                      job->matches[i].in_common, model->vocabs.at[i].size, model->vocabs.at[i].name);
 }
 
-static bool import_all(import_job *job, pl_bytes *report, pl_error *err)
+static bool import_params(import_job *job, pl_error *err)
 {
     for (int32_t i = 0; i < (int32_t)job->checkpoint->model->vocabs.count; i++)
         if (!match_vocab(job, i, err))
             return false;
-    const pl_model *model = job->checkpoint->model;
-    pl_bytes kept = {0};
     int taken = 0;
-    int status = 0;
-    for (size_t i = 0; status >= 0 && i < model->params.count; i++) {
-        status = import_param(job, i, err);
-        taken += status > 0;
-        if (!status)
-            pl_printf(&kept, " %s", model->params.at[i].name);
+    for (size_t i = 0; i < job->checkpoint->model->params.count; i++) {
+        int status = import_param(job, i, err);
+        if (status < 0)
+            return false;
+        taken += status;
+        job->importer->taken[i] |= status;
     }
-    put_report(report, job, kept.at);
-    pl_release(&kept);
-    if (status < 0 || taken)
-        return status >= 0;
+    put_report(job->importer->report, job);
+    if (taken)
+        return true;
     pl_error_set(err, "nothing was imported, as no tensor is named after a parameter (see --map)");
     return pl_tensor_file_list(&job->file, err);
 }
 
-bool pl_import_tensors(pl_checkpoint *checkpoint, const char *path, pl_weights_format format,
-                       const pl_import_options *options, pl_bytes *report, pl_error *err)
+static void free_file(pl_tensor_file *file)
 {
-    import_job job = {.checkpoint = checkpoint,
-                      .options = options,
-                      .matches = pl_new(vocab_match, checkpoint->model->vocabs.count),
-                      .rules = pl_new(param_rule, checkpoint->model->params.count)};
-    bool ok =
-        take_options(&job, err) &&
-        (format == PL_WEIGHTS_HDF5 ? pl_hdf5_read : pl_safetensors_read)(path, wanted, &job, &job.file.table, err) &&
-        (import_all(&job, report, err) || pl_fail_in(err, "%s", path));
-    pl_optimizer_forget(checkpoint);
-    for (size_t i = 0; i < checkpoint->model->vocabs.count; i++) {
-        pl_names_free(&job.matches[i].words);
-        pl_release(&job.matches[i].places);
+    pl_table_free(&file->table);
+    pl_names_free(&file->names);
+    *file = (pl_tensor_file){0};
+}
+
+/* Imports the shards that wait, and forgets them. */
+static bool import_shards(import_job *job, pl_error *err)
+{
+    bool ok = import_params(job, err) || pl_fail_in(err, "%s", job->label.at);
+    for (size_t i = 0; i < job->checkpoint->model->vocabs.count; i++) {
+        pl_names_free(&job->matches[i].words);
+        pl_release(&job->matches[i].sources);
+        job->matches[i] = (vocab_match){.list = job->matches[i].list};
     }
+    pl_model_free(job->unbound);
+    job->unbound = NULL;
+    job->label.count = 0;
+    free_file(&job->file);
+    return ok;
+}
+
+static bool has_lists_of(const pl_table *table, const pl_table *other)
+{
+    pl_each(column, &other->columns) {
+        const pl_column *same = pl_table_find(table, (*column)->name);
+        if (pl_name_in_group((*column)->name, "vocab") &&
+            !(same && pl_str_equal((pl_str){same->data.at, same->data.count},
+                                   (pl_str){(*column)->data.at, (*column)->data.count})))
+            return false;
+    }
+    return true;
+}
+
+/* Shards share their lists of words, and nothing else. */
+static bool are_shards(const pl_tensor_file *a, const pl_tensor_file *b)
+{
+    pl_each(path, &b->names.names)
+        if (!pl_name_in_group(path->at, "vocab") && pl_names_find(&a->names, *path) >= 0)
+            return false;
+    return has_lists_of(&a->table, &b->table) && has_lists_of(&b->table, &a->table);
+}
+
+static void add_shard(import_job *job, pl_tensor_file *shard, const char *path)
+{
+    pl_each(name, &shard->names.names)
+        pl_names_add(&job->file.names, *name);
+    pl_append(&job->file.table.columns, shard->table.columns.at, shard->table.columns.count);
+    shard->table.columns.count = 0;
+    pl_printf(&job->label, "%s%s", job->label.count ? ", " : "", path);
+}
+
+static bool read_file(import_job *job, const char *path, pl_error *err)
+{
+    pl_tensor_file next = {0};
+    job->next = &next;
+    bool hdf5 = pl_weights_format_of(path, job->options) == PL_WEIGHTS_HDF5;
+    bool ok = (hdf5 ? pl_hdf5_read : pl_safetensors_read)(path, wanted, job, &next.table, err) &&
+              (!job->label.count || are_shards(&job->file, &next) || import_shards(job, err));
+    if (ok)
+        add_shard(job, &next, path);
+    job->next = NULL;
+    free_file(&next);
+    return ok;
+}
+
+bool pl_import_tensors(const pl_importer *importer, const pl_texts *paths, pl_error *err)
+{
+    const pl_model *model = importer->checkpoint->model;
+    import_job job = {.checkpoint = importer->checkpoint,
+                      .options = importer->options,
+                      .importer = importer,
+                      .matches = pl_new(vocab_match, model->vocabs.count),
+                      .rules = pl_new(param_rule, model->params.count)};
+    bool ok = take_options(&job, err);
+    pl_each(path, paths)
+        ok = ok && read_file(&job, *path, err);
+    ok = ok && import_shards(&job, err);
     free(job.matches);
     free(job.rules);
-    pl_model_free(job.unbound);
-    pl_table_free(&job.file.table);
-    pl_names_free(&job.file.names);
+    free_file(&job.file);
+    pl_release(&job.label);
     pl_arena_free(&job.scratch);
     return ok;
 }

@@ -4,8 +4,8 @@
 #include "model/exchange/vectors.h"
 #include "model/weights/tensors.h"
 
-#include <ctype.h>
 #include <inttypes.h>
+#include <utf8proc.h>
 
 static bool is_word_table(const pl_param *param)
 {
@@ -66,9 +66,15 @@ static float *row_of(const import_job *job, size_t row)
 static pl_str lower_form(pl_str word, pl_bytes *scratch)
 {
     scratch->count = 0;
-    pl_put(scratch, word);
-    pl_each(letter, scratch)
-        *letter = (char)tolower((unsigned char)*letter);
+    pl_reserve(scratch, 2 * word.length + 1); /* no letter grows by more than half */
+    for (size_t i = 0; i < word.length;) {
+        utf8proc_int32_t code;
+        utf8proc_ssize_t length = utf8proc_iterate((const void *)(word.at + i), (ssize_t)(word.length - i), &code);
+        if (length < 0)
+            return word;
+        scratch->count += (size_t)utf8proc_encode_char(utf8proc_tolower(code), (void *)(scratch->at + scratch->count));
+        i += (size_t)length;
+    }
     return (pl_str){scratch->at, scratch->count};
 }
 
@@ -184,6 +190,7 @@ static bool run(import_job *job, const char *path, pl_bytes *report, pl_error *e
         return false;
     if (added)
         memcpy(row_of(job, entries), job->added.rows.at, added * job->width * sizeof(float));
+    pl_printf(report, "%s: ", path);
     put_report(report, job, entries);
     return true;
 }
@@ -194,12 +201,13 @@ static void free_set(vector_set *set)
     pl_floats_free(&set->rows);
 }
 
-bool pl_import_vectors(pl_checkpoint *checkpoint, const char *path, const pl_import_options *options, pl_bytes *report,
-                       pl_error *err)
+bool pl_import_vectors(const pl_importer *importer, const char *path, pl_error *err)
 {
-    import_job job = {.checkpoint = checkpoint, .options = options, .reader = pl_vector_reader_open(path, err)};
-    bool ok = job.reader && run(&job, path, report, err);
-    pl_optimizer_forget(checkpoint);
+    import_job job = {
+        .checkpoint = importer->checkpoint, .options = importer->options, .reader = pl_vector_reader_open(path, err)};
+    bool ok = job.reader && run(&job, path, importer->report, err);
+    if (ok)
+        importer->taken[job.param] = true;
     pl_vector_reader_free(job.reader);
     free(job.filled);
     pl_names_free(&job.lower_forms);

@@ -18,20 +18,55 @@ bool pl_tensor_file_list(const pl_tensor_file *file, pl_error *err)
     return false;
 }
 
-const pl_column *pl_tensor_file_find(const pl_tensor_file *file, pl_str name, pl_error *err)
+/* PyTorch puts these into the names of a module that is compiled or runs in parallel. */
+static size_t wrapper_before(const char *path, const char *end)
+{
+    static const char *const wrappers[] = {"_orig_mod.", "module.", "_fsdp_wrapped_module.",
+                                           "_checkpoint_wrapped_module."};
+    for (size_t i = 0; i < PL_COUNT(wrappers); i++) {
+        size_t length = strlen(wrappers[i]);
+        size_t room = (size_t)(end - path);
+        if (room >= length && !memcmp(end - length, wrappers[i], length) &&
+            (room == length || strchr("./", *(end - length - 1))))
+            return length;
+    }
+    return 0;
+}
+
+pl_name_match pl_match_name(const char *path, pl_str name)
 {
     bool rooted = name.length && name.at[0] == '/';
-    pl_str end = pl_after(name, rooted);
+    name = pl_after(name, rooted);
+    if (pl_str_is(name, path))
+        return PL_NAME_EXACT;
+    const char *rest = path + strlen(path); /* all that is before it is still to be matched */
+    for (; name.length; name.length--, rest--) {
+        for (size_t length; (length = wrapper_before(path, rest)) && !wrapper_before(name.at, name.at + name.length);)
+            rest -= length;
+        if (rest == path || rest[-1] != name.at[name.length - 1])
+            return PL_NAME_DIFFERS;
+    }
+    for (size_t length; (length = wrapper_before(path, rest));)
+        rest -= length;
+    if (rest == path)
+        return PL_NAME_WRAPPED;
+    return rooted            ? PL_NAME_DIFFERS
+           : rest[-1] == '/' ? PL_NAME_AFTER_SLASH
+           : rest[-1] == '.' ? PL_NAME_AFTER_DOT
+                             : PL_NAME_DIFFERS;
+}
+
+const pl_column *pl_tensor_file_find(const pl_tensor_file *file, pl_str name, pl_error *err)
+{
     const pl_column *found = NULL;
     const pl_column *rival = NULL;
+    pl_name_match best = PL_NAME_AFTER_DOT;
     pl_each(column, &file->table.columns) {
-        pl_str path = pl_str_of((*column)->name);
-        if (pl_str_equal(path, end))
-            return *column;
-        if (!rooted && path.length > end.length && path.at[path.length - end.length - 1] == '/' &&
-            pl_str_equal(pl_after(path, path.length - end.length), end)) {
-            rival = found;
+        pl_name_match match = pl_match_name((*column)->name, name);
+        if (match >= best && !(found && !strcmp(found->name, (*column)->name))) { /* shards repeat their lists */
+            rival = match == best ? found : NULL;
             found = *column;
+            best = match;
         }
     }
     if (rival)
@@ -251,6 +286,16 @@ static bool parse_sum(parser *p, pl_tensor *tensor)
     return ok;
 }
 /* NOLINTEND(misc-no-recursion) */
+
+bool pl_mapping_mentions(const char *expression, const char *path)
+{
+    pl_error ignored;
+    parser p = {.next = expression, .err = &ignored};
+    for (pl_str name; *(p.next += strspn(p.next, " \t\n,()+")) && parse_name(&p, &name);)
+        if (pl_match_name(path, name))
+            return true;
+    return false;
+}
 
 bool pl_mapping_evaluate(const char *expression, const pl_tensor_file *file, pl_arena *arena, pl_tensor *tensor,
                          pl_error *err)

@@ -199,18 +199,72 @@ static int next_text(pl_vector_reader *reader, pl_str *word, pl_error *err)
     return status == PL_READ_EXAMPLE && split_line(reader, word, err) ? 1 : -1;
 }
 
+/* The length of the run of text, without line ends, that `bytes` start with. */
+static size_t text_prefix(pl_str bytes)
+{
+    size_t length = 0;
+    while (length < PL_MIN(bytes.length, (size_t)LONGEST_WORD) &&
+           ((unsigned char)bytes.at[length] >= ' ' || bytes.at[length] == '\t') && bytes.at[length] != '\x7f')
+        length++;
+    return pl_utf8_prefix((pl_str){bytes.at, length});
+}
+
+static pl_str after_line_ends(pl_str rest)
+{
+    while (rest.length && (rest.at[0] == '\n' || rest.at[0] == '\r'))
+        rest = pl_after(rest, 1);
+    return rest;
+}
+
+/* Counts the signs that `rest` does not start with a vector: sizes that no training gives, and no word after it. */
+static int64_t oddities(pl_str rest, int64_t width)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < width; i++, rest = pl_after(rest, sizeof(float))) {
+        float number;
+        memcpy(&number, rest.at, sizeof number);
+        count += !(number == 0 || (fabsf(number) > 1e-10F && fabsf(number) < 1e4F));
+    }
+    rest = after_line_ends(rest);
+    return count + (rest.length && !memchr(rest.at, ' ', text_prefix(rest)));
+}
+
+/* A word may hold spaces, as gensim writes it, and a vector may start with bytes that look like text. Of the spaces
+ * that could end the word, this takes the first with the fewest oddities after it. */
+static const char *end_of_word(pl_str rest, int64_t width)
+{
+    const char *best = memchr(rest.at, ' ', PL_MIN(rest.length, (size_t)LONGEST_WORD));
+    const char *end = rest.at + rest.length;
+    ptrdiff_t needed = 1 + width * (ptrdiff_t)sizeof(float);
+    if (!best || end - best < needed)
+        return NULL;
+    const char *text_end = best + text_prefix((pl_str){best, (size_t)(end - best)});
+    int64_t fewest = -1;
+    for (const char *space = best + 1; fewest && space < text_end && end - space >= needed; space++) {
+        if (*space != ' ')
+            continue;
+        if (fewest < 0)
+            fewest = oddities((pl_str){best + 1, (size_t)(end - best - 1)}, width);
+        int64_t count = oddities((pl_str){space + 1, (size_t)(end - space - 1)}, width);
+        if (count < fewest) {
+            fewest = count;
+            best = space;
+        }
+    }
+    return best;
+}
+
 static int next_binary(pl_vector_reader *reader, pl_str *word, pl_error *err)
 {
     size_t bytes = (size_t)reader->width * sizeof(float);
-    if (!fill_window(reader, LONGEST_WORD + bytes, err))
+    if (!fill_window(reader, (size_t)3 * LONGEST_WORD + bytes, err))
         return -1;
-    pl_str rest = {reader->window.at + reader->next, reader->window.count - reader->next};
-    while (rest.length && (rest.at[0] == '\n' || rest.at[0] == '\r')) /* some writers end each vector with a newline */
-        rest = pl_after(rest, 1);
+    /* Some writers end each vector with a newline. */
+    pl_str rest = after_line_ends((pl_str){reader->window.at + reader->next, reader->window.count - reader->next});
     if (!rest.length)
         return 0;
-    const char *space = memchr(rest.at, ' ', PL_MIN(rest.length, (size_t)LONGEST_WORD));
-    if (!space || (size_t)(space - rest.at) + 1 + bytes > rest.length) {
+    const char *space = end_of_word(rest, reader->width);
+    if (!space) {
         pl_error_set(err, "%s: binary vector %" PRId64 " is cut short or damaged", reader->name, reader->seen + 1);
         return -1;
     }
