@@ -166,7 +166,7 @@ int main(int argc, char **argv)
         {"define", 'D', CLI_LIST, &args.defines, "NAME=VALUE", "override a constant of the model"},
         {"checkpoint", 'c', CLI_TEXT, &args.checkpoint, "CKPT", "use the model in this checkpoint"},
         {"format", 'f', CLI_TEXT, &prepare->input.format, "FORMAT",
-         "trees brackets conllu conll parents text tsv csv jsonl tu hdf5 traces"},
+         "trees brackets conllu conll parents text tsv csv jsonl graphs tu hdf5 traces"},
         {"field", 0, CLI_LIST, &args.fields, "NAME=FORMAT:FILE", "zip several inputs into records; may be repeated"},
         {"columns", 0, CLI_TEXT, &prepare->input.columns, "NAME,...", "name the columns of conll, tsv or csv"},
         {"chunks", 0, CLI_COUNT, &prepare->input.chunks, "N", "cut running text into N long examples"},

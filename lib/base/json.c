@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <json-c/json.h>
 #include <limits.h>
+#include <math.h>
+#include <utf8proc.h>
 
 enum { MAX_DEPTH = 2048, LONG_DIGITS = 19, DOUBLE_DIGITS = 15, TREE_BYTES_PER_BYTE = 16 };
 
 typedef struct {
     pl_arena *arena;
-    bool saturated; /* json-c gives the nearest 64-bit number for a wider one */
+    bool lossy; /* json-c may have changed a value, as it clamps integers to 64 bits */
     bool too_deep;
     size_t fault; /* the offset of an error */
 } parser;
@@ -18,7 +20,7 @@ static size_t digits_at(const char *text)
     return strspn(text, "0123456789");
 }
 
-/* A number that mark_long_integers has marked. */
+/* A number that `respell` has marked. */
 static pl_value long_integer(parser *p, const char *text, double nearest)
 {
     size_t sign = *text == '-', length = sign + digits_at(text + sign), significant = length;
@@ -40,17 +42,18 @@ static pl_value convert_number(parser *p, json_object *json)
     if (json_object_is_type(json, json_type_int)) {
         int64_t whole = json_object_get_int64(json);
         if (whole != INT64_MAX) {
-            p->saturated |= whole == INT64_MIN;
+            p->lossy |= whole == INT64_MIN;
             return pl_whole(whole);
         }
-        p->saturated |= json_object_get_uint64(json) == UINT64_MAX;
+        p->lossy |= json_object_get_uint64(json) == UINT64_MAX;
         return pl_unsigned(json_object_get_uint64(json));
     }
     double number = json_object_get_double(json);
-    const char *text = p->saturated ? json_object_get_userdata(json) : NULL; /* a real's own text */
+    const char *text = p->lossy ? json_object_get_userdata(json) : NULL; /* a real's own text */
     size_t sign = text && *text == '-', digits = text ? digits_at(text + sign) : 0;
-    return digits >= LONG_DIGITS && !strcmp(text + sign + digits, "e0") ? long_integer(p, text, number)
-                                                                        : pl_number(number);
+    if (digits >= LONG_DIGITS && !strcmp(text + sign + digits, "e0"))
+        return long_integer(p, text, number);
+    return (pl_value){.kind = PL_NUMBER, .unquoted = !isfinite(number), .number = number};
 }
 
 static pl_value convert(parser *p, json_object *json)
@@ -114,12 +117,25 @@ static bool parse(parser *p, pl_str text, pl_value *value, pl_error *err)
                    error == json_tokener_error_depth ? "too many brackets open" : json_tokener_error_desc(error));
 }
 
-/* Puts e0 after each long integer of valid JSON, since json-c keeps the text of a real. */
-static pl_str mark_long_integers(pl_str text, pl_arena *arena)
+static int32_t escaped_unit(const char *at)
+{
+    char digits[5] = "";
+    return at[0] == '\\' && at[1] == 'u' ? (int32_t)strtol(strncpy(digits, at + 2, 4), NULL, 16) : -1;
+}
+
+/* Spells valid JSON so that json-c loses nothing. A long integer gets e0, since the text of a real is kept, and a
+ * surrogate pair becomes its character. */
+static pl_str respell(pl_str text, pl_arena *arena)
 {
     const char *from = pl_str_copy(arena, text).at;
-    char *marked = pl_take(arena, char, text.length + text.length / 8 + 1), *to = marked;
+    char *copy = pl_take(arena, char, text.length + text.length / 8 + 1), *to = copy;
     for (bool quoted = false; *from;) {
+        int32_t high = escaped_unit(from) - 0xd800, low = high >> 10 ? -1 : escaped_unit(from + 6) - 0xdc00;
+        if (!(low >> 10)) {
+            to += utf8proc_encode_char(0x10000 + (high << 10) + low, (uint8_t *)to);
+            from += 12;
+            continue;
+        }
         size_t run = quoted ? 0 : strspn(from, "0123456789.eE+-"), sign = *from == '-';
         bool mark = run >= sign + LONG_DIGITS && sign + digits_at(from + sign) == run;
         quoted ^= *from == '"';
@@ -127,17 +143,22 @@ static pl_str mark_long_integers(pl_str text, pl_arena *arena)
         to = mempcpy(mempcpy(to, from, run), "e0", mark ? 2 : 0);
         from += run;
     }
-    return (pl_str){marked, (size_t)(to - marked)};
+    return (pl_str){copy, (size_t)(to - copy)};
 }
 
-/* The offset of the escape for a NUL, or the length. */
-static size_t escaped_nul(pl_str text)
+/* Refuses a NUL, at which json-c would cut a key. It also takes some rare characters, such as U+2D800, for surrogates.
+ */
+static bool check_escapes(parser *p, pl_str text, pl_error *err)
 {
     const char *end = text.at + text.length;
-    for (const char *at = text.at; end - at >= 6 && (at = memchr(at, '\\', (size_t)(end - at) - 5)); at += 2)
+    for (const char *at = text.at; end - at >= 6 && (at = memchr(at, '\\', (size_t)(end - at) - 5)); at += 2) {
+        p->fault = (size_t)(at - text.at);
         if (!memcmp(at, "\\u0000", 6))
-            return (size_t)(at - text.at);
-    return text.length;
+            return pl_fail(err, "a string holds \\u0000, which is not allowed");
+        p->lossy |= at[1] == 'u' && (at[2] | ' ') == 'd' && (at[5] == '6' || at[5] == '7') &&
+                    (escaped_unit(at) & 0xfc3e) == 0xd836;
+    }
+    return true;
 }
 
 static bool check_and_parse(parser *p, pl_str text, pl_value *value, pl_error *err)
@@ -148,9 +169,8 @@ static bool check_and_parse(parser *p, pl_str text, pl_value *value, pl_error *e
         return pl_fail(err, "one value may take only 1 GiB");
     if ((p->fault = pl_utf8_prefix(text)) < text.length)
         return pl_fail(err, "this is not UTF-8");
-    if ((p->fault = escaped_nul(text)) < text.length)
-        return pl_fail(err, "a string holds \\u0000, which is not allowed");
-    return parse(p, text, value, err) && (!p->saturated || parse(p, mark_long_integers(text, p->arena), value, err));
+    return check_escapes(p, text, err) && parse(p, text, value, err) &&
+           (!p->lossy || parse(p, respell(text, p->arena), value, err));
 }
 
 bool pl_json_parse_in(const char *file, int64_t line, pl_str text, pl_arena *arena, pl_value *value, pl_error *err)

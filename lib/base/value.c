@@ -105,6 +105,8 @@ static void put_json_start(pl_bytes *out, pl_value value)
         pl_put(out, pl_str_of(value.number != 0 ? "true" : "false"));
     else if (is_whole(value) && fabs(value.number) >= 0x1p53)
         pl_printf(out, "%s%llu", value.number < 0 ? "-" : "", (unsigned long long)magnitude(value));
+    else if (value.kind == PL_NUMBER && !isfinite(value.number) && value.unquoted)
+        pl_put(out, pl_str_of(isnan(value.number) ? "NaN" : value.number < 0 ? "-Infinity" : "Infinity"));
     else if (value.kind == PL_NUMBER)
         pl_put_double(out, value.number);
     else if (value.kind == PL_STRING && value.unquoted)

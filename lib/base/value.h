@@ -21,7 +21,7 @@ typedef struct pl_value {
     uint16_t kind;
     union {
         int16_t excess;   /* of a whole number that was read: what rounding it to a double took off */
-        int16_t unquoted; /* of a string: it is the digits of a JSON number wider than 64 bits */
+        int16_t unquoted; /* JSON had it as a number: a string of digits wider than 64 bits, a NaN or an infinity */
     };
     union {
         uint32_t length; /* bytes of a string; items of a list or tuple; fields of a record */

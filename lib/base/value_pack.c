@@ -1,8 +1,9 @@
 /* A packed value is a head, then its parts in order. A head is one LEB128 number, SIZE * 8 + TAG:
  *
- *   CONSTANT  SIZE is 0 for null, 1 for false, 2 for true
+ *   CONSTANT  SIZE is 0 for null, 1 for false, 2 for true, 3 before an `unquoted` string
  *   WHOLE     SIZE is the number
  *   REAL      SIZE is 4 or 8, and a float or double follows, least significant byte first
+ *             With 2 more, a value's `excess` follows that
  *   STRING    SIZE bytes follow
  *   LIST, TUPLE  SIZE parts follow
  *   NEW_RECORD   SIZE keys follow as strings, then SIZE parts
@@ -12,6 +13,7 @@
 #include <math.h>
 
 enum { CONSTANT, WHOLE, REAL, STRING, LIST, TUPLE, NEW_RECORD, RECORD, TAGS };
+enum { UNQUOTED = 3 };
 enum { RECENT_LAYOUTS = 16 }; /* searching only these keeps packing linear */
 
 typedef struct {
@@ -34,16 +36,19 @@ static void put_string(pl_bytes *out, pl_str text)
     pl_append(out, text.at, text.length);
 }
 
-static void put_number(pl_bytes *out, double number)
+static void put_number(pl_bytes *out, pl_value value)
 {
+    double number = value.number;
     if (!signbit(number) && number < 0x1p53 && number == floor(number)) {
         put_head(out, WHOLE, (uint64_t)number);
         return;
     }
     float narrow = (float)number;
     size_t size = narrow == number ? sizeof narrow : sizeof number;
-    put_head(out, REAL, size);
+    size_t excess = value.excess ? sizeof value.excess : 0;
+    put_head(out, REAL, size + excess);
     pl_append(out, size == sizeof narrow ? (void *)&narrow : (void *)&number, size);
+    pl_append(out, &value.excess, excess);
 }
 
 static bool has_layout(pl_value record, layout known)
@@ -74,8 +79,10 @@ void pl_value_pack(pl_bytes *out, pl_value value)
         pl_value part = visit.value;
         if (visit.leaving)
             continue;
+        if (part.kind == PL_STRING && part.unquoted)
+            put_head(out, CONSTANT, UNQUOTED);
         if (part.kind == PL_NUMBER)
-            put_number(out, part.number);
+            put_number(out, part);
         else if (part.kind == PL_STRING)
             put_string(out, pl_value_text(part));
         else if (part.kind == PL_RECORD)
@@ -132,12 +139,14 @@ static bool take_text(unpacker *in, uint64_t size, pl_str *text)
 static bool take_real(unpacker *in, uint64_t size, pl_value *value)
 {
     float narrow = 0;
-    const char *bytes = size == sizeof(float) || size == sizeof(double) ? take_bytes(in, size) : NULL;
+    size_t excess = size & sizeof value->excess, width = size - excess;
+    const char *bytes = width == sizeof(float) || width == sizeof(double) ? take_bytes(in, size) : NULL;
     if (!bytes)
         return false;
     *value = pl_number(0);
-    memcpy(size == sizeof narrow ? (void *)&narrow : (void *)&value->number, bytes, size);
-    if (size == sizeof narrow)
+    memcpy(width == sizeof narrow ? (void *)&narrow : (void *)&value->number, bytes, width);
+    memcpy(&value->excess, bytes + width, excess);
+    if (width == sizeof narrow)
         value->number = narrow;
     return true;
 }
@@ -179,6 +188,9 @@ static bool take_value(unpacker *in, pl_value *value)
     pl_str text;
     if (!take_head(in, &tag, &size))
         return false;
+    bool unquoted = tag == CONSTANT && size == UNQUOTED;
+    if (unquoted && (!take_head(in, &tag, &size) || tag != STRING))
+        return false;
     switch (tag) {
     case CONSTANT:
         *value = size ? pl_bool(size == 2) : (pl_value){0};
@@ -192,6 +204,7 @@ static bool take_value(unpacker *in, pl_value *value)
         if (!take_text(in, size, &text))
             return false;
         *value = pl_string(text);
+        value->unquoted = unquoted;
         return true;
     case NEW_RECORD:
         return take_layout(in, size) && take_record(in, in->layouts.count - 1, value);

@@ -30,7 +30,11 @@ typedef struct {
 } pl_format;
 
 extern const pl_format pl_trees_format, pl_brackets_format, pl_conllu_format, pl_conll_format, pl_parents_format,
-    pl_text_format, pl_chunks_format, pl_tsv_format, pl_csv_format, pl_jsonl_format, pl_tu_format, pl_hdf5_format;
+    pl_text_format, pl_chunks_format, pl_tsv_format, pl_csv_format, pl_jsonl_format, pl_graphs_format, pl_tu_format,
+    pl_ogb_format, pl_hdf5_format;
+
+/* Which of tu and ogb reads a folder that is given as `graphs`. */
+const pl_format *pl_format_of_graph_folder(const char *folder);
 
 /* {text, tokens}, borrowing from `text`. */
 pl_value pl_text_record(pl_str text, pl_arena *arena);

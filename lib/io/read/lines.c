@@ -2,11 +2,11 @@
 
 #include "io/read/words.h"
 
-enum { READ_BYTES = 64 << 10 };
+enum { READ_BYTES = 64 << 10, FIRST_LINES = 8 /* where binary data shows itself */ };
 
 bool pl_lines_open(pl_lines *lines, const char *path, pl_idle_hook on_idle, pl_error *err)
 {
-    *lines = (pl_lines){.name = strcmp(path, "-") ? path : "standard input"};
+    *lines = (pl_lines){.name = strcmp(path, "-") ? path : "standard input", .at_start = true};
     lines->source = pl_byte_source_open(path, on_idle, err);
     pl_reserve(&lines->text, READ_BYTES);
     return lines->source || pl_fail_in(err, "%s", lines->name);
@@ -42,29 +42,48 @@ void pl_lines_of_text(pl_lines *lines, const char *name, pl_str text)
     unify_line_ends(lines, 0);
 }
 
-/* Why a file that starts so cannot be read at all, or NULL. */
+#define BINARY(what) "this is " what ", which is binary; tables are read as csv, tsv, jsonl or hdf5"
+#define WIDE(name) "this is " name ", not UTF-8; convert it with iconv -f " name " -t UTF-8"
+
+/* Why a file that starts so cannot be read at all, or NULL. It is asked only about bytes that are not UTF-8. */
 static const char *foreign_start(pl_str start)
 {
-
     static const struct {
         pl_str signature;
         const char *cause;
     } known[] = {
-        {PL_LITERAL("\xff\xfe\0\0"), "this is UTF-32, not UTF-8; convert it with iconv -f UTF-32 -t UTF-8"},
-        {PL_LITERAL("\0\0\xfe\xff"), "this is UTF-32, not UTF-8; convert it with iconv -f UTF-32 -t UTF-8"},
-        {PL_LITERAL("\xff\xfe"), "this is UTF-16, not UTF-8; convert it with iconv -f UTF-16 -t UTF-8"},
-        {PL_LITERAL("\xfe\xff"), "this is UTF-16, not UTF-8; convert it with iconv -f UTF-16 -t UTF-8"},
+        {PL_LITERAL("\xff\xfe\0\0"), WIDE("UTF-32")},
+        {PL_LITERAL("\0\0\xfe\xff"), WIDE("UTF-32")},
+        {PL_LITERAL("\xff\xfe"), WIDE("UTF-16")},
+        {PL_LITERAL("\xfe\xff"), WIDE("UTF-16")},
         {PL_LITERAL("\x89HDF"), "this is an HDF5 file, not text; the formats for those are hdf5 and traces"},
-        {PL_LITERAL("PK\3\4"), "this is a zip archive or a spreadsheet, not text"},
+        {PL_LITERAL("\x89PLEAT"), "this is a Pleat stream, not text; the formats for those are hdf5 and traces"},
+        {PL_LITERAL("PK\3\4"), "this is a zip archive or a spreadsheet, not text; unpack it, or save it as CSV"},
         {PL_LITERAL("\xfd\x37zXZ"), "this is compressed with xz, and only gzip is read"},
         {PL_LITERAL("\x28\xb5\x2f\xfd"), "this is compressed with zstd, and only gzip is read"},
         {PL_LITERAL("BZh91AY&SY"), "this is compressed with bzip2, and only gzip is read"},
+        {PL_LITERAL("PAR1"), BINARY("a Parquet file")},
+        {PL_LITERAL("ARROW1"), BINARY("an Arrow file")},
+        {PL_LITERAL("\x93NUMPY"), BINARY("a NumPy array")},
+        {PL_LITERAL("\x80\2"), BINARY("a pickle")},
+        {PL_LITERAL("\x80\3"), BINARY("a pickle")},
+        {PL_LITERAL("\x80\4"), BINARY("a pickle")},
+        {PL_LITERAL("\x80\5"), BINARY("a pickle")},
     };
     for (size_t i = 0; i < PL_COUNT(known); i++)
         if (pl_starts_with(start, known[i].signature))
             return known[i].cause;
-    bool early_nul = memchr(start.at, '\0', PL_MIN(start.length, (size_t)2));
-    return early_nul ? "this starts with a NUL byte: it is UTF-16 or binary data, not UTF-8" : NULL;
+    enum { TAR_MAGIC_AT = 257, SAMPLE = 512 };
+    if (start.length > TAR_MAGIC_AT && pl_starts_with(pl_after(start, TAR_MAGIC_AT), pl_str_of("ustar")))
+        return "this is a tar archive, not text; unpack it";
+    if (start.length >= 2 && !start.at[0] != !start.at[1] && (start.length < 4 || !start.at[2] != !start.at[3]))
+        return "this starts with a NUL byte: it is UTF-16 or binary data, not UTF-8";
+    size_t controls = 0, sample = PL_MIN(start.length, (size_t)SAMPLE);
+    for (size_t i = 0; i < sample; i++)
+        controls += (unsigned char)start.at[i] < ' ' && !pl_is_space(start.at[i]);
+    return controls > 2 && controls * 20 > sample
+               ? "this is binary data, not text; tables are read as csv, tsv, jsonl or hdf5"
+               : NULL;
 }
 
 /* Drops the text that is done with, and reads more. */
@@ -75,6 +94,7 @@ static bool refill(pl_lines *lines, pl_error *err)
     if (done)
         memmove(text->at, text->at + done, text->count - done);
     text->count -= done;
+    lines->at_start &= !done;
     lines->next -= done;
     lines->held = lines->sound_start = lines->sound_end = 0;
     if (text->count > UINT32_MAX - READ_BYTES)
@@ -104,7 +124,9 @@ static pl_read_status check_encoding(pl_lines *lines, pl_error *err)
     size_t good = lines->sound_end - start;
     if (good >= lines->line.length)
         return PL_READ_EXAMPLE;
-    const char *cause = lines->number == 1 ? foreign_start(lines->line) : NULL;
+    const char *cause = lines->at_start && lines->number <= FIRST_LINES
+                            ? foreign_start((pl_str){lines->text.at, lines->text.count})
+                            : NULL;
     if (cause) {
         (void)pl_fail_on(err, lines, 1, "%s", cause);
         return PL_READ_FAILED;

@@ -13,6 +13,7 @@ typedef struct {
     pl_bytes text;          /* a window on the input, in which every line end is one LF */
     size_t next, held;      /* places in `text` */
     bool holding, after_cr;
+    bool at_start;                 /* `text` begins with the first byte of a file */
     size_t sound_start, sound_end; /* a part of `text` that is known to be UTF-8 */
 } pl_lines;
 

@@ -2,11 +2,12 @@
 #include "io/read/format.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const pl_format *const formats[] = {
-    &pl_trees_format, &pl_brackets_format, &pl_conllu_format, &pl_conll_format, &pl_parents_format, &pl_text_format,
-    &pl_tsv_format,   &pl_csv_format,      &pl_jsonl_format,  &pl_tu_format,    &pl_hdf5_format,
+    &pl_trees_format, &pl_brackets_format, &pl_conllu_format, &pl_conll_format,  &pl_parents_format, &pl_text_format,
+    &pl_tsv_format,   &pl_csv_format,      &pl_jsonl_format,  &pl_graphs_format, &pl_tu_format,      &pl_hdf5_format,
 };
 
 /* The examples of some files in one format. */
@@ -17,11 +18,12 @@ typedef struct {
     const char *last_path;
     pl_input input; /* open if it has a state */
     const char *text;
-} strand;
+    const pl_format *reading; /* the format of the open input */
+} source;
 
 struct pl_reader {
-    PL_VEC(strand) strands;
-    pl_words names; /* of the fields, one for each strand; none if there is just the one plain strand */
+    PL_VEC(source) sources;
+    pl_words names; /* of the fields, one for each source; none if there is just the one plain source */
     pl_words columns;
     int64_t zipped;
     pl_arena lasting;
@@ -44,7 +46,7 @@ static bool reads_strings(const pl_format *format, pl_error *err)
            pl_fail(err, "the format %s is read from files, not from a string", format->name);
 }
 
-static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_str format_name,
+static bool add_source(pl_reader *reader, const pl_reader_options *options, pl_str format_name,
                        const char *const *paths, size_t path_count, pl_error *err)
 {
     const pl_format *format = find_format(format_name, err);
@@ -61,8 +63,8 @@ static bool add_strand(pl_reader *reader, const pl_reader_options *options, pl_s
                       .on_idle = options->on_idle,
                       .defer_parsing = options->defer_parsing && !options->field_count,
                       .lasting = &reader->lasting};
-    pl_push(&reader->strands,
-            (strand){format, paths, path_count, path_count ? paths[path_count - 1] : "", input, options->text});
+    pl_push(&reader->sources,
+            (source){format, paths, path_count, path_count ? paths[path_count - 1] : "", input, options->text, format});
     return true;
 }
 
@@ -91,7 +93,7 @@ static bool add_field(pl_reader *reader, const pl_reader_options *options, const
         paths[i] = pl_str_copy(&reader->lasting, files.at[i]).at;
     pl_release(&files);
     return add_name(&reader->names, (pl_str){field, (size_t)(equals - field)}, "--field", err) &&
-           add_strand(reader, options, (pl_str){equals + 1, (size_t)(colon - equals - 1)}, paths, count, err);
+           add_source(reader, options, (pl_str){equals + 1, (size_t)(colon - equals - 1)}, paths, count, err);
 }
 
 static bool add_columns(pl_reader *reader, const char *columns, pl_error *err)
@@ -110,7 +112,7 @@ static bool options_have_effect(const pl_reader *reader, const pl_reader_options
     bool has_columns = false;
     bool has_chunks = false;
     int standard_inputs = 0;
-    pl_each(each, &reader->strands) {
+    pl_each(each, &reader->sources) {
         has_columns |= each->format->has_columns;
         has_chunks |= each->format == &pl_chunks_format;
         for (size_t i = 0; i < each->path_count; i++)
@@ -131,7 +133,7 @@ static pl_reader *plan_reader(const pl_reader_options *options, pl_error *err)
         ok = add_field(reader, options, options->fields[i], err);
     if (ok && !options->field_count)
         ok = options->format
-                 ? add_strand(reader, options, pl_str_of(options->format), options->paths, options->path_count, err)
+                 ? add_source(reader, options, pl_str_of(options->format), options->paths, options->path_count, err)
                  : pl_fail(err, "no format is named: give -f FORMAT, or an `input` line in the model");
     if (ok && options_have_effect(reader, options, err))
         return reader;
@@ -150,7 +152,7 @@ bool pl_reader_check(const pl_reader_options *options, pl_error *err)
 /* Files are opened in turn, but a mistyped name should not wait for those before it. */
 static bool files_exist(const pl_reader *reader, pl_error *err)
 {
-    pl_each(each, &reader->strands)
+    pl_each(each, &reader->sources)
         for (size_t i = 0; i < each->path_count; i++)
             if (strcmp(each->paths[i], "-") != 0 && access(each->paths[i], R_OK))
                 return pl_fail(err, "%s: %s", each->paths[i], strerror(errno));
@@ -181,31 +183,35 @@ static void close_input(const pl_format *format, pl_input *input)
     pl_lines_close(&input->lines);
 }
 
-static bool open_next_file(strand *from, pl_error *err)
+static bool open_next_file(source *from, pl_error *err)
 {
     pl_input *input = &from->input;
+    struct stat status;
+    bool is_folder = from->format == &pl_graphs_format && !from->text && strcmp(from->paths[0], "-") != 0 &&
+                     !stat(from->paths[0], &status) && S_ISDIR(status.st_mode);
+    from->reading = is_folder ? pl_format_of_graph_folder(from->paths[0]) : from->format;
     input->paths = from->paths;
     input->path_count = from->format->reads == PL_READS_ALL_PATHS ? from->path_count : 1;
     from->paths += input->path_count;
     from->path_count -= input->path_count;
     if (from->text)
         pl_lines_of_text(&input->lines, input->paths[0], pl_str_of(from->text));
-    else if (from->format->reads == PL_READS_LINES &&
+    else if (from->reading->reads == PL_READS_LINES &&
              !pl_lines_open(&input->lines, input->paths[0], input->on_idle, err))
         return false;
-    return start_input(from->format, input, err);
+    return start_input(from->reading, input, err);
 }
 
-static pl_read_status next_in_strand(strand *from, pl_arena *arena, pl_example *example, pl_error *err)
+static pl_read_status next_in_source(source *from, pl_arena *arena, pl_example *example, pl_error *err)
 {
     while (from->input.state || from->path_count) {
         if (!from->input.state && !open_next_file(from, err))
             return PL_READ_FAILED;
         *example = (pl_example){.file = from->input.lines.name};
-        pl_read_status status = from->format->next(&from->input, arena, example, err);
+        pl_read_status status = from->reading->next(&from->input, arena, example, err);
         if (status != PL_READ_END)
             return status;
-        close_input(from->format, &from->input);
+        close_input(from->reading, &from->input);
     }
     return PL_READ_END;
 }
@@ -213,8 +219,8 @@ static pl_read_status next_in_strand(strand *from, pl_arena *arena, pl_example *
 static pl_read_status unequal_counts(const pl_reader *reader, size_t ended, size_t longer, pl_error *err)
 {
     pl_error_set(err, "the fields have unequal counts: %.*s (%s) ends after %lld examples, but %.*s (%s) has more",
-                 PL_STR_ARG(reader->names.at[ended]), reader->strands.at[ended].last_path, (long long)reader->zipped,
-                 PL_STR_ARG(reader->names.at[longer]), reader->strands.at[longer].last_path);
+                 PL_STR_ARG(reader->names.at[ended]), reader->sources.at[ended].last_path, (long long)reader->zipped,
+                 PL_STR_ARG(reader->names.at[longer]), reader->sources.at[longer].last_path);
     return PL_READ_FAILED;
 }
 
@@ -223,9 +229,9 @@ static pl_read_status next_zipped(pl_reader *reader, pl_arena *arena, pl_example
 {
     pl_value record = pl_record_of(arena, reader->names.at, reader->names.count);
     pl_read_status all = PL_READ_EXAMPLE;
-    for (size_t i = 0; i < reader->strands.count; i++) {
+    for (size_t i = 0; i < reader->sources.count; i++) {
         pl_example part = {0};
-        pl_read_status status = next_in_strand(&reader->strands.at[i], arena, &part, err);
+        pl_read_status status = next_in_source(&reader->sources.at[i], arena, &part, err);
         if (status == PL_READ_FAILED)
             return status;
         if (i && (status == PL_READ_END) != (all == PL_READ_END))
@@ -243,16 +249,16 @@ static pl_read_status next_zipped(pl_reader *reader, pl_arena *arena, pl_example
 pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err)
 {
     return reader->names.count ? next_zipped(reader, arena, example, err)
-                               : next_in_strand(&reader->strands.at[0], arena, example, err);
+                               : next_in_source(&reader->sources.at[0], arena, example, err);
 }
 
 void pl_reader_free(pl_reader *reader)
 {
     if (!reader)
         return;
-    pl_each(each, &reader->strands)
-        close_input(each->format, &each->input);
-    pl_release(&reader->strands);
+    pl_each(each, &reader->sources)
+        close_input(each->reading, &each->input);
+    pl_release(&reader->sources);
     pl_release(&reader->names);
     pl_release(&reader->columns);
     pl_arena_free(&reader->lasting);

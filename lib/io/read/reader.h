@@ -28,8 +28,10 @@ typedef struct {
     pl_value value;
     const char *file; /* valid until the reader is freed */
     int64_t line;
-    bool no_numbers; /* its format has none */
-    bool unparsed;   /* the value is only its text: see pl_example_parse */
+    bool no_numbers;  /* its format has none */
+    bool unparsed;    /* the value is only its text: see pl_example_parse */
+    bool is_graph;    /* that text is a graph's */
+    bool starts_json; /* it is the first value of a JSON file */
 } pl_example;
 
 typedef enum {
@@ -47,8 +49,10 @@ pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
 /* The example lives in `arena`, but for its records' keys, which may be the reader's. */
 pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err);
 void pl_reader_free(pl_reader *reader);
-/* Finishes an example whose parsing was deferred, or fails if it is bad. It resets `scratch`. */
+/* Finishes an example whose parsing was deferred, or fails if it is bad. */
 bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, pl_error *err);
+/* For when a model fails on an example: if that looks like a whole data set, adds this to the message. Always false. */
+bool pl_example_explain(const pl_example *example, pl_error *err);
 
 /* The one example that `text` holds, for a model's `parse(s, FORMAT)`. It may borrow from `text`. */
 bool pl_parse_text(pl_str text, pl_str format, pl_arena *arena, pl_value *value, pl_error *err);
