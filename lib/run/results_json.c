@@ -3,18 +3,6 @@
 
 #include <math.h>
 
-void pl_put_metrics_json(pl_bytes *out, const pl_model *model, const pl_mean *metrics)
-{
-    pl_put(out, pl_str_of(",\"metrics\":{"));
-    for (size_t i = 0; metrics && i < model->metrics.count; i++) {
-        if (!metrics[i].count)
-            continue;
-        pl_put_json_key(out, model->metrics.at[i]);
-        pl_put_float(out, (float)(metrics[i].sum / metrics[i].count));
-    }
-    pl_put(out, pl_str_of("}"));
-}
-
 static void put_text(pl_bytes *out, pl_str text, bool bare)
 {
     if (bare)
@@ -96,7 +84,7 @@ bool pl_results_put_json(pl_bytes *out, pl_results *results, const pl_trace_info
         }
         pl_put(out, pl_str_of(",\"loss\":"));
         pl_put_float(out, (float)results->losses.at[example]);
-        pl_put_metrics_json(out, model, results->metrics.at + example * model->metrics.count);
+        pl_put_scores_json(out, model, results->metrics.at + example * model->metrics.count);
         if (!put_outputs(out, results, example, err))
             return false;
         pl_put(out, pl_str_of("}\n"));

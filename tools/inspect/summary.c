@@ -146,7 +146,7 @@ static void put_text(inspection *in, const pl_model *model, const totals *seen)
         put_line(out, "model", model->source.files.at[0].name);
     for (size_t i = 0; model && i < model->constants.count; i++) {
         pl_printf(out, "%-*s %s=", i ? 0 : LABEL_WIDTH, i ? "" : "constants", model->constants.at[i].name);
-        pl_put_double(out, model->constants.at[i].value);
+        pl_value_put_json(out, model->constants.at[i].content);
         pl_printf(out, i + 1 == model->constants.count ? "\n" : "");
     }
     pl_each(note, pl_table_reader_header(in->reader))
@@ -218,7 +218,7 @@ static void put_source(pl_bytes *out, const pl_source *source)
     }
     pl_each(define, &source->defines) {
         pl_printf(out, "%s# -D %s=", out->count && pl_last(out) != '\n' ? "\n" : "", define->name);
-        pl_put_double(out, define->value);
+        put_tamed(out, define->text);
         pl_printf(out, "\n");
     }
 }
