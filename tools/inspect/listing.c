@@ -12,18 +12,19 @@ const char *inspect_call_name(const pl_graph *graph, const pl_call *call)
     return graph->registry->recipes.at[call->recipe]->name;
 }
 
-static int32_t result_count(const pl_graph *graph, const pl_call *call)
-{
-    return pl_call_result_count(graph->registry->recipes.at[call->recipe], call->operand_count, graph->registry);
-}
-
-static void put_numbers(pl_bytes *out, const pl_graph *graph, int32_t slot, int64_t most)
+/* A literal's numbers or strings, end to end. */
+static void put_contents(pl_bytes *out, const pl_graph *graph, int32_t slot, int64_t most)
 {
     const pl_type *type = pl_slot_type(graph, slot);
+    size_t text_count;
+    const int32_t *texts = pl_slot_texts(graph, &graph->slots.at[slot], &text_count);
     pl_put(out, pl_str_of(type->shape.rank ? "[" : ""));
     for (int64_t i = 0; i < PL_MIN(type->size, most); i++) {
         pl_put(out, pl_str_of(i ? ", " : ""));
-        pl_put_float(out, graph->numbers.at[graph->slots.at[slot].data + i]);
+        if (text_count)
+            pl_put_json_string(out, graph->texts.names.at[texts[i]]);
+        else
+            pl_put_float(out, graph->numbers.at[graph->slots.at[slot].data + i]);
     }
     if (type->size > most)
         pl_printf(out, ", ... %" PRId64 " in all", type->size);
@@ -42,14 +43,14 @@ void inspect_put_slot(pl_bytes *out, const pl_graph *graph, int32_t slot)
     if (value->source >= 0) {
         const pl_call *call = &graph->calls.at[value->source];
         pl_printf(out, "%%%d", call->number);
-        if (result_count(graph, call) > 1)
+        if (pl_call_results(graph, call) > 1)
             pl_printf(out, ".%d", slot - call->first_result);
-    } else if (value->source == PL_SLOT_ENTRY) {
+    } else if (value->source <= PL_SLOT_ENTRY) {
         pl_printf(out, "%s[", vocab_name(graph, slot));
-        pl_put_json_string(out, graph->texts.names.at[value->data]);
+        put_contents(out, graph, slot, SHOWN_NUMBERS);
         pl_printf(out, "]");
     } else if (value->source == PL_SLOT_DATA) {
-        put_numbers(out, graph, slot, SHOWN_NUMBERS);
+        put_contents(out, graph, slot, SHOWN_NUMBERS);
     } else if (value->source == PL_SLOT_WHOLE) {
         pl_printf(out, "%d", value->data);
     } else {
@@ -63,12 +64,12 @@ static void put_json_slot(pl_bytes *out, const pl_graph *graph, int32_t slot)
     if (value->source >= 0) {
         const pl_call *call = &graph->calls.at[value->source];
         pl_printf(out, "{\"call\": %d, \"result\": %d}", call->number, slot - call->first_result);
-    } else if (value->source == PL_SLOT_ENTRY) {
+    } else if (value->source <= PL_SLOT_ENTRY) {
         pl_printf(out, "{\"vocab\": \"%s\", \"entry\": ", vocab_name(graph, slot));
-        pl_put_json_string(out, graph->texts.names.at[value->data]);
+        put_contents(out, graph, slot, INT64_MAX);
         pl_printf(out, "}");
     } else if (value->source == PL_SLOT_DATA) {
-        put_numbers(out, graph, slot, INT64_MAX);
+        put_contents(out, graph, slot, INT64_MAX);
     } else {
         pl_printf(out, "%d", value->source == PL_SLOT_WHOLE ? value->data : 0);
     }

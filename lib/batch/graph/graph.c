@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define LARGEST_EXACT_FLOAT 0x1p24f
+#pragma weak pl_recipe_bind
 
 void pl_graph_truncate(pl_graph *graph)
 {
     graph->slots.count = graph->calls.count = graph->operands.count = 0;
-    graph->numbers.count = graph->emits.count = graph->origins.count = 0;
+    graph->numbers.count = graph->emits.count = graph->origins.count = graph->text_lists.count = 0;
 }
 
 void pl_graph_clear(pl_graph *graph)
@@ -31,6 +31,8 @@ void pl_graph_free(pl_graph *graph)
     pl_release(&graph->origins);
     pl_release(&graph->slopes);
     pl_release(&graph->entry_types);
+    pl_release(&graph->text_lists);
+    pl_release(&graph->types);
     pl_names_free(&graph->texts);
 }
 
@@ -105,27 +107,60 @@ int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab)
     return graph->entry_types.at[vocab];
 }
 
+static int32_t look_up(pl_graph *graph, const pl_vocab *vocab, pl_str text, pl_error *err)
+{
+    int32_t entry = pl_names_find(vocab->entries, text);
+    if (entry < 0 && vocab->closed) {
+        pl_error_set(err, "'%.*s' is not in the closed vocabulary %s", PL_STR_ARG(text), vocab->name);
+        return -1;
+    }
+    graph->lookups += !vocab->closed;
+    graph->unknown += entry < 0;
+    return PL_MAX(entry, 0);
+}
+
 int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *err)
 {
     const pl_vocab *table = &graph->registry->model->vocabs.at[vocab];
     if (!table->entries)
         return add_literal(graph, PL_SLOT_ENTRY, pl_graph_entry_type(graph, vocab), pl_names_add(&graph->texts, text));
-    int32_t entry = pl_names_find(table->entries, text);
-    if (entry < 0 && table->closed) {
-        pl_error_set(err, "'%.*s' is not in the closed vocabulary %s", PL_STR_ARG(text), table->name);
-        return -1;
+    int32_t entry = look_up(graph, table, text, err);
+    return entry < 0 ? -1 : add_literal(graph, PL_SLOT_WHOLE, pl_graph_entry_type(graph, vocab), entry);
+}
+
+int32_t pl_graph_entries(pl_graph *graph, int32_t type, const pl_str *texts, pl_error *err)
+{
+    size_t count = (size_t)graph->registry->types.at[type]->size;
+    const pl_vocab *vocab = &graph->registry->model->vocabs.at[graph->registry->types.at[type]->vocab];
+    if (!vocab->entries) {
+        for (size_t i = 0; i < count; i++)
+            pl_push(&graph->text_lists, pl_names_add(&graph->texts, texts[i]));
+        return add_literal(graph, PL_SLOT_ENTRIES, type, pl_graph_place(graph->text_lists.count) - (int32_t)count);
     }
-    graph->lookups += !table->closed;
-    graph->unknown += entry < 0;
-    return add_literal(graph, PL_SLOT_WHOLE, pl_graph_entry_type(graph, vocab), PL_MAX(entry, 0));
+    for (size_t i = 0; i < count; i++)
+        pl_names_expect(vocab->entries, texts[i]);
+    for (size_t i = 0; i < count; i++) {
+        int32_t entry = look_up(graph, vocab, texts[i], err);
+        if (entry < 0)
+            return -1;
+        pl_push(&graph->numbers, (float)entry);
+    }
+    return add_literal(graph, PL_SLOT_DATA, type, pl_graph_place(graph->numbers.count) - (int32_t)count);
+}
+
+const int32_t *pl_slot_texts(const pl_graph *graph, const pl_slot *slot, size_t *count)
+{
+    bool several = slot->source == PL_SLOT_ENTRIES;
+    *count = several ? (size_t)graph->registry->types.at[slot->type]->size : slot->source == PL_SLOT_ENTRY;
+    return several && *count ? graph->text_lists.at + slot->data : &slot->data;
 }
 
 static bool check_index(const pl_model *model, const pl_recipe *recipe, int32_t position, float index, pl_error *err)
 {
     const pl_operand_rule *rule = &recipe->operands[position];
-    if (index != floorf(index) || fabsf(index) > LARGEST_EXACT_FLOAT)
-        return pl_fail_at(err, &model->source, recipe->at, "%s takes a whole number, of size %.0f at most, not %.9g",
-                          recipe->name, LARGEST_EXACT_FLOAT, index);
+    if (index != floorf(index) || fabsf(index) > PL_LARGEST_INDEX)
+        return pl_fail_at(err, &model->source, recipe->at, "%s takes a whole number, of size %d at most, not %.9g",
+                          recipe->name, PL_LARGEST_INDEX, index);
     if (!rule->limit || (index >= 0 && index < (double)rule->limit))
         return true;
     if (!pl_model_size_unknown(model, rule->limit))
@@ -138,7 +173,8 @@ static bool check_index(const pl_model *model, const pl_recipe *recipe, int32_t 
 int32_t pl_graph_index(pl_graph *graph, const pl_recipe *recipe, int32_t position, int32_t slot, pl_error *err)
 {
     pl_slot literal = graph->slots.at[slot];
-    bool data = literal.source == PL_SLOT_DATA && pl_slot_type(graph, slot)->size == 1;
+    bool data = literal.source == PL_SLOT_DATA && pl_slot_type(graph, slot)->size == 1 &&
+                !graph->registry->types.at[recipe->operands[position].type]->shape.rank;
     if (!data && (literal.source != PL_SLOT_WHOLE || literal.data < recipe->operands[position].limit))
         return slot;
     float index = data ? graph->numbers.at[literal.data] : (float)literal.data;
@@ -147,24 +183,95 @@ int32_t pl_graph_index(pl_graph *graph, const pl_recipe *recipe, int32_t positio
     return data && is_small_whole(index) ? add_literal(graph, PL_SLOT_WHOLE, literal.type, (int32_t)index) : slot;
 }
 
+/* The device would find a bad one too, but only when it runs. */
+static bool check_index_list(const pl_graph *graph, const pl_recipe *recipe, int32_t position, int32_t slot,
+                             pl_error *err)
+{
+    const pl_type *type = pl_slot_type(graph, slot);
+    if (graph->slots.at[slot].source != PL_SLOT_DATA || type->vocab >= 0)
+        return true;
+    int64_t limit = recipe->operands[position].limit;
+    const float *list = graph->numbers.at + graph->slots.at[slot].data;
+    for (int64_t i = 0; i < type->size; i++) {
+        bool plainly_right = type->kind == PL_TYPE_INDEX && (!limit || (list[i] >= 0 && list[i] < (float)limit));
+        if (!plainly_right && !check_index(graph->registry->model, recipe, position, list[i], err))
+            return false;
+    }
+    return true;
+}
+
+const int32_t *pl_graph_bind(pl_graph *graph, const pl_recipe *recipe, const int32_t *operands, int32_t count,
+                             pl_error *err)
+{
+    bool listed = recipe->form == PL_FORM_SEGMENT;
+    int32_t given = listed ? 1 : count;
+    graph->types.count = 0;
+    int32_t *types = pl_extend(&graph->types, (size_t)given + (size_t)recipe->result_count);
+    for (int32_t i = 0; i < given; i++)
+        types[i] = graph->slots.at[operands[listed ? count - 1 : i]].type;
+    int64_t sizes[PL_MAX_FREE_SIZES];
+    int32_t length = listed ? pl_list_length(recipe, count) : 0;
+    return pl_recipe_bind(graph->registry, recipe, types, length, sizes, types + given, err) ? types + given : NULL;
+}
+
+/* Sizes are read from the operands' types, so shapeless zeros get the shape that the other operands imply. */
+static bool shape_zeros(pl_graph *graph, const pl_recipe *recipe, int32_t *operands, pl_error *err)
+{
+    pl_registry *registry = graph->registry;
+    graph->types.count = 0;
+    int32_t *types = pl_extend(&graph->types, (size_t)recipe->operand_count + (size_t)recipe->result_count);
+    bool any = false;
+    for (int32_t i = 0; i < recipe->operand_count; i++)
+        any |= (types[i] = graph->slots.at[operands[i]].type) == PL_ZERO_TYPE;
+    int64_t sizes[PL_MAX_FREE_SIZES];
+    if (any && !pl_recipe_bind(registry, recipe, types, 0, sizes, types + recipe->operand_count, err))
+        return false;
+    for (int32_t i = 0; any && i < recipe->operand_count; i++)
+        if (types[i] == PL_ZERO_TYPE && registry->types.at[recipe->operands[i].type]->size < 0)
+            operands[i] = pl_graph_zero(graph, pl_type_bound(registry, recipe->operands[i].type, sizes));
+    return true;
+}
+
+static bool check_indices(pl_graph *graph, const pl_recipe *recipe, int32_t *operands, pl_error *err)
+{
+    for (int32_t i = 0; i < recipe->operand_count; i++) {
+        const pl_type *wanted = graph->registry->types.at[recipe->operands[i].type];
+        if (graph->slots.at[operands[i]].source >= 0 || wanted->kind != PL_TYPE_INDEX)
+            continue;
+        if (wanted->shape.rank ? !check_index_list(graph, recipe, i, operands[i], err)
+                               : (operands[i] = pl_graph_index(graph, recipe, i, operands[i], err)) < 0)
+            return false;
+    }
+    return true;
+}
+
 int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const int32_t *operands, int32_t count,
                       pl_error *err)
 {
-    const pl_registry *registry = graph->registry;
-    const pl_recipe *called = registry->recipes.at[recipe];
-    bool segment = called->form == PL_FORM_SEGMENT;
+    const pl_recipe *called = graph->registry->recipes.at[recipe];
     int32_t first_operand = pl_graph_place(graph->operands.count + (size_t)count) - count;
-    int32_t *taken = pl_extend(&graph->operands, (size_t)count);
-    for (int32_t i = 0; i < count; i++) {
+    pl_reserve(&graph->operands, (size_t)first_operand + (size_t)count);
+    int32_t *taken = graph->operands.at + first_operand;
+    for (int32_t i = 0; i < count; i++)
         taken[i] = operands[i];
-        if (segment || graph->slots.at[operands[i]].source >= 0 ||
-            registry->types.at[called->operands[i].type]->kind != PL_TYPE_INDEX)
-            continue;
-        taken[i] = pl_graph_index(graph, called, i, operands[i], err);
-        if (taken[i] < 0) {
-            graph->operands.count = (size_t)first_operand;
-            return -1;
-        }
-    }
-    return pl_graph_close_call(graph, example, recipe, first_operand, count);
+    if (called->form != PL_FORM_SEGMENT &&
+        (!check_indices(graph, called, taken, err) || (called->generic && !shape_zeros(graph, called, taken, err))))
+        return -1;
+    const int32_t *types = called->results;
+    if (called->generic && !(types = pl_graph_bind(graph, called, taken, count, err)))
+        return -1;
+    graph->operands.count += (size_t)count;
+    return pl_graph_close_call(graph, example, recipe, first_operand, count, types);
+}
+
+int64_t pl_call_rows(const pl_graph *graph, const pl_call *call)
+{
+    const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
+    int64_t sizes[PL_MAX_FREE_SIZES];
+    int64_t rows = 1;
+    pl_call_sizes(graph, call, sizes);
+    for (int i = 0; i < recipe->size_count; i++)
+        if (recipe->sizes[i].operand >= 0)
+            rows = PL_MAX(rows, sizes[i]);
+    return rows;
 }

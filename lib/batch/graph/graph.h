@@ -8,12 +8,14 @@
 #include "model/cell/recipe.h"
 
 typedef enum {
-    PL_SLOT_WHOLE = -1, /* `data` is a whole number from 0 to PL_LARGEST_WHOLE, or an entry's number */
-    PL_SLOT_DATA = -2,  /* `data` is its place in the graph's `numbers` */
-    PL_SLOT_ZERO = -3,  /* zeros, as many as its reader wants */
-    PL_SLOT_ENTRY = -4, /* unbound models only: `data` is its string in the graph's `texts` */
+    PL_SLOT_WHOLE = -1,   /* `data` is a whole number from 0 to PL_LARGEST_WHOLE, or an entry's number */
+    PL_SLOT_DATA = -2,    /* `data` is its place in the graph's `numbers` */
+    PL_SLOT_ZERO = -3,    /* zeros, as many as its reader wants */
+    PL_SLOT_ENTRY = -4,   /* unbound models only: `data` is its string in the graph's `texts` */
+    PL_SLOT_ENTRIES = -5, /* likewise for a tensor of them: `data` is where they start in `text_lists` */
 } pl_literal;
-enum { PL_LARGEST_WHOLE = 1023 }; /* of the plain numbers that need no room in `numbers` */
+enum { PL_LARGEST_INDEX = 1 << 24 }; /* as devices hold whole numbers in floats */
+enum { PL_LARGEST_WHOLE = 1023 };    /* of the plain numbers that need no room in `numbers` */
 
 typedef struct {
     int32_t source; /* the call that makes it, or a pl_literal */
@@ -71,7 +73,8 @@ typedef struct {
     int64_t id;
     int32_t file; /* in `texts` */
     int64_t line;
-    int32_t calls; /* so far, also across truncations */
+    int32_t calls;      /* so far, also across truncations */
+    int32_t unnumbered; /* of those: made for a print or an assert, so that later calls reuse their numbers */
 } pl_graph_example;
 
 typedef struct {
@@ -86,6 +89,8 @@ typedef struct {
     PL_VEC(pl_origin) origins;
     PL_VEC(pl_slope) slopes;
     pl_names texts;
+    pl_ints text_lists;
+    pl_ints types;            /* scratch */
     pl_ints entry_types;      /* by vocabulary, once it has been asked for */
     int64_t lookups, unknown; /* of strings in bound vocabularies that are not closed */
 } pl_graph;
@@ -107,15 +112,28 @@ int32_t pl_graph_zero(pl_graph *graph, int32_t type); /* ZERO, or a FLOAT type *
 /* An INDEX of `vocab`. -1 if the model is bound, and the vocabulary is closed and lacks the string. */
 int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *err);
 int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab);
+/* The same for a tensor of entries. `type` is an INDEX of the vocabulary. */
+int32_t pl_graph_entries(pl_graph *graph, int32_t type, const pl_str *texts, pl_error *err);
+/* The strings, as numbers in `texts`, of an unbound model's ENTRY or ENTRIES slot. Other slots have none. */
+const int32_t *pl_slot_texts(const pl_graph *graph, const pl_slot *slot, size_t *count);
 
-/* Adds a call and returns its first result's slot. The recipe was made for these operands' types. Returns -1 if a
- * literal is not the whole number, or not in the range, that the recipe needs. A small number that is taken as an INDEX
- * is replaced by a WHOLE slot, so that equal calls look equal. */
+/* Adds a call and returns its first result's slot. The recipe was made for these operands' types. Returns -1 if their
+ * free sizes disagree, or a literal is not the whole number, or not in the range, that the recipe needs. A small number
+ * that is taken as an INDEX is replaced by a WHOLE slot, so that equal calls look equal. */
 int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const int32_t *operands, int32_t count,
                       pl_error *err);
 
 /* The part of pl_graph_call that deals with a literal taken as an INDEX. Returns the slot to use, or -1. */
 int32_t pl_graph_index(pl_graph *graph, const pl_recipe *recipe, int32_t position, int32_t slot, pl_error *err);
+
+/* The real types of a generic recipe's results, which last until the next call. NULL if the operands disagree. */
+const int32_t *pl_graph_bind(pl_graph *graph, const pl_recipe *recipe, const int32_t *operands, int32_t count,
+                             pl_error *err);
+
+static inline const pl_type *pl_slot_type(const pl_graph *graph, int32_t slot)
+{
+    return graph->registry->types.at[graph->slots.at[slot].type];
+}
 
 static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t operand_count, const pl_registry *registry)
 {
@@ -126,6 +144,39 @@ static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t oper
     return recipe->result_count;
 }
 
+static inline int32_t pl_call_results(const pl_graph *graph, const pl_call *call)
+{
+    const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
+    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_UNSTACK)
+        return (int32_t)pl_slot_type(graph, graph->operands.at[call->first_operand])->shape.dim[0];
+    return pl_call_result_count(recipe, call->operand_count, graph->registry);
+}
+
+static inline int32_t pl_list_length(const pl_recipe *recipe, int32_t operand_count)
+{
+    return recipe->what == PL_SEGMENT_TOP ? operand_count / 2 : operand_count;
+}
+
+/* The values of the recipe's free sizes in this call. */
+static inline void pl_call_sizes(const pl_graph *graph, const pl_call *call, int64_t sizes[PL_MAX_FREE_SIZES])
+{
+    const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
+    const int32_t *operands = graph->operands.at + call->first_operand;
+    bool listed = recipe->form == PL_FORM_SEGMENT;
+    for (int i = 0; i < recipe->size_count; i++) {
+        pl_size_source from = recipe->sizes[i];
+        if (from.operand < 0)
+            sizes[i] = pl_list_length(recipe, call->operand_count);
+        else /* the last operand of a list's call is always an item */
+            sizes[i] =
+                pl_slot_type(graph, operands[listed ? call->operand_count - 1 : from.operand])->shape.dim[from.axis];
+    }
+}
+
+/* A measure of a call's work: its largest free size, and at least 1. A list's length does not count, as its items'
+ * calls do. */
+int64_t pl_call_rows(const pl_graph *graph, const pl_call *call);
+
 /* A graph's arrays are indexed by 32 bits. A batch that outgrows them is too large for memory too. */
 static inline int32_t pl_graph_place(size_t count)
 {
@@ -134,26 +185,21 @@ static inline int32_t pl_graph_place(size_t count)
     return (int32_t)count;
 }
 
-/* The end of pl_graph_call, for operands that are checked and in place. */
+/* The end of pl_graph_call, for operands that are checked and in place. `types` are the results': the recipe's, or else
+ * from pl_graph_bind. */
 static inline int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t first_operand,
-                                          int32_t count)
+                                          int32_t count, const int32_t *types)
 {
-    const pl_recipe *called = graph->registry->recipes.at[recipe];
-    int32_t results = pl_call_result_count(called, count, graph->registry);
-    int32_t first_result = pl_graph_place(graph->slots.count + (size_t)results) - results;
-    int32_t call = (int32_t)graph->calls.count;
-    const int32_t *type = called->results;
-    ptrdiff_t stride = called->form != PL_FORM_SEGMENT;
-    for (pl_slot *slot = pl_extend(&graph->slots, (size_t)results); results--; slot++, type += stride)
-        *slot = (pl_slot){call, *type, 0};
-    int32_t number = graph->examples.at[example].calls++;
-    *pl_extend(&graph->calls, 1) = (pl_call){recipe, example, number, first_operand, count, first_result};
-    return first_result;
-}
-
-static inline const pl_type *pl_slot_type(const pl_graph *graph, int32_t slot)
-{
-    return graph->registry->types.at[graph->slots.at[slot].type];
+    pl_graph_example *own = &graph->examples.at[example];
+    int32_t number = (int32_t)graph->calls.count;
+    pl_call call = {recipe, example, own->calls++ - own->unnumbered, first_operand, count, (int32_t)graph->slots.count};
+    ptrdiff_t stride = graph->registry->recipes.at[recipe]->form != PL_FORM_SEGMENT;
+    int32_t results = pl_call_results(graph, &call);
+    pl_graph_place(graph->slots.count + (size_t)results);
+    for (pl_slot *slot = pl_extend(&graph->slots, (size_t)results); results--; slot++, types += stride)
+        *slot = (pl_slot){number, *types, 0};
+    *pl_extend(&graph->calls, 1) = call;
+    return call.first_result;
 }
 
 #endif

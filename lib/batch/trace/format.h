@@ -24,6 +24,8 @@ typedef enum {
     PL_TRACE_SLOPES,   /* one for each of those rows */
     PL_TRACE_PACKED,
     PL_TRACE_KEPT,
+    PL_TRACE_INDICES, /* the contents of index lists */
+    PL_TRACE_ROWS,    /* one number, the sum of pl_call_rows, if that is not the number of calls */
     PL_TRACE_COLUMN_COUNT
 } pl_trace_column;
 
@@ -39,14 +41,16 @@ extern const pl_trace_column_info pl_trace_columns[PL_TRACE_COLUMN_COUNT];
 /* A shape is its sizes between spaces, and a size is digits or a vocabulary's name. */
 typedef enum {
     /* Literals            detail       content */
-    PL_TAG_WHOLE,  /*                  the number */
-    PL_TAG_ENTRY,  /*     vocabulary   a string */
-    PL_TAG_ZERO,   /*                               of whatever shape its use asks for */
-    PL_TAG_ZEROS,  /*     shape */
-    PL_TAG_NUMBER, /*                  its place in the numbers */
-    PL_TAG_INDEX,  /*                  likewise     computed before a truncation */
-    PL_TAG_LIST,   /*     shape        likewise */
-    PL_TAG_TENSOR, /*     shape        likewise     computed before a truncation */
+    PL_TAG_WHOLE,   /*                  the number */
+    PL_TAG_ENTRY,   /*     vocabulary   a string */
+    PL_TAG_ZERO,    /*                               of whatever shape its use asks for */
+    PL_TAG_ZEROS,   /*     shape */
+    PL_TAG_NUMBER,  /*                  its place in the numbers */
+    PL_TAG_INDEX,   /*                  likewise     computed before a truncation */
+    PL_TAG_LIST,    /*     shape        likewise */
+    PL_TAG_TENSOR,  /*     shape        likewise     computed before a truncation */
+    PL_TAG_INDICES, /*    shape        its place in the indices */
+    PL_TAG_ENTRIES, /*    vocabulary, shape   likewise, and they are strings */
     /* Calls; the detail is the recipe's spelling */
     PL_TAG_CALL,
     PL_TAG_SEGMENT, /* over items */

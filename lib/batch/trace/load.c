@@ -1,3 +1,4 @@
+#include "base/vector_for.h"
 #include "batch/trace/loader.h"
 
 pl_trace_loader *pl_trace_loader_new(pl_registry *registry)
@@ -23,6 +24,7 @@ void pl_trace_loader_free(pl_trace_loader *loader)
         return;
     pl_tags_free(&loader->tags);
     pl_release(&loader->types);
+    pl_release(&loader->texts);
     pl_release(&loader->tag_of);
     pl_release(&loader->met);
     free(loader);
@@ -70,6 +72,40 @@ static int32_t keep_single(pl_trace_loader *loader, const pl_tag *tag, int32_t c
     return pl_graph_place(graph->numbers.count) - 1;
 }
 
+static void to_floats(float *restrict floats, const int32_t *restrict wholes, size_t count)
+{
+    PL_VECTOR_FOR(i, count, floats[i] = (float)wholes[i]);
+}
+
+static bool load_list(pl_trace_loader *loader, const pl_tag *tag, int32_t start, pl_error *err)
+{
+    pl_graph *graph = loader->graph;
+    size_t count = (size_t)graph->registry->types.at[tag->which]->size;
+    rows indices = loader->of[PL_TRACE_INDICES];
+    /* Lists do not overlap, or a small trace could fill any amount of memory. */
+    if (start != (int64_t)loader->indices_read || count > indices.count - loader->indices_read)
+        return damaged(err, "an index list is out of range");
+    loader->indices_read += count;
+    const int32_t *list = (const int32_t *)indices.at + start;
+    if (tag->word == PL_TAG_INDICES) {
+        size_t first = graph->numbers.count;
+        if (!loader->outline_only)
+            to_floats(pl_extend(&graph->numbers, count), list, count);
+        pl_graph_place(graph->numbers.count);
+        pl_push(&graph->slots,
+                (pl_slot){loader->outline_only ? PL_SLOT_ZERO : PL_SLOT_DATA, tag->which, (int32_t)first});
+        return true;
+    }
+    loader->texts.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_string(loader, list[i]))
+            return damaged(err, "a list's entry is not among its strings");
+        pl_push(&loader->texts, string_at(loader, list[i]));
+    }
+    return (loader->outline_only ? pl_graph_zero(graph, tag->which)
+                                 : pl_graph_entries(graph, tag->which, loader->texts.at, err)) >= 0;
+}
+
 static bool load_literal(pl_trace_loader *loader, const pl_tag *tag, int32_t content, int32_t first_number,
                          pl_error *err)
 {
@@ -87,6 +123,9 @@ static bool load_literal(pl_trace_loader *loader, const pl_tag *tag, int32_t con
             return pl_graph_entry(graph, tag->which, string_at(loader, content), err) >= 0;
         pl_push(&graph->slots, (pl_slot){PL_SLOT_ENTRY, pl_graph_entry_type(graph, tag->which), 0});
         return true;
+    case PL_TAG_INDICES:
+    case PL_TAG_ENTRIES:
+        return load_list(loader, tag, content, err);
     case PL_TAG_ZERO:
     case PL_TAG_ZEROS:
         pl_graph_zero(graph, tag->which);
@@ -131,6 +170,7 @@ static bool load_literals(pl_trace_loader *loader, pl_error *err)
     int32_t first_number = pl_graph_place(loader->graph->numbers.count + numbers.count) - (int32_t)numbers.count;
     if (!loader->outline_only)
         pl_append(&loader->graph->numbers, numbers.at, numbers.count);
+    loader->indices_read = 0;
     if (loader->graph->registry->model->bound)
         expect_entries(loader);
     const int32_t *row = loader->of[PL_TRACE_LITERALS].at;
@@ -153,7 +193,7 @@ static inline int32_t emitted(pl_trace_loader *loader, pl_tag_word word, int32_t
     int32_t slot;
     if (word < PL_TAG_LOSS || !place_operands(loader, &content, &slot, 1))
         return -1;
-    return word == PL_TAG_OUTPUT || all_serve(graph, &slot, 1, PL_FLOAT_TYPE) ? slot : -1;
+    return word != PL_TAG_LOSS || all_serve(graph, &slot, 1, PL_FLOAT_TYPE) ? slot : -1;
 }
 
 static bool load_emits(pl_trace_loader *loader, pl_error *err)

@@ -2,12 +2,32 @@
 #include "base/vector_for.h"
 #include "batch/trace/loader.h"
 
+/* Whether the signature's recipe has free sizes and takes these operands too, so that no signature is kept for each
+ * combination of lengths. */
+static bool differs_in_sizes_alone(pl_graph *graph, const pl_signature *last, const int32_t *operands, int32_t count)
+{
+    const pl_registry *registry = graph->registry;
+    if (last->count != count || !registry->recipes.at[last->recipe]->generic)
+        return false;
+    const pl_recipe *recipe = registry->recipes.at[last->recipe];
+    for (int32_t i = 0; i < count; i++) {
+        const pl_type *now = pl_slot_type(graph, operands[i]);
+        const pl_type *then = registry->types.at[last->types[i]];
+        if (now->kind != then->kind || now->vocab != then->vocab || now->shape.rank != then->shape.rank ||
+            !pl_type_serves(registry, graph->slots.at[operands[i]].type, recipe->operands[i].type))
+            return false;
+    }
+    pl_error unwanted;
+    return pl_graph_bind(graph, recipe, operands, count, &unwanted);
+}
+
 static bool sign_call(pl_trace_loader *loader, pl_tag *tag, const int32_t *operands, int32_t count, pl_error *err)
 {
     loader->types.count = 0;
     for (int32_t i = 0; i < count; i++)
         pl_push(&loader->types, loader->graph->slots.at[operands[i]].type);
-    return pl_tags_sign(&loader->tags, tag, loader->types.at, count, err);
+    return differs_in_sizes_alone(loader->graph, &tag->last, operands, count) ||
+           pl_tags_sign(&loader->tags, tag, loader->types.at, count, err);
 }
 
 static bool check_indices(pl_graph *graph, const pl_signature *signature, const int32_t *operands, pl_error *err)
@@ -28,17 +48,19 @@ static bool check_indices(pl_graph *graph, const pl_signature *signature, const 
 static int32_t item_type(const pl_graph *graph, const int32_t *items, int32_t count)
 {
     int32_t type = PL_ZERO_TYPE;
+    bool whole = true;
     bool alike = true;
     for (int32_t i = 0; i < count; i++) {
         if (pl_slot_type(graph, items[i])->kind == PL_TYPE_FLOAT)
             return graph->slots.at[items[i]].type;
         if (type == PL_ZERO_TYPE)
             type = graph->slots.at[items[i]].type;
-        alike &= graph->slots.at[items[i]].type == type;
+        whole &= pl_slot_type(graph, items[i])->kind == PL_TYPE_INDEX;
+        alike &= pl_slot_type(graph, items[i])->vocab == pl_slot_type(graph, items[0])->vocab;
     }
-    if (alike && graph->registry->types.at[type]->kind == PL_TYPE_INDEX)
-        return type; /* what `top` picks from indices is an index */
-    return pl_registry_type(graph->registry, PL_TYPE_FLOAT, &graph->registry->types.at[type]->shape, -1);
+    const pl_type *first = graph->registry->types.at[type];
+    return pl_registry_type(graph->registry, whole ? PL_TYPE_INDEX : PL_TYPE_FLOAT, &first->shape,
+                            whole && alike ? first->vocab : -1);
 }
 
 static bool sign_segment(pl_trace_loader *loader, pl_tag *tag, const int32_t *operands, int32_t count, pl_error *err)
@@ -51,8 +73,12 @@ static bool sign_segment(pl_trace_loader *loader, pl_tag *tag, const int32_t *op
     if ((tag->last.count < 0 || tag->last.types[0] != type) && !pl_tags_sign(&loader->tags, tag, &type, 1, err))
         return false;
     const pl_recipe *recipe = graph->registry->recipes.at[tag->last.recipe];
+    /* Free sizes are read from the last item. */
+    int32_t wanted = recipe->generic ? graph->slots.at[operands[count - 1]].type : recipe->operands[0].type;
     if (!all_serve(graph, operands, scores, PL_FLOAT_TYPE) ||
-        !all_serve(graph, operands + scores, count - scores, recipe->operands[0].type))
+        !all_serve(graph, operands + scores, count - scores, wanted) ||
+        !pl_type_serves(graph->registry, wanted, recipe->operands[0].type) ||
+        (recipe->what == PL_SEGMENT_UNSTACK && count != 1))
         return pl_fail(err, "the items of %s differ in size", recipe->name);
     return true;
 }
@@ -78,7 +104,11 @@ static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_erro
     if (!(tag->word == PL_TAG_CALL ? sign_call : sign_segment)(loader, tag, operands, count, err) ||
         !check_indices(graph, &tag->last, operands, err))
         return false;
-    pl_graph_close_call(graph, loader->example, tag->last.recipe, first_operand, count);
+    const pl_recipe *recipe = graph->registry->recipes.at[tag->last.recipe];
+    const int32_t *types = recipe->results;
+    if (recipe->generic && !(types = pl_graph_bind(graph, recipe, operands, count, err)))
+        return false;
+    pl_graph_close_call(graph, loader->example, tag->last.recipe, first_operand, count, types);
     graph->operands.count += (size_t)count;
     unread->row += 2;
     unread->values += count;

@@ -1,4 +1,4 @@
-/* The state of a trace loader, shared by trace_load.c and load_calls.c. */
+/* The state of a trace loader, shared by load.c and load_calls.c. */
 #ifndef PL_LOADER_H
 #define PL_LOADER_H
 
@@ -17,6 +17,7 @@ struct pl_trace_loader {
     const pl_column *columns[PL_TRACE_COLUMN_COUNT];
     size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     pl_ints types;
+    PL_VEC(pl_str) texts;
     PL_VEC(pl_tag *) met; /* in the order of their first use, which most examples share with the one before */
 
     /* The example being loaded. */
@@ -25,7 +26,7 @@ struct pl_trace_loader {
     size_t first_slot; /* of its value 0 */
     rows of[PL_TRACE_COLUMN_COUNT];
     PL_VEC(pl_tag *) tag_of; /* by string, or NULL until it is used as a tag */
-    size_t tags_met;
+    size_t tags_met, indices_read;
     bool tags_known; /* `tag_of` is for the strings in `of` */
 };
 

@@ -34,7 +34,7 @@ static int64_t parse_size(const pl_model *model, pl_str text)
     return vocab >= 0 ? model->vocabs.at[vocab].size : pl_parse_whole(text);
 }
 
-static int32_t parse_type(pl_registry *registry, pl_type_kind kind, pl_str text)
+static int32_t parse_type(pl_registry *registry, pl_type_kind kind, int32_t vocab, pl_str text)
 {
     pl_shape shape = {0};
     int64_t room = 1;
@@ -44,7 +44,7 @@ static int32_t parse_type(pl_registry *registry, pl_type_kind kind, pl_str text)
             return -1;
         shape.dim[shape.rank++] = size;
     }
-    return registry->model->bound && room > INT32_MAX ? -1 : pl_registry_type(registry, kind, &shape, -1);
+    return registry->model->bound && room > INT32_MAX ? -1 : pl_registry_type(registry, kind, &shape, vocab);
 }
 
 static int32_t resolve(const pl_tags *tags, pl_tag_word word, pl_str detail)
@@ -62,9 +62,15 @@ static int32_t resolve(const pl_tags *tags, pl_tag_word word, pl_str detail)
         return PL_INDEX_TYPE;
     case PL_TAG_ZEROS:
     case PL_TAG_TENSOR:
-        return parse_type(tags->registry, PL_TYPE_FLOAT, detail);
+        return parse_type(tags->registry, PL_TYPE_FLOAT, -1, detail);
     case PL_TAG_LIST:
-        return parse_type(tags->registry, PL_TYPE_DATA, detail);
+        return parse_type(tags->registry, PL_TYPE_DATA, -1, detail);
+    case PL_TAG_INDICES:
+        return parse_type(tags->registry, PL_TYPE_INDEX, -1, detail);
+    case PL_TAG_ENTRIES: {
+        int32_t vocab = pl_model_index(model, PL_IS_VOCAB, take_word(&detail));
+        return vocab < 0 ? -1 : parse_type(tags->registry, PL_TYPE_INDEX, vocab, detail);
+    }
     case PL_TAG_CALL:
     case PL_TAG_SEGMENT:
     case PL_TAG_RANKED:
@@ -106,6 +112,8 @@ bool pl_type_serves(const pl_registry *registry, int32_t given, int32_t wanted)
 {
     const pl_type *have = registry->types.at[given];
     const pl_type *want = registry->types.at[wanted];
+    if (pl_shape_row_axes(&want->shape)) /* its sizes are checked when a call is bound */
+        return have->shape.rank == want->shape.rank;
     return given == PL_ZERO_TYPE || have->size == want->size ||
            (have->kind == PL_TYPE_DATA && pl_model_size_unknown(registry->model, want->size));
 }
@@ -129,7 +137,8 @@ static void list_indices(pl_tags *tags, const pl_recipe *recipe, pl_signature *s
     pl_index_operand *indices = pl_take(&tags->storage, pl_index_operand, signature->count);
     for (int32_t i = 0; i < signature->count; i++) {
         int64_t limit = recipe->operands[i].limit;
-        if (tags->registry->types.at[recipe->operands[i].type]->kind == PL_TYPE_INDEX)
+        const pl_type *type = tags->registry->types.at[recipe->operands[i].type];
+        if (type->kind == PL_TYPE_INDEX && !type->shape.rank)
             indices[signature->index_count++] =
                 (pl_index_operand){i, limit ? (int32_t)PL_MIN(limit, INT32_MAX) : PL_LARGEST_WHOLE + 1};
     }
@@ -139,7 +148,7 @@ static void list_indices(pl_tags *tags, const pl_recipe *recipe, pl_signature *s
 static void describe_usual_calls(const pl_recipe *recipe, pl_signature *signature)
 {
     bool segment = recipe->form == PL_FORM_SEGMENT;
-    if (segment && (recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP))
+    if (recipe->generic || (segment && recipe->tuple))
         return;
     signature->least = (uint32_t)signature->count;
     signature->choices = segment ? INT32_MAX : 1;

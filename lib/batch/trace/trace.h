@@ -24,9 +24,10 @@ void pl_trace_write(pl_trace_writer *writer, const pl_trace_info *info, const pl
  * the step of each of the graph's calls, which goes to the column "steps"; or it is NULL. */
 void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps);
 
-/* A measure of the work in an example that needs no loading: its calls, or a guess from its length if it is packed. */
+/* A measure of the work in an example that needs no loading: its calls' rows, or a guess from its length if it is
+ * packed. */
 typedef struct {
-    const pl_column *calls, *packed;
+    const pl_column *calls, *packed, *rows;
 } pl_trace_sizes;
 pl_trace_sizes pl_trace_sizes_of(const pl_table *traces);
 int64_t pl_trace_size(pl_trace_sizes sizes, size_t example);

@@ -2,6 +2,8 @@
 #include "batch/trace/format.h"
 #include "batch/trace/trace.h"
 
+#include <math.h>
+
 /* What an example has stored already, so that a tag, a text or a whole number is stored once. */
 enum { KEY_TEXT = PL_TAG_COUNT, KEY_WHOLE, KEY_KINDS };
 typedef struct {
@@ -22,7 +24,7 @@ struct pl_trace_writer {
     pl_ints operands;
     uint64_t example; /* counted from 1 */
     /* Counts within the example. */
-    int32_t strings, text_length, values, numbers;
+    int32_t strings, text_length, values, numbers, indices;
 };
 typedef pl_trace_writer writer;
 
@@ -144,9 +146,9 @@ static pl_str spell_tag(writer *w, pl_tag_word word, int32_t which)
     pl_registry *registry = w->graph->registry;
     w->spelling.count = 0;
     pl_put(&w->spelling, pl_str_of(pl_tag_words[word == PL_TAG_CALL ? call_word(registry->recipes.at[which]) : word]));
-    if (word == PL_TAG_ENTRY)
+    if (word == PL_TAG_ENTRY || word == PL_TAG_ENTRIES)
         put_detail(w, pl_str_of(registry->model->vocabs.at[registry->types.at[which]->vocab].name));
-    else if (word == PL_TAG_ZEROS || word == PL_TAG_LIST || word == PL_TAG_TENSOR)
+    if (word == PL_TAG_ZEROS || (word >= PL_TAG_LIST && word <= PL_TAG_ENTRIES))
         put_shape(w, registry->types.at[which]);
     else if (word == PL_TAG_CALL)
         put_detail(w, pl_recipe_spelling(registry, which));
@@ -206,6 +208,34 @@ static int32_t add_whole(writer *w, const pl_slot *slot)
     return add_numbers(w, slot, &(float){(float)slot->data});
 }
 
+static bool names_entries(const pl_names *entries, const float *values, int64_t count)
+{
+    for (int64_t i = 0; entries && i < count; i++)
+        if (!(values[i] >= 0 && values[i] < (float)entries->names.count))
+            return false;
+    return entries;
+}
+
+/* A tensor of whole numbers or of entries. */
+static int32_t add_list(writer *w, const pl_slot *slot)
+{
+    const pl_type *type = w->graph->registry->types.at[slot->type];
+    const pl_names *entries = type->vocab < 0 ? NULL : w->graph->registry->model->vocabs.at[type->vocab].entries;
+    const float *values = slot->source == PL_SLOT_DATA && type->size ? w->graph->numbers.at + slot->data : NULL;
+    bool named = slot->source == PL_SLOT_ENTRIES || names_entries(entries, values, type->size);
+    int32_t *list = add_rows(w, PL_TRACE_INDICES, (size_t)type->size);
+    for (int64_t i = 0; i < type->size; i++) {
+        if (!values)
+            list[i] = string_of(w, w->graph->text_lists.at[slot->data + i]);
+        else if (named)
+            list[i] = add_string(w, entries->names.at[(size_t)values[i]]);
+        else
+            list[i] = fabsf(values[i]) <= PL_LARGEST_INDEX ? (int32_t)values[i] : -1;
+    }
+    w->indices += (int32_t)type->size;
+    return add_literal(w, named ? PL_TAG_ENTRIES : PL_TAG_INDICES, slot->type, w->indices - (int32_t)type->size);
+}
+
 static int32_t store_literal(writer *w, const pl_slot *slot)
 {
     const pl_registry *registry = w->graph->registry;
@@ -213,9 +243,12 @@ static int32_t store_literal(writer *w, const pl_slot *slot)
         return add_whole(w, slot);
     if (slot->source == PL_SLOT_ENTRY)
         return add_literal(w, PL_TAG_ENTRY, slot->type, string_of(w, slot->data));
+    const pl_type *type = registry->types.at[slot->type];
+    if (slot->source != PL_SLOT_ZERO && type->kind == PL_TYPE_INDEX && type->shape.rank)
+        return add_list(w, slot);
     if (slot->source == PL_SLOT_DATA)
         return add_numbers(w, slot, w->graph->numbers.at + slot->data);
-    if (slot->type != PL_ZERO_TYPE && can_be_spelled(registry->model, &registry->types.at[slot->type]->shape))
+    if (slot->type != PL_ZERO_TYPE && can_be_spelled(registry->model, &type->shape))
         return add_literal(w, PL_TAG_ZEROS, slot->type, 0);
     return add_literal(w, PL_TAG_ZERO, PL_ZERO_TYPE, 0);
 }
@@ -238,12 +271,16 @@ static void need_literals(writer *w, const pl_ints *operands, selection emits)
 static void write_calls(writer *w, selection calls, const pl_ints *operands)
 {
     int32_t *row = add_rows(w, PL_TRACE_CALLS, calls.count);
+    int64_t rows = 0;
     int32_t *value = add_rows(w, PL_TRACE_OPERANDS, operands->count);
     for (size_t i = 0; i < calls.count; i++) {
         const pl_call *call = &w->graph->calls.at[selected(calls, i)];
         *row++ = tag_of(w, PL_TAG_CALL, call->recipe);
         *row++ = call->operand_count;
+        rows += w->graph->registry->recipes.at[call->recipe]->generic ? pl_call_rows(w->graph, call) : 1;
     }
+    if (rows != (int64_t)calls.count)
+        memcpy(add_rows(w, PL_TRACE_ROWS, 1), &rows, sizeof rows);
     for (size_t i = 0; i < operands->count; i++)
         value[i] = w->value_of.at[operands->at[i]];
 }
@@ -319,7 +356,7 @@ static void take_graph(writer *w, const pl_graph *graph)
 static void start_example(writer *w, const pl_trace_info *info)
 {
     w->example++;
-    w->strings = w->text_length = w->values = w->numbers = 0;
+    w->strings = w->text_length = w->values = w->numbers = w->indices = 0;
     memcpy(add_rows(w, PL_TRACE_IDS, 1), &info->id, sizeof info->id);
     memcpy(add_rows(w, PL_TRACE_LINES, 1), &info->line, sizeof info->line);
     add_string(w, info->file);
@@ -347,7 +384,7 @@ void pl_trace_write(pl_trace_writer *w, const pl_trace_info *info, const pl_grap
         take_graph(w, graph);
         /* Vocabularies count every entry, also those that no call reads. */
         for (size_t slot = 0; slot < graph->slots.count; slot++)
-            if (graph->slots.at[slot].source == PL_SLOT_ENTRY)
+            if (graph->slots.at[slot].source <= PL_SLOT_ENTRY)
                 need_slot(w, (int32_t)slot);
         need_literals(w, &graph->operands, emits);
         number_all_results(w);
@@ -370,8 +407,7 @@ static void write_listed(writer *w, selection calls, selection emits)
     need_literals(w, &w->operands, emits);
     for (size_t i = 0; i < calls.count; i++) {
         const pl_call *call = &graph->calls.at[calls.listed[i]];
-        int32_t results =
-            pl_call_result_count(graph->registry->recipes.at[call->recipe], call->operand_count, graph->registry);
+        int32_t results = pl_call_results(graph, call);
         for (int32_t k = 0; k < results; k++)
             w->value_of.at[call->first_result + k] = w->values++;
     }

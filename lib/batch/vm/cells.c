@@ -147,6 +147,6 @@ const pl_recipe *pl_vm_cell_cached(pl_vm *vm, pl_scope scope, int32_t *first_res
         return NULL;
     graph->operands.count += (size_t)count;
     vm->graph_bytes += pl_call_bytes(recipe, (size_t)count);
-    *first_result = pl_graph_close_call(graph, vm->example, at->cached_recipe, first, count);
+    *first_result = pl_graph_close_call(graph, vm->example, at->cached_recipe, first, count, recipe->results);
     return recipe;
 }

@@ -63,6 +63,13 @@ static void refuse_unknown(pl_def_compiler *c, const pl_node *node, const char *
     pl_error message;
     pl_error_set(&message, "unknown %s '%s'", what, node->text.at);
     pl_suggest_tell(&near, &message);
+    static const char *const aggregates[] = {"total",   "average", "correlation", "rank_correlation",
+                                             "roc_auc", "macro_f1"};
+    for (size_t i = 0; i < PL_COUNT(aggregates) && node->kind == PL_NODE_CALL; i++)
+        if (pl_str_is(node->text, aggregates[i]))
+            pl_error_set(&message, "%s works over the whole data set, so only a metric can use it", aggregates[i]);
+    if (pl_str_is(node->text, "isinstance"))
+        pl_error_set(&message, "there is no isinstance; write type(x) == \"list\"");
     pl_def_refuse(c, node, "%s", message.text);
 }
 
@@ -77,8 +84,9 @@ static int32_t compile_name(pl_def_compiler *c, const pl_node *node, goal to)
         return variable->place;
     }
     pl_symbol symbol = pl_model_find(c->tracer->model, node->text);
-    if (symbol.what == PL_IS_CONSTANT)
-        return constant(c, pl_number(c->tracer->model->constants.at[symbol.index].value));
+    pl_value value;
+    if (pl_model_constant(c->tracer->model, node->text, &value))
+        return constant(c, value);
     if (symbol.what == PL_IS_VOCAB)
         return constant(c, (pl_value){.kind = PL_VOCAB, .length = (uint32_t)symbol.index});
     if (symbol.what == PL_IS_PARAM) {

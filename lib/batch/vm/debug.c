@@ -23,10 +23,13 @@ void pl_vm_debug_begin(pl_vm *vm)
         vm->debug.calls = vm->graph->examples.at[vm->example].calls;
 }
 
-void pl_vm_debug_end(pl_vm *vm)
+/* A stored trace numbers its calls in order, so an example with such calls is left to be unfolded when it runs. */
+bool pl_vm_debug_end(pl_vm *vm)
 {
+    pl_graph_example *example = &vm->graph->examples.at[vm->example];
     if (!--vm->debug.depth)
-        vm->graph->examples.at[vm->example].calls = vm->debug.calls;
+        example->unnumbered += example->calls - vm->debug.calls;
+    return !example->unnumbered || vm->options.mode != PL_VM_AHEAD || pl_vm_stop(vm, PL_VM_UNKNOWN);
 }
 
 static void add_mark(pl_vm *vm, pl_debug_kind kind, int32_t slot)

@@ -20,7 +20,7 @@ static bool emit_tensor(pl_vm *vm, pl_emit_kind kind, pl_value value)
     pl_value tensor;
     if (!pl_vm_force(vm, value, &tensor))
         return false;
-    return (kind == PL_EMIT_TENSOR || pl_vm_check_scalar(vm, tensor, scalar_name(kind))) &&
+    return (kind != PL_EMIT_LOSS || pl_vm_check_scalar(vm, tensor, scalar_name(kind))) &&
            add_emit(vm, kind, pl_as_tensor(tensor).slot);
 }
 

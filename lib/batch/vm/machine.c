@@ -399,8 +399,7 @@ QUICK pl_instruction *perform(pl_vm *vm, pl_scope *in, pl_instruction *at)
     case PL_DO_ASSUME:
         return pl_is_tensor(*pl_scope_input(s, at->a)) ? at + 1 : branch(vm, s, at);
     case PL_DO_END_DEBUG:
-        pl_vm_debug_end(vm);
-        return at + 1;
+        return THEN_NEXT(pl_vm_debug_end(vm));
     default:
         return THEN_NEXT(call_native(vm, s, pl_vm_operator));
     }

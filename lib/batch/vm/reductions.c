@@ -108,7 +108,8 @@ static bool reduce_cached(pl_vm *vm, pl_segment segment, pl_value list, pl_value
     }
     graph->operands.count += list.length;
     vm->graph_bytes += pl_call_bytes(last, list.length);
-    *out = pl_vm_tensor(vm, pl_graph_close_call(graph, vm->example, vm->at->recipe, first, (int32_t)list.length));
+    *out = pl_vm_tensor(
+        vm, pl_graph_close_call(graph, vm->example, vm->at->recipe, first, (int32_t)list.length, last->results));
     return true;
 }
 
