@@ -101,7 +101,7 @@ expect() {
             output seen: words = argmax(number(word))
         }
         output r = [sum(embed[e[0]]), k == e[0], k == words["end"], words]' '["a"]'
-    expect '.outputs | [.seen, .r]' '[["a","end","a","late","<unk>"],[[2,1,0,4]]]'
+    expect '.outputs | [.seen, .r]' '[["a","end","a","late","a?"],[[2,1,0,5]]]'
 }
 
 @test "top of computed indices gives an index" {

@@ -130,3 +130,16 @@ END
     assert_fails 2 '--pack takes one input' inspect --pack traces.h5 traces.h5
     assert_fails 1 "its kind is 'checkpoint'" inspect --dot model.h5
 }
+
+@test "with a checkpoint, each call has its values, also after a pause" {
+    echo '(0 (0 a) (0 (0 b) (0 a)))' | parse-to-trace -m sum.pleat >one
+    run -0 inspect --example 0 -c model.h5 one
+    [[ $output == *'%0 = leaf(words["a"])'*'%0: [2] = [0.5, 0.5]'*'%4: [2] = [5, 5]'* ]]
+    [[ $(inspect --example 0 -c model.h5 --json one | jq -c '.calls[3].values') == '[[2,2]]' ]]
+    printf 'input jsonl\ncell half(x: []) { return x / 2 }\ndef main(x) { while x >= 1 { x = half(x) } }' >halve.pleat
+    echo 3 | parse-to-trace -m halve.pleat -o halve.h5
+    checkpoint init halve.h5 -o none.h5
+    [[ $(inspect --example 0 -c none.h5 --json halve.h5 | jq -c '[.calls[].values[0]]') == '[1.5,1,0.75,0]' ]]
+    assert_fails 1 'the checkpoint' inspect --example 0 -c none.h5 one
+    assert_fails 2 'give --example' inspect -c model.h5 one
+}

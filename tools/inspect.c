@@ -4,7 +4,7 @@
 
 typedef struct {
     cli_list inputs;
-    const char *output, *tensor, *cell;
+    const char *output, *tensor, *cell, *checkpoint;
     bool json, dot, pack, summary, model;
     int64_t example, batch, batch_size;
 } settings;
@@ -14,6 +14,8 @@ static bool show_calls(const settings *asked, inspection *in, pl_error *err)
     if (!inspect_holds_calls(in))
         return pl_fail(err, "only traces, plans and tapes have calls to show, and its kind is '%.40s'", in->kind) ||
                inspect_blame(in, err);
+    if (asked->checkpoint)
+        return inspect_values(in, asked->example, asked->checkpoint, err);
     if (asked->batch >= 0)
         return inspect_batch(in, asked->batch, asked->batch_size, err);
     if (asked->example >= 0 || !asked->dot)
@@ -31,7 +33,7 @@ static bool show(const settings *asked, inspection *in, pl_error *err)
     if (asked->cell)
         return inspect_cell(in, asked->cell, err);
     bool by_example = asked->example >= 0 || (asked->json && !asked->summary);
-    if (by_example && asked->batch < 0 && !asked->dot && !strcmp(in->kind, "results"))
+    if (by_example && asked->batch < 0 && !asked->dot && !asked->checkpoint && !strcmp(in->kind, "results"))
         return inspect_results(in, asked->example, err);
     if (asked->dot || asked->batch >= 0 || asked->example >= 0 || (by_example && inspect_holds_calls(in)))
         return show_calls(asked, in, err);
@@ -95,6 +97,8 @@ static void check_call(const settings *asked)
         cli_usage_error("choose one of --json, --dot and --pack");
     if (asked->dot && has_no_graph)
         cli_usage_error("--dot draws an example, a batch or a cell");
+    if (asked->checkpoint && (asked->example < 0 || asked->dot))
+        cli_usage_error("-c shows the values in one example, as text or JSON: give --example ID");
     if (asked->pack && asked->inputs.count > 1)
         cli_usage_error("--pack takes one input");
 }
@@ -105,6 +109,7 @@ int main(int argc, char **argv)
     const cli_option options[] = {
         {"summary", 0, CLI_FLAG, &asked.summary, NULL, "say what the input is (the default, unless --json or --dot)"},
         {"example", 0, CLI_WHOLE, &asked.example, "ID", "show this example's calls, or its results"},
+        {"checkpoint", 'c', CLI_TEXT, &asked.checkpoint, "FILE", "run that example, and show each call's results"},
         {"batch", 0, CLI_WHOLE, &asked.batch, "N", "show this batch's plan, step by step; the first is 0"},
         {"batch-size", 'b', CLI_COUNT, &asked.batch_size, "N",
          "cut traces into batches of N (64); alone, show the first"},
@@ -123,6 +128,7 @@ int main(int argc, char **argv)
         "Checks any Pleat file or stream, and shows what is in it.",
         "  inspect train.h5\n"
         "  inspect --example 3 --dot train.h5 | dot -Tsvg >tree.svg\n"
+        "  inspect --example 3 -c model.h5 train.h5\n"
         "  schedule -b 8 train.h5 | inspect --batch 0\n"
         "  inspect --tensor vocab/words model.h5\n"
         "  inspect --pack saved.stream -o results.h5",

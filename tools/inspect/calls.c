@@ -1,6 +1,8 @@
 /* Finds the examples or the batch to show, and loads their calls. */
 #include "inspect/calls.h"
 
+#include "run/worker.h"
+
 #include <inttypes.h>
 
 typedef struct {
@@ -8,6 +10,7 @@ typedef struct {
     int64_t wanted, batch_size;
     int64_t seen, shown; /* examples */
     int64_t last_batch;
+    pl_worker *worker; /* if values are to be shown */
 } search;
 
 static bool open_calls(inspect_calls *calls, const inspection *in, pl_error *err)
@@ -16,6 +19,7 @@ static bool open_calls(inspect_calls *calls, const inspection *in, pl_error *err
     bool ok = model && (pl_planner_open(&calls->planner, &model->source, err) || inspect_blame(in, err));
     if (ok)
         pl_trace_loader_keep_ran(calls->planner.loader);
+    calls->graph = &calls->planner.graph;
     pl_model_free(model);
     return ok;
 }
@@ -67,6 +71,36 @@ static bool show_example(inspection *in, inspect_calls *calls, const pl_table *f
     return inspect_print_dot(in, calls, err);
 }
 
+static bool show_stretch(inspection *in, inspect_calls *calls, pl_worker *worker, pl_error *err)
+{
+    const pl_graph *graph = calls->graph = &worker->graph;
+    pl_ints results = {0};
+    size_t size = 0;
+    for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++)
+        if (graph->slots.at[slot].source >= 0) {
+            pl_push(&results, slot);
+            size += (size_t)pl_slot_type(graph, slot)->size;
+        }
+    float *values = pl_new(float, size);
+    calls->values = values;
+    bool ok = pl_engine_read(worker->engine, results.at, results.count, values, err) &&
+              inspect_print_example(in, calls, -1, err);
+    free(values);
+    pl_release(&results);
+    return ok;
+}
+
+static bool show_run(inspection *in, inspect_calls *calls, pl_worker *worker, const pl_table *frame, size_t example,
+                     pl_error *err)
+{
+    pl_fill(&calls->infos, 1, 0);
+    bool ok = pl_worker_load(worker, frame, example, 1, calls->infos.at, err);
+    do
+        ok = ok && pl_worker_forward(worker, err) && show_stretch(in, calls, worker, err);
+    while (ok && worker->truncated);
+    return ok;
+}
+
 static bool show_examples(inspection *in, const pl_table *frame, void *context, pl_error *err)
 {
     search *found = context;
@@ -74,7 +108,8 @@ static bool show_examples(inspection *in, const pl_table *frame, void *context, 
         if (!inspect_is_wanted(frame, example, found->wanted, found->shown))
             continue;
         found->shown++;
-        if (!show_example(in, &found->calls, frame, example, err))
+        if (!(found->worker ? show_run(in, &found->calls, found->worker, frame, example, err)
+                            : show_example(in, &found->calls, frame, example, err)))
             return false;
     }
     return true;
@@ -86,6 +121,27 @@ bool inspect_traces(inspection *in, int64_t id, pl_error *err)
     bool ok = open_calls(&found.calls, in, err) && inspect_frames(in, show_examples, &found, err) &&
               inspect_check_found(in, id, found.shown, err);
     close_calls(&found.calls);
+    return ok;
+}
+
+bool inspect_values(inspection *in, int64_t id, const char *checkpoint_path, pl_error *err)
+{
+    search found = {.wanted = id};
+    pl_pool *pool = pl_pool_new(1, err);
+    /* An engine that may go backward keeps every result. */
+    pl_session_options options = {.engine = {.pool = pool, .backward = true, .literal = true}};
+    pl_checkpoint *checkpoint = pool ? pl_checkpoint_load(checkpoint_path, false, err) : NULL;
+    bool ok = checkpoint && open_calls(&found.calls, in, err) &&
+              pl_model_same(found.calls.planner.model, pl_table_reader_name(in->reader), checkpoint->model,
+                            "the checkpoint", err) &&
+              (found.worker = pl_worker_new(checkpoint, &options, err)) &&
+              inspect_frames(in, show_examples, &found, err) && inspect_check_found(in, id, found.shown, err);
+    close_calls(&found.calls);
+    if (found.worker)
+        pl_worker_free(found.worker);
+    if (checkpoint)
+        pl_checkpoint_free(checkpoint);
+    pl_pool_free(pool);
     return ok;
 }
 

@@ -9,7 +9,9 @@ typedef struct {
     pl_planner planner;
     pl_table examples;
     PL_VEC(pl_trace_info) infos;
-    pl_ints steps; /* of each call, or empty */
+    pl_ints steps;         /* of each call, or empty */
+    const pl_graph *graph; /* the planner's, or that of a run */
+    const float *values;   /* of a run's results, call after call; or NULL */
 } inspect_calls;
 
 const char *inspect_call_name(const pl_graph *graph, const pl_call *call);

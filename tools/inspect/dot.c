@@ -35,7 +35,7 @@ void inspect_dot_open_node(pl_bytes *out, int32_t group)
 
 static void put_call(pl_bytes *out, const inspect_calls *calls, size_t number, pl_bytes *line)
 {
-    const pl_graph *graph = &calls->planner.graph;
+    const pl_graph *graph = calls->graph;
     const pl_call *call = &graph->calls.at[number];
     const int32_t *operands = graph->operands.at + call->first_operand;
     pl_printf(out, "    c%zu", number);
@@ -78,7 +78,7 @@ static void put_emit(pl_bytes *out, const pl_graph *graph, size_t number, pl_byt
 
 bool inspect_print_dot(inspection *in, const inspect_calls *calls, pl_error *err)
 {
-    const pl_graph *graph = &calls->planner.graph;
+    const pl_graph *graph = calls->graph;
     pl_bytes *out = &in->text;
     pl_bytes line = {0};
     size_t call = 0;

@@ -42,6 +42,8 @@ bool inspect_is_wanted(const pl_table *frame, size_t example, int64_t id, int64_
 bool inspect_check_found(const inspection *in, int64_t id, int64_t shown, pl_error *err);
 bool inspect_results(inspection *in, int64_t id, pl_error *err);
 bool inspect_traces(inspection *in, int64_t id, pl_error *err);
+/* Runs the example, and shows its calls with their results. */
+bool inspect_values(inspection *in, int64_t id, const char *checkpoint_path, pl_error *err);
 /* Traces are cut into batches of `size`, and scheduled. */
 bool inspect_batch(inspection *in, int64_t number, int64_t size, pl_error *err);
 

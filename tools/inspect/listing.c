@@ -2,6 +2,7 @@
 #include "inspect/calls.h"
 
 #include "base/value.h"
+#include "batch/vm/tracer.h"
 
 #include <inttypes.h>
 
@@ -12,19 +13,30 @@ const char *inspect_call_name(const pl_graph *graph, const pl_call *call)
     return graph->registry->recipes.at[call->recipe]->name;
 }
 
+static bool is_entry(const pl_graph *graph, int32_t literal)
+{
+    const pl_type *type = pl_slot_type(graph, literal);
+    return type->kind == PL_TYPE_INDEX && type->vocab >= 0 && graph->slots.at[literal].source != PL_SLOT_ZERO;
+}
+
 /* A literal's numbers or strings, end to end. */
 static void put_contents(pl_bytes *out, const pl_graph *graph, int32_t slot, int64_t most)
 {
     const pl_type *type = pl_slot_type(graph, slot);
+    const pl_slot *literal = &graph->slots.at[slot];
+    const pl_names *entries = is_entry(graph, slot) ? graph->registry->model->vocabs.at[type->vocab].entries : NULL;
     size_t text_count;
-    const int32_t *texts = pl_slot_texts(graph, &graph->slots.at[slot], &text_count);
+    const int32_t *texts = pl_slot_texts(graph, literal, &text_count);
     pl_put(out, pl_str_of(type->shape.rank ? "[" : ""));
     for (int64_t i = 0; i < PL_MIN(type->size, most); i++) {
         pl_put(out, pl_str_of(i ? ", " : ""));
-        if (text_count)
+        float number = literal->source == PL_SLOT_DATA ? graph->numbers.at[literal->data + i] : (float)literal->data;
+        if (entries && number >= 0 && number < (float)entries->names.count)
+            pl_put_json_string(out, entries->names.at[(size_t)number]);
+        else if (text_count)
             pl_put_json_string(out, graph->texts.names.at[texts[i]]);
         else
-            pl_put_float(out, graph->numbers.at[graph->slots.at[slot].data + i]);
+            pl_put_float(out, number);
     }
     if (type->size > most)
         pl_printf(out, ", ... %" PRId64 " in all", type->size);
@@ -45,7 +57,7 @@ void inspect_put_slot(pl_bytes *out, const pl_graph *graph, int32_t slot)
         pl_printf(out, "%%%d", call->number);
         if (pl_call_results(graph, call) > 1)
             pl_printf(out, ".%d", slot - call->first_result);
-    } else if (value->source <= PL_SLOT_ENTRY) {
+    } else if (is_entry(graph, slot)) {
         pl_printf(out, "%s[", vocab_name(graph, slot));
         put_contents(out, graph, slot, SHOWN_NUMBERS);
         pl_printf(out, "]");
@@ -64,7 +76,7 @@ static void put_json_slot(pl_bytes *out, const pl_graph *graph, int32_t slot)
     if (value->source >= 0) {
         const pl_call *call = &graph->calls.at[value->source];
         pl_printf(out, "{\"call\": %d, \"result\": %d}", call->number, slot - call->first_result);
-    } else if (value->source <= PL_SLOT_ENTRY) {
+    } else if (is_entry(graph, slot)) {
         pl_printf(out, "{\"vocab\": \"%s\", \"entry\": ", vocab_name(graph, slot));
         put_contents(out, graph, slot, INT64_MAX);
         pl_printf(out, "}");
@@ -113,9 +125,29 @@ void inspect_put_emit_value(pl_bytes *out, const pl_graph *graph, const pl_emit 
         (emit->kind == PL_EMIT_TEXT ? pl_put_json_string : pl_put)(out, graph->texts.names.at[emit->value]);
 }
 
-static void put_text_call(pl_bytes *out, const inspect_calls *calls, size_t number)
+/* Takes the call's results from `*values` on. */
+static void put_values(pl_bytes *out, const pl_graph *graph, const pl_call *call, const float **values, bool json)
 {
-    const pl_graph *graph = &calls->planner.graph;
+    for (int32_t slot = call->first_result; slot < call->first_result + pl_call_results(graph, call); slot++) {
+        const pl_type *type = pl_slot_type(graph, slot);
+        if (json) {
+            pl_printf(out, slot > call->first_result ? ", " : "");
+        } else {
+            pl_printf(out, "      ");
+            inspect_put_slot(out, graph, slot);
+            pl_printf(out, ": ");
+            pl_model_put_shape(out, graph->registry->model, &type->shape);
+            pl_printf(out, " = ");
+        }
+        pl_put_tensor(out, *values, &type->shape, json);
+        pl_printf(out, json ? "" : "\n");
+        *values += type->size;
+    }
+}
+
+static void put_text_call(pl_bytes *out, const inspect_calls *calls, size_t number, const float **values)
+{
+    const pl_graph *graph = calls->graph;
     const pl_call *call = &graph->calls.at[number];
     pl_printf(out, "  %%%d = %s(", call->number, inspect_call_name(graph, call));
     put_operands(out, graph, call, false);
@@ -123,11 +155,13 @@ static void put_text_call(pl_bytes *out, const inspect_calls *calls, size_t numb
     if (calls->steps.count)
         pl_printf(out, "  # step %d", calls->steps.at[number]);
     pl_printf(out, "\n");
+    if (*values)
+        put_values(out, graph, call, values, false);
 }
 
-static void put_json_call(pl_bytes *out, const inspect_calls *calls, size_t number)
+static void put_json_call(pl_bytes *out, const inspect_calls *calls, size_t number, const float **values)
 {
-    const pl_graph *graph = &calls->planner.graph;
+    const pl_graph *graph = calls->graph;
     const pl_call *call = &graph->calls.at[number];
     pl_printf(out, "%s{\"cell\": ", number ? ", " : "");
     pl_put_json_string(out, pl_str_of(inspect_call_name(graph, call)));
@@ -135,6 +169,10 @@ static void put_json_call(pl_bytes *out, const inspect_calls *calls, size_t numb
         pl_printf(out, ", \"step\": %d", calls->steps.at[number]);
     pl_printf(out, ", \"operands\": [");
     put_operands(out, graph, call, true);
+    if (*values) {
+        pl_printf(out, "], \"values\": [");
+        put_values(out, graph, call, values, true);
+    }
     pl_printf(out, "]}");
 }
 
@@ -188,17 +226,18 @@ static bool put_heading(pl_bytes *out, const pl_trace_info *info, int64_t batch,
 bool inspect_print_example(inspection *in, const inspect_calls *calls, int64_t batch, pl_error *err)
 {
     bool json = in->form == INSPECT_JSON;
+    const float *values = calls->values;
     if (!put_heading(&in->text, calls->infos.at, batch, json, err))
         return inspect_blame(in, err);
     pl_printf(&in->text, json ? ", \"calls\": [" : "\n");
-    for (size_t i = 0; i < calls->planner.graph.calls.count; i++) {
-        (json ? put_json_call : put_text_call)(&in->text, calls, i);
+    for (size_t i = 0; i < calls->graph->calls.count; i++) {
+        (json ? put_json_call : put_text_call)(&in->text, calls, i, &values);
         if (!inspect_spill(in, err))
             return false;
     }
     pl_printf(&in->text, json ? "], \"emits\": [" : "");
-    pl_each(emit, &calls->planner.graph.emits)
-        (json ? put_json_emit : put_text_emit)(&in->text, &calls->planner.graph, emit);
+    pl_each(emit, &calls->graph->emits)
+        (json ? put_json_emit : put_text_emit)(&in->text, calls->graph, emit);
     pl_printf(&in->text, json ? "]}\n" : "");
     return inspect_spill(in, err);
 }
@@ -233,8 +272,8 @@ static void put_json_step(pl_bytes *out, const pl_graph *graph, size_t step, con
 static void put_batch_heading(pl_bytes *out, const inspect_calls *calls, int64_t batch)
 {
     pl_printf(out, "batch %" PRId64 ": examples %zu, calls %zu, steps %zu\n", batch, calls->infos.count,
-              calls->planner.graph.calls.count, pl_plan_steps(&calls->planner.plan));
-    if (!calls->planner.graph.calls.count && calls->infos.at[0].packed.length)
+              calls->graph->calls.count, pl_plan_steps(&calls->planner.plan));
+    if (!calls->graph->calls.count && calls->infos.at[0].packed.length)
         pl_printf(out, "This model decides its calls as it runs: inspect what run-forward --tape writes.\n");
 }
 
@@ -247,7 +286,7 @@ bool inspect_print_plan(inspection *in, const inspect_calls *calls, int64_t batc
     for (size_t step = 0; step < pl_plan_steps(&calls->planner.plan); step++) {
         if (json)
             pl_printf(&in->text, "{\"batch\": %" PRId64 ", ", batch);
-        (json ? put_json_step : put_text_step)(&in->text, &calls->planner.graph, step,
+        (json ? put_json_step : put_text_step)(&in->text, calls->graph, step,
                                                calls->planner.plan.order.at + starts[step],
                                                starts[step + 1] - starts[step]);
         if (!inspect_spill(in, err))

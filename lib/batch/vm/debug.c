@@ -149,10 +149,13 @@ void pl_vm_debug_await(pl_vm *vm)
             pl_push(&vm->awaited, mark->slot);
 }
 
-static void put_axes(pl_bytes *out, const float *values, const int64_t *sizes, int64_t rank, bool shortened)
+static void put_axes(pl_bytes *out, const float *values, const int64_t *sizes, int64_t rank, bool shortened, bool json)
 {
     if (!rank) {
-        pl_put_number(out, *values, true);
+        if (json)
+            pl_put_float(out, *values);
+        else
+            pl_put_number(out, *values, true);
         return;
     }
     int64_t stride = 1;
@@ -165,14 +168,14 @@ static void put_axes(pl_bytes *out, const float *values, const int64_t *sizes, i
             i = sizes[0] - EDGE_ITEMS;
         }
         pl_put(out, pl_str_of(i ? ", " : ""));
-        put_axes(out, values + i * stride, sizes + 1, rank - 1, shortened);
+        put_axes(out, values + i * stride, sizes + 1, rank - 1, shortened, json);
     }
     pl_put(out, pl_str_of("]"));
 }
 
-void pl_put_tensor(pl_bytes *out, const float *values, const pl_shape *shape, int64_t most)
+void pl_put_tensor(pl_bytes *out, const float *values, const pl_shape *shape, bool json)
 {
-    put_axes(out, values, shape->dim, shape->rank, pl_shape_size(shape) > most);
+    put_axes(out, values, shape->dim, shape->rank, !json && pl_shape_size(shape) > MOST_NUMBERS_SHOWN, json);
 }
 
 static bool all_hold(const float *values, int64_t count)
@@ -211,7 +214,7 @@ void pl_vm_debug_flush(pl_vm *vm, const float *values)
             if (mark->kind == PL_DEBUG_CONDITION)
                 holds = all_hold(values, pl_shape_size(&shape));
             else if (!holds)
-                pl_put_tensor(line, values, &shape, MOST_NUMBERS_SHOWN);
+                pl_put_tensor(line, values, &shape, false);
             values += pl_shape_size(&shape);
             continue;
         }

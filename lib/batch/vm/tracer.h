@@ -68,29 +68,7 @@ bool pl_vm_evaluate(pl_vm *vm, int32_t expression, pl_value example, bool *truth
 
 /* Where `print` writes whole lines, from any thread. Until this is called, nowhere. */
 void pl_set_printer(void (*print)(pl_str lines));
-/* As nested lists. One of more than `most` numbers shows only the ends of each axis. */
-void pl_put_tensor(pl_bytes *out, const float *values, const pl_shape *shape, int64_t most);
-
-/* Earlier names, until their users have moved. */
-#define pl_walker pl_vm
-#define pl_walker_place pl_vm_place
-#define pl_walker_new pl_vm_new
-#define pl_walker_free pl_vm_free
-#define pl_walker_start pl_vm_start
-#define pl_walker_advance pl_vm_advance
-#define pl_walker_awaited pl_vm_awaited
-#define pl_walker_resume pl_vm_resume
-#define pl_walker_evaluate pl_vm_evaluate
-#define pl_walk_options pl_vm_options
-#define pl_walk_status pl_vm_status
-#define pl_walk_mode pl_vm_mode
-#define PL_WALK_AHEAD PL_VM_AHEAD
-#define PL_WALK_COLLECT PL_VM_COLLECT
-#define PL_WALK_RUN PL_VM_RUN
-#define PL_WALK_DONE PL_VM_DONE
-#define PL_WALK_READ PL_VM_READ
-#define PL_WALK_TRUNCATE PL_VM_TRUNCATE
-#define PL_WALK_UNKNOWN PL_VM_UNKNOWN
-#define PL_WALK_FAILED PL_VM_FAILED
+/* As nested lists. Unless it is JSON, a large one shows only the ends of each axis. */
+void pl_put_tensor(pl_bytes *out, const float *values, const pl_shape *shape, bool json);
 
 #endif

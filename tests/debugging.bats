@@ -1,0 +1,51 @@
+#!/usr/bin/env bats
+# print and assert.
+load common
+
+# prepare BODY: a model with that main, and its traces and checkpoint. What tracing prints goes to `traced`.
+prepare() {
+    printf 'input jsonl\nvocab words\nparam embed[words, 2] = constant(1)\nparam w[2] = constant(2)
+        cell f(x: [2]) { return dropout(w * x, 0.5) }\ndef main(e) {\n%s\n}\n' "$1" >m.pleat
+    printf '%s\n' '{"x": [1, 2], "s": "a"}' '{"x": [3, -4], "s": "b"}' >e.jsonl
+    parse-to-trace -m m.pleat e.jsonl -o traces.h5 2>traced
+    checkpoint init traces.h5 -o start.h5 2>>traced
+}
+
+@test "print shows plain values while tracing, and tensors when they run, once and in order" {
+    prepare 'print("s is", e.s, [1.5, null, (true, "x")], {k: words["a"]})'
+    diff traced - <<'END'
+e.jsonl:1: example 0: s is a [1.5, null, (true, "x")] {"k": words["a"]}
+e.jsonl:2: example 1: s is b [1.5, null, (true, "x")] {"k": words["a"]}
+END
+    prepare 'print("first"); h = f(e.x); print([h, sum(h) / 0]); if h[1] > 0 { print(truncate(h) + 1) }'
+    [[ ! -s traced ]]
+    run-forward -c start.h5 --json traces.h5 2>&1 >/dev/null | sort -s -k1,1 >ran
+    diff ran - <<'END'
+e.jsonl:1: example 0: first
+e.jsonl:1: example 0: [[2, 4], inf]
+e.jsonl:1: example 0: [3, 5]
+e.jsonl:2: example 1: first
+e.jsonl:2: example 1: [[6, -8], -inf]
+END
+}
+
+@test "print and assert change no weight, though they make calls and look up words" {
+    local steps='h = embed[e.s]; for i in range(6) { LOOK h = f(h + w) + f(w) }; loss sum(h * e.x)'
+    for look in '' 'print(f(h), w, embed[e.s + "!"]); assert h == h, sum(h);' 'assert len(f(h)) == 2;'; do
+        prepare "${steps/LOOK/$look}"
+        train -c start.h5 --epochs 2 --lr 0.0001 traces.h5 -o end.h5 &>/dev/null
+        echo "$(dataset end.h5 params/w) $(dataset end.h5 params/embed)"
+    done >weights
+    [[ $(sort -u weights | wc -l) == 1 && $(cut -d ' ' -f 1 weights) != 2* ]]
+}
+
+@test "an assertion names the example, the line and its message, before any error that follows from it" {
+    prepare 'assert e.s != "c", 1 / 0; h = f(e.x)
+        assert h > 0, ["h is", h]
+        output y = [1][int(h[1] < 0)]'
+    assert_fails 1 'e.jsonl:2: m.pleat:8:9: the assertion failed: ["h is", [6, -8]]' run-forward -c start.h5 traces.h5
+    prepare 'assert sum(f(e.x)) > 0'
+    assert_fails 1 'e.jsonl:2: m.pleat:7:1: the assertion failed' run-forward -c start.h5 traces.h5
+    sed -i 's/^assert.*/assert(e.s == "a", "not " + e.s)/' m.pleat
+    assert_fails 1 'e.jsonl:2: m.pleat:7:1: the assertion failed: not b' parse-to-trace -m m.pleat e.jsonl
+}
