@@ -62,6 +62,7 @@ matches_expected() {
         start -m "$model" -D H=16 -D BPTT=5 --chunks 2 text
         learn -b 2 --epochs 6
         run-forward -c model.h5 --json traces.h5 | jq -se 'length == 2 and all(.metrics.bits < 0.5)'
+        run-forward -c model.h5 --summary traces.h5 | jq -e '.metrics | (.perplexity | log2) - .bits | fabs < 1e-5'
     done
 }
 
@@ -98,6 +99,8 @@ matches_expected() {
     learn --epochs 200
     predict '.outputs.score[]' "${pairs[@]}" >scores
     assert_close 0.1 scores 4.6 1.2
+    assert_close 1e-5 <(run-forward -c model.h5 --summary traces.h5 | jq .metrics.pearson) 1
+    assert_fails 1 'a score must be from 1 to 5' predict . "${pairs[@]}" --field score=jsonl:<(echo $'0.5\n2')
 }
 
 @test "protein learns from TU files that have only some kinds of label and attribute" {
@@ -126,4 +129,15 @@ matches_expected() {
     start -m seq2seq -D E=8 -D H=16 --field source=text:source --field target=text:target
     learn --epochs 80
     predict '.outputs.word | join(" ")' --field source=text:source | tr -d '"' | diff - target
+}
+
+@test "the models that take a word more than once count it once" {
+    echo 'a b c a b a' >text
+    for model in word-lm char-lstm hm-lstm; do
+        start -m "$model" -D H=2 -D BPTT=2 -D MIN_COUNT=3 text
+        [[ $(dataset model.h5 /vocab/symbols | tr -dc abc) == a ]]
+    done
+    start -m seq2seq -D H=2 -D MIN_COUNT=3 --field source=text:text --field target=text:text
+    [[ $(dataset model.h5 /vocab/targets) == '"<unk>" "a" "</s>"' ]]
+    [[ $(dataset model.h5 /vocab/sources) == '"<unk>" "a" "</s>"' ]]
 }

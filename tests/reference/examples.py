@@ -1,10 +1,11 @@
 """Random examples for the bundled models, as the readers would give them. Each takes a generator and a size from 0."""
 
 import itertools
+import math
 
 LABELS = ("label", "upos", "target", "score")
 ABSENT = object()
-GAPS = (None, "")
+GAPS = (None, "", math.nan)
 WORDS = ["a", "the", "The", "cat", "sat", "naïve", "mats", "on"]
 
 
@@ -101,14 +102,12 @@ def relabelled(examples, change):
 
 
 def without_labels(examples, gaps=(ABSENT,)):
-    """The gaps take turns at standing for a label. A list or a record is only ever absent or null."""
+    """The gaps take turns at standing for a label."""
     turns = itertools.cycle(gaps)
 
     def change(field, _):
         gap = next(turns)
-        if field == "score" and gap == "":
-            return {"text": ""}
-        return gap if gap is ABSENT or field in ("label", "upos") else None
+        return {"text": ""} if field == "score" and gap == "" else gap
 
     return relabelled(examples, change)
 
@@ -117,7 +116,9 @@ def respelled(examples):
     """Whole numbers become strings, and strings of digits become numbers."""
     forms = itertools.cycle(["{}", "{}.0"])
 
-    def change(_, label):
+    def change(field, label):
+        if field == "score":
+            return float(label["text"])
         if isinstance(label, int):
             return next(forms).format(label)
         return int(label) if isinstance(label, str) and label.lstrip("-").isdigit() else label
