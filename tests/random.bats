@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# Random models on random examples. To try more: PATH=$PWD/bin:$PATH python3 tests/random/check.py 1 1000
+# Random models on random examples. To try more: PATH=$PWD/bin:$PATH /usr/bin/python3 tests/random/check.py 1 1000
 load common
 
-@test "random models give the same bits however they are batched, and the gradients of finite differences" {
-    "$PYTHON" -B "$ROOT/tests/random/check.py" 1 6
+@test "random models give the same bits however they are batched, and NumPy's values and gradients" {
+    "$PYTHON" -B "$ROOT/tests/random/check.py" 1 14
 }

@@ -17,6 +17,8 @@ UNARY = ["tanh({})", "sigmoid({})", "softplus({})", "sin({})", "cos({})", "(-{})
 BINARY = ["({} + {})", "({} + {})", "({} - {})", "({} * tanh({}))", "(sigmoid({}) * {})", "({} / (2 + cos({})))",
           "maximum({}, {} + 0.0173)", "minimum({} - 0.0191, {})", "pow(1 + sigmoid({}), tanh({}))"]  # fmt: skip
 
+REMAINDERS = ["{} % 3", "{} // 4099 % 3", "({} - 1) % 3", "-{} % 3", "({} % 2003 * 7919 + 5) % 3"]
+
 
 @dataclass
 class Scope:
@@ -24,17 +26,19 @@ class Scope:
     tensors: dict[str, Shape] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+    large: list[str] = field(default_factory=list)  # whole numbers up to 2^24
 
     def inner(self) -> "Scope":
-        return Scope(self.in_cell, dict(self.tensors), self.words, self.classes)
+        return Scope(self.in_cell, dict(self.tensors), self.words, self.classes, self.large)
 
 
 class Expressions:
     def __init__(self, random: Random):
         self.random = random
-        large = random.choice([0, 1, 2, 2])
+        large = random.choice([0, 0, 0, 1, 2, 2])
         self.sizes = random.sample(LARGE_SIZES, large) + random.sample(SMALL_SIZES, 3 - large)
-        self.draws = random.random() < 0.4
+        self.drops = random.random() < 0.4
+        self.draws = self.drops and random.random() < 0.4  # out of training too
         self.params: dict[str, tuple] = {}
         self.ruled_cells: dict[str, str] = {}
 
@@ -57,17 +61,45 @@ class Expressions:
 
     def declarations(self) -> list[str]:
         def declare(name, shape):
-            spread = 0.5 if len(shape) < 2 or shape[0] == "words" else 1 / math.sqrt(max(shape[-2:]))
+            spread = 0.5 if len(shape) < 2 or "words" in shape else 1 / math.sqrt(max(shape[-2:]))
             return f"param {name}[{', '.join(map(str, shape))}] = normal({spread:.3f})"
 
         return [declare(*item) for item in self.params.items()] + list(self.ruled_cells.values())
 
     def index(self, scope: Scope) -> str:
+        if scope.large and self.chance(0.6):
+            return self.random.choice(REMAINDERS).format(self.random.choice(scope.large))
         if scope.classes and self.chance(0.7):
             return self.random.choice(scope.classes)
         if self.draws and self.chance(0.3):
             return f"sample({self.tensor(scope, (CLASSES,), 1)})"
         return f"argmax({self.tensor(scope, (CLASSES,), 0)} + {self.param(CLASSES)})"
+
+    def table(self, rows: int | str, shape: Shape) -> str:
+        """Rows to look up in: a parameter, or a view of one, which other code may use whole."""
+        sizes, count = ", ".join(map(str, [rows, *shape])).replace("words", "len(words)"), math.prod(shape)
+        forms = [lambda: self.param(rows, *shape)] * 4 + [
+            lambda: f"{self.param(rows, *shape)}[::-1]",
+            lambda: f"transpose({self.param(*shape[::-1], rows)})",
+            lambda: f"reshape({self.param(rows, count)}, {sizes})",
+            lambda: f"reshape({self.param(count, rows)}, {sizes})",
+            lambda: f"{self.param(2, rows, *shape)}[{self.random.randrange(2)}]",
+        ]
+        if shape:
+            forms.append(lambda: f"{self.param(rows, shape[0] + 2, *shape[1:])}[:, 1:-1]")
+        if isinstance(rows, int):
+            forms += [lambda: f"{self.param(rows + 2, *shape)}[2:]", lambda: f"{self.param(2 * rows, *shape)}[::2]"]
+            forms += [lambda: self.part_of_any(rows * count, sizes)] * 2
+        return self.random.choice(forms)()
+
+    def part_of_any(self, count: int, sizes: str) -> str:
+        totals = {name: math.prod(shape) for name, shape in self.params.items() if "words" not in shape}
+        name, total = self.random.choice([item for item in totals.items() if item[1] >= count] or [("", count)])
+        name = name or self.param(count)
+        if total == count:
+            return f"reshape({name}, {sizes})"
+        start = self.random.choice([0, self.random.randint(0, total - count)])
+        return f"reshape(reshape({name}, -1)[{start}:{start + count}], {sizes})"
 
     def weight(self, scope: Scope, rows: int, columns: int) -> str:
         whole = [lambda: self.param(rows, columns)] * 6
@@ -118,11 +150,11 @@ class Expressions:
                 start = self.random.randint(0, other[0] - shape[0])
                 fitting.append(f"{name}[{start}:{start + shape[0]}]")
         if scope.words and self.chance(0.4):
-            return f"{self.param('words', *shape)}[{self.random.choice(scope.words)}]"
+            return f"{self.table('words', shape)}[{self.random.choice(scope.words)}]"
         if fitting and self.chance(0.9):
             return self.random.choice(fitting)
-        if scope.classes and self.chance(0.5):
-            return f"{self.param(CLASSES, *shape)}[{self.random.choice(scope.classes)}]"
+        if scope.classes + scope.large and self.chance(0.7):
+            return f"{self.table(CLASSES, shape)}[{self.index(scope)}]"
         return self.param(*shape)
 
     def ruled(self, scope: Scope, shape: Shape, depth: int) -> str:
@@ -166,10 +198,12 @@ class Expressions:
         ]
         if len(shape) < 2:
             forms += [reduction, lambda: f"{of(CLASSES, *shape)}[{self.index(scope)}]"]
+            forms.append(lambda: f"{self.table(CLASSES, shape)}[{self.index(scope)}]")
         if scope.in_cell:
             forms.append(lambda: f"({of(*shape)} if {self.condition(scope)} else {of(*shape)})")
-        if self.draws:
+        if self.drops:
             forms += [lambda: f"dropout({of(*shape)}, 0.25{mask})"] * 2
+        if self.draws:
             forms += [lambda: f"({of(*shape)} * noise({list(shape)}))"] * bool(shape)
         return self.random.choice(forms + self.forms_of_rank(scope, shape, of))()
 

@@ -13,7 +13,7 @@ def indented(lines: list[str]) -> list[str]:
 
 
 def block(head: str, body: list[str]) -> list[str]:
-    return [head + " {", *indented(body), "}"]
+    return [head + " {", *indented(body or ["pass"]), "}"]
 
 
 class Model(Expressions):
@@ -23,6 +23,7 @@ class Model(Expressions):
         self.state: Shape = (self.few(), self.size()) if self.chance(0.12) else (self.sizes[0],)
         self.cells: list[str] = []
         self.cell_count = 0
+        self.refusals: list[str] = []  # parts of the messages with which Pleat may turn this model down
 
     def any_shape(self) -> Shape:
         return self.random.choice([(), (self.size(),), (self.size(),), self.state, (self.few(), self.size())])
@@ -66,9 +67,9 @@ class Model(Expressions):
         scope = Scope(in_cell=True)
         declared = []
         for i, (_, kind) in enumerate(arguments):
-            declared.append(f"a{i}: {kind if isinstance(kind, str) else list(kind)}")
+            declared.append(f"a{i}: {kind.replace('large', 'int') if isinstance(kind, str) else list(kind)}")
             if isinstance(kind, str):
-                (scope.words if kind == "words" else scope.classes).append(f"a{i}")
+                {"words": scope.words, "large": scope.large}.get(kind, scope.classes).append(f"a{i}")
             else:
                 scope.tensors[f"a{i}"] = kind
         body = [*self.statements(scope, results, 2), self.returning(scope, results)]
@@ -81,11 +82,36 @@ class Model(Expressions):
         return f"{self.random.choice(['sum', 'mean', 'max', 'min'])}({items})", self.state
 
     def item_arguments(self, item: str) -> list[tuple[str, Shape | str]]:
-        extra = [(f"{item}.k", self.random.choice(["int", "int", "const"])), (f"{item}.x", (FEATURES,))]
+        x = self.random.choice(["{0}.x", "{0}.x", "[{0}.x[2], {0}.x[0] * {0}.x[1], 0.5]", "{0}.x[::-1]"]).format(item)
+        extra = [(f"{item}.k", self.random.choice(["int", "int", "const"])), (x, (FEATURES,)), (f"{item}.n", "large")]
         return [(f"{item}.word", "words"), *[argument for argument in extra if self.chance(0.35)]]
 
     def in_def(self, shape: Shape, *names: str) -> str:
         return self.bounded(Scope(in_cell=False, tensors=dict.fromkeys(names, self.state)), shape)
+
+    def pause(self, name: str) -> list[str]:
+        """Reads a computed value, if this model does, and changes the state `name` by it."""
+        if not self.pauses or self.chance(0.3):
+            return []
+        number, changed = self.in_def((), name), self.in_def(self.state, name)
+        return self.random.choice(
+            [
+                block(f"if sin(7 * {number}) > 0.1371", [f"{name} = {changed}"]),
+                block(f"for _ in range(int(1.37 + sin(7 * {number})))", [f"{name} = {changed}"]),
+                [f"{name} = [{name}, {changed}][int(sin(7 * {number}) > 0.1371)]"],
+                [f"{name} = {changed} * float({number})"],
+            ]
+        )
+
+    def of_items(self, items: str, name: str) -> list[str]:
+        """A def's own expression on a list that may be empty, whose shape then comes from its use."""
+        pooled = self.combined(items)[0]
+        if self.chance(0.7):
+            return [f"{name} = {name} * cos({pooled} - 1)"]
+        self.refusals.append("comes from an empty list")
+        if len(self.state) == 1 and self.chance(0.5):
+            return [f"{name} = tanh({self.param(self.state[0], 2 * self.state[0])} @ concat({pooled}, {name}))"]
+        return [f"{name} = {name} * tanh(sum(({pooled} - 1) ** 2) / 9)"]
 
     def tree(self) -> list[str]:
         state = self.state
@@ -96,17 +122,18 @@ class Model(Expressions):
             "below = [tree(child) for child in node.children]",
             f"if len(below) == 0 {{ return {leaf} }}",
             f"if len(below) == 2 {{ return {pair} }}",
-            f"return {other}",
+            f"h = {other}",
+            *self.pause("h"),
+            "return h",
         ]
 
     def sequence(self) -> list[str]:
         state, memory = self.state, self.any_shape()
         step = [f"h, c = {self.call([state, memory], *self.item_arguments('item'), ('h', state), ('c', memory))}"]
-        if self.pauses:
-            step += block(f"if sin(7 * {self.in_def((), 'h')}) > 0.1371", [f"h = {self.in_def(state, 'h')}"])
+        step += self.pause("h")
         if self.chance(0.5):
             step.append(f"loss {self.call([()], ('h', state), ('item.word', 'words'))}")
-        step += ["output h = h", "states += [h]"]
+        step += ["output h = h", "states = states + [h]"]
         if self.pauses and self.chance(0.4):
             step.append("if item.k == 0 { h, c, states = truncate(h, c, states) }")
         return [
@@ -138,7 +165,10 @@ class Model(Expressions):
         return [
             f"hs = [{self.call([state], *self.item_arguments('node'))} for node in nodes]",
             *block("for layer in range(2)", [f"hs = [{update} for node, h in zip(nodes, hs)]"]),
-            f"return {self.call([state], self.combined('hs'))}",
+            f"h = {self.call([state], self.combined('hs'))}",
+            *(self.of_items("[h * other for other in hs[1:]]", "h") if self.chance(0.5) else []),
+            *self.pause("h"),
+            "return h",
         ]
 
     def source(self) -> str:
@@ -152,14 +182,33 @@ class Model(Expressions):
         main.append(f"y = {self.call([self.state], *[(name, self.state) for name in names], ('example.k', 'int'))}")
         main.append(f"metric score = {self.in_def((), 'y')}")
         main.append(f"if example.k {{ loss mean(({' + '.join(names)} + y) * {self.param(*self.state)}) }}")
+        main += [f"loss {term}" for term in self.own_terms() if self.chance(0.25)]
+        return self.whole(defs, main)
+
+    def own_terms(self) -> list[str]:
+        """Losses in which the example's own numbers take part, with and without a tensor."""
+        return [
+            "example.h * example.h",
+            "example.h",
+            f"{self.param()} * example.h",
+            "sum([x * example.h for x in example.x]) / 3",
+            f"mean(y) * (example.h - example.x[{self.random.randrange(FEATURES)}]) ** 2",
+            f"dot({self.param(FEATURES)}, example.x)",
+        ]
+
+    def whole(self, defs: list[str], main: list[str]) -> str:
         lines = ["input jsonl", "vocab words", *self.declarations(), *self.cells, *defs]
         return "\n".join(lines + block("def main(example)", main)) + "\n"
 
 
+def features(random: Random) -> list[float]:
+    return [round(random.uniform(-1, 1), 4) for _ in range(FEATURES)]
+
+
 def example(random: Random) -> dict:
     def item(**fields):
-        x = [round(random.uniform(-1, 1), 4) for _ in range(FEATURES)]
-        return {"word": random.choice(WORDS), "k": random.randrange(CLASSES), "x": x, **fields}
+        n = random.choice([2**24, 2**24 - 1, random.randrange(2**24), random.randrange(2**24), random.randrange(9)])
+        return {"word": random.choice(WORDS), "k": random.randrange(CLASSES), "n": n, "x": features(random), **fields}
 
     def tree(depth):
         return item(children=[tree(depth - 1) for _ in range(random.choice([0, 1, 2, 2, 2, 3]) if depth else 0)])
@@ -167,6 +216,8 @@ def example(random: Random) -> dict:
     nodes = random.randrange(5)
     return {
         "k": random.choice([0, 1, 1, 2, 2]),
+        "h": features(random)[0],
+        "x": features(random),
         "tree": tree(random.randrange(4)),
         "sequence": [item() for _ in range(random.choice([0, 1, 2, 3, 5, 7]))],
         "graph": [item(neighbors=random.choices(range(nodes), k=random.randrange(4))) for _ in range(nodes)],
