@@ -1,19 +1,18 @@
-"""Times Pleat beside its PyTorch peers, and prints the rates, ratios and targets as Markdown.
+"""Times Pleat beside its PyTorch peers. It prints a Markdown table of ratios, in which a missed target is bold, and on
+standard error the rates and peak memory that they come from.
 
 Pleat is timed as a whole process on a shuffled epoch: `train`, or `schedule | run-forward`. A peer starts from the same
 weights and is timed warm, without imports or parsing, on as many of the same examples as fill a short pass. Both are
-held to as many cores as threads, and the best pass counts. PyTorch's own BLAS leaves half of some CPUs unused, so the
-best form of each peer runs again on the system's OpenBLAS, and the better rate is the one to beat.
+held to as many cores as threads, and the best pass counts. Some targets are against an earlier Pleat, the base.
 
-Four suites are of other kinds. `wide` times every bundled model, reader and tool on generated inputs of three sizes,
-`policies` counts each scheduling policy's steps, and `products` times the matrix products alone. `gpu` runs only
-when it is named: it checks and times the CUDA device.
+Five suites are of other kinds. `base` compares every bundled model with the base, `wide` times every bundled model,
+reader and tool on generated inputs of three sizes, `policies` counts each scheduling policy's steps, and `products`
+times the matrix products alone. `gpu` runs only when it is named: it checks and times the CUDA device.
 """
 
 from __future__ import annotations
 
 import argparse
-import ctypes.util
 import math
 import multiprocessing
 import os
@@ -24,27 +23,29 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import base
 import policies
 import report
-from cases import CASES, MANUAL_INFERENCE, ON_OPENBLAS, RANKS, Case, Result, Timing
+from cases import BASE, CASES, TREES, Case, Result, Timing
 from gpu import Gpu
-from pleat import ROOT, Files, Workshop, best_cost, on_cores
+from pleat import ROOT, Files, Workshop, best_cost, on_cores, tools_from
 from wide import Wide
 
 if TYPE_CHECKING:
     from peers.drive import Driver
 
 T = TypeVar("T")
-PASSES = 3
+PASSES, QUICK_PASSES = 5, 3
 PEER_PASS_SECONDS = 0.35
 PLEAT_BUDGET_SECONDS = 1.5  # no pass starts after this
-QUICK_EXAMPLES = 512
+TINY_EXAMPLES = 128
 CHECK_RATE = 0.002
 CHECK_EXAMPLES = 8
-OTHER_SUITES = ("wide", "policies", "products", "gpu")
+OTHER_SUITES = ("base", "wide", "policies", "products", "gpu")
 
 
 def parse_options() -> argparse.Namespace:
@@ -52,12 +53,19 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench/run", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
     parser.add_argument("--data", default=os.environ.get("PLEAT_SHARED"), help="holds data/ (default: $PLEAT_SHARED)")
+    parser.add_argument(
+        "--base",
+        default=os.environ.get("PLEAT_BENCH_BASE"),
+        metavar="FOLDER",
+        type=lambda text: Path(text).resolve(),
+        help="holds the tools of the base (default: $PLEAT_BENCH_BASE)",
+    )
     parser.add_argument("--only", metavar="REGEX", type=re.compile, default="", help="the cases whose names match")
     parser.add_argument("--threads", type=lambda text: [int(n) for n in text.split(",")], default="1,2", metavar="N,N")
     parser.add_argument("--device", default="cpu", help="for both sides: cpu or cuda[:N]")
     parser.add_argument("--pleat-only", action="store_true", help="leave out the peers")
-    parser.add_argument("--stock-peers", action="store_true", help="run the peers on PyTorch's own BLAS only")
-    parser.add_argument("--quick", action="store_true", help="one short pass on little data: rough figures")
+    parser.add_argument("--quick", action="store_true", help="the main cases and the peers' best forms only")
+    parser.add_argument("--tiny", action="store_true", help="one pass on little data, only to see that it all runs")
     parser.add_argument("--cpu-time", action="store_true", help="in `wide`, count CPU time, as for a busy machine")
     parser.add_argument("--check", action="store_true", help="compare the peers' losses with Pleat's; time nothing")
     parser.add_argument("--keep", metavar="FOLDER", type=Path, help="make this folder for the files, and leave it")
@@ -66,9 +74,13 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no suite is called {unknown.pop()}")
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists already")
-    options.cases = [c for c in CASES if c.suite in (options.suites or suites) and options.only.search(c.name)]
+    if ("base" in options.suites or options.base) and not (options.base and (options.base / "train").exists()):
+        parser.error("name the folder of another build's tools with --base or PLEAT_BENCH_BASE")
+    options.quick |= options.tiny
+    chosen = (case for case in CASES if case.suite in (options.suites or suites) and options.only.search(case.name))
+    options.cases = [case for case in chosen if not (case.extra and options.quick)]
     if not options.suites and not options.check and not options.only.pattern:
-        options.suites = [suite for suite in suites if suite != "gpu"]
+        options.suites = [suite for suite in suites if suite != "gpu" and (options.base or suite != "base")]
     if not options.cases and not set(options.suites) & set(OTHER_SUITES):
         parser.error("no case matches")
     if (options.cases or "gpu" in options.suites) and not options.data:
@@ -78,99 +90,99 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def pinned(cores: list[int], function: Callable[..., T], *arguments: Any) -> T:
-    with on_cores(cores):
-        return function(*arguments)
-
-
-def preload(library: str) -> None:
-    if library:
-        os.environ["LD_PRELOAD"] = library
-
-
-def small_process(library: str = "") -> ProcessPoolExecutor:
-    """A process to start others from, which inherit its small peak memory and preload `library`."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), preload, (library,))
-
-
-def in_fork(function: Callable[..., T], *arguments: Any) -> T:
-    """Calls it in a process of its own, forked from a server that has imported PyTorch once."""
+def in_fork(module: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Calls it in a process of its own, forked from a server that has imported the peer's module once."""
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload(["peers.drive"])
+    forks.set_forkserver_preload(["peers.drive", f"peers.{module}"])
     with ProcessPoolExecutor(1, forks) as pool:
         return pool.submit(function, *arguments).result()
 
 
-def make_driver(case: Case, impl: str, files: Files, threads: int, device: str) -> Driver:
+@lru_cache(maxsize=1)
+def launcher(module: str) -> ProcessPoolExecutor:
+    """A process to start that module's server from, whose forks so inherit a small peak memory."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_peer(case: Case, function: Callable[..., T], *arguments: Any) -> T:
+    return launcher(case.model.peer).submit(in_fork, case.model.peer, function, *arguments).result()
+
+
+def make_driver(module: str, impl: str, files: Files, threads: int, device: str) -> Driver:
     from peers.drive import Driver  # here, so that only a peer's process holds PyTorch
 
-    return Driver(case.model.peer, impl, files.checkpoint, files.data, threads, device)
+    return Driver(module, impl, files.checkpoint, files.data, threads, device)
 
 
-def time_peer(case: Case, impl: str, files: Files, threads: int, device: str, passes: int) -> Timing:
-    driver = make_driver(case, impl, files, threads, device)
-    count, seconds, peak = driver.time(case.batch, case.mode == "train", PEER_PASS_SECONDS, passes)
+def time_peer(form: tuple[str, str], files: Files, cores: list[int], device: str, *how: Any) -> Timing:
+    with on_cores(cores):
+        count, seconds, peak = make_driver(*form, files, len(cores), device).time(*how)
     return Timing(seconds, sum(files.units[:count]) / seconds, peak / 1024)
 
 
-def peer_losses(case: Case, impl: str, files: Files, device: str) -> tuple[float, float]:
-    return make_driver(case, impl, files, 1, device).losses(CHECK_RATE)
+def peer_losses(form: tuple[str, str], files: Files, device: str) -> tuple[float, float]:
+    return make_driver(*form, files, 1, device).losses(CHECK_RATE)
 
 
 class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
-        self.passes = 1 if options.quick else PASSES
-        self.workshop = Workshop(Path(options.data) / "data", scratch, QUICK_EXAMPLES if options.quick else None)
-        self.launcher = small_process()
-        openblas = None if options.stock_peers or options.device != "cpu" else ctypes.util.find_library("openblas")
-        self.openblas_launcher = small_process(openblas) if openblas else None
+        self.passes = 1 if options.tiny else QUICK_PASSES if options.quick else PASSES
+        public, limit = Path(options.data) / "data", TINY_EXAMPLES if options.tiny else None
+        self.workshop, self.base_workshop = Workshop(public, scratch, limit), Workshop(public, scratch / BASE, limit)
 
     def time_pleat(self, case: Case, files: Files, cores: list[int]) -> Timing:
         pipeline = files.pipeline(case, len(cores), self.options.device)
-        best = best_cost(pipeline, cores, self.passes, PLEAT_BUDGET_SECONDS)
+        best = best_cost(pipeline, cores, 1 if self.options.tiny else PASSES, PLEAT_BUDGET_SECONDS)
         return Timing(best.seconds, case.epochs * sum(files.units) / best.seconds, best.peak_mib)
 
+    def time_peer(self, case: Case, impl: str, files: Files, cores: list[int]) -> Timing:
+        if impl == BASE:
+            with tools_from(self.options.base):
+                return self.time_pleat(case, self.base_workshop.prepare(case.model), cores)
+        how = case.batch, case.mode == "train", 0 if self.options.tiny else PEER_PASS_SECONDS, self.passes
+        return in_peer(case, time_peer, (case.model.peer, impl), files, cores, self.options.device, *how)
+
+    def impls(self, case: Case) -> list[str]:
+        impls = [impl for goal in case.goals for impl in goal.impls] if self.options.quick else case.impls
+        return [impl for impl in impls if (self.options.base if impl == BASE else not self.options.pleat_only)]
+
     def measure(self, case: Case, threads: int) -> Result:
+        threads = case.threads or threads
         files, cores = self.workshop.prepare(case.model), sorted(os.sched_getaffinity(0))[:threads]
         share = files.scheduling_share(case, threads, self.options.device) if case.profiled else 0
-        result = Result(self.time_pleat(case, files, cores), metrics=files.metrics, scheduling_share=share)
+        own = self.time_pleat(case, files, cores)
+        peers = {impl: self.time_peer(case, impl, files, cores) for impl in self.impls(case)}
+        return Result(own, peers, files.metrics, share)
 
-        def peer(launcher: ProcessPoolExecutor, impl: str) -> Timing:
-            arguments: list[Any] = [case, impl, files, threads, self.options.device, self.passes]
-            return launcher.submit(in_fork, pinned, cores, time_peer, *arguments).result()
-
-        for goal in () if self.options.pleat_only else case.goals:
-            result.peers.update({impl: peer(self.launcher, impl) for impl in goal.impls})
-            if self.openblas_launcher:
-                best = max(goal.impls, key=lambda impl: result.peers[impl].rate)
-                result.peers[best + ON_OPENBLAS] = peer(self.openblas_launcher, best)
-        return result
-
-    def cases_for(self, threads: int) -> list[Case]:
-        """Ranks are compared where each can have a core."""
-        with_ranks = threads == RANKS[-1].ranks and self.options.device == "cpu" and shutil.which("mpirun")
-        return [case for case in self.options.cases if with_ranks or not case.ranks]
+    def columns(self, case: Case) -> list[int]:
+        """The numbers of threads under which it is reported."""
+        if case.ranks and (self.options.device != "cpu" or not shutil.which("mpirun")):
+            return []
+        return [threads for threads in self.options.threads if threads == 2 or not case.threads]
 
     def time_all(self) -> bool:
         """Returns whether every case ran."""
         results: dict[int, dict[Case, Result]] = {threads: {} for threads in self.options.threads}
-        print(report.heading(report.CASE_COLUMNS))
-        for threads, found in results.items():
-            for case in self.cases_for(threads):
-                try:
-                    found[case] = self.measure(case, threads)
-                    print(*report.case_rows(case, threads, found[case]), sep="\n", flush=True)
-                except subprocess.CalledProcessError as error:
-                    print(report.row(case.name, threads, "**failed**"), flush=True)
-                    print(f"bench: {error}\n{error.stderr}", file=sys.stderr)
-        if rows := [row for threads, found in results.items() for row in report.claim_rows(threads, found)]:
-            print("", report.heading(report.CLAIM_COLUMNS), *rows, sep="\n")
-        return all(len(found) == len(self.cases_for(threads)) for threads, found in results.items())
+        all_ran = True
+        print(report.heading(report.CASE_COLUMNS), file=sys.stderr)
+        for case in self.options.cases:
+            try:
+                for threads in self.columns(case):
+                    results[threads][case] = self.measure(case, threads)
+                    print(report.case_row(case, threads, results[threads][case]), file=sys.stderr)
+            except subprocess.CalledProcessError as error:
+                print(f"bench: {case.name}: {error}\n{error.stderr}", file=sys.stderr)
+                all_ran = False
+        print(file=sys.stderr)
+        print(*report.claim_table(results), sep="\n")
+        return all_ran
 
     def check_all(self) -> bool:
         """Each peer must give Pleat's loss, and the same change in it after a step, which tests its gradients."""
-        forms = {(c.model.peer, impl): c for c in reversed(self.options.cases) for impl in c.impls}
+        forms = {
+            (c.model.peer, impl): c for c in reversed(self.options.cases) for impl in self.impls(c) if impl != BASE
+        }
         print(report.heading(("Peer", "Loss", "Pleat's", "Change after a step", "Pleat's", "Agree")))
         all_agree = True
         for (peer, impl), case in reversed(forms.items()):
@@ -178,7 +190,7 @@ class Bench:
                 continue
             count = 1 if impl == "single" else CHECK_EXAMPLES
             files = self.workshop.start(case.model, count, case.model.checked_with)
-            loss, after = in_fork(peer_losses, case, impl, files, self.options.device)
+            loss, after = in_peer(case, peer_losses, (peer, impl), files, self.options.device)
             wanted, wanted_after = files.losses(CHECK_RATE)
             change, wanted_change = after - loss, wanted_after - wanted
             agree = math.isclose(loss, wanted, rel_tol=1e-5) and math.isclose(change, wanted_change, rel_tol=2e-3)
@@ -193,9 +205,7 @@ def time_widely(options: argparse.Namespace, scratch: Path) -> None:
     wide = Wide(options)
     wide.time_generated(scratch)
     if options.data and options.only.search("sst"):
-        bench = Bench(options, scratch)
-        peer_rates = {name: peer.rate for name, peer in bench.measure(MANUAL_INFERENCE, 1).peers.items()}
-        wide.time_sst(bench.workshop.prepare(MANUAL_INFERENCE.model), peer_rates)
+        wide.time_sst(Bench(options, scratch).workshop.prepare(TREES["infer"][0].model))
     wide.print_targets()
 
 
@@ -205,8 +215,8 @@ def try_gpu(options: argparse.Namespace, scratch: Path) -> bool:
     bench = Bench(options, scratch)
 
     def peer_rates(case: Case, files: Files) -> dict[str, float]:
-        impls = [] if options.pleat_only else case.impls
-        return {impl: in_fork(time_peer, case, impl, files, 1, options.device, bench.passes).rate for impl in impls}
+        cores = sorted(os.sched_getaffinity(0))[:1]
+        return {impl: bench.time_peer(case, impl, files, cores).rate for impl in bench.impls(case)}
 
     return Gpu(options, bench.workshop, peer_rates).run_all()
 
@@ -227,6 +237,8 @@ def run_suites(options: argparse.Namespace, scratch: Path) -> bool:
             print(f"\n### {suite}\n", flush=True)
         if suite == "wide":
             time_widely(options, scratch / suite)
+        elif suite == "base":
+            base.tabulate(options, scratch)
         elif suite == "policies":
             ok &= policies.tabulate(scratch, options.only)
         elif suite == "gpu":

@@ -9,7 +9,7 @@ import random
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,23 @@ def sst_sentences(folder: Path) -> Iterable[Sized]:
         yield json.dumps({"tokens": tokens}), len(words)
 
 
+def ewt_sentences(folder: Path) -> Iterable[Sized]:
+    for block in "\n".join(read_lines(folder / "ud/en_ewt-ud-train.conllu.gz")).strip().split("\n\n"):
+        rows = (row for line in block.split("\n") if (row := line.split("\t"))[0].isdigit())
+        tokens = [{"form": row[1], "upos": row[3], "head": int(row[6]), "deprel": row[7]} for row in rows]
+        yield json.dumps({"tokens": tokens}), len(tokens)
+
+
+def graph_line(label: str, nodes: list[dict[str, Any]]) -> str:
+    """By node and as whole lists, with each neighbour as a source. An edge's label is made from those of its ends."""
+    kinds = [node["label"] for node in nodes]
+    sources = [j for node in nodes for j in node["neighbors"]]
+    targets = [i for i, node in enumerate(nodes) for _ in node["neighbors"]]
+    lists = {"node_labels": kinds, "sources": sources, "targets": targets}
+    edge_labels = [kinds[j] + kinds[i] for j, i in zip(sources, targets, strict=True)]
+    return json.dumps({"label": label, "nodes": nodes, **lists, "edge_labels": edge_labels})
+
+
 def proteins(folder: Path) -> Iterable[Sized]:
     """One epoch is too short to time, so each graph comes six times: once for each order of the three node labels."""
     edges, owners, kinds, labels = (
@@ -67,7 +84,7 @@ def proteins(folder: Path) -> Iterable[Sized]:
         for order in itertools.permutations(names):
             rename = dict(zip(names, order, strict=True))
             nodes = [{"label": rename[kinds[i]], "neighbors": near} for i, near in zip(members, lists, strict=True)]
-            yield json.dumps({"label": label, "nodes": nodes}), len(nodes)
+            yield graph_line(label, nodes), len(nodes)
 
 
 def dependency_tree(words: str, parents: str) -> dict[str, Any]:
@@ -120,26 +137,42 @@ def chains(count: int, steps: int) -> Dataset:
     return Dataset(f"chains-{steps}", make, "steps", counts_examples=False)
 
 
+@cache
 def one_graph(edges: int) -> Dataset:
     def make(_: Path) -> Iterable[Sized]:
         draw, count = random.Random(4), edges // 10
         nodes = [{"label": str(draw.randrange(20)), "neighbors": draw.sample(range(count), 10)} for _ in range(count)]
-        yield json.dumps({"label": "a", "nodes": nodes}), edges
-        yield json.dumps({"label": "b", "nodes": [{"label": "0", "neighbors": []}]}), 0  # for a second class
+        yield graph_line("a", nodes), edges
+        yield graph_line("b", [{"label": "0", "neighbors": []}]), 0  # for a second class
 
     return Dataset(f"graph-{edges}", make, "edges", counts_examples=False)
 
 
-def one_sequence(steps: int) -> Dataset:
+@cache
+def equal_lengths(length: int, count: int) -> Dataset:
     def make(_: Path) -> Iterable[Sized]:
-        words = random.Random(5).choices(range(1000), k=steps)
-        yield json.dumps({"tokens": [{"form": str(word), "upos": str(word % 17)} for word in words]}), steps
+        draw, words = random.Random(6), [str(word) for word in range(500)]
+        return ((json.dumps({"tokens": draw.choices(words, k=length)}), length) for _ in range(count))
+
+    return Dataset(f"lengths-{length}", make, "tokens", counts_examples=False)
+
+
+def distinct_words(_: Path) -> Iterable[Sized]:
+    yield json.dumps({"tokens": [str(word) for word in range(10_000)]}), 10_000
+
+
+def one_sequence(steps: int, words: int = 1000) -> Dataset:
+    def make(_: Path) -> Iterable[Sized]:
+        forms = random.Random(5).choices(range(words), k=steps)
+        yield json.dumps({"tokens": [{"form": str(form), "upos": str(form % 17)} for form in forms]}), steps
 
     return Dataset(f"sequence-{steps}", make, "tokens", counts_examples=False)
 
 
 SST = Dataset("sst", sst_trees, "trees", format="trees")
 SENTENCES = Dataset("sentences", sst_sentences, "tokens", counts_examples=False)
+EWT = Dataset("ewt", ewt_sentences, "tokens", counts_examples=False)
+DISTINCT_WORDS = Dataset("distinct-words", distinct_words, "rows", counts_examples=False)
 PROTEINS = Dataset("proteins", proteins, "graphs")
 SICK = Dataset("sick", sick_pairs, "pairs")
 SHAKESPEARE = Dataset("shakespeare", shakespeare, "characters", counts_examples=False)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -49,6 +50,17 @@ def on_cores(cores: Sequence[int]) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def tools_from(build: Path | None) -> Iterator[None]:
+    """Commands find the tools of another build, if one is given."""
+    before = os.environ["PATH"]
+    os.environ["PATH"] = f"{build}:{before}" if build else before
+    try:
+        yield
+    finally:
+        os.environ["PATH"] = before
 
 
 def time_pipeline(commands: Sequence[Command]) -> Cost:
@@ -110,6 +122,9 @@ class Files:
             run("make -s -C", ROOT, C_EXAMPLE)
             settings = command(f"-e {case.epochs} -b {case.batch} -r {RATE} -j {threads} -d {device} -o", trained)
             return [command("cat", self.adjacency_lists()), [str(ROOT / C_EXAMPLE), *settings, str(self.checkpoint)]]
+        if case.mode == "plan":
+            tracing = command(f"parse-to-trace -j {threads} -m {case.model.source}", self.data)
+            return [tracing, command(f"schedule -b {case.batch}")]
         engine = command(f"-j {1 if case.ranks else threads} --device {device} -c", self.checkpoint)
         if case.mode == "train":
             options = command(f"--epochs {case.epochs} -b {case.batch} --optimizer sgd --lr {RATE}", self.traces)
@@ -135,6 +150,9 @@ class Files:
         return self.loss(self.checkpoint), self.loss(stepped)
 
 
+load = cache(Dataset.load)
+
+
 class Workshop:
     """Makes the files that a case needs, each once, in a scratch folder."""
 
@@ -142,16 +160,13 @@ class Workshop:
         self.public, self.scratch = public, scratch
         self.limit = limit  # on the examples in a data set
         self.numbers = count()
-        self.loaded: dict[Dataset, tuple[list[str], list[float]]] = {}
         self.prepared: dict[Model, Files] = {}
 
     def start(self, model: Model, limit: int | None, defines: str = "") -> Files:
         """The traces of the model's leading examples, and fresh weights."""
-        if model.data not in self.loaded:
-            self.loaded[model.data] = model.data.load(self.public)
-        lines, units = self.loaded[model.data]
+        lines, units = load(model.data, self.public)
         folder = self.scratch / f"{next(self.numbers):03}-{Path(model.source).stem}-{model.data.name}"
-        folder.mkdir()
+        folder.mkdir(parents=True)
         files = Files(folder / "data.txt", units[:limit], folder / "traces.h5", folder / "start.h5")
         files.data.write_text("".join(f"{line}\n" for line in lines[:limit]), encoding="utf-8")
         constants = dict(define.split("=") for define in f"{model.defines} {defines}".split())

@@ -26,8 +26,8 @@ def count_steps(model: str, folder: Path) -> list[Any]:
 
     def of_tape(policy: str) -> Any:
         run(f"schedule -b {BATCH} --policy {policy}", traces, "-o", plans)
-        run("run-forward -j 1 --tape -c", checkpoint, plans, "-o", plans)
-        return json.loads(run("profile --json", plans))
+        run("run-forward -j 1 --tape -c", checkpoint, plans, "-o", tape := folder / "tape.h5")
+        return json.loads(run("profile --json", tape))
 
     run("checkpoint init --seed 1", traces, "-o", checkpoint)
     return list(map(of_tape, POLICIES))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cases import CLAIMS, Case, Result, Target
+from cases import Case, Result, Target
+from claims import CLAIMS, Claim, Unmeasured
 
-CASE_COLUMNS = ("Case", "Threads", "Pleat", "Peers", "Ratio (to stock PyTorch)", "Target", "Peak MiB (peer's)")
-CLAIM_COLUMNS = ("Figure", "Threads", "Measured", "Target")
+CASE_COLUMNS = ("Case", "Threads", "Pleat (peak MiB)", "Peers")
 
 
 def row(*cells: object) -> str:
@@ -26,24 +26,29 @@ def bound(target: Target, figure: float) -> str:
     return f"{target.relation} {target.bound:g} {verdict(target.gap(figure) <= 1)}"
 
 
-def case_rows(case: Case, threads: int, result: Result) -> Iterator[str]:
-    """A row for each goal, against the best of its peers."""
+def marked(target: Target, figure: float) -> str:
+    return f"{figure:.3g}" if target.gap(figure) <= 1 else f"**{figure:.3g}**"
+
+
+def case_row(case: Case, threads: int, result: Result) -> str:
     name = case.name + "".join(f", {metric} {value:.2f}" for metric, value in result.metrics.items())
-    rate, peak = f"{result.pleat.rate:,.0f} {case.model.data.unit}/s", f"{result.pleat.peak_mib:.0f}"
-    if not result.peers:
-        yield row(name, threads, rate, "", "", "", peak)
-        return
-    for goal in case.goals:
-        rivals = result.rivals(goal)
-        best = max(rivals.values(), key=lambda peer: peer.rate)
-        ratio, stock_ratio = (result.pleat.rate / r for r in (best.rate, max(rivals[i].rate for i in goal.impls)))
-        rates = ", ".join(f"`{impl}` {peer.rate:,.0f}" for impl, peer in rivals.items())
-        ratios, target = f"{ratio:.2f} ({stock_ratio:.2f})", f"{goal.ratio:g}x {verdict(ratio >= goal.ratio)}"
-        yield row(name, threads, rate, rates, ratios, target, f"{peak} ({best.peak_mib:.0f})")
+    peers = ", ".join(f"`{impl}` {peer.rate:,.0f} ({peer.peak_mib:.0f})" for impl, peer in result.peers.items())
+    rate = f"{result.pleat.rate:,.0f} {case.model.data.unit}/s ({result.pleat.peak_mib:.0f})"
+    return row(name, case.threads or threads, rate, peers)
 
 
-def claim_rows(threads: int, results: dict[Case, Result]) -> Iterator[str]:
+def claim_cell(claim: Claim, results: dict[Case, Result]) -> str:
+    try:
+        if all(case in results for case in claim.cases):
+            return marked(claim.target, claim.figure(*(results[case] for case in claim.cases)))
+    except Unmeasured:
+        pass
+    return ""
+
+
+def claim_table(results: dict[int, dict[Case, Result]]) -> Iterator[str]:
+    """A column for each number of threads. A figure that misses its target is bold."""
+    yield heading(("Figure", "Target", *(f"{threads} thread{'s' * (threads > 1)}" for threads in results)))
     for claim in CLAIMS:
-        if all(case in results and (results[case].peers or not claim.needs_peers) for case in claim.cases):
-            figure = claim.figure(*(results[case] for case in claim.cases))
-            yield row(claim.text, threads, f"{figure:.3g}", bound(claim.target, figure))
+        if any(cells := [claim_cell(claim, found) for found in results.values()]):
+            yield row(claim.text, f"{claim.relation} {claim.bound:g}", *cells)

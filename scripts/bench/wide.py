@@ -25,7 +25,6 @@ NEARLY = 1.05  # two runs of one command often differ by this much
 MISSES_SHOWN = 4
 SIZES = "ms for tiny, usual, ten times (peak MiB for the last two)"
 
-TO_PLANS = Target("text to plans, over the `manual` peer's inference on one thread", "at least", 15)
 PIPELINE = Target("speed of `schedule` piped to `run-forward -j 1`, over one process", "at least", 0.85)
 SHARED_PIPELINE = Target("the pipeline's speed with `-j 2` on two shared cores, over one process", "at least", 0.85)
 START = Target("ms for a tool on a tiny input", "at most", 20)
@@ -164,17 +163,12 @@ class Wide:
                 cell = self.scale(name, places, route, streams=name in STREAMING_TOOLS)
                 print(report.row(name, TOOL_EXAMPLES, cell), flush=True)
 
-    def time_sst(self, files: Files, peer_rates: dict[str, float]) -> None:
+    def time_sst(self, files: Files) -> None:
         sentence = files.data.with_name("sentence.txt")
         sentence.write_text(files.data.read_text(encoding="utf-8").partition("\n")[0], encoding="utf-8")
         stages = [command("parse-to-trace -c", files.checkpoint, sentence), command("schedule")]
         cost = self.time([*stages, command("run-forward --json -c", files.checkpoint)])
         self.figures[ANSWER]["treelstm"] = 1e3 * cost.seconds
-        to_plans = [command("parse-to-trace -m treelstm", files.data), command("schedule")]
-        rate = sum(files.units) / min(self.time(to_plans, passes=1).seconds for _ in range(PASSES))
-        print(f"\nText to plans on SST: {rate:,.0f} trees/s")
-        for name, peer_rate in peer_rates.items():
-            self.figures[TO_PLANS][f"`{name}`"] = rate / peer_rate
 
     def print_targets(self) -> None:
         def worst_first(target: Target) -> list[tuple[str, float]]:
@@ -184,14 +178,14 @@ class Wide:
         for target in sorted(self.figures, key=lambda target: -target.gap(worst_first(target)[0][1])):
             found = worst_first(target)
             misses = sum(target.gap(figure) > 1 for _, figure in found)
-            shown = found[: min(max(misses, 1), MISSES_SHOWN)] if target != TO_PLANS else found
+            shown = found[: min(max(misses, 1), MISSES_SHOWN)]
             worst = "; ".join(f"{subject}: {figure:.3g}" for subject, figure in shown)
             nearly = sum(target.gap(figure) <= NEARLY for _, figure in found)
             met = f"{len(found) - misses}/{len(found)}"
             print(report.row(target.text, report.bound(target, found[0][1]), met, nearly, worst))
         if self.options.cpu_time:
             print("\nThese are CPU times, which show no gain from a second thread or a pipeline's second core.")
-        if unmeasured := [target.text for target in (TO_PLANS, ANSWER, THREADS, BF16) if target not in self.figures]:
+        if unmeasured := [target.text for target in (ANSWER, THREADS, BF16) if target not in self.figures]:
             print(f"\nNot measured here: {'; '.join(unmeasured)}.")
 
     def time_generated(self, scratch: Path) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import h5py
 import numpy as np
@@ -38,6 +38,7 @@ class Peer(ABC, Generic[Example, Plan]):
 
     one_at_a_time = False  # takes batches of one, whatever the case asks for
     least_count = 1  # the fewest examples that make a fair pass
+    compiles = False  # on its first batch
     sampling = True  # whether training draws its decisions; a check turns this off
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -50,6 +51,9 @@ class Peer(ABC, Generic[Example, Plan]):
 
     def entries(self, vocab: str, strings: Sequence[str]) -> Ints:
         return np.array([self.vocab[vocab].get(text, 0) for text in strings], dtype=np.int64)
+
+    def column(self, vocab: str, records: Sequence[dict[str, str]], field: str) -> Ints:
+        return self.entries(vocab, [record[field] for record in records])
 
     def upload(self, *arrays: Ints) -> Sequence[Tensor]:
         """Moves flat index arrays to the device in one transfer."""
@@ -78,14 +82,20 @@ class AutogradPeer(Peer[Example, Plan]):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self.dense: list[Tensor] = []
+        self.origins: list[Tensor] = []  # of each of those, the part of the checkpoint that it is a copy of
         self.lookups: list[tuple[Tensor, Tensor, Tensor]] = []  # table, rows, their copy
 
     def trained(self, tensor: Tensor) -> Tensor:
         self.dense.append(tensor.detach().contiguous().requires_grad_())
+        self.origins.append(tensor)
         return self.dense[-1]
 
     def take(self, *names: str) -> list[Tensor]:
         return [self.trained(self.params[name]) for name in names]
+
+    def take_layers(self, *names: str) -> list[list[Tensor]]:
+        """Stacked parameters, a layer at a time, so that the backward pass has no slices to put together."""
+        return [[self.trained(part) for part in layer] for layer in zip(*map(self.params.get, names), strict=True)]
 
     def adopt(self, module: torch.nn.Module, weights: dict[str, Tensor]) -> None:
         """Gives a module these weights and trains them. Its other weights stay zero."""
@@ -93,16 +103,17 @@ class AutogradPeer(Peer[Example, Plan]):
             param.data.copy_(weights.get(name, torch.zeros(())))
             if param.requires_grad_(name in weights).requires_grad:
                 self.dense.append(param)
+                self.origins.append(weights[name])
 
-    def make_lstm(self, *layers: str) -> torch.nn.LSTM:
-        """An nn.LSTM from the weights LAYER_w and LAYER_b, in the layout of lstm.pleat."""
+    def make_lstm(self, *layers: str, reverse: str = "") -> torch.nn.LSTM:
+        """An nn.LSTM from the weights LAYER_w and LAYER_b, in lstm.pleat's layout. One layer may have a reverse."""
         rows, columns = self.params[f"{layers[0]}_w"].shape
         hidden, weights = rows // 4, {}
-        for k, layer in enumerate(layers):
+        for k, layer in [*enumerate(layers), *[("0_reverse", reverse)] * bool(reverse)]:
             weights[f"weight_ih_l{k}"] = self.params[f"{layer}_w"][:, :-hidden]
             weights[f"weight_hh_l{k}"] = self.params[f"{layer}_w"][:, -hidden:]
             weights[f"bias_ih_l{k}"] = self.params[f"{layer}_b"]
-        lstm = torch.nn.LSTM(columns - hidden, hidden, len(layers))
+        lstm = torch.nn.LSTM(columns - hidden, hidden, len(layers), bidirectional=bool(reverse))
         self.adopt(lstm, weights)
         return lstm
 
@@ -131,6 +142,22 @@ class AutogradPeer(Peer[Example, Plan]):
             for (table, rows, _), grad in zip(self.lookups, grads[len(self.dense) :], strict=True):
                 table.index_add_(0, rows, grad, alpha=-rate)
         return loss.detach()
+
+    def backward(self, plan: Plan) -> Tensor:
+        """Adds the loss's gradient to that of each of the checkpoint's tensors, which must require one."""
+        loss = self.loss(plan)
+        loss.backward()
+        torch.autograd.backward(self.origins, [copy.grad for copy in self.dense])
+        return loss.detach()
+
+
+def sorted_by_length(peer: type[Peer[Any, Any]]) -> type[Peer[Any, Any]]:
+    """The same on examples that are first sorted by length, so that its batches are not shuffled ones."""
+
+    def batches(self: Peer[Any, Any], examples: Sequence[Any], size: int) -> list[Sequence[Any]]:
+        return peer.batches(self, sorted(examples, key=len), size)
+
+    return type(f"Sorted{peer.__name__}", (peer,), {"batches": batches, "least_count": 1024})
 
 
 def pad(sequences: Sequence[Ints]) -> tuple[Ints, NDArray[np.bool_]]:

@@ -59,7 +59,7 @@ class Driver:
         batch = 1 if self.peer.one_at_a_time else batch
         trial = self.examples(max(batch, 8))
         took = self.run(trial, batch, training)
-        if took < seconds:  # it was mostly warming up
+        if took < seconds or self.peer.compiles:  # it was mostly warming up
             took = self.run(trial, batch, training)
         wanted = max(self.peer.least_count, batch * int(seconds / took * len(trial) / batch), batch)
         examples = self.examples(wanted)

@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from .common import AutogradPeer, Checkpoint, Ints, pad
+from .common import AutogradPeer, Checkpoint, Ints, pad, sorted_by_length
 
-Sentence = tuple[Ints, Ints]  # words, tags
+Sentence = Ints  # [tokens, 2]: words and tags
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Padded(AutogradPeer[Sentence, Plan]):
 
     def parse(self, line: str) -> Sentence:
         tokens = json.loads(line)["tokens"]
-        return self.entries("words", [t["form"] for t in tokens]), self.entries("tags", [t["upos"] for t in tokens])
+        return np.stack([self.column("words", tokens, "form"), self.column("tags", tokens, "upos")], 1)
 
     def plan(self, sentences: Sequence[Sentence]) -> Plan:
-        sentences = sorted(sentences, key=lambda sentence: -len(sentence[0]))
-        grid, alive = pad([words for words, _ in sentences])
-        tag_grid, _ = pad([tags for _, tags in sentences])
+        sentences = sorted(sentences, key=len, reverse=True)
+        grid, alive = pad([sentence[:, 0] for sentence in sentences])
+        tag_grid, _ = pad([sentence[:, 1] for sentence in sentences])
         words, tags, flat, real = self.upload(grid[alive], tag_grid[alive], grid.ravel(), np.flatnonzero(alive))
         return Plan(words, tags, flat.view(alive.shape), real, torch.from_numpy(alive.sum(1)))
 
@@ -63,13 +63,4 @@ class Packed(Padded):
         return F.linear(states.data, *self.out_layer)
 
 
-class Sorted(Padded):
-    """As Padded, but all sentences are first sorted by length, so its batches are not shuffled ones."""
-
-    least_count = 1024
-
-    def batches(self, sentences: Sequence[Sentence], size: int) -> list[Sequence[Sentence]]:
-        return super().batches(sorted(sentences, key=lambda sentence: len(sentence[0])), size)
-
-
-IMPLS = {"packed": Packed, "padded": Padded, "sorted": Sorted}
+IMPLS = {"packed": Packed, "padded": Padded, "sorted": sorted_by_length(Padded)}
