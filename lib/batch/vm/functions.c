@@ -220,6 +220,26 @@ static PL_NATIVE(chars)
     return pl_vm_need_texts(vm, args, count) && pl_vm_chars(vm, args[0], out);
 }
 
+static PL_NATIVE(shorten)
+{
+    int64_t longest;
+    if (!pl_is_sequence(args[0]))
+        return pl_vm_fail(vm, "shorten needs a list, not %s", pl_kind_name(args[0]));
+    if (!pl_vm_whole(vm, args[1], "a length", &longest))
+        return false;
+    if (longest < 0)
+        return pl_vm_fail(vm, "a list cannot be shortened to %lld items", (long long)longest);
+    *out = args[0];
+    if (longest >= args[0].length)
+        return true;
+    if (vm->options.shortened)
+        ++*vm->options.shortened;
+    if (!pl_vm_list(vm, (double)longest, out))
+        return false;
+    memcpy(out->items, args[0].items, (size_t)longest * sizeof *out->items);
+    return true;
+}
+
 static PL_NATIVE(parse)
 {
     return pl_vm_need_texts(vm, args, count) && pl_vm_afford(vm, 0) &&
@@ -261,6 +281,8 @@ const pl_native_info *pl_native_find(pl_str name)
         {"get", 2, 3, .native = pl_vm_get},
         {"print", 0, INT_MAX, .native = pl_vm_print},
         {"assert", 1, 2, .native = pl_vm_assert},
+        {"wordpiece", 6, 6, .native = pl_vm_wordpiece},
+        {"shorten", 2, 2, .native = shorten},
         {"parse", 2, 2, .native = parse},
         {"collect", 2, 2, .native = pl_vm_collect},
         {"truncate", 0, INT_MAX, .native = pl_vm_truncate},

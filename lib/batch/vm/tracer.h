@@ -29,9 +29,10 @@ typedef struct {
     pl_vm_mode mode;
     bool training;
     int64_t epoch;
-    int64_t max_pauses; /* for this example; 0 for no limit */
-    bool no_numbers;    /* the example is known to hold none, so it need not be searched for them */
-    bool quiet;         /* `print` writes nothing */
+    int64_t max_pauses;         /* for this example; 0 for no limit */
+    bool no_numbers;            /* the example is known to hold none, so it need not be searched for them */
+    bool quiet;                 /* `print` writes nothing */
+    _Atomic int64_t *shortened; /* counts the lists that `shorten` cuts, or is NULL */
 } pl_vm_options;
 
 typedef enum {

@@ -395,4 +395,7 @@ pl_native pl_vm_sum, pl_vm_mean, pl_vm_max, pl_vm_min, pl_vm_softmax, pl_vm_top;
 bool pl_vm_emit(pl_vm *vm, pl_value value);
 pl_native pl_vm_collect;
 
+/* pieces.c */
+pl_native pl_vm_wordpiece;
+
 #endif
