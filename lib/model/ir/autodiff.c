@@ -1,4 +1,5 @@
 /* Reverse-mode differentiation. The backward pass is more IR, appended to the forward one. */
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
 /* Part of a value's gradient: `ref`, to be added at `offset`. */
@@ -57,7 +58,14 @@ static bool passes_gradient(const deriver *d, pl_op op, int input)
         return *pl_fns[op.index].derivative[input];
     case PL_OP_STOP:
     case PL_OP_ARGMAX:
+    case PL_OP_TOP:
         return false;
+    case PL_OP_REDUCE:
+        return op.index != PL_ARGMAXIMUM;
+    case PL_OP_REQUIRE:
+    case PL_OP_SPREAD:
+    case PL_OP_GATHER:
+    case PL_OP_SCATTER:
     case PL_OP_PICK:
     case PL_OP_PUT:
         return input != 1;
@@ -95,6 +103,7 @@ static void sink_into(const deriver *d, pl_op param, int64_t offset, pl_ref grad
     pl_op made = op_of(d, gradient);
     int keys = key != PL_NO_REF;
     if (made.code != PL_OP_MATMUL || made.matmul.k != 1 || made.matmul.m == 1) {
+        gradient = keys ? gradient : pl_ir_sum_rows(d->program, gradient);
         pl_op sink = {.code = PL_OP_SINK, .index = param.index, .offset = param.offset + offset, .size = made.size};
         emit_sink(d, sink, (pl_ref[]){gradient, key}, 1 + keys);
         return;
@@ -120,6 +129,7 @@ static void contribute(const deriver *d, pl_ref target, int64_t offset, pl_ref g
         sink_into(d, op_of(d, input_of(d, op, 0)), 0, gradient, input_of(d, op, 1));
         return;
     }
+    gradient = pl_ir_with_rows(program, gradient, op.rows);
     int32_t inner = program->block;
     while (program->block != op.block && program->block) { /* the other rows of the outer block get zero */
         pl_block block = program->blocks.at[program->block];
@@ -273,8 +283,10 @@ static pl_ref derive_input(const deriver *d, pl_ref y, int which, pl_ref gradien
         return derive_matmul(d, op, which, gradient);
     case PL_OP_PRODUCT:
         return which ? gradient : derive_product(d, op, gradient);
+    case PL_OP_RESHAPE:
+        return pl_ir_like(program, gradient, input);
     default:
-        return gradient;
+        return pl_is_axis_op(&op) ? pl_derive_axis_op(program, y, which, gradient) : gradient;
     }
 }
 
@@ -351,7 +363,8 @@ static void derive_rule(const deriver *d, pl_ref ref)
         for (int i = 0; i < op.input_count; i++)
             changed |= map[input_of(d, op, i)] != input_of(d, op, i);
         if (op.code == PL_OP_SEED) {
-            map[at] = d->seeds[at] ? d->seeds[at] : zeros(d, op.size);
+            program->block = block;
+            map[at] = d->seeds[at] ? d->seeds[at] : pl_ir_with_rows(program, zeros(d, op.size), op.rows);
         } else if (changed) {
             map[at] = pl_copy_op(program, program, at, map);
             program->ops.at[map[at]].block = block;
@@ -392,6 +405,13 @@ static void derive(const deriver *d, pl_ref y, pl_ref gradient)
     }
 }
 
+static pl_ref result_gradient(const deriver *d, pl_ref result)
+{
+    pl_op like = {.rows = op_of(d, result).rows, .size = op_of(d, result).size};
+    pl_ref seed = pl_ir_argument_like(d->program, like);
+    return d->program->lists_result ? pl_ir_stack(d->program, seed, d->program->items) : seed;
+}
+
 void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules)
 {
     pl_program *program = &stage->program;
@@ -399,7 +419,7 @@ void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules
     deriver d = {stage, program, rules, pl_new(bool, count), pl_new(shares, count), pl_new(pl_ref, count)};
     find_varying(&d, differentiable);
     pl_each(result, &program->results)
-        contribute(&d, *result, 0, pl_ir_argument(program, op_of(&d, *result).size));
+        contribute(&d, *result, 0, result_gradient(&d, *result));
     for (pl_ref ref = (pl_ref)count; ref--;) {
         program->block = op_of(&d, ref).block;
         program->at = op_of(&d, ref).at;

@@ -1,5 +1,6 @@
 /* Finds the operations that repeat an earlier one, so that `sigmoid(g)` written twice is computed and kept once. */
 #include "base/hash.h"
+#include "base/hash_table.h"
 #include "model/ir/passes.h"
 
 #include <math.h>
@@ -24,15 +25,24 @@ static bool same_details(const pl_op *a, const pl_op *b)
                a->matmul.flip_b == b->matmul.flip_b;
     case PL_OP_PRODUCT:
         return !memcmp(&a->weight, &b->weight, sizeof a->weight);
+    case PL_OP_REQUIRE:
+        return a->message == b->message;
     default:
-        return true;
+        return !pl_is_axis_op(a) || !memcmp(&a->axes, &b->axes, sizeof a->axes);
     }
 }
 
-static bool same_op(const pl_program *program, const pl_op *a, const pl_op *b)
+typedef struct {
+    const pl_program *program;
+    const pl_op *op;
+} op_key;
+
+static bool same_op(const void *key, pl_ref ref)
 {
+    const pl_program *program = ((const op_key *)key)->program;
+    const pl_op *a = ((const op_key *)key)->op, *b = &program->ops.at[ref];
     bool same = a->code == b->code && a->block == b->block && a->index == b->index && a->size == b->size &&
-                a->offset == b->offset && a->input_count == b->input_count;
+                a->rows == b->rows && a->offset == b->offset && a->input_count == b->input_count;
     for (int i = 0; same && i < a->input_count; i++)
         same = pl_input(program, a, i) == pl_input(program, b, i);
     return same && same_details(a, b);
@@ -53,25 +63,15 @@ static uint64_t hash_of(const pl_program *program, const pl_op *op)
 
 void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots)
 {
-    size_t size = 2;
-    while (size < 2 * program->ops.count)
-        size *= 2;
-    pl_ints table = {0};
-    pl_fill(&table, size, 0xff);
+    pl_hash_table table = {0};
     pl_ref *earliest = pl_new(pl_ref, program->ops.count);
     for (pl_ref ref = 0; ref < (pl_ref)program->ops.count; ref++) {
         const pl_op *op = &program->ops.at[ref];
         earliest[ref] = ref;
         for (int i = 0; i < op->input_count; i++)
             program->inputs.at[op->first_input + i] = earliest[pl_input(program, op, i)];
-        if (ref < first || stands_alone(op))
-            continue;
-        size_t place = hash_of(program, op) & (size - 1);
-        while (table.at[place] != PL_NO_REF && !same_op(program, &program->ops.at[table.at[place]], op))
-            place = (place + 1) & (size - 1);
-        if (table.at[place] == PL_NO_REF)
-            table.at[place] = ref;
-        earliest[ref] = table.at[place];
+        if (ref >= first && !stands_alone(op))
+            earliest[ref] = pl_hash_add(&table, hash_of(program, op), same_op, &(op_key){program, op}, ref);
     }
     for (size_t block = 1; block < program->blocks.count; block++)
         if (program->blocks.at[block].condition != PL_NO_REF)
@@ -79,5 +79,5 @@ void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots)
     pl_each(root, roots)
         *root = *root == PL_NO_REF ? PL_NO_REF : earliest[*root];
     free(earliest);
-    pl_release(&table);
+    pl_hash_free(&table);
 }

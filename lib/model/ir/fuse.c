@@ -32,7 +32,8 @@ static bool absorb(pl_program *program, pl_op *outer, int which)
 {
     pl_op inner = program->ops.at[pl_input(program, outer, which)];
     pl_ref other = pl_input(program, outer, !which);
-    if (inner.block != outer->block || inner.size != outer->size || !widen(&inner, outer, &program->ops.at[other]))
+    if (inner.block != outer->block || inner.size != outer->size || inner.rows != outer->rows ||
+        !widen(&inner, outer, &program->ops.at[other]))
         return false;
     *outer = inner;
     outer->first_input = (int32_t)program->inputs.count;

@@ -1,3 +1,4 @@
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
 #include <float.h>
@@ -23,7 +24,7 @@ static pl_ref with_address(pl_stage *stage, pl_ref ref)
     bool elsewhere = op->code == PL_OP_PARAM || op->code == PL_OP_CONSTANT || pl_is_lookup(program, op) ||
                      (op->code == PL_OP_ARGUMENT && (size_t)op->index < stage->feeds.count) ||
                      op - program->ops.at < stage->first_backward;
-    return elsewhere ? pl_ir_emit(program, copy, &ref, 1) : ref;
+    return elsewhere ? pl_ir_emit(program, copy, &ref, 1) : pl_ir_dense(program, ref);
 }
 
 /* Appends the factors of a sum of outer products of one height. False if the value is anything else. */
@@ -31,7 +32,7 @@ static bool list_factors(const pl_program *program, pl_ref ref, pl_ints *factors
 {
     enum { DEEPEST = 8 };
     const pl_op *op = &program->ops.at[ref];
-    if (op->block || depth > DEEPEST)
+    if (op->block || op->rows || depth > DEEPEST)
         return false;
     if (op->code == PL_OP_MAP && op->index == PL_FN_add)
         return pl_input_size(program, op, 0) == pl_input_size(program, op, 1) &&
@@ -63,6 +64,20 @@ static void factor_gradient(pl_stage *stage, size_t feed)
     pl_release(&parts);
 }
 
+/* The items of a sum all have its gradient, which is then not copied for each. */
+static void share_item_gradient(pl_stage *stage, size_t feed)
+{
+    pl_program *program = &stage->program;
+    const pl_op *op = &program->ops.at[stage->feed_gradients.at[feed]];
+    while (op->code == PL_OP_RESHAPE)
+        op = &program->ops.at[pl_input(program, op, 0)];
+    pl_count items = pl_count_of(&program->counts, &(pl_dim){pl_free_size(0)}, 1);
+    if (op->code == PL_OP_SPREAD && op->input_count == 1 && op->axes.a == PL_ONE && op->axes.b == items) {
+        stage->feed_gradients.at[feed] = pl_input(program, op, 0);
+        stage->same_for_items |= (uint64_t)1 << feed;
+    }
+}
+
 static void add_backward(pl_stage *stage, const pl_kernel_options *options)
 {
     bool *differentiable = pl_new(bool, stage->feeds.count);
@@ -70,8 +85,10 @@ static void add_backward(pl_stage *stage, const pl_kernel_options *options)
         differentiable[i] = stage->feeds.at[i].stage >= 0 || options->differentiable[stage->feeds.at[i].index];
     pl_differentiate(stage, differentiable, options->rules);
     pl_share_equals(&stage->program, stage->first_backward, &stage->feed_gradients);
-    for (size_t i = 0; options->factors && i < PL_MIN(stage->feeds.count, 64); i++)
-        if (stage->feed_gradients.at[i] != PL_NO_REF)
+    for (size_t i = 0; i < PL_MIN(stage->feeds.count, 64); i++)
+        if (stage->feed_gradients.at[i] != PL_NO_REF && stage->listed)
+            share_item_gradient(stage, i);
+        else if (stage->feed_gradients.at[i] != PL_NO_REF && options->factors)
             factor_gradient(stage, i);
     pl_each(gradient, &stage->feed_gradients)
         if (*gradient != PL_NO_REF)
@@ -85,6 +102,7 @@ static void add_backward(pl_stage *stage, const pl_kernel_options *options)
 static void complete_program(pl_stage *stage, const pl_kernel_options *options)
 {
     pl_program *program = &stage->program;
+    stage->listed = program->arguments.count && pl_is_listed(&program->ops.at[program->arguments.at[0]]);
     pl_fuse(program, program->results.at, program->results.count, 0);
     pl_each(result, &program->results)
         *result = with_address(stage, *result);
@@ -95,7 +113,7 @@ static void complete_program(pl_stage *stage, const pl_kernel_options *options)
 }
 
 /* From the last stage to the first, as a result is kept only if a later stage's backward pass reads it. */
-static void lay_out_stages(pl_kernel *kernel)
+static void lay_out_stages(pl_kernel *kernel, bool stores_axes)
 {
     pl_area **areas = pl_new(pl_area *, kernel->count);
     for (size_t s = 0; s < kernel->count; s++) {
@@ -107,7 +125,7 @@ static void lay_out_stages(pl_kernel *kernel)
     for (size_t s = kernel->count; s--;) {
         pl_stage *stage = &kernel->at[s];
         bool *kept = pl_new(bool, stage->feeds.count);
-        pl_lay_out(stage, areas[s], kept);
+        pl_lay_out(stage, areas[s], stores_axes, kept);
         for (size_t i = 0; i < stage->feeds.count; i++)
             if (kept[i] && stage->feeds.at[i].stage >= 0)
                 areas[stage->feeds.at[i].stage][stage->feeds.at[i].index] = PL_AREA_KEPT;
@@ -127,13 +145,14 @@ void pl_kernel_build(pl_kernel *kernel, const pl_program *program, const pl_kern
     pl_program_free(&with_products);
     pl_each(stage, kernel)
         complete_program(stage, options);
-    lay_out_stages(kernel);
+    lay_out_stages(kernel, options->stores_axes);
 }
 
 static void free_pass(pl_pass *pass)
 {
     pl_release(&pass->ops);
     pl_release(&pass->phases);
+    pl_release(&pass->counted_costs);
 }
 
 void pl_kernel_free(pl_kernel *kernel)
@@ -148,6 +167,9 @@ void pl_kernel_free(pl_kernel *kernel)
         pl_release(&stage->places);
         pl_release(&stage->serves);
         pl_release(&stage->constants);
+        pl_release(&stage->buffers);
+        pl_release(&stage->free_parts);
+        pl_release(&stage->free_part_of);
     }
     pl_release(kernel);
 }

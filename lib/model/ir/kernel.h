@@ -26,30 +26,53 @@ static inline int64_t pl_row_stride(int64_t size)
     return size < PL_ALIGNMENT ? size : PL_ROUND_UP(size, PL_ALIGNMENT);
 }
 
-/* In an area of n rows, row r of the value is at start * n + r * stride + offset. */
+/* In an area for n calls, call c's value is at start * n + c * stride + offset. A value with rows has a buffer instead,
+ * or is an argument; its row r is r * stride + offset from where the call's share of that starts. */
 typedef struct {
     pl_area area;
-    int32_t index; /* the argument or the parameter */
+    int32_t index; /* the argument, the parameter or the buffer */
     int64_t start, stride, offset;
     pl_ref key;
     int32_t runs; /* LOOKUP: there are this many, `stride` apart */
 } pl_place;
 
-/* A run of operations on the rows of one block: either one `wide` operation, which wants all its rows at once, or any
- * number of others, which can go through the rows a tile at a time. */
+/* Memory for a value with rows, which holds those of all the calls end to end. In a tile it holds a few pieces. */
+typedef struct {
+    pl_area area;
+    pl_count floats; /* for a call */
+} pl_buffer;
+
+/* How an operation falls into `outer` times `inner` equal pieces, in the order of memory. */
+typedef struct {
+    pl_count outer, inner;
+    unsigned whole;   /* a bit for each of the first two inputs of which a piece may read any part */
+    bool accumulates; /* a piece may add to any part of the value */
+} pl_pieces;
+pl_pieces pl_op_pieces(const pl_program *program, const pl_op *op);
+
+/* A run of operations on the calls of one block: either one `wide` operation, which wants all its rows at once, or any
+ * number of others, which can go a tile at a time. A tile has a few calls or, if `pieces` is free, a few of that many
+ * pieces of one call. */
 typedef struct {
     int32_t block;
-    int32_t first, count; /* in the pass's `ops` */
-    bool wide;
-    int64_t cost; /* roughly the multiply-adds that a row's time is worth */
+    int32_t first, count; /* in the pass's `ops`. What is cheap to make again may be in several phases */
+    bool wide, alone;
+    pl_count pieces;
+    int64_t cost; /* roughly the multiply-adds that a call's time is worth, besides the pass's `counted_costs` */
 } pl_phase;
+
+typedef struct {
+    int32_t phase;
+    pl_count cost;
+} pl_counted_cost;
 
 typedef struct {
     pl_ints ops;
     PL_VEC(pl_phase) phases;
     int64_t cost;
+    PL_VEC(pl_counted_cost) counted_costs;
     int64_t weights; /* floats that its products read */
-    bool by_rows;    /* any rows can go through all the phases without waiting for the others */
+    bool by_rows;    /* any calls can go through all the phases without waiting for the others */
 } pl_pass;
 
 /* Where a stage's argument comes from: result `index` of an earlier stage, or the call's operand if `stage` is -1. */
@@ -62,16 +85,21 @@ typedef struct {
     PL_VEC(pl_feed) feeds;
     bool mergeable; /* equal arguments may share one row */
     bool draws;
-    pl_ref first_backward;  /* the operations from here on are the backward pass */
-    pl_ints feed_gradients; /* PL_NO_REF where none flows */
-    uint64_t factored;      /* a bit for each feed whose gradient is given by its factors */
-    pl_ints sinks;          /* SINK and SINK_OUTER operations, which wait for the end of the backward pass */
-    bool holds_seeds;       /* a sink or a feed's gradient reads a result's gradient after the launch */
+    pl_ref first_backward;   /* the operations from here on are the backward pass */
+    pl_ints feed_gradients;  /* PL_NO_REF where none flows */
+    uint64_t factored;       /* a bit for each feed whose gradient is given by its factors */
+    uint64_t same_for_items; /* a bit for each listed feed whose gradient is that of one item, and holds for all */
+    pl_ints sinks;           /* SINK and SINK_OUTER operations, which wait for the end of the backward pass */
+    bool holds_seeds;        /* a sink or a feed's gradient reads a result's gradient after the launch */
     pl_pass forward, backward;
     PL_VEC(pl_place) places; /* by operation */
     PL_VEC(uint64_t) serves; /* by operation: the pl_serves_* bits of the gradients that need it */
     PL_VEC(float) constants;
-    int64_t width[PL_AREA_COUNT]; /* floats for each row */
+    int64_t width[PL_AREA_COUNT]; /* floats for each call */
+    PL_VEC(pl_buffer) buffers;
+    bool listed;        /* its feeds are lists, of as many operands as free size 0 says */
+    pl_ints free_parts; /* the counts that are a product of free lengths alone, and that the others are multiples of */
+    pl_ints free_part_of; /* by count: its place among those, or -1 if it is fixed */
 } pl_stage;
 
 /* The gradient of a matrix that multiplies vectors is a sum of outer products, and far larger than their factors. In
@@ -104,7 +132,8 @@ typedef struct {
     bool backward;              /* the forward pass computes the same bits either way */
     const bool *differentiable; /* by argument */
     int32_t rules;              /* for finding a wrong grad clause: obey only this cell's, or all, or none */
-    bool factors;               /* gradients may be factored */
+    bool stores_axes; /* axis operations read only stored values, and a phase's operations have the same rows */
+    bool factors;     /* gradients may be factored */
 } pl_kernel_options;
 
 void pl_kernel_build(pl_kernel *kernel, const pl_program *program, const pl_kernel_options *options);

@@ -1,4 +1,5 @@
-/* Cuts a stage's passes into phases, and gives each value the shortest-lived place that will do. */
+/* Gives each of a stage's values the shortest-lived place that will do. */
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
 typedef struct {
@@ -6,8 +7,16 @@ typedef struct {
     pl_area area;
     pl_ref host; /* the concatenation that this value is written into, or PL_NO_REF */
     int64_t offset;
-    pl_ref last_use;
+    int32_t made, last_use; /* counted through the operations of both passes */
+    int32_t last_phase;
+    bool recomputed;
 } value;
+
+/* Where a value is read. */
+typedef struct {
+    int32_t phase, time;
+    bool backward;
+} reader;
 
 typedef struct {
     pl_stage *stage;
@@ -15,75 +24,13 @@ typedef struct {
     int32_t *uses;
     value *values;
     bool *feeds_kept;
+    pl_ints order; /* the operations of both passes */
 } layout;
-
-static bool is_wide(const pl_op *op)
-{
-    return op->code == PL_OP_PRODUCT || op->code == PL_OP_PLUGIN || op->code == PL_OP_UNPLUG;
-}
-
-static bool is_sink(const pl_op *op)
-{
-    return op->code == PL_OP_SINK || op->code == PL_OP_SINK_OUTER;
-}
-
-/* A lookup writes nothing, but checks its key. */
-static bool runs(const pl_op *op)
-{
-    return !pl_is_view(op) && !is_sink(op) && op->code != PL_OP_ARGUMENT && op->code != PL_OP_CONSTANT &&
-           op->code != PL_OP_PARAM;
-}
 
 static bool owns_memory(const layout *l, pl_ref ref)
 {
     const pl_op *op = &l->program->ops.at[ref];
-    return l->uses[ref] && runs(op) && !pl_is_lookup(l->program, op) && l->values[ref].host == PL_NO_REF;
-}
-
-static int64_t cost_of(const pl_program *program, const pl_op *op)
-{
-    enum { FOR_A_ROW = 256, FOR_A_FLOAT = 8 };
-    if (op->code == PL_OP_PRODUCT)
-        return op->size * op->weight.inputs;
-    if (op->code == PL_OP_MATMUL)
-        return 4 * op->size * op->matmul.k;
-    int64_t read = op->input_count && op->code != PL_OP_PICK ? pl_input_size(program, op, 0) : 0;
-    return FOR_A_ROW + FOR_A_FLOAT * PL_MAX(op->size, read);
-}
-
-/* A matrix that many rows may share is read once for several, so its product wants more rows than a tile has. */
-static bool wants_many_rows(const pl_program *program, const pl_op *op)
-{
-    enum { WORTH_SHARING = 1024 };
-    if (is_wide(op) || op->code != PL_OP_MATMUL)
-        return is_wide(op);
-    const pl_op *matrix = &program->ops.at[pl_behind_views(program, pl_input(program, op, 1))];
-    return op->matmul.m == 1 && op->matmul.k * op->matmul.n >= WORTH_SHARING &&
-           (matrix->code == PL_OP_ARGUMENT || pl_is_lookup(program, matrix));
-}
-
-static void cut_phases(const layout *l, pl_pass *pass, pl_ref first, pl_ref end, size_t phases_before)
-{
-    pass->by_rows = true;
-    bool closed = true; /* the last phase takes nothing more */
-    for (pl_ref ref = first; ref < end; ref++) {
-        const pl_op *op = &l->program->ops.at[ref];
-        if (!l->uses[ref] || !runs(op))
-            continue;
-        bool alone = wants_many_rows(l->program, op);
-        if (closed || alone || pl_last(&pass->phases).block != op->block)
-            pl_push(&pass->phases,
-                    (pl_phase){.block = op->block, .first = (int32_t)pass->ops.count, .wide = is_wide(op)});
-        closed = alone;
-        pl_push(&pass->ops, ref);
-        pl_last(&pass->phases).count++;
-        pl_last(&pass->phases).cost += cost_of(l->program, op);
-        pass->cost += cost_of(l->program, op);
-        pass->weights += op->code == PL_OP_PRODUCT ? op->weight.inputs * op->weight.outputs : 0;
-        pass->by_rows &= !op->block && op->code != PL_OP_MERGE && (!is_wide(op) || op->code == PL_OP_PRODUCT);
-        l->values[ref].phase = (int32_t)(phases_before + pass->phases.count);
-        l->values[ref].area = alone ? PL_AREA_PASSING : PL_AREA_TILE;
-    }
+    return l->uses[ref] && pl_op_runs(op) && !pl_is_lookup(l->program, op) && l->values[ref].host == PL_NO_REF;
 }
 
 /* The value whose memory must be there for `ref` to be read: behind views, and for a lookup its key. */
@@ -97,44 +44,67 @@ static pl_ref storage_of(const pl_program *program, pl_ref ref)
     }
 }
 
-/* Notes that `user` reads `ref`, which must live at least as long as `area` says. */
-static void require(const layout *l, pl_ref ref, pl_ref user, pl_area area)
+/* Notes that `ref` is read, and must live at least as long as `area` says. */
+static void require(const layout *l, pl_ref ref, reader user, pl_area area)
 {
     ref = storage_of(l->program, ref);
     const pl_op *op = &l->program->ops.at[ref];
     value *v = &l->values[ref];
-    if (ref < l->stage->first_backward && user >= l->stage->first_backward)
-        area = PL_AREA_KEPT;
+    if (v->phase != user.phase)
+        area = ref < l->stage->first_backward && user.backward ? PL_AREA_KEPT : PL_MAX(area, PL_AREA_PASSING);
     if (op->code == PL_OP_ARGUMENT && area == PL_AREA_KEPT)
         l->feeds_kept[op->index] = true;
     if (op->code == PL_OP_ARGUMENT && area == PL_AREA_GRADIENT)
         l->stage->holds_seeds = true;
-    if (v->phase != l->values[user].phase)
-        area = PL_MAX(area, PL_AREA_PASSING);
     v->area = PL_MAX(v->area, area);
-    v->last_use = PL_MAX(v->last_use, user);
+    v->last_use = PL_MAX(v->last_use, user.time);
+    v->last_phase = PL_MAX(v->last_phase, user.phase);
 }
 
-static void find_lifetimes(const layout *l, const pl_area *result_areas)
+static void require_inputs(const layout *l, const pl_op *op, reader user, pl_area area)
 {
     const pl_program *program = l->program;
-    for (pl_ref ref = 0; ref < (pl_ref)program->ops.count; ref++) {
-        const pl_op *op = &program->ops.at[ref];
-        if (!l->uses[ref] || pl_is_view(op))
-            continue;
-        pl_area area = is_sink(op) ? PL_AREA_GRADIENT : PL_AREA_TILE;
-        for (int i = 0; i < op->input_count; i++)
-            require(l, pl_input(program, op, i), ref, area);
-        if (op->code == PL_OP_MERGE) /* so that a profile can count the rows that took each branch */
-            require(l, pl_input(program, op, 0), ref, PL_AREA_PASSING);
-        for (int32_t block = op->block; block; block = program->blocks.at[block].parent)
-            require(l, program->blocks.at[block].condition, ref, PL_MAX(area, PL_AREA_PASSING));
+    for (int i = 0; i < op->input_count; i++)
+        require(l, pl_input(program, op, i), user, area);
+    if (op->code == PL_OP_MERGE) /* so that a profile can count the rows that took each branch */
+        require(l, pl_input(program, op, 0), user, PL_AREA_PASSING);
+    for (int32_t block = op->block; block; block = program->blocks.at[block].parent)
+        require(l, program->blocks.at[block].condition, user, PL_MAX(area, PL_AREA_PASSING));
+}
+
+static void follow_pass(layout *l, const pl_pass *pass, reader *user)
+{
+    pl_each(phase, &pass->phases) {
+        user->phase++;
+        for (int32_t i = phase->first; i < phase->first + phase->count; i++, user->time++) {
+            const pl_op *op = &l->program->ops.at[pass->ops.at[i]];
+            value *v = &l->values[pass->ops.at[i]];
+            require_inputs(l, op, *user, PL_AREA_TILE);
+            v->recomputed = v->phase;
+            v->phase = user->phase;
+            v->made = user->time;
+            v->area = phase->alone || (op->rows && !phase->pieces) ? PL_AREA_PASSING : PL_AREA_TILE;
+            pl_push(&l->order, pass->ops.at[i]);
+        }
     }
+}
+
+static void find_lifetimes(layout *l, const pl_area *result_areas)
+{
+    const pl_program *program = l->program;
+    reader user = {0};
+    follow_pass(l, &l->stage->forward, &user);
+    user.phase++;
     for (size_t i = 0; i < program->results.count; i++)
-        require(l, program->results.at[i], program->results.at[i], result_areas[i]);
+        require(l, program->results.at[i], user, result_areas[i]);
+    user.backward = true;
+    follow_pass(l, &l->stage->backward, &user);
+    user.phase++;
+    pl_each(sink, &l->stage->sinks)
+        require_inputs(l, &program->ops.at[*sink], user, PL_AREA_GRADIENT);
     pl_each(gradient, &l->stage->feed_gradients)
         if (*gradient != PL_NO_REF)
-            require(l, *gradient, *gradient, PL_AREA_GRADIENT);
+            require(l, *gradient, user, PL_AREA_GRADIENT);
 }
 
 static pl_ref outermost_host(const layout *l, pl_ref ref)
@@ -155,7 +125,7 @@ static void host_parts(const layout *l, pl_ref concat)
         const pl_op *part = &l->program->ops.at[ref];
         value *v = &l->values[ref];
         bool same_pass = (ref < l->stage->first_backward) == (concat < l->stage->first_backward);
-        if (owns_memory(l, ref) && same_pass && part->block == op->block &&
+        if (owns_memory(l, ref) && same_pass && part->block == op->block && !op->rows &&
             v->area <= PL_MAX(whole->area, PL_AREA_PASSING)) {
             v->host = concat;
             v->offset = offset;
@@ -178,7 +148,8 @@ static void place_stored(const layout *l, bool wide)
 {
     for (pl_ref ref = 0; ref < (pl_ref)l->program->ops.count; ref++) {
         int64_t size = l->program->ops.at[ref].size;
-        if (owns_memory(l, ref) && l->values[ref].area != PL_AREA_TILE && (size >= PL_ALIGNMENT) == wide)
+        if (owns_memory(l, ref) && !l->program->ops.at[ref].rows && l->values[ref].area != PL_AREA_TILE &&
+            (size >= PL_ALIGNMENT) == wide)
             l->stage->places.at[ref] = new_place(l->stage, l->values[ref].area, size);
     }
 }
@@ -189,20 +160,53 @@ static void place_tile(const layout *l, bool wide)
     enum { MOST_SEARCHED = 64 };
     pl_place *places = l->stage->places.at;
     pl_ints tenants = {0};
-    for (pl_ref ref = 0; ref < (pl_ref)l->program->ops.count; ref++) {
-        pl_ref owner = outermost_host(l, ref);
+    pl_each(ref, &l->order) {
+        pl_ref owner = outermost_host(l, *ref);
         int64_t size = l->program->ops.at[owner].size;
         if (!owns_memory(l, owner) || l->values[owner].area != PL_AREA_TILE || places[owner].area == PL_AREA_TILE ||
-            (size >= PL_ALIGNMENT) != wide)
+            l->program->ops.at[owner].rows || (size >= PL_ALIGNMENT) != wide)
             continue;
         size_t i = tenants.count > MOST_SEARCHED ? tenants.count - MOST_SEARCHED : 0;
-        while (i < tenants.count &&
-               (l->values[tenants.at[i]].last_use >= ref || places[tenants.at[i]].stride != pl_row_stride(size)))
+        while (i < tenants.count && (l->values[tenants.at[i]].last_use >= l->values[*ref].made ||
+                                     places[tenants.at[i]].stride != pl_row_stride(size)))
             i++;
         places[owner] = i < tenants.count ? places[tenants.at[i]] : new_place(l->stage, PL_AREA_TILE, size);
         if (i == tenants.count)
             pl_extend(&tenants, 1);
         tenants.at[i] = owner;
+    }
+    pl_release(&tenants);
+}
+
+/* Within a phase, and for passing values from phase to phase, a buffer is used again once its value is dead. */
+static bool can_take_over(const value *v, const value *old)
+{
+    if (v->area == PL_AREA_TILE)
+        return !v->recomputed && !old->recomputed && old->phase == v->phase && old->last_use < v->made;
+    return v->area == PL_AREA_PASSING && old->last_phase < v->phase;
+}
+
+static void place_rows(const layout *l)
+{
+    pl_stage *stage = l->stage;
+    pl_ints tenants = {0}; /* by buffer */
+    pl_each(ref, &l->order) {
+        const pl_op *op = &l->program->ops.at[*ref];
+        const value *v = &l->values[*ref];
+        if (!op->rows || !owns_memory(l, *ref) || stage->places.at[*ref].area)
+            continue;
+        pl_buffer wanted = {v->area, pl_ir_floats(&stage->program, *ref)};
+        size_t i = 0;
+        while (i < tenants.count &&
+               (stage->buffers.at[i].area != wanted.area || stage->buffers.at[i].floats != wanted.floats ||
+                !can_take_over(v, &l->values[tenants.at[i]])))
+            i++;
+        if (i == tenants.count) {
+            pl_push(&stage->buffers, wanted);
+            pl_extend(&tenants, 1);
+        }
+        tenants.at[i] = *ref;
+        stage->places.at[*ref] = (pl_place){.area = v->area, .index = (int32_t)i, .stride = op->size};
     }
     pl_release(&tenants);
 }
@@ -229,12 +233,14 @@ static void place_the_rest(const layout *l)
         const pl_op *op = &program->ops.at[ref];
         if (op->code == PL_OP_ARGUMENT || op->code == PL_OP_PARAM) {
             pl_area area = op->code == PL_OP_PARAM ? PL_AREA_PARAM : PL_AREA_ARGUMENT;
-            places[ref] = (pl_place){.area = area, .index = op->index, .offset = op->offset};
+            places[ref] =
+                (pl_place){.area = area, .index = op->index, .stride = op->rows ? op->size : 0, .offset = op->offset};
         } else if (op->code == PL_OP_CONSTANT && l->uses[ref]) {
             places[ref] = place_constant(l->stage, op);
         } else if (pl_is_view(op)) {
             places[ref] = places[pl_input(program, op, 0)];
             places[ref].offset += op->offset;
+            places[ref].stride = op->code == PL_OP_RESHAPE ? op->size : places[ref].stride;
         } else if (pl_is_lookup(program, op)) {
             const pl_op *table = &program->ops.at[pl_input(program, op, 0)];
             places[ref] = (pl_place){.area = PL_AREA_LOOKUP,
@@ -257,7 +263,7 @@ static void find_what_is_served(pl_stage *stage)
             serves[stage->feed_gradients.at[i]] |= pl_serves_feed(i);
     for (size_t i = 0; i < stage->sinks.count; i++)
         serves[stage->sinks.at[i]] |= pl_serves_sink(i);
-    for (pl_ref ref = (pl_ref)program->ops.count; ref-- > stage->first_backward;) {
+    for (pl_ref ref = (pl_ref)program->ops.count; ref--;) {
         const pl_op *op = &program->ops.at[ref];
         for (int i = 0; i < op->input_count; i++)
             serves[pl_input(program, op, i)] |= serves[ref];
@@ -266,17 +272,35 @@ static void find_what_is_served(pl_stage *stage)
     }
 }
 
-void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool *feeds_kept)
+/* Most counts differ only in their constants, so the engine evaluates few. */
+static void find_free_parts(pl_stage *stage)
+{
+    pl_count_table *counts = &stage->program.counts;
+    for (pl_count count = 0; count < (pl_count)counts->count; count++) {
+        pl_product_of_lengths lengths = counts->at[count];
+        pl_count part = pl_count_of(counts, lengths.free, lengths.degree);
+        size_t place = 0;
+        while (place < stage->free_parts.count && stage->free_parts.at[place] != part)
+            place++;
+        if (lengths.degree && place == stage->free_parts.count)
+            pl_push(&stage->free_parts, part);
+        pl_push(&stage->free_part_of, lengths.degree ? (int32_t)place : -1);
+    }
+}
+
+void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool stores_axes, bool *feeds_kept)
 {
     const pl_program *program = &stage->program;
     pl_ref count = (pl_ref)program->ops.count;
     pl_ints roots = pl_stage_roots(stage);
-    layout l = {stage, program, pl_count_uses(program, roots.at, roots.count, NULL, false),
-                pl_new(value, (size_t)count), feeds_kept};
+    layout l = {
+        stage,      program, pl_count_uses(program, roots.at, roots.count, NULL, false), pl_new(value, (size_t)count),
+        feeds_kept, {0}};
     for (pl_ref ref = 0; ref < count; ref++)
         l.values[ref].host = PL_NO_REF;
-    cut_phases(&l, &stage->forward, 0, stage->first_backward, 0);
-    cut_phases(&l, &stage->backward, stage->first_backward, count, stage->forward.phases.count);
+    pl_cut_phases(stage, l.uses, stores_axes);
+    pl_estimate_costs(&stage->program, &stage->forward);
+    pl_estimate_costs(&stage->program, &stage->backward);
     find_lifetimes(&l, result_areas);
     for (pl_ref ref = count; ref--;)
         if (l.uses[ref] && program->ops.at[ref].code == PL_OP_CONCAT)
@@ -286,8 +310,11 @@ void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool *feeds_kept)
         place_stored(&l, wide);
         place_tile(&l, wide);
     }
+    place_rows(&l);
     place_the_rest(&l);
+    find_free_parts(stage);
     find_what_is_served(stage);
+    pl_release(&l.order);
     free(l.values);
     free(l.uses);
     pl_release(&roots);

@@ -7,6 +7,14 @@
 /* Products with fewer weights than this cost less than the bookkeeping that hoisting or sharing them takes. */
 enum { PL_WEIGHTS_WORTH_HOISTING = 8192 };
 
+static inline bool pl_is_listed(const pl_op *op)
+{
+    return op->code == PL_OP_ARGUMENT && op->listed;
+}
+
+/* Whether the operation's work depends on a free size. */
+bool pl_is_sized(const pl_program *program, const pl_op *op);
+
 /* Counts each value's uses on the way to `roots`, by operations and as conditions; 0 is dead. The search stops at
  * values where `cut` (or NULL) is set. Unless `with_rules`, it does not enter grad clauses. The caller frees it. */
 int32_t *pl_count_uses(const pl_program *program, const pl_ref *roots, size_t count, const bool *cut, bool with_rules);
@@ -22,7 +30,19 @@ void pl_copy_finish(pl_program *to, const pl_ref *results, size_t count, pl_ref 
 /* Whether the value is another's memory, and takes no work. */
 static inline bool pl_is_view(const pl_op *op)
 {
-    return op->code == PL_OP_SLICE || op->code == PL_OP_STOP || op->code == PL_OP_RULED;
+    return op->code == PL_OP_SLICE || op->code == PL_OP_STOP || op->code == PL_OP_RULED || op->code == PL_OP_RESHAPE;
+}
+
+static inline bool pl_is_sink(const pl_op *op)
+{
+    return op->code == PL_OP_SINK || op->code == PL_OP_SINK_OUTER;
+}
+
+/* A lookup writes nothing, but checks its key. */
+static inline bool pl_op_runs(const pl_op *op)
+{
+    return !pl_is_view(op) && !pl_is_sink(op) && op->code != PL_OP_ARGUMENT && op->code != PL_OP_CONSTANT &&
+           op->code != PL_OP_PARAM;
 }
 
 static inline pl_ref pl_behind_views(const pl_program *program, pl_ref ref)
@@ -37,6 +57,24 @@ static inline bool pl_is_lookup(const pl_program *program, const pl_op *op)
     return op->code == PL_OP_PICK && program->ops.at[pl_input(program, op, 0)].code == PL_OP_PARAM;
 }
 
+/* Whether every row of every call can read the value in one place. */
+static inline bool pl_is_uniform(const pl_program *program, pl_ref ref)
+{
+    const pl_op *op = &program->ops.at[ref];
+    if (op->code == PL_OP_STOP)
+        return pl_is_uniform(program, pl_input(program, op, 0));
+    return op->code == PL_OP_CONSTANT || op->code == PL_OP_PARAM;
+}
+
+/* A product that is yet to be given its input. */
+typedef struct {
+    pl_weight weight;
+    bool frozen;
+} pl_factor;
+
+/* Whether `ref` is a matrix inside a parameter. `outputs_first` says that it is stored as [outputs, inputs]. */
+bool pl_as_factor(const pl_program *program, pl_ref ref, int64_t inputs, int64_t outputs, bool outputs_first,
+                  pl_factor *found);
 /* Copies the program, turning multiplications by weights into PRODUCTs, split by operand where that allows hoisting. */
 void pl_find_products(pl_program *to, const pl_program *from);
 void pl_split_stages(pl_kernel *kernel, const pl_program *program);
@@ -46,9 +84,11 @@ void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots);
 void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref first);
 /* Appends the backward pass, and fills `feed_gradients` and `sinks`. */
 void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules);
+void pl_cut_phases(pl_stage *stage, const int32_t *uses, bool stores_axes);
+void pl_estimate_costs(pl_program *program, pl_pass *pass);
 /* Fills the passes and places. `result_areas` says how long each result must live. Sets `feeds_kept` for the
  * arguments that the backward pass reads. */
-void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool *feeds_kept);
+void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool stores_axes, bool *feeds_kept);
 /* The results, the feeds' gradients and the sinks. The caller releases it. */
 pl_ints pl_stage_roots(const pl_stage *stage);
 

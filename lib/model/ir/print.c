@@ -6,37 +6,45 @@
 
 const char *pl_op_name(const pl_op *op)
 {
-    static const char *const names[] = {[PL_OP_ARGUMENT] = "argument",
-                                        [PL_OP_CONSTANT] = "constant",
-                                        [PL_OP_EPOCH] = "epoch",
-                                        [PL_OP_PARAM] = "param",
-                                        [PL_OP_RANDOM] = "random",
-                                        [PL_OP_STOP] = "stop",
-                                        [PL_OP_SLICE] = "slice",
-                                        [PL_OP_CONCAT] = "concat",
-                                        [PL_OP_REMAP] = "remap",
-                                        [PL_OP_UNMAP] = "unmap",
-                                        [PL_OP_SUM] = "sum",
-                                        [PL_OP_MAX] = "max",
-                                        [PL_OP_ARGMAX] = "argmax",
-                                        [PL_OP_PICK] = "pick",
-                                        [PL_OP_PUT] = "put",
-                                        [PL_OP_MATMUL] = "matmul",
-                                        [PL_OP_PRODUCT] = "product",
-                                        [PL_OP_MERGE] = "merge",
-                                        [PL_OP_SEED] = "seed",
-                                        [PL_OP_RULE] = "rule",
-                                        [PL_OP_RULED] = "ruled",
-                                        [PL_OP_PLUGIN] = "plugin",
-                                        [PL_OP_UNPLUG] = "plugin_backward",
-                                        [PL_OP_SINK] = "sink",
-                                        [PL_OP_SINK_OUTER] = "sink_outer"};
+    static const char *const names[] = {[PL_OP_ARGUMENT] = "argument", [PL_OP_CONSTANT] = "constant",
+                                        [PL_OP_EPOCH] = "epoch",       [PL_OP_PARAM] = "param",
+                                        [PL_OP_RANDOM] = "random",     [PL_OP_STOP] = "stop",
+                                        [PL_OP_SLICE] = "slice",       [PL_OP_CONCAT] = "concat",
+                                        [PL_OP_REMAP] = "remap",       [PL_OP_UNMAP] = "unmap",
+                                        [PL_OP_SUM] = "sum",           [PL_OP_MAX] = "max",
+                                        [PL_OP_ARGMAX] = "argmax",     [PL_OP_PICK] = "pick",
+                                        [PL_OP_PUT] = "put",           [PL_OP_MATMUL] = "matmul",
+                                        [PL_OP_PRODUCT] = "product",   [PL_OP_MERGE] = "merge",
+                                        [PL_OP_REQUIRE] = "require",   [PL_OP_RESHAPE] = "reshape",
+                                        [PL_OP_SIZE] = "size",         [PL_OP_ARANGE] = "arange",
+                                        [PL_OP_STACK] = "stack",       [PL_OP_SPREAD] = "spread",
+                                        [PL_OP_REDUCE] = "reduce",     [PL_OP_SWAP] = "swap",
+                                        [PL_OP_CUT] = "cut",           [PL_OP_PASTE] = "paste",
+                                        [PL_OP_GATHER] = "gather",     [PL_OP_SCATTER] = "scatter",
+                                        [PL_OP_SCAN] = "scan",         [PL_OP_TOP] = "top",
+                                        [PL_OP_CONTRACT] = "contract", [PL_OP_SEED] = "seed",
+                                        [PL_OP_RULE] = "rule",         [PL_OP_RULED] = "ruled",
+                                        [PL_OP_PLUGIN] = "plugin",     [PL_OP_UNPLUG] = "plugin_backward",
+                                        [PL_OP_SINK] = "sink",         [PL_OP_SINK_OUTER] = "sink_outer"};
     return op->code == PL_OP_MAP ? pl_fns[op->index].name : names[op->code];
 }
 
 int pl_op_shown_inputs(const pl_op *op)
 {
     return op->code == PL_OP_RULED ? 1 : op->input_count;
+}
+
+static void print_axes(pl_bytes *out, const pl_program *program, const pl_op *op)
+{
+    static const char *const reductions[] = {"sum", "max", "argmax"};
+    if (op->code == PL_OP_REDUCE || op->code == PL_OP_SCATTER)
+        pl_printf(out, " %s", reductions[op->index]);
+    const pl_count lengths[] = {op->axes.a, op->axes.b, op->axes.c, op->axes.d};
+    for (size_t i = 0; i < PL_COUNT(lengths); i++) {
+        pl_printf(out, i ? ", " : " (");
+        pl_count_print(out, &program->counts.at[lengths[i]]);
+    }
+    pl_printf(out, ")");
 }
 
 static void print_detail(pl_bytes *out, const pl_program *program, const pl_op *op, const char *const *params)
@@ -55,13 +63,19 @@ static void print_detail(pl_bytes *out, const pl_program *program, const pl_op *
                   w->outputs);
     else if (op->code == PL_OP_PLUGIN || op->code == PL_OP_UNPLUG)
         pl_printf(out, " %s", program->plugins.at[op->index].operation->name);
+    else if (pl_is_axis_op(op))
+        print_axes(out, program, op);
 }
 
 void pl_op_print(pl_bytes *out, const pl_program *program, pl_ref ref, const char *const *params)
 {
     const pl_op *op = &program->ops.at[ref];
-    if (op->code != PL_OP_SINK && op->code != PL_OP_SINK_OUTER)
-        pl_printf(out, "%%%d[%" PRId64 "] = ", ref, op->size);
+    if (op->code != PL_OP_SINK && op->code != PL_OP_SINK_OUTER) {
+        pl_printf(out, "%%%d[", ref);
+        if (op->rows)
+            pl_count_print(out, &program->counts.at[op->rows]);
+        pl_printf(out, "%s%" PRId64 "] = ", op->rows ? ", " : "", op->size);
+    }
     pl_printf(out, "%s", pl_op_name(op));
     for (int i = 0; i < pl_op_shown_inputs(op); i++)
         pl_printf(out, " %%%d", pl_input(program, op, i));

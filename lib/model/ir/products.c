@@ -1,4 +1,6 @@
-/* Finds the multiplications by a weight that all calls share, and splits those over a concatenation by operand. */
+/* Finds the multiplications by a weight that all calls share, and splits those over a concatenation by
+ * operand. */
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
 typedef struct {
@@ -8,15 +10,8 @@ typedef struct {
     uint64_t *dependence;
 } finder;
 
-/* A product that is yet to be given its input. */
-typedef struct {
-    pl_weight weight;
-    bool frozen;
-} factor;
-
-/* Whether `ref` is a matrix inside a parameter. `outputs_first` says that it is stored as [outputs, inputs]. */
-static bool as_factor(const pl_program *program, pl_ref ref, int64_t inputs, int64_t outputs, bool outputs_first,
-                      factor *found)
+bool pl_as_factor(const pl_program *program, pl_ref ref, int64_t inputs, int64_t outputs, bool outputs_first,
+                  pl_factor *found)
 {
     pl_shape stored = {2, {outputs_first ? outputs : inputs, outputs_first ? inputs : outputs}};
     pl_layout layout = {.stride = {stored.dim[1], 1}};
@@ -35,7 +30,7 @@ static bool as_factor(const pl_program *program, pl_ref ref, int64_t inputs, int
     return op->code == PL_OP_PARAM && rows_apart && outputs > 1; /* a single output is better off as a dot product */
 }
 
-static pl_ref emit_product(pl_program *to, factor by, pl_ref x)
+static pl_ref emit_product(pl_program *to, pl_factor by, pl_ref x)
 {
     int64_t size = to->ops.at[x].size / by.weight.inputs * by.weight.outputs;
     return pl_ir_emit(to, (pl_op){.code = PL_OP_PRODUCT, .index = by.frozen, .size = size, .weight = by.weight}, &x, 1);
@@ -59,9 +54,71 @@ static int term_length(const finder *f, const pl_op *concat, int first, int64_t 
     return end - first;
 }
 
-static pl_ref split_product(const finder *f, factor by, pl_ref x)
+static bool is_scattered(const pl_program *program, pl_count rows)
+{
+    pl_each(op, &program->ops)
+        if (op->code == PL_OP_SCATTER && op->axes.d == rows)
+            return true;
+    return false;
+}
+
+/* The operation that makes the rows of x by repeating fewer, or NULL. A gather counts if it has a row for each edge of
+ * a graph, as there are more of those than nodes. */
+static const pl_op *repeater(const finder *f, pl_ref x)
+{
+    const pl_op *op = &f->from->ops.at[x];
+    int64_t width = op->size;
+    while (op->code == PL_OP_RESHAPE)
+        op = &f->from->ops.at[pl_input(f->from, op, 0)];
+    bool repeats = (op->code == PL_OP_SPREAD && op->input_count == 1) ||
+                   (op->code == PL_OP_GATHER && is_scattered(f->from, op->axes.d));
+    return repeats && width && f->from->counts.at[op->axes.c].constant % width == 0 ? op : NULL;
+}
+
+/* Multiplies first and repeats afterwards, where it can. */
+static pl_ref multiply_rows(const finder *f, pl_factor by, pl_ref x)
+{
+    pl_program *to = f->to;
+    const pl_op *repeat = f->from->ops.at[x].size == by.weight.inputs ? repeater(f, x) : NULL;
+    if (!repeat)
+        return emit_product(to, by, f->map[x]);
+    pl_ref inputs[] = {f->map[pl_input(f->from, repeat, 0)],
+                       f->map[pl_input(f->from, repeat, repeat->input_count - 1)]};
+    pl_count inputs_count = pl_count_of(&to->counts, &by.weight.inputs, 1);
+    pl_count fewer = pl_count_over(&to->counts, pl_ir_floats(to, inputs[0]), inputs_count);
+    inputs[0] = emit_product(to, by, pl_ir_reshape(to, inputs[0], fewer, by.weight.inputs));
+    pl_axis_lengths axes = repeat->axes;
+    axes.c = pl_count_scaled(&to->counts, pl_count_over(&to->counts, axes.c, inputs_count), by.weight.outputs);
+    pl_ref repeated = pl_ir_axis_op(to, repeat->code, 0, axes, inputs, repeat->input_count);
+    return pl_ir_reshape(to, repeated, f->from->ops.at[x].rows, by.weight.outputs);
+}
+
+static pl_ref split_rows_product(const finder *f, pl_factor by, pl_ref x)
 {
     const pl_op *concat = &f->from->ops.at[x];
+    bool repeats = false;
+    for (int i = 0; concat->code == PL_OP_CONCAT && concat->size == by.weight.inputs && i < concat->input_count; i++)
+        repeats |= repeater(f, pl_input(f->from, concat, i)) != NULL;
+    if (!repeats)
+        return multiply_rows(f, by, x);
+    pl_ref sum = PL_NO_REF;
+    for (int i = 0; i < concat->input_count; i++) {
+        pl_ref part = pl_input(f->from, concat, i);
+        by.weight.inputs = f->from->ops.at[part].size;
+        if (!by.weight.inputs)
+            continue;
+        pl_ref term = multiply_rows(f, by, part);
+        sum = sum == PL_NO_REF ? term : pl_ir_map(f->to, PL_FN_add, sum, term, PL_NO_REF);
+        by.weight.offset += by.weight.inputs * by.weight.input_stride;
+    }
+    return sum;
+}
+
+static pl_ref split_product(const finder *f, pl_factor by, pl_ref x)
+{
+    const pl_op *concat = &f->from->ops.at[x];
+    if (concat->rows)
+        return split_rows_product(f, by, x);
     if (concat->code != PL_OP_CONCAT || f->to->block || concat->size != by.weight.inputs)
         return emit_product(f->to, by, f->map[x]);
     pl_ref sum = PL_NO_REF;
@@ -85,15 +142,15 @@ static pl_ref rewrite_matmul(const finder *f, const pl_op *op)
     pl_matmul sizes = op->matmul;
     pl_ref a = pl_input(f->from, op, 0);
     pl_ref b = pl_input(f->from, op, 1);
-    factor by;
+    pl_factor by;
     f->to->block = op->block;
     f->to->at = op->at;
     if (!sizes.k || !op->size)
-        return pl_ir_constant(f->to, 0, op->size);
-    if (as_factor(f->from, b, sizes.k, sizes.n, sizes.flip_b, &by))
+        return pl_ir_with_rows(f->to, pl_ir_constant(f->to, 0, op->size), op->rows);
+    if (pl_as_factor(f->from, b, sizes.k, sizes.n, sizes.flip_b, &by))
         return sizes.flip_a ? emit_product(f->to, by, pl_ir_transpose(f->to, f->map[a], sizes.k, sizes.m))
                             : split_product(f, by, a);
-    if (!as_factor(f->from, a, sizes.k, sizes.m, !sizes.flip_a, &by))
+    if (!pl_as_factor(f->from, a, sizes.k, sizes.m, !sizes.flip_a, &by))
         return PL_NO_REF;
     pl_ref columns = sizes.flip_b ? f->map[b] : pl_ir_transpose(f->to, f->map[b], sizes.k, sizes.n);
     return pl_ir_transpose(f->to, emit_product(f->to, by, columns), sizes.n, sizes.m);

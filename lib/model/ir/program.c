@@ -1,10 +1,12 @@
 /* Builds programs, simplifying on the way. */
-#include "model/ir/program.h"
+#include "model/ir/axes.h"
+#include "model/ir/passes.h"
 
 void pl_program_init(pl_program *program)
 {
     *program = (pl_program){0};
     pl_push(&program->blocks, (pl_block){.parent = -1, .condition = PL_NO_REF});
+    pl_count_of(&program->counts, NULL, 0);
 }
 
 void pl_program_free(pl_program *program)
@@ -13,6 +15,7 @@ void pl_program_free(pl_program *program)
     pl_release(&program->inputs);
     pl_release(&program->blocks);
     pl_release(&program->plugins);
+    pl_release(&program->counts);
     pl_release(&program->arguments);
     pl_release(&program->results);
 }
@@ -20,6 +23,21 @@ void pl_program_free(pl_program *program)
 static pl_op op_of(const pl_program *program, pl_ref ref)
 {
     return program->ops.at[ref];
+}
+
+static bool acts_on_rows(const pl_op *op)
+{
+    return !pl_is_axis_op(op) && op->code != PL_OP_RESHAPE && op->code != PL_OP_RULE;
+}
+
+/* Whether an input with no rows serves as it is. */
+static bool serves_all_rows(const pl_program *program, const pl_op *op, int which, pl_ref input)
+{
+    pl_factor factor;
+    if (op->code == PL_OP_MATMUL && which == 1 &&
+        pl_as_factor(program, input, op->matmul.k, op->matmul.n, op->matmul.flip_b, &factor))
+        return true;
+    return pl_is_uniform(program, input) || (op->code == PL_OP_MERGE && !which) || (op->code == PL_OP_RULED && which);
 }
 
 pl_ref pl_ir_emit(pl_program *program, pl_op op, const pl_ref *inputs, int count)
@@ -30,6 +48,14 @@ pl_ref pl_ir_emit(pl_program *program, pl_op op, const pl_ref *inputs, int count
     op.first_input = (int32_t)program->inputs.count;
     op.input_count = count;
     pl_append(&program->inputs, inputs, (size_t)count);
+    for (int i = 0; i < count && acts_on_rows(&op) && !op.rows; i++)
+        op.rows = op_of(program, inputs[i]).rows;
+    for (int i = 0; i < count && acts_on_rows(&op) && op.rows; i++) {
+        pl_ref input = pl_input(program, &op, i);
+        if (!serves_all_rows(program, &op, i, input))
+            input = pl_ir_with_rows(program, input, op.rows);
+        program->inputs.at[op.first_input + i] = input;
+    }
     pl_push(&program->ops, op);
     return (pl_ref)program->ops.count - 1;
 }
@@ -105,16 +131,18 @@ pl_ref pl_ir_map(pl_program *program, pl_fn fn, pl_ref a, pl_ref b, pl_ref c)
     double numbers[3] = {0};
     int constants = 0;
     int64_t size = 1;
+    pl_count rows = PL_ONE;
     for (int i = 0; i < count; i++) {
         pl_op input = op_of(program, in[i]);
         size = input.size == 1 ? size : input.size;
+        rows = rows ? rows : input.rows;
         constants += input.code == PL_OP_CONSTANT;
         numbers[i] = input.code == PL_OP_CONSTANT ? input.number : 0;
     }
     if (constants == count)
         return pl_ir_constant(program, pl_fn_value(fn, numbers[0], numbers[1], numbers[2]), size);
     pl_ref same = unchanged_input(program, fn, in);
-    if (same != PL_NO_REF && op_of(program, same).size == size)
+    if (same != PL_NO_REF && op_of(program, same).size == size && op_of(program, same).rows == rows)
         return same;
     if (fn == PL_FN_multiply && (is_weight_times_zero(program, a, b) || is_weight_times_zero(program, b, a)))
         return pl_ir_constant(program, 0, size);
@@ -143,7 +171,8 @@ static bool look_through(const pl_program *program, pl_ref *x, int64_t *offset, 
     int64_t start = 0;
     for (int i = 0; op->code == PL_OP_CONCAT && i < PL_MIN(op->input_count, MOST_PARTS_SEARCHED); i++) {
         pl_ref part = pl_input(program, op, i);
-        if (start <= *offset && *offset + size <= start + op_of(program, part).size) {
+        if (start <= *offset && *offset + size <= start + op_of(program, part).size &&
+            op_of(program, part).rows == op->rows) {
             *offset -= start;
             *x = part;
             return true;
@@ -214,8 +243,10 @@ pl_ref pl_ir_transpose(pl_program *program, pl_ref x, int64_t rows, int64_t colu
 
 pl_ref pl_ir_reduce(pl_program *program, pl_opcode sum_max_or_argmax, pl_ref x, int64_t runs)
 {
+    if (op_of(program, x).size == runs && sum_max_or_argmax != PL_OP_ARGMAX)
+        return x;
     if (op_of(program, x).size == runs)
-        return sum_max_or_argmax == PL_OP_ARGMAX ? pl_ir_constant(program, 0, runs) : x;
+        return pl_ir_with_rows(program, pl_ir_constant(program, 0, runs), op_of(program, x).rows);
     return pl_ir_emit(program, (pl_op){.code = sum_max_or_argmax, .size = runs}, &x, 1);
 }
 
@@ -263,6 +294,12 @@ pl_ref pl_ir_matmul(pl_program *program, pl_ref a, pl_ref b, pl_matmul sizes)
         sizes.flip_a = false;
     }
     return pl_ir_emit(program, (pl_op){.code = PL_OP_MATMUL, .size = sizes.m * sizes.n, .matmul = sizes}, in, 2);
+}
+
+pl_ref pl_ir_require(pl_program *program, pl_ref x, pl_ref condition, const char *message)
+{
+    pl_op op = {.code = PL_OP_REQUIRE, .size = op_of(program, x).size, .message = message};
+    return pl_ir_emit(program, op, (pl_ref[]){x, condition}, 2);
 }
 
 int64_t pl_plugin_tensor_size(const pleat_tensor *tensor)

@@ -1,14 +1,18 @@
 /* The IR: what one call of a cell computes, as a list of operations in order of use.
  *
- * A value is a flat run of floats, named by its operation's place in the list. Shapes are the front end's business, so
- * reshaping is free, and whole numbers are floats too. An operation belongs to a block, which is a list of rows: block
- * 0 has all the calls of a step, and every other has those of its parent for which a condition holds. */
+ * A value is named by its operation's place in the list. It has `rows` rows of `size` floats, and whole numbers are
+ * floats too. Without free sizes there is one row. Most operations act on each row: their inputs have the same rows, or
+ * are constants and parameters, which all rows share. The *axis operations* see whole values, as dense arrays.
+ *
+ * An operation belongs to a block, which is a list of calls: block 0 has all the calls of a step, and every other has
+ * those of its parent for which a condition holds. */
 #ifndef PL_PROGRAM_H
 #define PL_PROGRAM_H
 
 #include "base/shape.h"
 #include "base/span.h"
 #include "base/text.h"
+#include "model/ir/count.h"
 #include "model/ir/pointwise.h"
 
 #include <pleat_plugin.h>
@@ -17,25 +21,43 @@ typedef int32_t pl_ref;
 enum { PL_NO_REF = -1 };
 
 typedef enum {
-    PL_OP_ARGUMENT,  /* the call's operand `index` */
-    PL_OP_CONSTANT,  /* `number`, `size` times */
-    PL_OP_EPOCH,     /* finished epochs */
-    PL_OP_PARAM,     /* `size` floats of parameter `index`, from `offset` */
-    PL_OP_RANDOM,    /* uniform in (0, 1), from stream `offset`; one stream for the whole example if `index` is 1 */
-    PL_OP_MAP,       /* pointwise function `index`; an input of size 1 is broadcast */
-    PL_OP_STOP,      /* x, passing no gradient */
-    PL_OP_SLICE,     /* x from `offset` on */
-    PL_OP_CONCAT,    /* the inputs end to end */
-    PL_OP_REMAP,     /* the elements of x that `layout` visits */
-    PL_OP_UNMAP,     /* the transpose of REMAP: adds x into zeros */
-    PL_OP_SUM,       /* of each of `size` equal runs of x */
-    PL_OP_MAX,       /* likewise; the first of equals takes the gradient */
-    PL_OP_ARGMAX,    /* likewise; the first of equals, or the first NaN */
-    PL_OP_PICK,      /* x, k: the kth run of `size` floats; an error if there is none */
-    PL_OP_PUT,       /* x, k, v: x with v added to its kth run */
-    PL_OP_MATMUL,    /* a, b as `matmul` says */
-    PL_OP_PRODUCT,   /* x [, addend]: each run of `weight.inputs` floats of x, times a weight that all calls share */
-    PL_OP_MERGE,     /* condition, a, b: a where the condition holds, else b; the other one is not read */
+    PL_OP_ARGUMENT, /* the call's operand `index` */
+    PL_OP_CONSTANT, /* `number`, `size` times */
+    PL_OP_EPOCH,    /* finished epochs */
+    PL_OP_PARAM,    /* `size` floats of parameter `index`, from `offset` */
+    PL_OP_RANDOM,   /* uniform in (0, 1), from stream `offset`; one stream for the whole example if `index` is 1 */
+    PL_OP_MAP,      /* pointwise function `index`; an input of size 1 is broadcast */
+    PL_OP_STOP,     /* x, passing no gradient */
+    PL_OP_SLICE,    /* x from `offset` on */
+    PL_OP_CONCAT,   /* the inputs end to end */
+    PL_OP_REMAP,    /* the elements of x that `layout` visits */
+    PL_OP_UNMAP,    /* the transpose of REMAP: adds x into zeros */
+    PL_OP_SUM,      /* of each of `size` equal runs of x */
+    PL_OP_MAX,      /* likewise; the first of equals takes the gradient */
+    PL_OP_ARGMAX,   /* likewise; the first of equals, or the first NaN */
+    PL_OP_PICK,     /* x, k: the kth run of `size` floats; an error if there is none */
+    PL_OP_PUT,      /* x, k, v: x with v added to its kth run */
+    PL_OP_MATMUL,   /* a, b as `matmul` says */
+    PL_OP_PRODUCT,  /* x [, addend]: each run of `weight.inputs` floats of x, times a weight that all calls share */
+    PL_OP_MERGE,    /* condition, a, b: a where the condition holds, else b; the other one is not read */
+    PL_OP_REQUIRE,  /* x, condition: a copy of x; an error, with `message`, if a float of the condition is 0 */
+    PL_OP_RESHAPE,  /* the floats of x, cut into other rows */
+
+    /* Axis operations, with the lengths a, b, c and d of `axes`. */
+    PL_OP_SIZE,     /* the number `start` */
+    PL_OP_ARANGE,   /* 0 to a - 1 */
+    PL_OP_STACK,    /* a listed argument, as [b, c] */
+    PL_OP_SPREAD,   /* [a, c] to [a, b, c]; given places [a, c] too, each float goes only to that place along b */
+    PL_OP_REDUCE,   /* [a, b, c] to [a, c], by the pl_reduction `index`. With a = 1, x may be a listed argument */
+    PL_OP_SWAP,     /* [a, b, c, d] to [a, c, b, d] */
+    PL_OP_CUT,      /* [a, b, c] to [a, d, c], from `start` and `step` apart; an error if that leaves b */
+    PL_OP_PASTE,    /* the transpose of CUT, into zeros */
+    PL_OP_GATHER,   /* [a, b, c] and places [a, d] to [a, d, c]; an error if one is not below b */
+    PL_OP_SCATTER,  /* its transpose: the sum or maximum (`index`) of the rows for each place, in order, or zeros */
+    PL_OP_SCAN,     /* running sums along b of [a, b, c]; from the end if `index` is 1 */
+    PL_OP_TOP,      /* [a, b] to [a, d]: the places of the largest, downwards; NaNs first, equals in order, then -1 */
+    PL_OP_CONTRACT, /* [a, b, c] @ [a, c, d]. If `index` is 1, the first is stored as [a, c, b] */
+
     PL_OP_SEED,      /* in a grad clause, the gradient of one of the rule's results */
     PL_OP_RULE,      /* n arguments, then their n gradients in terms of seeds; `index` is the cell */
     PL_OP_RULED,     /* y, rule, seed: y, whose gradient goes to the rule as that seed */
@@ -67,10 +89,17 @@ typedef struct {
 } pl_matmul;
 
 typedef struct {
+    pl_count a, b, c, d;
+    pl_dim start;
+    int64_t step;
+} pl_axis_lengths;
+
+typedef struct {
     pl_opcode code;
     int32_t block;
     int32_t first_input, input_count; /* in the program's `inputs` */
     int32_t index;
+    pl_count rows; /* PL_ONE, or free */
     int64_t size, offset;
     pl_span at;
     union {
@@ -78,13 +107,16 @@ typedef struct {
         pl_layout layout;
         pl_weight weight;
         pl_matmul matmul;
+        pl_axis_lengths axes;
+        const char *message;
+        bool listed; /* an ARGUMENT's items lie apart, each at an address of its own */
     };
 } pl_op;
 
 typedef struct {
     int32_t parent;
     pl_ref condition; /* one float */
-    bool when;        /* the rows kept are those where (condition != 0) equals this */
+    bool when;        /* the calls kept are those where (condition != 0) equals this */
 } pl_block;
 
 typedef struct {
@@ -97,6 +129,9 @@ typedef struct {
     pl_ints inputs;
     PL_VEC(pl_block) blocks;
     PL_VEC(pl_plugin_call) plugins;
+    pl_count_table counts;
+    bool lists_result; /* the call's results are the items of its one result, and there are `items` of them */
+    pl_count items;
     pl_ints arguments; /* the ARGUMENT operations, in order */
     pl_ints results;   /* all in block 0 */
     int32_t block;     /* new operations go here */
@@ -116,8 +151,14 @@ static inline int64_t pl_input_size(const pl_program *program, const pl_op *op, 
     return program->ops.at[pl_input(program, op, which)].size;
 }
 
+static inline bool pl_is_axis_op(const pl_op *op)
+{
+    return op->code >= PL_OP_SIZE && op->code <= PL_OP_CONTRACT;
+}
+
 /* The builders simplify as they go (constants, x * 1, a slice of a parameter), so they may give an older value.
- * They trust their caller about sizes, and allocate nothing in proportion to them. */
+ * They trust their caller about sizes, and allocate nothing in proportion to them. Where some inputs have rows, those
+ * that have none are repeated. */
 pl_ref pl_ir_emit(pl_program *program, pl_op op, const pl_ref *inputs, int count); /* as it is */
 pl_ref pl_ir_argument(pl_program *program, int64_t size);                          /* the next one */
 pl_ref pl_ir_constant(pl_program *program, double number, int64_t size);
@@ -136,6 +177,7 @@ pl_ref pl_ir_reduce(pl_program *program, pl_opcode sum_max_or_argmax, pl_ref x, 
 pl_ref pl_ir_pick(pl_program *program, pl_ref x, pl_ref k, int64_t size);
 pl_ref pl_ir_put(pl_program *program, pl_ref x, pl_ref k, pl_ref v);
 pl_ref pl_ir_matmul(pl_program *program, pl_ref a, pl_ref b, pl_matmul sizes);
+pl_ref pl_ir_require(pl_program *program, pl_ref x, pl_ref condition, const char *message); /* borrows it */
 pl_ref pl_ir_plugin(pl_program *program, const pl_plugin_call *call, const pl_ref *inputs);
 
 /* A new block inside the current one. Set `program->block` to enter or leave it. A value made inside may be used only

@@ -1,4 +1,5 @@
 /* Moves the work that needs only some of a call's operands into stages of its own. */
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
 enum { MOST_STAGES = 32, SIZE_WORTH_SHARING = 1024 };
@@ -37,8 +38,8 @@ static void choose_hoisted(const splitter *s)
             vectors |= s->dependence[*argument];
     for (size_t ref = 0; ref < program->ops.count; ref++) {
         const pl_op *op = &program->ops.at[ref];
-        s->hoisted[ref] = uses[ref] && op->code == PL_OP_PRODUCT && !op->block && (vectors & ~s->dependence[ref]) &&
-                          op->size * op->weight.inputs >= PL_WEIGHTS_WORTH_HOISTING;
+        s->hoisted[ref] = uses[ref] && op->code == PL_OP_PRODUCT && !op->block && !op->rows &&
+                          (vectors & ~s->dependence[ref]) && op->size * op->weight.inputs >= PL_WEIGHTS_WORTH_HOISTING;
     }
     hoist_uniform_values(s, uses);
     free(uses);
@@ -51,10 +52,11 @@ static void add_stage(const splitter *s, const pl_ref *results, size_t count)
     int32_t *uses = pl_count_uses(from, results, count, s->cut, true);
     pl_ref *map = pl_copy_start(&stage->program, from);
     stage->mergeable = true;
+    stage->program.lists_result &= results == from->results.at;
     for (pl_ref ref = 0; ref < (pl_ref)from->ops.count; ref++) {
         const pl_op *op = &from->ops.at[ref];
         if (uses[ref] && s->cut[ref]) {
-            map[ref] = pl_ir_argument(&stage->program, op->size);
+            map[ref] = pl_ir_argument_like(&stage->program, *op);
             pl_push(&stage->feeds, s->feeds[ref]);
         } else if (uses[ref]) {
             map[ref] = pl_copy_op(&stage->program, from, ref, map);

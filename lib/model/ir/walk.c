@@ -1,5 +1,15 @@
 /* Analyses and copies of whole programs. */
+#include "model/ir/axes.h"
 #include "model/ir/passes.h"
+
+bool pl_is_sized(const pl_program *program, const pl_op *op)
+{
+    const pl_count_table *counts = &program->counts;
+    return op->rows ||
+           (pl_is_axis_op(op) && (pl_count_is_free(counts, op->axes.a) || pl_count_is_free(counts, op->axes.b) ||
+                                  pl_count_is_free(counts, op->axes.c) || pl_count_is_free(counts, op->axes.d) ||
+                                  pl_dim_is_free(op->axes.start)));
+}
 
 int32_t *pl_count_uses(const pl_program *program, const pl_ref *roots, size_t count, const bool *cut, bool with_rules)
 {
@@ -26,7 +36,8 @@ uint64_t *pl_dependence(const pl_program *program)
         const pl_op *op = &program->ops.at[ref];
         if (op->code == PL_OP_ARGUMENT)
             bits[ref] = (uint64_t)1 << PL_MIN(op->index, 63);
-        if (op->code == PL_OP_SEED) /* so that no grad clause is hoisted and then shared */
+        /* So that no grad clause is hoisted and then shared, and only a call's last stage has free sizes. */
+        if (op->code == PL_OP_SEED || pl_is_sized(program, op))
             bits[ref] = UINT64_MAX;
         for (int i = 0; i < op->input_count; i++)
             bits[ref] |= bits[pl_input(program, op, i)];
@@ -40,6 +51,9 @@ pl_ref *pl_copy_start(pl_program *to, const pl_program *from)
 {
     *to = (pl_program){0};
     pl_append(&to->blocks, from->blocks.at, from->blocks.count);
+    pl_append(&to->counts, from->counts.at, from->counts.count);
+    to->lists_result = from->lists_result;
+    to->items = from->items;
     pl_append(&to->plugins, from->plugins.at, from->plugins.count);
     return memset(pl_new(pl_ref, from->ops.count), 0xff, from->ops.count * sizeof(pl_ref));
 }
@@ -50,7 +64,7 @@ pl_ref pl_copy_op(pl_program *to, const pl_program *from, pl_ref ref, const pl_r
     to->block = op.block;
     to->at = op.at;
     if (op.code == PL_OP_ARGUMENT)
-        return pl_ir_argument(to, op.size);
+        return pl_ir_argument_like(to, op);
     pl_ref copy = pl_ir_emit(to, op, NULL, 0);
     for (int i = 0; i < op.input_count; i++)
         pl_push(&to->inputs, map[pl_input(from, &op, i)]);
