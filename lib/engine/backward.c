@@ -46,14 +46,14 @@ void pl_seed_losses(pl_seeds *seeds, const pl_graph *graph)
 static void take_seeds(pl_engine *engine, const pl_seed *seeds, size_t count)
 {
     int64_t one = engine->top;
-    engine->upload.count = 0;
-    pl_push(&engine->upload, 1);
+    engine->seed_floats.count = 0;
+    pl_push(&engine->seed_floats, 1);
     for (const pl_seed *seed = seeds; count--; seed++) {
-        int64_t address = seed->values ? one + (int64_t)engine->upload.count : one;
+        int64_t address = seed->values ? one + (int64_t)engine->seed_floats.count : one;
         if (flow_into(engine, engine->value_of.at[seed->slot], address) && seed->values)
-            pl_append(&engine->upload, seed->values, (size_t)pl_slot_type(engine->graph, seed->slot)->size);
+            pl_append(&engine->seed_floats, seed->values, (size_t)pl_slot_type(engine->graph, seed->slot)->size);
     }
-    pl_claim(&engine->top, (int64_t)engine->upload.count);
+    pl_claim(&engine->top, (int64_t)engine->seed_floats.count);
 }
 
 /* The address of a value's whole gradient. */
@@ -81,7 +81,7 @@ static void find_active_rows(pl_engine *engine, pl_launch *launch, const pl_laun
         const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
         const pl_inflows *inflows = engine->inflows.at + task->first_value;
         bool active = false;
-        for (int32_t i = pl_result_count(launch, task->argument_count); i--;)
+        for (int32_t i = pl_result_count(engine, launch, task); i--;)
             active |= inflows[i].end != inflows[i].first;
         engine->index.at[launch->active + count] = row;
         engine->active.at[count] = *task;
@@ -91,19 +91,43 @@ static void find_active_rows(pl_engine *engine, pl_launch *launch, const pl_laun
     launch->active_count = (int32_t)count;
 }
 
+static int64_t gradient_address(const pl_engine *engine, const pl_launch *launch, pl_ref gradient, int32_t row)
+{
+    const pl_place *place = &launch->stage->places.at[gradient];
+    if (place->area != PL_AREA_ARGUMENT)
+        return pl_address(engine, launch, gradient, row);
+    size_t result = (size_t)place->index - launch->stage->feeds.count; /* whose gradient is passed on where it lies */
+    return engine->index.at[launch->seeds + result * (size_t)launch->rows + (size_t)row] + place->offset;
+}
+
+static bool reverse_listed_feed(const pl_engine *engine, const pl_launch *launch, size_t feed, pl_ref gradient)
+{
+    bool wanted = false, same = launch->stage->same_for_items >> feed & 1;
+    int32_t feeds = (int32_t)launch->stage->feeds.count;
+    pl_each(task, &engine->active) {
+        int32_t items = feeds == 1 ? task->argument_count : task->argument_count / feeds;
+        const int32_t *arguments = engine->arguments.at + task->first_argument + (ptrdiff_t)feed * items;
+        int64_t address = gradient_address(engine, launch, gradient, task->row);
+        int64_t size = same ? 0 : pl_floats_in(engine, launch, gradient, task->row) / items;
+        for (int32_t i = 0; i < items; i++)
+            wanted |= flow_into(engine, arguments[i], address + i * size);
+    }
+    return wanted;
+}
+
 static void reverse_feed(const pl_engine *engine, pl_launch *launch, size_t feed, pl_ref gradient)
 {
     const pl_stage *stage = launch->stage;
     const pl_place place = stage->places.at[gradient];
     const int32_t *arguments = engine->arguments.at + feed;
     bool wanted = false;
-    if (place.area == PL_AREA_ARGUMENT) { /* a result's gradient, passed on where it lies */
-        size_t result = (size_t)place.index - stage->feeds.count;
-        const int64_t *seeds = engine->index.at + launch->seeds + result * (size_t)launch->rows;
+    if (stage->listed) {
+        wanted = reverse_listed_feed(engine, launch, feed, gradient);
+    } else if (place.area == PL_AREA_ARGUMENT || stage->program.ops.at[gradient].rows) {
         pl_each(task, &engine->active)
-            wanted |= flow_into(engine, arguments[task->first_argument], seeds[task->row] + place.offset);
+            wanted |= flow_into(engine, arguments[task->first_argument], gradient_address(engine, launch, gradient, task->row));
     } else {
-        int64_t first = pl_address(launch, gradient, 0);
+        int64_t first = pl_address(engine, launch, gradient, 0);
         int64_t flip = feed < 64 && stage->factored >> feed & 1 ? -1 : 0;
         pl_each(task, &engine->active)
             wanted |= flow_into(engine, arguments[task->first_argument], (first + task->row * place.stride) ^ flip);
@@ -111,15 +135,27 @@ static void reverse_feed(const pl_engine *engine, pl_launch *launch, size_t feed
     launch->wanted |= wanted ? pl_serves_feed(feed) : 0;
 }
 
+static void collect_listed_result(pl_engine *engine, const pl_launch *launch, const pl_task *task)
+{
+    int32_t items = pl_result_count(engine, launch, task);
+    int64_t size = pl_floats_in(engine, launch, launch->stage->program.results.at[0], task->row) / items;
+    size_t addresses = pl_claim_index(engine, (size_t)items);
+    engine->index.at[launch->seeds + (size_t)task->row] = (int64_t)addresses;
+    for (int32_t i = 0; i < items; i++)
+        engine->index.at[addresses + (size_t)i] = collect(engine, task->first_value + i, size);
+}
+
 static void reverse_stage(pl_engine *engine, pl_launch *launch)
 {
     const pl_stage *stage = launch->stage;
     const pl_program *program = &stage->program;
-    for (size_t i = 0; i < program->results.count; i++) {
-        int64_t size = program->ops.at[program->results.at[i]].size;
+    for (size_t i = 0; program->lists_result && i < engine->active.count; i++)
+        collect_listed_result(engine, launch, &engine->active.at[i]);
+    for (size_t i = 0; !program->lists_result && i < program->results.count; i++) {
+        pl_ref result = program->results.at[i];
         int64_t *seeds = engine->index.at + launch->seeds + i * (size_t)launch->rows;
         pl_each(task, &engine->active)
-            seeds[task->row] = collect(engine, task->first_value + (int32_t)i, size);
+            seeds[task->row] = collect(engine, task->first_value + (int32_t)i, pl_floats_in(engine, launch, result, task->row));
     }
     for (size_t i = 0; i < stage->feeds.count; i++)
         if (stage->feed_gradients.at[i] != PL_NO_REF)
@@ -129,7 +165,7 @@ static void reverse_stage(pl_engine *engine, pl_launch *launch)
 static void reverse_segment_task(pl_engine *engine, const pl_launch *launch, const pl_task *task)
 {
     size_t seeds = launch->seeds + (size_t)pl_segment_first_result(launch, engine->index.at, task->row);
-    for (int32_t i = 0; i < pl_result_count(launch, task->argument_count); i++)
+    for (int32_t i = 0; i < pl_result_count(engine, launch, task); i++)
         engine->index.at[seeds + (size_t)i] = collect(engine, task->first_value + i, launch->size);
     bool shared = launch->segment == PL_SEGMENT_SUM || launch->segment == PL_SEGMENT_MEAN;
     int64_t own = shared ? task->row : engine->index.at[launch->starts + (size_t)task->row];
@@ -143,7 +179,7 @@ static void reverse_segment_task(pl_engine *engine, const pl_launch *launch, con
 static int64_t gradient_floats(const pl_launch *launch, const pl_launch_note *note)
 {
     if (launch->stage)
-        return launch->stage->width[PL_AREA_GRADIENT] * launch->rows;
+        return note->gradient;
     if (launch->segment == PL_SEGMENT_SUM)
         return 0;
     return launch->stride * (launch->segment == PL_SEGMENT_MEAN ? launch->rows : note->operands);
@@ -196,7 +232,7 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     pl_work work = pl_engine_work(engine, 0);
     pl_fault fault = {.op = PL_NO_REF};
     return device->methods->reserve(device, engine->high_water, err) &&
-           device->methods->write(device, engine->seeds_address, engine->upload.at, engine->upload.count, err) &&
+           device->methods->write(device, engine->seeds_address, engine->seed_floats.at, engine->seed_floats.count, err) &&
            (device->methods->backward(device, &work, gradients, &fault, err) || pl_engine_blame(engine, fault, err));
 }
 

@@ -6,12 +6,32 @@ enum { TAPE_FLOATS = 32 }; /* what the engine itself keeps for a task */
 static void add_step(pl_demand *demand, const pl_compiled *compiled, double calls)
 {
     pl_each(unit, &compiled->units) {
-        const pl_stage *stage = unit->blank.stage;
-        int64_t floats = stage ? stage->width[PL_AREA_KEPT] + stage->width[PL_AREA_GRADIENT] : unit->blank.stride;
-        double cost = (double)(stage ? stage->forward.cost : unit->blank.size);
+        const pl_stage *stage = unit->common.stage;
+        int64_t floats = stage ? stage->width[PL_AREA_KEPT] + stage->width[PL_AREA_GRADIENT] : unit->common.stride;
+        double cost = (double)(stage ? stage->forward.cost : unit->common.size);
         demand->floats += calls * (double)(TAPE_FLOATS + floats);
         demand->cost += calls * cost;
         demand->cost_of_a_row += cost;
+    }
+}
+
+/* Only the values that outlive a launch count, as the others stay in cache. */
+static void add_rows(pl_engine *engine, pl_demand *demand, const pl_stage *stage, const pl_graph *graph, const int32_t *calls, int32_t count)
+{
+    const pl_product_of_lengths *counts = stage->program.counts.at;
+    pl_fill(&engine->runs, stage->free_parts.count, 0);
+    for (int32_t c = 0; c < count; c++) {
+        int64_t sizes[PL_MAX_FREE_SIZES];
+        pl_call_sizes(graph, &graph->calls.at[calls[c]], sizes);
+        for (size_t part = 0; part < stage->free_parts.count; part++)
+            engine->runs.at[part] = PL_MIN(engine->runs.at[part] + pl_count_evaluate(&counts[stage->free_parts.at[part]], sizes), INT64_MAX / 2);
+    }
+#define TOTAL(of) ((double)counts[of].constant * (double)(stage->free_part_of.at[of] < 0 ? count : engine->runs.at[stage->free_part_of.at[of]]))
+    pl_each(buffer, &stage->buffers)
+        demand->floats += buffer->area > PL_AREA_PASSING ? TOTAL(buffer->floats) : 0;
+    pl_each(counted, &stage->forward.counted_costs) {
+        demand->cost += TOTAL(counted->cost);
+        demand->cost_of_a_row += (double)counts[counted->cost].constant;
     }
 }
 
@@ -27,6 +47,9 @@ bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *
         if (!compiled)
             return false;
         add_step(demand, compiled, starts[1] - starts[0]);
+        const pl_stage *body = pl_last(&compiled->units).common.stage;
+        if (body && body->forward.counted_costs.count)
+            add_rows(engine, demand, body, graph, plan->order.at + starts[0], starts[1] - starts[0]);
         demand->weights += compiled->counted ? 0 : (double)compiled->weights;
         compiled->counted = true;
     }

@@ -98,12 +98,13 @@ void pl_engine_free(pl_engine *engine)
         free_compiled(*compiled);
     void *arrays[] = {
         (void *)engine->compiled.at, engine->value_of.at,     engine->whole_value.at, engine->wholes_used.at,
-        engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->buckets.at,
+        engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->seed_floats.at,
         engine->launches.at,         engine->notes.at,        engine->members.at,     engine->index.at,
         engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->inflows.at,
         engine->active.at,           engine->sums.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
+    pl_hash_free(&engine->equal_tasks);
     pl_memo_free(&engine->memo);
     free(engine);
 }
@@ -152,17 +153,17 @@ bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_er
 static pl_unit segment_unit(const pl_registry *registry, const pl_recipe *recipe)
 {
     int64_t size = registry->types.at[recipe->results[0]]->size;
-    pl_launch blank = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
-    if (blank.segment == PL_SEGMENT_TOP)
-        blank.top = pl_call_result_count(recipe, 0, registry);
-    return (pl_unit){.blank = blank, .mergeable = true, .widest = size};
+    pl_launch common = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
+    if (common.segment == PL_SEGMENT_TOP)
+        common.top = pl_call_result_count(recipe, 0, registry);
+    return (pl_unit){.common = common, .mergeable = true, .on_lists = true, .widest = size};
 }
 
 static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const pl_stage *stage, bool hoisted,
                            pl_error *err)
 {
     const pl_program *program = &stage->program;
-    pl_unit unit = {.blank.stage = stage, .mergeable = stage->mergeable, .hoisted = hoisted};
+    pl_unit unit = {.common.stage = stage, .mergeable = stage->mergeable, .hoisted = hoisted, .on_lists = stage->listed || program->lists_result};
     pl_each(feed, &stage->feeds)
         unit.reads_stages |= feed->stage >= 0;
     pl_each(argument, &program->arguments)
@@ -174,9 +175,9 @@ static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const
         if (!engine->options.skip_frozen || !pl_optimizer_frozen(engine->checkpoint, param))
             unit.wanted_sinks |= pl_serves_sink(i);
     }
-    unit.blank.prepared = engine->device->methods->prepare(engine->device, stage, err);
+    unit.common.prepared = engine->device->methods->prepare(engine->device, stage, err);
     pl_push(&compiled->units, unit);
-    return unit.blank.prepared;
+    return unit.common.prepared;
 }
 
 static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int32_t recipe, pl_error *err)
@@ -185,7 +186,7 @@ static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int3
     int32_t rules = options->rules > 0 ? options->rules - 1 : options->rules ? PL_NO_RULES : PL_ALL_RULES;
     /* An input's gradients are read where they lie, so they must be whole. */
     pl_kernel_options wanted = {
-        .backward = options->backward, .rules = rules, .factors = pl_engine_on_cpu(options) && !options->input_grads};
+        .backward = options->backward, .rules = rules, .stores_axes = !pl_engine_on_cpu(options), .factors = pl_engine_on_cpu(options) && !options->input_grads};
     const pl_kernel *kernel = &(engine->owner ? engine->owner->compiled.at[recipe] : compiled)->kernel;
     bool ok =
         engine->owner || pl_recipe_kernel(engine->registry, recipe, options->training, wanted, &compiled->kernel, err);
@@ -201,19 +202,22 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
     if (engine->compiled.at[recipe])
         return engine->compiled.at[recipe];
     pl_compiled *compiled = pl_new(pl_compiled, 1);
-    if (engine->registry->recipes.at[recipe]->form == PL_FORM_SEGMENT) {
+    const pl_recipe *called = engine->registry->recipes.at[recipe];
+    if (called->form == PL_FORM_SEGMENT && called->what < PL_SEGMENT_STACK && !called->generic) {
         pl_push(&compiled->units, segment_unit(engine->registry, engine->registry->recipes.at[recipe]));
     } else if (!add_stage_units(engine, compiled, recipe, err)) {
         free_compiled(compiled);
         return NULL;
     }
     pl_each(unit, &compiled->units) {
-        compiled->weights += unit->blank.stage ? unit->blank.stage->forward.weights : 0;
+        compiled->weights += unit->common.stage ? unit->common.stage->forward.weights : 0;
         unit->number = ++engine->unit_count;
-        unit->mergeable &= !engine->options.literal;
+        unit->common.size_count = unit->hoisted || !unit->common.stage ? 0 : called->size_count;
+        /* Equal arguments do not mean equal sizes, as zeros of any shape are one value. */
+        unit->mergeable &= !engine->options.literal && unit->common.size_count <= (unit->common.stage && unit->common.stage->listed);
         unit->recallable =
-            unit->mergeable && unit->blank.stage && unit->blank.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
-        unit->blank.meter = engine->options.metered ? &compiled->meter : NULL;
+            unit->mergeable && !unit->on_lists && unit->common.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
+        unit->common.meter = engine->options.metered ? &compiled->meter : NULL;
     }
     engine->weights_read += compiled->weights;
     return engine->compiled.at[recipe] = compiled;
@@ -222,7 +226,7 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch)
 {
     return (pl_work){engine->launches.at, first_launch,    engine->launches.count, engine->index.at,
-                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->rng.epoch};
+                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->rng.epoch, engine->options.finiteness};
 }
 
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)

@@ -6,7 +6,7 @@
 #define PL_ENGINE_H
 
 #include "batch/schedule/schedule.h"
-#include "engine/device/meter.h"
+#include "engine/device/device.h"
 #include "engine/device/precision.h"
 #include "model/weights/checkpoint.h"
 
@@ -20,6 +20,8 @@ typedef struct {
     bool skip_frozen; /* it need not reach the parameters that the optimiser leaves alone */
     bool literal;     /* follow the plan to the letter: nothing is merged or hoisted */
     bool metered;
+    bool emits_only; /* after a last round, only the slots of the graph's emits are read, so the others' memory can be used again */
+    pl_finiteness finiteness; /* on the CPU: fail at the first operation that makes such a number */
     int32_t rules; /* 0, or for finding a wrong grad clause: 1 + the one cell whose clause is obeyed, or -1 for none */
 } pl_engine_options;
 
@@ -73,6 +75,9 @@ bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *
 void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_rng_state rng);
 /* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
+/* The same in two halves. The first leaves the device alone, but for compiling, and so may pl_engine_plan_backward. */
+bool pl_engine_lay_out(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
+bool pl_engine_launch(pl_engine *engine, pl_error *err);
 /* Copies these slots' values, end to end. */
 bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
 

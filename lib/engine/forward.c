@@ -7,11 +7,13 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slo
     pl_memo_begin(engine, rng.epoch);
     engine->graph = graph;
     engine->rng = rng;
+    engine->first_slot = first_slot;
     pl_each(whole, &engine->wholes_used)
         engine->whole_value.at[*whole] = 0;
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
-    engine->arguments.count = engine->buckets.count = engine->launches.count = engine->notes.count = 0;
+    engine->arguments.count = engine->launches.count = engine->notes.count = 0;
     engine->members.count = engine->index.count = engine->sums.count = 0;
+    pl_hash_clear(&engine->equal_tasks);
     pl_extend(&engine->value_of, (size_t)first_slot);
     engine->top = engine->memo.room;
     engine->zeros = 0;
@@ -63,29 +65,6 @@ static int64_t take_literals(pl_engine *engine)
     return zeros;
 }
 
-static size_t claim_index(pl_engine *engine, size_t count)
-{
-    pl_extend(&engine->index, count);
-    return engine->index.count - count;
-}
-
-static void place_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *note)
-{
-    size_t rows = (size_t)launch->rows;
-    note->first_member = engine->members.count;
-    pl_extend(&engine->members, rows);
-    launch->arguments = claim_index(engine, (size_t)note->operands);
-    if (launch->stage) {
-        launch->base[PL_AREA_KEPT] = pl_claim(&engine->top, launch->stage->width[PL_AREA_KEPT] * launch->rows);
-        launch->keys = claim_index(engine, launch->stage->draws ? 2 * rows : 0);
-        return;
-    }
-    launch->starts = claim_index(engine, rows + 1);
-    engine->index.at[launch->starts + rows] = note->operands;
-    int64_t results = pl_segment_first_result(launch, engine->index.at, launch->rows);
-    launch->base[PL_AREA_KEPT] = pl_claim(&engine->top, results * launch->stride);
-}
-
 /* These place a run of consecutive tasks of one launch, whose arguments are therefore consecutive too. */
 static void place_segment_tasks(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
@@ -101,16 +80,32 @@ static void place_segment_tasks(pl_engine *engine, const pl_launch *launch, cons
         index[launch->starts + (size_t)task->row] = note->placed + (task->first_argument - first->first_argument);
         int64_t address =
             launch->base[PL_AREA_KEPT] + pl_segment_first_result(launch, index, task->row) * launch->stride;
-        for (int32_t i = pl_result_count(launch, task->argument_count); i--;)
+        for (int32_t i = pl_result_count(engine, launch, task); i--;)
             values[task->first_value + i].address = address + i * launch->stride;
     }
     note->placed += count;
 }
 
-static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
+static void place_list_arguments(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
-    const pl_stage *stage = launch->stage;
-    pl_tape_value *values = engine->values.at;
+    pl_launch_note *note = &engine->notes.at[first->launch];
+    int32_t feeds = (int32_t)launch->stage->feeds.count;
+    int64_t *lists = engine->index.at + launch->arguments;
+    int64_t items = (int64_t)launch->arguments + (int64_t)feeds * launch->rows + note->placed - first->first_argument;
+    int32_t last = end[-1].first_argument + end[-1].argument_count;
+    for (int32_t i = first->first_argument; i < last; i++)
+        engine->index.at[items + i] = engine->values.at[engine->arguments.at[i]].address;
+    for (const pl_task *task = first; task < end; task++)
+        lists[task->row] = items + task->first_argument;
+    for (int32_t feed = 1; feed < feeds; feed++)
+        for (const pl_task *task = first; task < end; task++)
+            lists[(int64_t)feed * launch->rows + task->row] = lists[task->row] + feed * (task->argument_count / feeds);
+    note->placed += last - first->first_argument;
+}
+
+static void place_arguments(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
+{
+    const pl_tape_value *values = engine->values.at;
     ptrdiff_t rows = end - first;
     ptrdiff_t count = first->argument_count;
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -119,11 +114,33 @@ static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const 
         for (ptrdiff_t row = 0; row < rows; row++)
             addresses[row] = values[arguments[row * count]].address;
     }
-    for (int32_t i = 0; i < (int32_t)stage->program.results.count; i++) {
+}
+
+static void place_listed_results(pl_engine *engine, const pl_launch *launch, const pl_task *task)
+{
+    pl_ref result = launch->stage->program.results.at[0];
+    int32_t items = pl_result_count(engine, launch, task);
+    int64_t address = pl_address(engine, launch, result, task->row);
+    int64_t size = pl_floats_in(engine, launch, result, task->row) / PL_MAX(items, 1);
+    for (int32_t i = 0; i < items; i++)
+        engine->values.at[task->first_value + i].address = address + i * size;
+}
+
+static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
+{
+    const pl_stage *stage = launch->stage;
+    pl_tape_value *values = engine->values.at;
+    (stage->listed ? place_list_arguments : place_arguments)(engine, launch, first, end);
+    for (const pl_task *task = first; stage->program.lists_result && task < end; task++)
+        place_listed_results(engine, launch, task);
+    for (int32_t i = 0; !stage->program.lists_result && i < (int32_t)stage->program.results.count; i++) {
         pl_ref result = stage->program.results.at[i];
-        int64_t address = pl_address(launch, result, first->row);
+        bool has_rows = stage->program.ops.at[result].rows;
+        for (const pl_task *task = first; has_rows && task < end; task++)
+            values[task->first_value + i].address = pl_address(engine, launch, result, task->row);
+        int64_t address = pl_address(engine, launch, result, first->row);
         int64_t stride = stage->places.at[result].stride;
-        for (const pl_task *task = first; task < end; task++, address += stride)
+        for (const pl_task *task = first; !has_rows && task < end; task++, address += stride)
             values[task->first_value + i].address = address;
     }
     for (const pl_task *task = first; stage->draws && task < end; task++) {
@@ -135,11 +152,28 @@ static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const 
     }
 }
 
-/* Ends this round's upload with enough zeros for any argument, or any result without a gradient. */
-static void place_zeros(pl_engine *engine, size_t first_launch, int64_t wanted)
+/* The most floats that a result has whose gradient may be missing while another's is not. */
+static int64_t widest_result(const pl_engine *engine, const pl_launch *launch, const pl_launch_note *note)
 {
-    for (size_t i = first_launch; i < engine->launches.count; i++)
+    const pl_program *program = &launch->stage->program;
+    int64_t widest = 0;
+    for (int32_t row = 0; (program->lists_result || program->results.count > 1) && row < launch->rows; row++) {
+        const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
+        int64_t items = program->lists_result ? PL_MAX(pl_result_count(engine, launch, task), 1) : 1;
+        pl_each(result, &program->results)
+            widest = PL_MAX(widest, pl_floats_in(engine, launch, *result, row) / items);
+    }
+    return widest;
+}
+
+/* Ends this round's upload with enough zeros for any argument, or any result without a gradient. */
+static void place_zeros(pl_engine *engine, int64_t wanted)
+{
+    for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
         wanted = PL_MAX(wanted, engine->notes.at[i].unit->widest);
+        if (engine->options.backward && engine->launches.at[i].size_count)
+            wanted = PL_MAX(wanted, widest_result(engine, &engine->launches.at[i], &engine->notes.at[i]));
+    }
     if (wanted <= engine->zeros)
         return;
     engine->zeros = wanted;
@@ -147,69 +181,68 @@ static void place_zeros(pl_engine *engine, size_t first_launch, int64_t wanted)
     memset(pl_extend(&engine->upload, (size_t)wanted), 0, (size_t)wanted * sizeof(float));
 }
 
-/* Returns the end of the memory in use. What the last round hands from stage to stage lies above `top`, where the
- * backward pass will write over it; after an earlier round, a later one may share it. */
-static int64_t place_round(pl_engine *engine, size_t first_launch, size_t first_task, bool last)
+static void list_members(pl_engine *engine, size_t first_task)
 {
-    pl_claim(&engine->top, (int64_t)engine->upload.count);
-    for (size_t i = first_launch; i < engine->launches.count; i++)
-        place_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
-    int64_t end = pl_place_handed(engine, first_launch, last);
-    if (!last)
-        engine->top = end;
+    for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
+        engine->notes.at[i].first_member = engine->members.count;
+        pl_extend(&engine->members, (size_t)engine->launches.at[i].rows);
+    }
+    for (size_t t = first_task; t < engine->tasks.count; t++) {
+        const pl_task *task = &engine->tasks.at[t];
+        engine->members.at[engine->notes.at[task->launch].first_member + (size_t)task->row] = (int32_t)t;
+    }
+}
+
+static void place_tasks(pl_engine *engine, size_t first_task)
+{
     const pl_task *tasks = engine->tasks.at;
     for (size_t first = first_task, t = first; first < engine->tasks.count; first = t) {
-        int32_t number = tasks[first].launch;
-        int32_t *member = engine->members.at + engine->notes.at[number].first_member + tasks[first].row;
-        for (; t < engine->tasks.count && tasks[t].launch == number; t++)
-            *member++ = (int32_t)t;
-        const pl_launch *launch = &engine->launches.at[number];
+        while (t < engine->tasks.count && tasks[t].launch == tasks[first].launch)
+            t++;
+        const pl_launch *launch = &engine->launches.at[tasks[first].launch];
         (launch->stage ? place_stage_tasks : place_segment_tasks)(engine, launch, tasks + first, tasks + t);
     }
-    return end;
 }
 
-/* Refuses work that no machine could hold, before its addresses overflow. */
-static void check_extent(const pl_engine *engine, size_t first_launch)
-{
-    double floats = 0;
-    for (size_t i = first_launch; i < engine->launches.count; i++) {
-        const pl_launch *launch = &engine->launches.at[i];
-        for (int area = 0; launch->stage && area < PL_AREA_COUNT; area++)
-            floats += (double)launch->stage->width[area] * launch->rows;
-        if (!launch->stage)
-            floats += (double)launch->stride * ((double)launch->top * launch->rows + engine->notes.at[i].operands);
-    }
-    if (floats > 0x1p50)
-        pl_out_of_memory(SIZE_MAX);
-}
-
-bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err)
+bool pl_engine_lay_out(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err)
 {
     double start = pl_seconds();
-    size_t first_launch = engine->launches.count;
     size_t first_task = engine->tasks.count;
-    int64_t upload_address = engine->top;
+    engine->first_launch = engine->launches.count;
+    engine->upload_address = engine->top;
     engine->round++;
     engine->upload.count = 0;
     int64_t zeros = take_literals(engine);
-    pl_make_room_for_tasks(engine, plan->order.count);
+    pl_hash_reserve(&engine->equal_tasks, engine->equal_tasks.count + plan->order.count);
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *starts = plan->starts.at + step;
         if (starts[1] > starts[0] &&
             !pl_add_step(engine, plan->order.at + starts[0], (size_t)(starts[1] - starts[0]), err))
             return false;
     }
-    check_extent(engine, first_launch);
-    place_zeros(engine, first_launch, zeros);
-    engine->high_water = place_round(engine, first_launch, first_task, last);
+    list_members(engine, first_task);
+    for (size_t i = engine->first_launch; i < engine->launches.count; i++)
+        pl_measure_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
+    place_zeros(engine, zeros);
+    pl_claim(&engine->top, (int64_t)engine->upload.count);
+    engine->high_water = pl_place_areas(engine, last);
+    place_tasks(engine, first_task);
     engine->host_seconds[PL_FORWARD] += pl_seconds() - start;
+    return true;
+}
 
+bool pl_engine_launch(pl_engine *engine, pl_error *err)
+{
     pl_device *device = engine->device;
-    pl_work work = pl_engine_work(engine, first_launch);
+    pl_work work = pl_engine_work(engine, engine->first_launch);
     pl_fault fault = {.op = PL_NO_REF};
     return device->methods->reserve(device, engine->high_water, err) &&
-           device->methods->write(device, upload_address, engine->upload.at, engine->upload.count, err) &&
+           device->methods->write(device, engine->upload_address, engine->upload.at, engine->upload.count, err) &&
            (device->methods->forward(device, &work, &fault, err) || pl_engine_blame(engine, fault, err)) &&
            pl_memo_save(engine, err);
+}
+
+bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err)
+{
+    return pl_engine_lay_out(engine, plan, last, err) && pl_engine_launch(engine, err);
 }

@@ -94,7 +94,7 @@ int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *ar
                        pl_identity *first)
 {
     pl_memo *memo = &engine->memo;
-    const pl_stage *stage = unit->blank.stage;
+    const pl_stage *stage = unit->common.stage;
     pl_memo_key key = {.unit = unit->number};
     int32_t word = 0;
     if (!make_key(engine, arguments, count, &key, &word))

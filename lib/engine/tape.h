@@ -13,9 +13,10 @@ enum { PL_ZERO_VALUE };
 
 /* A stage of a recipe's kernel, or a recipe that is a segment operation. */
 typedef struct {
-    pl_launch blank; /* what all its launches have in common */
+    pl_launch common; /* what all its launches have in common */
     int32_t number;  /* among all units, from 1 */
     bool mergeable, hoisted;
+    bool on_lists;
     bool recallable;       /* the memo may hold its results */
     bool reads_stages;     /* and not only the call's operands */
     int64_t widest;        /* of its arguments and results */
@@ -52,17 +53,14 @@ typedef struct {
     int64_t operands;    /* of all its rows */
     int64_t placed;      /* how many of those have their address in the index */
     int32_t last_reader; /* no later launch reads what it hands on */
+    int32_t last_user;   /* nor its results; known only where memory is used again */
+    int64_t handed, kept, gradient; /* floats in its areas */
 } pl_launch_note;
 
 /* The addresses of the gradients that have reached a value: a run of the index, counted from `first_inflow`. */
 typedef struct {
     uint32_t first, end;
 } pl_inflows;
-
-typedef struct {
-    uint32_t hash;
-    int32_t task; /* or -1 */
-} pl_task_bucket;
 
 struct pl_engine {
     const pl_checkpoint *checkpoint;
@@ -79,13 +77,14 @@ struct pl_engine {
     const pl_graph *graph;
     pl_rng_state rng;
     int64_t round;
+    int32_t first_slot;
     pl_ints value_of;    /* by slot */
     pl_ints whole_value; /* by whole number; 0 if it has none yet */
     pl_ints wholes_used;
     PL_VEC(pl_tape_value) values;
     PL_VEC(pl_task) tasks;
     pl_ints arguments; /* values */
-    PL_VEC(pl_task_bucket) buckets;
+    pl_hash_table equal_tasks;
     PL_VEC(pl_launch) launches;
     PL_VEC(pl_launch_note) notes; /* by launch */
     pl_ints members;
@@ -95,12 +94,15 @@ struct pl_engine {
     pl_memo memo;
     int64_t zeros; /* floats at the zero value's address */
 
+    size_t first_launch;    /* of the round that has been laid out */
+    int64_t upload_address;
     PL_VEC(float) upload; /* floats on their way to the device */
     pl_ints stage_values; /* for the step at hand: each stage's first result, by call */
     pl_longs runs;
 
     bool planned_backward;
-    int64_t seeds_address; /* where `upload` then goes */
+    PL_VEC(float) seed_floats;
+    int64_t seeds_address;
     size_t first_inflow;
     PL_VEC(pl_inflows) inflows; /* by value */
     PL_VEC(pl_task) active;     /* of the launch at hand */
@@ -113,7 +115,6 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
 
-void pl_make_room_for_tasks(pl_engine *engine, size_t more);
 /* Adds the tasks of these calls, which have one recipe. */
 bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error *err);
 
@@ -128,8 +129,16 @@ void pl_memo_expect(const pl_engine *engine, const pl_unit *unit, int32_t argume
 /* Copies the wanted results, once they are computed. */
 bool pl_memo_save(pl_engine *engine, pl_error *err);
 
-/* Gives the launches their HANDED areas, above `top`, and returns where those end. */
-int64_t pl_place_handed(pl_engine *engine, size_t first_launch, bool last);
+/* Lists the sizes of a launch's calls, and works out the floats in its areas. Its members are in place. */
+void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *note);
+/* Gives the round's launches their KEPT and HANDED areas, moves `top`, and returns where they end. */
+int64_t pl_place_areas(pl_engine *engine, bool last);
+
+static inline size_t pl_claim_index(pl_engine *engine, size_t count)
+{
+    pl_extend(&engine->index, count);
+    return engine->index.count - count;
+}
 
 static inline int64_t pl_claim(int64_t *top, int64_t size)
 {
@@ -139,19 +148,29 @@ static inline int64_t pl_claim(int64_t *top, int64_t size)
 }
 
 /* The address of a stage's value that lives in the engine's memory. */
-static inline int64_t pl_address(const pl_launch *launch, pl_ref ref, int64_t row)
+static inline int64_t pl_address(const pl_engine *engine, const pl_launch *launch, pl_ref ref, int64_t row)
 {
     const pl_place *place = &launch->stage->places.at[ref];
+    if (launch->stage->program.ops.at[ref].rows)
+        return pl_buffer_address(launch, engine->index.at, place->index, row);
     return launch->base[place->area] + place->start * launch->rows + row * place->stride + place->offset;
 }
 
-static inline int32_t pl_result_count(const pl_launch *launch, int32_t argument_count)
+static inline int64_t pl_floats_in(const pl_engine *engine, const pl_launch *launch, pl_ref ref, int64_t row)
 {
-    if (launch->stage)
-        return (int32_t)launch->stage->program.results.count;
-    return launch->segment == PL_SEGMENT_SOFTMAX ? argument_count
-           : launch->segment == PL_SEGMENT_TOP   ? (int32_t)launch->top
-                                                 : 1;
+    const pl_op *op = &launch->stage->program.ops.at[ref];
+    return op->rows ? op->size * pl_count_in(launch, engine->index.at, op->rows, row) : op->size;
+}
+
+static inline int32_t pl_result_count(const pl_engine *engine, const pl_launch *launch, const pl_task *task)
+{
+    if (!launch->stage)
+        return launch->segment == PL_SEGMENT_SOFTMAX ? task->argument_count
+               : launch->segment == PL_SEGMENT_TOP   ? (int32_t)launch->top
+                                                     : 1;
+    const pl_program *program = &launch->stage->program;
+    return (int32_t)(program->lists_result ? pl_count_in(launch, engine->index.at, program->items, task->row)
+                                           : (int64_t)program->results.count);
 }
 
 #endif

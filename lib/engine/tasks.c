@@ -6,67 +6,42 @@ static const uint64_t MIXER = 0x9e3779b97f4a7c15U;
 
 /* A task that is yet to be added, or found among the earlier ones. */
 typedef struct {
-    uint32_t hash;
+    uint64_t hash;
     int32_t ready; /* the last launch that it reads */
     int32_t count; /* of its arguments */
     bool varies;
 } candidate;
 
-void pl_make_room_for_tasks(pl_engine *engine, size_t more)
-{
-    size_t wanted = 2 * (engine->tasks.count + more);
-    if (wanted <= engine->buckets.count)
-        return;
-    size_t size = 256;
-    while (size < wanted)
-        size *= 2;
-    size_t old_size = engine->buckets.count;
-    pl_task_bucket *old = pl_new(pl_task_bucket, old_size);
-    if (old_size)
-        memcpy(old, engine->buckets.at, old_size * sizeof *old);
-    pl_fill(&engine->buckets, size, 0xff);
-    for (size_t i = 0; i < old_size; i++) {
-        if (old[i].task < 0)
-            continue;
-        size_t place = old[i].hash;
-        while (engine->buckets.at[place & (size - 1)].task >= 0)
-            place++;
-        engine->buckets.at[place & (size - 1)] = old[i];
-    }
-    free(old);
-}
+typedef struct {
+    const pl_engine *engine;
+    const pl_unit *unit;
+    const int32_t *arguments;
+    int32_t count;
+} task_key;
 
-/* The bucket of the task with these arguments, or the empty one where it belongs. */
-static inline pl_task_bucket *find_task(const pl_engine *engine, const pl_unit *unit, candidate wanted,
-                                        const int32_t *arguments)
+static inline bool is_task(const void *key, int32_t number)
 {
-    for (size_t place = wanted.hash;; place++) {
-        pl_task_bucket *bucket = &engine->buckets.at[place & (engine->buckets.count - 1)];
-        if (bucket->task < 0)
-            return bucket;
-        if (bucket->hash != wanted.hash)
-            continue;
-        const pl_task *task = &engine->tasks.at[bucket->task];
-        if (engine->notes.at[task->launch].unit != unit || task->argument_count != wanted.count)
-            continue;
-        int32_t differences = 0;
-        for (int32_t i = 0; i < wanted.count; i++)
-            differences |= engine->arguments.at[task->first_argument + i] ^ arguments[i];
-        if (!differences)
-            return bucket;
-    }
+    const task_key *wanted = key;
+    const pl_engine *engine = wanted->engine;
+    const pl_task *task = &engine->tasks.at[number];
+    if (engine->notes.at[task->launch].unit != wanted->unit || task->argument_count != wanted->count)
+        return false;
+    int32_t differences = 0;
+    for (int32_t i = 0; i < wanted->count; i++)
+        differences |= engine->arguments.at[task->first_argument + i] ^ wanted->arguments[i];
+    return !differences;
 }
 
 static void open_launch(pl_engine *engine, pl_unit *unit)
 {
     unit->last_launch = (int32_t)engine->launches.count;
-    pl_push(&engine->launches, unit->blank);
+    pl_push(&engine->launches, unit->common);
     pl_push(&engine->notes, (pl_launch_note){.unit = unit});
 }
 
 static inline void note_reader(pl_engine *engine, const pl_unit *unit, const int32_t *arguments)
 {
-    const pl_stage *stage = unit->blank.stage;
+    const pl_stage *stage = unit->common.stage;
     for (size_t i = 0; i < stage->feeds.count; i++) {
         int32_t maker = stage->feeds.at[i].stage < 0 ? -1 : engine->values.at[arguments[i]].launch;
         if (maker >= 0)
@@ -87,10 +62,10 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
             return known;
     }
     if (unit->mergeable && !identity.name) {
-        pl_task_bucket *bucket = find_task(engine, unit, task, arguments);
-        if (bucket->task >= 0)
-            return engine->tasks.at[bucket->task].first_value;
-        *bucket = (pl_task_bucket){task.hash, (int32_t)engine->tasks.count};
+        int32_t next = (int32_t)engine->tasks.count;
+        int32_t equal = pl_hash_add(&engine->equal_tasks, task.hash, is_task, &(task_key){engine, unit, arguments, task.count}, next);
+        if (equal != next)
+            return engine->tasks.at[equal].first_value;
     }
     if (task.ready >= unit->last_launch)
         open_launch(engine, unit);
@@ -124,7 +99,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
             made_.ready = PL_MAX(made_.ready, value_->launch);                                 \
             made_.varies |= value_->varies;                                                    \
         }                                                                                      \
-        made_.hash = (uint32_t)(hash_ >> 32);                                                  \
+        made_.hash = hash_ >> 32;                                                              \
         made_;                                                                                 \
     })
 
@@ -141,13 +116,14 @@ static inline void name_results(const pl_engine *engine, const pl_call *call, in
         engine->value_of.at[call->first_result + i] = first_value + i;
 }
 
-static void add_segment_tasks(pl_engine *engine, pl_unit *unit, const int32_t *calls, size_t call_count)
+/* For the operations on lists, whose numbers of operands or results vary. */
+static void add_list_tasks(pl_engine *engine, pl_unit *unit, const int32_t *calls, size_t call_count)
 {
     const pl_graph *graph = engine->graph;
     for (size_t c = 0; c < call_count; c++) {
         const pl_call *call = &graph->calls.at[calls[c]];
         const int32_t *operands = graph->operands.at + call->first_operand;
-        int32_t results = pl_result_count(&unit->blank, call->operand_count);
+        int32_t results = pl_call_result_count(graph, call);
         reserve_tasks(engine, 1, (size_t)call->operand_count, (size_t)results);
         int32_t *arguments = engine->arguments.at + engine->arguments.count;
         candidate task = DESCRIBE(engine, unit, arguments, call->operand_count, i, engine->value_of.at[operands[i]]);
@@ -160,9 +136,9 @@ static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *cal
                             const int32_t *made, ptrdiff_t stride, int32_t *first_values)
 {
     const pl_graph *graph = engine->graph;
-    const pl_feed *feeds = unit->blank.stage->feeds.at;
-    int32_t count = (int32_t)unit->blank.stage->feeds.count;
-    int32_t results = pl_result_count(&unit->blank, count);
+    const pl_feed *feeds = unit->common.stage->feeds.at;
+    int32_t count = (int32_t)unit->common.stage->feeds.count;
+    int32_t results = (int32_t)unit->common.stage->program.results.count;
     reserve_tasks(engine, (size_t)call_count, (size_t)call_count * (size_t)count, (size_t)call_count * (size_t)results);
     int32_t *first_argument = engine->arguments.at + engine->arguments.count;
     candidate tasks[BLOCK];
@@ -175,7 +151,7 @@ static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *cal
         if (count == 1 && engine->memo.count && engine->values.at[*arguments].identity.name)
             pl_memo_expect(engine, unit, *arguments);
         else
-            __builtin_prefetch(&engine->buckets.at[tasks[c].hash & (engine->buckets.count - 1)]);
+            pl_hash_prefetch(&engine->equal_tasks, tasks[c].hash);
     }
     arguments = first_argument;
     for (int32_t c = 0; c < call_count; c++, arguments += count) {
@@ -190,7 +166,6 @@ bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error
     const pl_compiled *compiled = pl_engine_compile(engine, engine->graph->calls.at[calls[0]].recipe, err);
     if (!compiled)
         return false;
-    pl_make_room_for_tasks(engine, count * compiled->units.count);
     pl_reserve(&engine->stage_values, count * compiled->units.count);
     int32_t *made = engine->stage_values.at;
     size_t tasks_before = 0;
@@ -199,13 +174,13 @@ bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error
         if (!unit->hoisted || engine->options.literal || unit->last_round != engine->round)
             unit->last_launch = -1;
         unit->last_round = engine->round;
-        if (!unit->blank.stage)
-            add_segment_tasks(engine, unit, calls, count);
-        for (size_t done = 0; unit->blank.stage && done < count; done += BLOCK)
+        if (unit->on_lists)
+            add_list_tasks(engine, unit, calls, count);
+        for (size_t done = 0; !unit->on_lists && done < count; done += BLOCK)
             add_stage_tasks(engine, unit, calls + done, (int32_t)PL_MIN(count - done, BLOCK), made + done,
                             (ptrdiff_t)count, made + (size_t)(unit - compiled->units.at) * count + done);
     }
-    pl_meter *meter = compiled->units.at[0].blank.meter;
+    pl_meter *meter = compiled->units.at[0].common.meter;
     if (meter) {
         meter->calls += (int64_t)count;
         meter->rows += (int64_t)(engine->tasks.count - tasks_before);

@@ -9,6 +9,9 @@
 #include "model/ir/kernel.h"
 #include "model/weights/checkpoint.h"
 
+/* What the CPU can be told to fail at, to find where it arose. */
+typedef enum { PL_ALLOW_ANY, PL_REFUSE_NAN, PL_REFUSE_INFINITE } pl_finiteness;
+
 /* A gradient that is the sum of several: the floats at `count` addresses, listed from `first` in the index.
  * The address of a factored one, which only the CPU is given, has its bits flipped. */
 typedef struct {
@@ -24,6 +27,13 @@ typedef struct {
     int64_t base[PL_AREA_COUNT]; /* of HANDED, KEPT and GRADIENT; the shorter-lived areas are the device's own */
     size_t arguments;            /* addresses by feed, then by row. A segment's are its operands, end to end */
     size_t keys;                 /* if the stage draws: each row's call key, then each row's example key */
+
+    /* With free sizes. A row of the launch is still a call, whose values may have rows of their own. The entry in
+     * `arguments` or `seeds` for a listed one is a place in the index, where its items' addresses follow each other. */
+    int32_t size_count;
+    size_t sizes;   /* by call, then by free size */
+    size_t totals;  /* for each of the stage's `free_parts`: its sum over the calls before each call, and over all */
+    size_t buffers; /* by buffer of HANDED, KEPT or GRADIENT: where it starts, from the area's base */
 
     /* A segment's results lie `stride` apart in KEPT, and its gradients in GRADIENT: one for each row of a MEAN, none
      * for a SUM, and else one for each operand. */
@@ -47,6 +57,7 @@ typedef struct {
     const pl_sum *sums;
     size_t sum_count;
     float epoch;
+    pl_finiteness finiteness;
 } pl_work;
 
 /* Where a launch went wrong. */
@@ -91,8 +102,31 @@ struct pl_device {
 
 static inline bool pl_index_fails(pl_error *err, double index, int64_t runs)
 {
-    return pl_fail(err, "the index %g is out of range: expected a whole number from 0 to %lld", index,
+    if (!runs)
+        return pl_fail(err, "the index %.9g is out of range: the axis is empty", index);
+    return pl_fail(err, "the index %.9g is out of range: expected a whole number from 0 to %lld", index,
                    (long long)runs - 1);
+}
+
+/* The sum of a count over the launch's calls before `call`, which may be `rows`. */
+static inline int64_t pl_count_before(const pl_launch *launch, const int64_t *index, pl_count count, int64_t call)
+{
+    int32_t part = launch->stage->free_part_of.at[count];
+    int64_t sum = part < 0 ? call : index[launch->totals + (size_t)(part * ((int64_t)launch->rows + 1) + call)];
+    return launch->stage->program.counts.at[count].constant * sum;
+}
+
+static inline int64_t pl_count_in(const pl_launch *launch, const int64_t *index, pl_count count, int64_t call)
+{
+    return pl_count_before(launch, index, count, call + 1) - pl_count_before(launch, index, count, call);
+}
+
+/* Where a call's share of a buffer in the engine's memory starts. */
+static inline int64_t pl_buffer_address(const pl_launch *launch, const int64_t *index, int32_t buffer, int64_t call)
+{
+    const pl_buffer *stored = &launch->stage->buffers.at[buffer];
+    return launch->base[stored->area] + index[launch->buffers + (size_t)buffer] +
+           pl_count_before(launch, index, stored->floats, call);
 }
 
 /* The number of the first result of a segment's row. */

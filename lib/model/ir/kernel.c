@@ -168,6 +168,7 @@ void pl_kernel_free(pl_kernel *kernel)
         pl_release(&stage->serves);
         pl_release(&stage->constants);
         pl_release(&stage->buffers);
+        pl_release(&stage->tile_shares);
         pl_release(&stage->free_parts);
         pl_release(&stage->free_part_of);
     }

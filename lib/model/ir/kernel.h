@@ -42,6 +42,12 @@ typedef struct {
     pl_count floats; /* for a call */
 } pl_buffer;
 
+/* What one piece of a phase takes of a buffer in the tile. */
+typedef struct {
+    int32_t buffer;
+    pl_count floats;
+} pl_tile_share;
+
 /* How an operation falls into `outer` times `inner` equal pieces, in the order of memory. */
 typedef struct {
     pl_count outer, inner;
@@ -58,6 +64,7 @@ typedef struct {
     int32_t first, count; /* in the pass's `ops`. What is cheap to make again may be in several phases */
     bool wide, alone;
     pl_count pieces;
+    int32_t first_share, share_count; /* in the stage's `tile_shares` */
     int64_t cost; /* roughly the multiply-adds that a call's time is worth, besides the pass's `counted_costs` */
 } pl_phase;
 
@@ -97,6 +104,7 @@ typedef struct {
     PL_VEC(float) constants;
     int64_t width[PL_AREA_COUNT]; /* floats for each call */
     PL_VEC(pl_buffer) buffers;
+    PL_VEC(pl_tile_share) tile_shares;
     bool listed;        /* its feeds are lists, of as many operands as free size 0 says */
     pl_ints free_parts; /* the counts that are a product of free lengths alone, and that the others are multiples of */
     pl_ints free_part_of; /* by count: its place among those, or -1 if it is fixed */

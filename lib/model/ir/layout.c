@@ -211,6 +211,22 @@ static void place_rows(const layout *l)
     pl_release(&tenants);
 }
 
+static void share_tile(pl_stage *stage, const pl_pass *pass, pl_phase *phase)
+{
+    phase->first_share = (int32_t)stage->tile_shares.count;
+    for (int32_t i = phase->first; i < phase->first + phase->count; i++) {
+        const pl_place *place = &stage->places.at[pass->ops.at[i]];
+        bool wanted = place->area == PL_AREA_TILE && stage->program.ops.at[pass->ops.at[i]].rows;
+        for (int32_t k = 0; k < phase->share_count; k++)
+            wanted &= stage->tile_shares.at[phase->first_share + k].buffer != place->index;
+        if (!wanted)
+            continue;
+        pl_count floats = pl_count_over(&stage->program.counts, stage->buffers.at[place->index].floats, phase->pieces);
+        pl_push(&stage->tile_shares, (pl_tile_share){place->index, floats});
+        phase->share_count++;
+    }
+}
+
 static pl_place place_constant(pl_stage *stage, const pl_op *op)
 {
     pl_place place = {.area = PL_AREA_CONSTANT, .offset = (int64_t)stage->constants.count};
@@ -312,6 +328,10 @@ void pl_lay_out(pl_stage *stage, const pl_area *result_areas, bool stores_axes, 
     }
     place_rows(&l);
     place_the_rest(&l);
+    pl_each(phase, &stage->forward.phases)
+        share_tile(stage, &stage->forward, phase);
+    pl_each(phase, &stage->backward.phases)
+        share_tile(stage, &stage->backward, phase);
     find_free_parts(stage);
     find_what_is_served(stage);
     pl_release(&l.order);
