@@ -63,7 +63,8 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     }
     if (unit->mergeable && !identity.name) {
         int32_t next = (int32_t)engine->tasks.count;
-        int32_t equal = pl_hash_add(&engine->equal_tasks, task.hash, is_task, &(task_key){engine, unit, arguments, task.count}, next);
+        int32_t equal = pl_hash_add(&engine->equal_tasks, task.hash, is_task,
+                                    &(task_key){engine, unit, arguments, task.count}, next);
         if (equal != next)
             return engine->tasks.at[equal].first_value;
     }
@@ -123,7 +124,7 @@ static void add_list_tasks(pl_engine *engine, pl_unit *unit, const int32_t *call
     for (size_t c = 0; c < call_count; c++) {
         const pl_call *call = &graph->calls.at[calls[c]];
         const int32_t *operands = graph->operands.at + call->first_operand;
-        int32_t results = pl_call_result_count(graph, call);
+        int32_t results = pl_call_results(graph, call);
         reserve_tasks(engine, 1, (size_t)call->operand_count, (size_t)results);
         int32_t *arguments = engine->arguments.at + engine->arguments.count;
         candidate task = DESCRIBE(engine, unit, arguments, call->operand_count, i, engine->value_of.at[operands[i]]);

@@ -62,6 +62,7 @@ pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, boo
                       .weights = cpu->weights,
                       .params = cpu->model->params.at,
                       .epoch = work->epoch,
+                      .finiteness = work->finiteness,
                       .backward = backward};
 }
 
@@ -171,8 +172,10 @@ static void free_cpu(pl_device *device)
         pl_cpu_stage_free(*prepared);
         free(*prepared);
     }
-    for (int i = 0; i < cpu->thread_count; i++)
+    for (int i = 0; i < cpu->thread_count; i++) {
         pl_floats_free(&cpu->threads[i].scratch);
+        pl_release(&cpu->threads[i].buffers);
+    }
     for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
         pl_release(&cpu->pointers[i]);
     pl_floats_free(&cpu->memory);
@@ -180,6 +183,7 @@ static void free_cpu(pl_device *device)
     pl_packed_free(&cpu->own_packed);
     pl_release(&cpu->stages);
     pl_release(&cpu->rows);
+    pl_release(&cpu->cuts);
     pl_release(&cpu->keyed);
     free(cpu->threads);
     free(cpu);

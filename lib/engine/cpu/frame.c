@@ -1,15 +1,42 @@
 #include "engine/cpu/frame.h"
 
-/* The lookup's own operation reports a bad key. Here it may belong to a row that another branch took, and be garbage.
- */
-pl_view pl_view_of_lookup(const pl_frame *frame, const pl_place *place, const pl_rows *rows, int64_t *spare)
+/* The lookup's own operation reports a bad key. Here it may belong to a row that another branch took. */
+static pl_view look_up(const pl_frame *frame, const pl_place *place, pl_view keys, int count, int64_t *spare)
 {
-    pl_view keys = pl_view_of(frame, place->key, rows, spare);
-    for (int i = 0; i < rows->count; i++) {
+    for (int i = 0; i < count; i++) {
         int64_t run = pl_run_named(*pl_row_of(keys, i), place->runs);
         spare[i] = PL_MAX(run, 0) * place->stride;
     }
     return (pl_view){(float *)frame->weights + frame->params[place->index].offset + place->offset, spare};
+}
+
+pl_view pl_view_of_lookup(const pl_frame *frame, const pl_place *place, const pl_rows *rows, int64_t *spare)
+{
+    return look_up(frame, place, pl_view_of(frame, place->key, rows, spare), rows->count, spare);
+}
+
+pl_view pl_view_of_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int count,
+                        int64_t *spare)
+{
+    const pl_place *place = &frame->stage->places.at[ref];
+    const int64_t *offsets = frame->prepared->offsets.at;
+    if (!frame->stage->program.ops.at[ref].rows)
+        return (pl_view){pl_start_of(frame, ref, call), offsets};
+    if (place->area == PL_AREA_LOOKUP)
+        return look_up(frame, place, pl_view_of_rows(frame, place->key, call, first, count, spare), count, spare);
+    return (pl_view){pl_start_of(frame, ref, call) + first * place->stride,
+                     offsets + frame->prepared->notes.at[ref].offsets};
+}
+
+void pl_locate_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int64_t count, float **at)
+{
+    int64_t spare[PL_MOST_TILE_ROWS];
+    for (int64_t done = 0; done < count; done += PL_MOST_TILE_ROWS) {
+        int some = (int)PL_MIN(PL_MOST_TILE_ROWS, count - done);
+        pl_view view = pl_view_of_rows(frame, ref, call, first + done, some, spare);
+        for (int i = 0; i < some; i++)
+            at[done + i] = pl_row_of(view, i);
+    }
 }
 
 void pl_locate(const pl_frame *frame, pl_ref ref, const pl_rows *rows, float **at)

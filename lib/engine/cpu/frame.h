@@ -14,15 +14,23 @@ typedef struct {
     int32_t offsets;   /* where the stage's `offsets` has the first PL_MOST_TILE_ROWS multiples of its value's stride */
     uint8_t scalars;   /* a bit for each input of one float that is to be broadcast */
     uint8_t distant;   /* a bit for each input, and PL_OWN_VALUE, that is first met here and may be out of cache */
-    bool flat;         /* its inputs and its value have their rows end to end, but for scalars that all rows share */
+    pl_pieces pieces;
+    bool by_outer;   /* its pieces are those of its first length, a */
+    bool reads_list; /* its first input is a listed argument */
+    bool flat;       /* its inputs and its value have their rows end to end, but for scalars that all rows share */
 } pl_op_notes;
 enum { PL_OWN_VALUE = 3 };
 
 typedef struct {
+    bool accumulates, multiplies, needs_scratch; /* one of its operations does */
+} pl_phase_notes;
+
+typedef struct {
     const pl_stage *stage;
-    PL_VEC(pl_op_notes) notes; /* by operation */
-    pl_longs offsets;
-    pl_ints launches; /* those of the backward pass at hand whose sinks are waiting */
+    PL_VEC(pl_op_notes) notes;     /* by operation */
+    PL_VEC(pl_phase_notes) phases; /* the forward pass's, and then the backward one's */
+    pl_longs offsets;              /* they start with those of stride 0 */
+    pl_ints launches;              /* those of the backward pass at hand whose sinks are waiting */
     int tile_rows;
 } pl_cpu_stage;
 
@@ -43,6 +51,12 @@ typedef struct {
     float *passing;       /* for the whole launch, by row; or for one thread's chunk, by position */
     int64_t passing_rows; /* it has room for this many */
     bool passing_by_position;
+    pl_finiteness finiteness;
+
+    /* A thread's own. Passing buffers and those of a tile hold only some rows, so each is given as where it would start
+     * if it had all those of the launch, or of the call. */
+    float **buffers;
+    float *scratch; /* for a tile of pieces, and for axis operations */
 } pl_frame;
 
 /* Some rows of a launch, ascending. */
@@ -52,14 +66,50 @@ typedef struct {
     int position; /* of the first one in its chunk */
     float *tile;
     int following; /* rows in the next tile, whose numbers come after these */
+    int in_tile;   /* the first one's place in the tile */
 } pl_rows;
 
+static inline pl_rows pl_one_of(const pl_rows *rows, int which)
+{
+    return (pl_rows){rows->numbers + which, 1, rows->position + which, rows->tile, 0, rows->in_tile + which};
+}
+
+/* An index that is not below `limit`, unless that is one of these. */
+enum { PL_NOT_FINITE = -1, PL_NOT_AS_REQUIRED = -2 };
 typedef struct {
     pl_ref op;
     int32_t row;
-    float index;
-    int64_t runs;
-} pl_bad_index;
+    double number;
+    int64_t limit;
+} pl_bad_value;
+
+static inline int64_t pl_frame_count(const pl_frame *frame, pl_count count, int32_t call)
+{
+    int32_t part = frame->stage->free_part_of.at[count];
+    int64_t constant = frame->stage->program.counts.at[count].constant;
+    if (part < 0)
+        return constant;
+    const int64_t *total = frame->index + frame->launch->totals + part * ((int64_t)frame->launch->rows + 1) + call;
+    return constant * (total[1] - total[0]);
+}
+
+static inline pl_phase_notes pl_notes_of_phase(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase)
+{
+    size_t before = pass == &frame->stage->backward ? frame->stage->forward.phases.count : 0;
+    return frame->prepared->phases.at[before + (size_t)(phase - pass->phases.at)];
+}
+
+/* How many of `left` pieces a tile takes, if each has so many floats there. It fits the first-level cache, but a
+ * product needs enough rows to repay reading its other factor. */
+static inline int64_t pl_tile_pieces(pl_phase_notes phase, int64_t floats, int64_t left)
+{
+    enum { TILE_FLOATS = 4096, ROWS_OF_A_PRODUCT = 12, ROWS_TO_ACCUMULATE = 48, LARGEST = 1 << 20 };
+    int64_t least = !phase.multiplies ? 1 : phase.accumulates ? ROWS_TO_ACCUMULATE : ROWS_OF_A_PRODUCT;
+    if (floats * left <= TILE_FLOATS)
+        return left;
+    least = PL_MAX(1, PL_MIN(least, LARGEST / floats));
+    return PL_MIN(left, PL_MAX(TILE_FLOATS / floats / least, 1) * least);
+}
 
 static inline bool pl_frame_skips(const pl_frame *frame, pl_ref ref)
 {
@@ -100,7 +150,8 @@ __attribute__((always_inline)) static inline pl_view pl_view_of(const pl_frame *
     float *first;
     switch (place->area) {
     case PL_AREA_TILE:
-        return (pl_view){rows->tile + place->start * frame->prepared->tile_rows + place->offset, offsets};
+        return (pl_view){rows->tile + place->start * frame->prepared->tile_rows + place->offset,
+                         offsets + rows->in_tile};
     case PL_AREA_CONSTANT:
         return (pl_view){frame->stage->constants.at + place->offset, offsets};
     case PL_AREA_PARAM:
@@ -133,6 +184,29 @@ __attribute__((always_inline)) static inline pl_view pl_view_of(const pl_frame *
         spare[i] = rows->numbers[i] * place->stride;
     return (pl_view){first, spare};
 }
+
+/* Where one call's value starts. Unless it is a lookup with rows, its row r is r strides further on. */
+__attribute__((always_inline)) static inline float *pl_start_of(const pl_frame *frame, pl_ref ref, const pl_rows *call)
+{
+    const pl_place *place = &frame->stage->places.at[ref];
+    int64_t spare;
+    if (!frame->stage->program.ops.at[ref].rows || place->area < PL_AREA_TILE)
+        return pl_row_of(pl_view_of(frame, ref, call, &spare), 0);
+    if (place->area == PL_AREA_TILE)
+        return frame->buffers[place->index] + place->offset;
+    if (place->area > PL_AREA_PASSING)
+        return frame->memory + pl_buffer_address(frame->launch, frame->index, place->index, *call->numbers) +
+               place->offset;
+    pl_count floats = frame->stage->buffers.at[place->index].floats;
+    return frame->buffers[place->index] + pl_count_before(frame->launch, frame->index, floats, *call->numbers) +
+           place->offset;
+}
+
+/* Up to PL_MOST_TILE_ROWS of one call's rows. A value that has none is the same in each. */
+pl_view pl_view_of_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int count,
+                        int64_t *spare);
+/* Points `at` to any number of them. */
+void pl_locate_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int64_t count, float **at);
 
 /* Points `at` to the floats, in any number of rows, of a value that outlives a tile. */
 void pl_locate(const pl_frame *frame, pl_ref ref, const pl_rows *rows, float **at);

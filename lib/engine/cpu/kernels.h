@@ -32,6 +32,28 @@ typedef struct {
 enum { PL_OUTER_BAND = 48, PL_OUTER_COLUMNS = 384, PL_OUTER_DEPTH = 192 };
 enum { PL_OUTER_SCRATCH = PL_OUTER_DEPTH * (PL_OUTER_COLUMNS + PL_OUTER_BAND) };
 
+/* An axis operation on one call. */
+typedef struct {
+    const pl_op *op;
+    int64_t a, b, c, d, start;
+    bool by_outer;        /* its pieces are those of a */
+    const float *x, *y;   /* its inputs */
+    const int64_t *items; /* if x is a list, each item's place from x */
+    int64_t places_known; /* how many of y may be read, to fetch their rows early */
+    float *out;
+    void *scratch;
+} pl_axis_job;
+
+enum { PL_SCATTER_BLOCK = 128 }; /* a group's running sum is set aside after so many rows, lest it drift */
+
+/* In floats. */
+static inline int64_t pl_axis_scratch(const pl_op *op, int64_t b, int64_t c, int64_t d)
+{
+    if (op->code != PL_OP_SCATTER && op->code != PL_OP_TOP)
+        return 0;
+    return PL_ROUND_UP(2 * (1 + b + (op->code == PL_OP_SCATTER ? d / PL_SCATTER_BLOCK * c : 0)), PL_ALIGNMENT);
+}
+
 typedef struct {
     const char *name;
     int panel; /* columns in a panel of packed weights */
@@ -40,9 +62,12 @@ typedef struct {
     void (*pack)(float *packed, const float *param, const pl_weight *weight, int64_t first, int64_t end);
     void (*product)(const pl_product *product);
     void (*outer)(const pl_outer *outer, float *scratch);
-    /* Runs a phase that is not wide on one tile. Returns false if an index is out of range. */
+    /* Runs a phase that is not wide on one tile. Returns false at a bad value. */
     bool (*tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
-                 pl_bad_index *bad);
+                 pl_bad_value *bad);
+    /* Runs a phase that has pieces on some of one call's, or on all if it accumulates. */
+    bool (*pieces)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
+                   int64_t first, int64_t end, pl_bad_value *bad);
     /* to[i] = the sum of memory[addresses[n] + i], in order. */
     void (*sum)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
     /* to[r][i] += from[r][i], row after row, for i in [first, end). */

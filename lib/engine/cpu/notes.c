@@ -19,7 +19,8 @@ static int32_t offsets_for(pl_longs *offsets, int64_t stride)
 static bool lies_flat(const pl_stage *stage, pl_ref ref, int64_t size)
 {
     const pl_place *place = &stage->places.at[ref];
-    return place->area >= PL_AREA_TILE && place->stride == size && stage->program.ops.at[ref].size == size;
+    return (place->area >= PL_AREA_TILE || place->area == PL_AREA_ARGUMENT) && place->stride == size &&
+           stage->program.ops.at[ref].size == size;
 }
 
 static bool is_shared_scalar(const pl_stage *stage, pl_ref ref)
@@ -54,19 +55,41 @@ static void note_map(pl_cpu_stage *prepared, pl_ref ref, const pl_phase *phase, 
     }
 }
 
+static void note_op(pl_cpu_stage *prepared, pl_ref ref)
+{
+    const pl_program *program = &prepared->stage->program;
+    const pl_op *op = &program->ops.at[ref];
+    pl_op_notes *notes = &prepared->notes.at[ref];
+    pl_phase_notes *phase = &pl_last(&prepared->phases);
+    notes->pieces = pl_op_pieces(program, op);
+    notes->by_outer = pl_is_axis_op(op) && pl_count_is_free(&program->counts, op->axes.a);
+    if (pl_is_axis_op(op) && op->input_count) {
+        const pl_op *input = &program->ops.at[pl_input(program, op, 0)];
+        notes->reads_list = input->code == PL_OP_ARGUMENT && input->listed;
+    }
+    phase->accumulates |= notes->pieces.accumulates;
+    phase->multiplies |= op->code == PL_OP_CONTRACT;
+    phase->needs_scratch |= op->code == PL_OP_SCATTER || op->code == PL_OP_TOP;
+}
+
 void pl_cpu_stage_init(pl_cpu_stage *prepared, const pl_stage *stage)
 {
     int64_t fitting = TILE_FLOATS / PL_MAX(stage->width[PL_AREA_TILE], 1);
     *prepared = (pl_cpu_stage){.stage = stage, .tile_rows = (int)PL_MAX(1, PL_MIN(fitting, PL_MOST_TILE_ROWS))};
+    offsets_for(&prepared->offsets, 0);
     pl_each(place, &stage->places)
         pl_push(&prepared->notes, (pl_op_notes){.offsets = offsets_for(&prepared->offsets, place->stride)});
     const pl_phase **met_in = pl_new(const pl_phase *, stage->places.count);
     for (int backward = 0; backward <= 1; backward++) {
         const pl_pass *pass = backward ? &stage->backward : &stage->forward;
-        pl_each(phase, &pass->phases)
-            for (int32_t i = phase->first; i < phase->first + phase->count; i++)
+        pl_each(phase, &pass->phases) {
+            pl_push(&prepared->phases, (pl_phase_notes){0});
+            for (int32_t i = phase->first; i < phase->first + phase->count; i++) {
+                note_op(prepared, pass->ops.at[i]);
                 if (stage->program.ops.at[pass->ops.at[i]].code == PL_OP_MAP)
                     note_map(prepared, pass->ops.at[i], phase, met_in);
+            }
+        }
     }
     free((void *)met_in);
 }
@@ -74,6 +97,7 @@ void pl_cpu_stage_init(pl_cpu_stage *prepared, const pl_stage *stage)
 void pl_cpu_stage_free(pl_cpu_stage *prepared)
 {
     pl_release(&prepared->notes);
+    pl_release(&prepared->phases);
     pl_release(&prepared->offsets);
     pl_release(&prepared->launches);
 }

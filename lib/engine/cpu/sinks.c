@@ -83,9 +83,12 @@ static void drain_rows(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
     bool keyed = sink->input_count > 1;
     int64_t *places = (cpu->keyed.count = 0, pl_extend(&cpu->keyed, rows));
     for (size_t i = 0; i < rows; i++) {
+        bool sparse = gradients->of[sink->index].sparse;
         int64_t run = keyed ? (int64_t)*cpu->pointers[SECOND].at[i] : 0;
         places[i] =
             keyed || !i ? hold(gradients, sink->index, sink->offset + run * sink->size, sink->size, keyed) : *places;
+        if (i && sparse && !gradients->of[sink->index].sparse) /* the earlier places were among the sparse rows */
+            i = (size_t)-1;
     }
     float **targets = pl_extend(&cpu->pointers[TARGETS], rows);
     for (size_t i = 0; i < rows; i++)
@@ -136,12 +139,20 @@ static void list_inputs(pl_cpu *cpu, const pl_frame *frame, const pl_op *sink)
     pl_block_rows(frame, sink->block, &cpu->rows);
     pl_rows rows = {.numbers = cpu->rows.at, .count = (int)cpu->rows.count};
     int64_t runs = sink->code == PL_OP_SINK ? 1 : pl_input_size(program, sink, 0) / sink->weight.inputs;
+    int64_t total = pl_cpu_total(frame, sink->rows, &rows);
     for (int i = 0; i < sink->input_count; i++) {
-        float **at = pl_extend(&cpu->pointers[i], (size_t)(rows.count * runs));
-        pl_locate(frame, pl_input(program, sink, i), &rows, at);
+        float **at = pl_extend(&cpu->pointers[i], (size_t)(total * runs));
+        if (!sink->rows)
+            pl_locate(frame, pl_input(program, sink, i), &rows, at);
+        for (int64_t c = 0, done = 0; sink->rows && c < rows.count; c++) {
+            pl_rows call = pl_one_of(&rows, (int)c);
+            int64_t own = pl_frame_count(frame, sink->rows, *call.numbers);
+            pl_locate_rows(frame, pl_input(program, sink, i), &call, 0, own, at + done);
+            done += own;
+        }
         for (int64_t run = 1; run < runs; run++)
-            for (int row = 0; row < rows.count; row++)
-                at[run * rows.count + row] = at[row] + run * (i == FIRST ? sink->weight.inputs : sink->weight.outputs);
+            for (int64_t row = 0; row < total; row++)
+                at[run * total + row] = at[row] + run * (i == FIRST ? sink->weight.inputs : sink->weight.outputs);
     }
 }
 

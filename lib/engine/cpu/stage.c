@@ -1,10 +1,13 @@
 /* Runs a stage's phases, and shares them among threads.
  *
- * With many rows, each thread takes chunks of rows through all the phases, so values stay in its cache and nobody
- * waits. With few, a product's time goes on reading the weights, so threads divide its columns, and meet after each
- * phase. */
+ * With many rows, each thread takes chunks of calls through all the phases, so values stay in its cache and nobody
+ * waits. With few, a product's time goes on reading the weights, so threads divide its columns, or the rows of a few
+ * large calls, and meet after each phase. */
 #include "engine/cpu/state.h"
 #include "engine/device/plugin.h"
+#include "model/ir/print.h"
+
+#include <math.h>
 
 enum {
     MOST_CHUNK_ROWS = PL_MOST_PRODUCT_ROWS,
@@ -12,8 +15,8 @@ enum {
     CHUNK_FLOATS = 96 << 10,   /* of passing values, to fit the second-level cache */
     CACHED_WEIGHTS = 48 << 10, /* every thread can keep this many */
     ROWS_A_PASS_IS_WORTH = 6,  /* reading the weights takes as long as multiplying this many rows */
-    ROW_UNIT = 12,             /* a multiple of every microkernel's rows */
 };
+static const double UNEVENNESS = 1.2; /* of the threads' shares, that is worth bearing so that they need not meet */
 
 typedef struct {
     const pl_cpu *cpu;
@@ -23,133 +26,88 @@ typedef struct {
     const pl_ints *rows;
     int64_t unit; /* rows are divided at multiples of this */
     int row_parts, column_parts;
+    const int32_t *cuts; /* or at these places, if the calls differ in size */
+    int64_t scratch;     /* floats for a frame's */
 } job;
 
-typedef struct {
-    const pl_cpu *cpu;
-    const pl_packed *packed;
-    int parts;
-} pack_job;
-
-static void pack_part(void *context, int part, int thread)
+static pl_rows all_rows(const job *j)
 {
-    (void)thread;
-    const pack_job *j = context;
-    const pl_cpu *cpu = j->cpu;
-    const pl_weight *weight = &j->packed->weight;
-    cpu->kernels.pack(j->packed->panels, cpu->weights + cpu->model->params.at[weight->param].offset, weight,
-                      pl_part_start(weight->outputs, cpu->kernels.panel, part, j->parts),
-                      pl_part_start(weight->outputs, cpu->kernels.panel, part + 1, j->parts));
-}
-
-static int64_t panels_of(const pl_cpu *cpu, const pl_weight *weight)
-{
-    return (weight->outputs + cpu->kernels.panel - 1) / cpu->kernels.panel;
-}
-
-static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
-{
-    const pl_weight *weight = &packed->weight;
-    int64_t size = weight->inputs * PL_ROUND_UP(weight->outputs, PL_ALIGNMENT);
-    pl_packed_allocate(cpu->packed, packed, size);
-    PL_HOLD(&packed->packing);
-    if (atomic_load_explicit(&packed->fresh, memory_order_relaxed))
-        return;
-    pack_job j = {cpu, packed, pl_cpu_parts(cpu, 16 * (double)size, panels_of(cpu, weight))};
-    pl_pool_run(cpu->pool, j.parts, pack_part, &j);
-    atomic_store_explicit(&packed->fresh, true, memory_order_release);
+    return (pl_rows){.numbers = j->rows->at, .count = (int)j->rows->count};
 }
 
 static void count_products(const job *j, const pl_phase *phase)
 {
-    for (int32_t i = phase->first; i < phase->first + phase->count; i++)
-        if (!pl_frame_skips(j->frame, j->pass->ops.at[i]))
-            j->frame->launch->meter->flops[j->frame->backward] +=
-                pl_op_flops(&j->frame->stage->program.ops.at[j->pass->ops.at[i]]) * (double)j->rows->count;
+    pl_rows calls = all_rows(j);
+    for (int32_t i = phase->first; i < phase->first + phase->count; i++) {
+        const pl_op *op = &j->frame->stage->program.ops.at[j->pass->ops.at[i]];
+        double flops = pl_op_flops(op) * (double)pl_cpu_total(j->frame, op->rows, &calls);
+        for (int c = 0; op->code == PL_OP_CONTRACT && c < calls.count; c++)
+            flops += 2 * (double)(op->size * pl_frame_count(j->frame, op->rows, calls.numbers[c])) *
+                     (double)pl_frame_count(j->frame, op->axes.c, calls.numbers[c]);
+        j->frame->launch->meter->flops[j->frame->backward] += pl_frame_skips(j->frame, j->pass->ops.at[i]) ? 0 : flops;
+    }
 }
 
 /* Counts the phase's work, and makes ready its product if it is one and is wanted. */
 static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
 {
     pl_ref ref = j->pass->ops.at[phase->first];
-    pl_op_notes *notes = &j->frame->prepared->notes.at[ref];
     if (j->frame->launch->meter)
         count_products(j, phase);
-    if (!notes->packed || pl_frame_skips(j->frame, ref))
-        return;
-    if (!atomic_load_explicit(&notes->packed->fresh, memory_order_acquire))
-        refresh_packed(cpu, notes->packed);
-    notes->from_the_end ^= true;
+    if (j->frame->prepared->notes.at[ref].packed && !pl_frame_skips(j->frame, ref))
+        pl_cpu_ready_product(cpu, &j->frame->prepared->notes.at[ref]);
 }
 
-static void run_product(const job *j, const pl_frame *frame, pl_ref ref, const pl_rows *rows, int column_part)
+static void multiply_calls(const job *j, const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_share columns)
 {
     const pl_program *program = &frame->stage->program;
     const pl_op *op = &program->ops.at[ref];
-    const pl_weight *weight = &op->weight;
-    const pl_cpu *cpu = j->cpu;
-    const pl_op_notes *notes = &j->frame->prepared->notes.at[ref];
-    float *x[MOST_CHUNK_ROWS], *addend[MOST_CHUNK_ROWS], *y[MOST_CHUNK_ROWS];
-    pl_locate(frame, pl_input(program, op, 0), rows, x);
+    pl_product_rows rows;
+    rows.count = calls->count;
+    pl_locate(frame, pl_input(program, op, 0), calls, rows.x);
     if (op->input_count > 1)
-        pl_locate(frame, pl_input(program, op, 1), rows, addend);
-    pl_locate(frame, ref, rows, y);
-    pl_product product = {.rows = rows->count,
-                          .x = (const float **)x,
-                          .y = y,
-                          .addend = op->input_count > 1 ? (const float **)addend : NULL,
-                          .packed = notes->packed->panels,
-                          .from_the_end = notes->from_the_end,
-                          .inputs = weight->inputs,
-                          .outputs = weight->outputs,
-                          .first = pl_part_start(weight->outputs, cpu->kernels.panel, column_part, j->column_parts),
-                          .end = pl_part_start(weight->outputs, cpu->kernels.panel, column_part + 1, j->column_parts)};
-    int64_t runs = op->size / weight->outputs;
-    if (runs == 1) {
-        cpu->kernels.product(&product);
-        return;
-    }
-    float *run_x[MOST_CHUNK_ROWS], *run_addend[MOST_CHUNK_ROWS], *run_y[MOST_CHUNK_ROWS];
-    product.x = (const float **)run_x;
-    product.addend = product.addend ? (const float **)run_addend : NULL;
-    product.y = run_y;
-    product.rows = 0;
-    for (int64_t i = 0, total = rows->count * runs; i < total; i++) {
-        run_x[product.rows] = x[i / runs] + i % runs * weight->inputs;
-        run_addend[product.rows] = (product.addend ? addend : y)[i / runs] + i % runs * weight->outputs;
-        run_y[product.rows++] = y[i / runs] + i % runs * weight->outputs;
-        if (product.rows == MOST_CHUNK_ROWS || i + 1 == total) {
-            cpu->kernels.product(&product);
-            product.rows = 0;
-        }
-    }
+        pl_locate(frame, pl_input(program, op, 1), calls, rows.addend);
+    pl_locate(frame, ref, calls, rows.y);
+    pl_cpu_multiply(j->cpu, frame, ref, &rows, columns);
 }
 
-static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase, const pl_rows *chunk, int column_part,
-                      int thread)
+static void note_bad_value(const job *j, int thread, pl_bad_value bad)
+{
+    if (j->cpu->threads[thread].bad.op == PL_NO_REF)
+        j->cpu->threads[thread].bad = bad;
+}
+
+/* A phase with pieces divides the chunk's rows by `rows`; any other has a chunk of its own. */
+static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase, const pl_rows *chunk, pl_share rows,
+                      pl_share columns, int thread)
 {
     pl_ref first = j->pass->ops.at[phase->first];
-    if (phase->wide) {
-        if (!pl_frame_skips(frame, first))
-            run_product(j, frame, first, chunk, column_part);
+    pl_bad_value bad;
+    if (phase->wide && pl_frame_skips(frame, first))
         return;
-    }
-    pl_cpu_thread *own = &j->cpu->threads[thread];
+    if (phase->wide && phase->pieces)
+        pl_cpu_multiply_rows(j->cpu, frame, first, chunk, rows, columns);
+    else if (phase->wide)
+        multiply_calls(j, frame, first, chunk, columns);
+    else if (phase->pieces && !pl_cpu_run_pieces(j->cpu, frame, j->pass, phase, chunk, rows, &bad))
+        note_bad_value(j, thread, bad);
+    if (phase->wide || phase->pieces)
+        return;
     int most = phase->count == 1 && frame->stage->places.at[first].area != PL_AREA_TILE ? PL_MOST_TILE_ROWS
                                                                                         : frame->prepared->tile_rows;
     for (int done = 0; done < chunk->count; done += most) {
-        pl_rows tile = {chunk->numbers + done, PL_MIN(most, chunk->count - done), done, own->scratch.at, 0};
+        pl_rows tile = {
+            chunk->numbers + done, PL_MIN(most, chunk->count - done), done, j->cpu->threads[thread].scratch.at, 0, 0};
         tile.following = PL_MIN(most, chunk->count - done - tile.count);
-        pl_bad_index bad;
-        if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad) && own->bad.op == PL_NO_REF)
-            own->bad = bad;
+        if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad))
+            note_bad_value(j, thread, bad);
     }
 }
 
 static pl_rows chunk_of(const job *j, int part)
 {
-    int64_t first = pl_part_start((int64_t)j->rows->count, j->unit, part, j->row_parts);
-    int64_t end = pl_part_start((int64_t)j->rows->count, j->unit, part + 1, j->row_parts);
+    int64_t first = j->cuts ? j->cuts[part] : pl_part_start((int64_t)j->rows->count, j->unit, part, j->row_parts);
+    int64_t end = j->cuts ? j->cuts[part + 1] : pl_part_start((int64_t)j->rows->count, j->unit, part + 1, j->row_parts);
     return (pl_rows){.numbers = j->rows->at + first, .count = (int)(end - first)};
 }
 
@@ -158,21 +116,41 @@ static int64_t tile_floats(const pl_frame *frame)
     return PL_ROUND_UP(frame->stage->width[PL_AREA_TILE] * frame->prepared->tile_rows, PL_ALIGNMENT);
 }
 
+static int64_t passing_floats(const pl_frame *frame)
+{
+    return PL_ROUND_UP(frame->stage->width[PL_AREA_PASSING] * frame->passing_rows, PL_ALIGNMENT);
+}
+
+/* A thread's scratch memory has a tile of calls, the frame's own scratch, and then any passing values of its own. */
+static pl_frame frame_for(const job *j, int thread)
+{
+    pl_frame frame = *j->frame;
+    frame.buffers = j->cpu->threads[thread].buffers.at;
+    frame.scratch = j->cpu->threads[thread].scratch.at + tile_floats(&frame);
+    return frame;
+}
+
 static void all_phases_part(void *context, int part, int thread)
 {
     const job *j = context;
-    pl_frame frame = *j->frame;
-    frame.passing = j->cpu->threads[thread].scratch.at + tile_floats(&frame);
+    pl_frame frame = frame_for(j, thread);
+    frame.passing = frame.scratch + j->scratch;
     pl_rows chunk = chunk_of(j, part);
+    pl_cpu_place_passing(&frame, &chunk, frame.passing + passing_floats(&frame));
     pl_each(phase, &j->pass->phases)
-        run_phase(j, &frame, phase, &chunk, 0, thread);
+        if (chunk.count)
+            run_phase(j, &frame, phase, &chunk, (pl_share){0, 1}, (pl_share){0, 1}, thread);
 }
 
 static void one_phase_part(void *context, int part, int thread)
 {
     const job *j = context;
-    pl_rows chunk = chunk_of(j, part % j->row_parts);
-    run_phase(j, j->frame, j->phase, &chunk, part / j->row_parts, thread);
+    pl_frame frame = frame_for(j, thread);
+    int32_t ends[] = {0, frame.launch->rows - 1};
+    pl_cpu_place_passing(&frame, &(pl_rows){.numbers = ends, .count = 2}, frame.passing + passing_floats(&frame));
+    pl_rows chunk = j->phase->pieces ? all_rows(j) : chunk_of(j, part % j->row_parts);
+    run_phase(j, &frame, j->phase, &chunk, (pl_share){part % j->row_parts, j->row_parts},
+              (pl_share){part / j->row_parts, j->column_parts}, thread);
 }
 
 /* Cuts the rows into chunks of at most `most`, in a number that `threads` can share evenly. */
@@ -180,12 +158,12 @@ static void divide_rows(job *j, int64_t most, int threads)
 {
     int64_t rows = (int64_t)j->rows->count;
     j->row_parts = (int)PL_ROUND_UP((rows + most - 1) / most, threads);
-    j->unit = rows / j->row_parts >= LEAST_CHUNK_ROWS ? ROW_UNIT : 1;
+    j->unit = rows / j->row_parts >= LEAST_CHUNK_ROWS ? PL_ROW_UNIT : 1;
 }
 
-static bool report_bad_index(const pl_cpu *cpu, pl_fault *fault, pl_error *err)
+static bool report_bad_value(const pl_cpu *cpu, const pl_stage *stage, bool backward, pl_fault *fault, pl_error *err)
 {
-    pl_bad_index first = {.op = PL_NO_REF};
+    pl_bad_value first = {.op = PL_NO_REF};
     for (pl_cpu_thread *own = cpu->threads; own < cpu->threads + cpu->thread_count; own++) {
         if (own->bad.op == PL_NO_REF)
             continue;
@@ -197,36 +175,104 @@ static bool report_bad_index(const pl_cpu *cpu, pl_fault *fault, pl_error *err)
         return true;
     fault->op = first.op;
     fault->row = first.row;
-    return pl_index_fails(err, first.index, first.runs);
+    const pl_op *op = &stage->program.ops.at[first.op];
+    if (first.limit == PL_NOT_AS_REQUIRED)
+        return pl_fail(err, "%s", op->message);
+    if (first.limit == PL_NOT_FINITE)
+        return pl_fail(err, "%s gives %s, going %s", pl_op_name(op), isnan(first.number) ? "NaN" : "infinity",
+                       backward ? "backward" : "forward");
+    return pl_index_fails(err, first.number, first.limit);
+}
+
+static double cost_of(const job *j, const pl_phase *phase, const pl_rows *calls)
+{
+    return (double)(phase ? phase->cost : j->pass->cost) * calls->count +
+           pl_cpu_counted_cost(j->frame, j->pass, phase, calls);
+}
+
+/* The rows that the pass's tallest product, or this phase, has. */
+static int64_t height_of(const job *j, const pl_phase *only)
+{
+    pl_rows calls = all_rows(j);
+    int64_t height = calls.count;
+    pl_each(phase, &j->pass->phases)
+        if (phase->pieces && (only ? phase == only : phase->wide))
+            height = PL_MAX(height, pl_cpu_total(j->frame, phase->pieces, &calls));
+    return height;
+}
+
+static int threads_for(const job *j, const pl_phase *phase, bool reads_weights)
+{
+    pl_rows calls = all_rows(j);
+    if (pl_pool_threads(j->cpu->pool) == 1)
+        return 1;
+    double height = (double)height_of(j, phase);
+    double cost = cost_of(j, phase, &calls) * (reads_weights ? PL_MAX(1, ROWS_A_PASS_IS_WORTH / height) : 1);
+    return pl_cpu_parts(j->cpu, cost,
+                        reads_weights || (phase ? phase->pieces : j->frame->stage->buffers.count > 0) ? INT32_MAX
+                                                                                                      : calls.count);
+}
+
+/* Cuts calls of unlike sizes into chunks of like cost. False if that would leave a thread idle for long. */
+static bool cut_by_cost(pl_cpu *cpu, job *j, int threads, bool reads_weights)
+{
+    pl_rows calls = all_rows(j);
+    int64_t wanted = (pl_cpu_place_passing(j->frame, &calls, NULL) + CHUNK_FLOATS - 1) / CHUNK_FLOATS;
+    if (reads_weights)
+        wanted = PL_MIN(wanted, (height_of(j, NULL) + MOST_CHUNK_ROWS - 1) / MOST_CHUNK_ROWS);
+    wanted = PL_ROUND_UP(PL_MAX(wanted, 1), threads);
+    double total = cost_of(j, NULL, &calls), done = 0, since_cut = 0, dearest = 0;
+    pl_fill(&cpu->cuts, 1, 0);
+    for (int i = 0; i < calls.count; i++) {
+        pl_rows call = pl_one_of(&calls, i);
+        double cost = wanted > 1 ? cost_of(j, NULL, &call) : 0;
+        bool due = wanted > 1 && done + cost / 2 > total * (double)cpu->cuts.count / (double)wanted;
+        if (i > pl_last(&cpu->cuts) && (due || i - pl_last(&cpu->cuts) == MOST_CHUNK_ROWS)) {
+            pl_push(&cpu->cuts, i);
+            since_cut = 0;
+        }
+        done += cost;
+        since_cut += cost;
+        dearest = PL_MAX(dearest, since_cut);
+    }
+    pl_push(&cpu->cuts, calls.count);
+    if (threads > 1 && dearest > UNEVENNESS * total / threads)
+        return false;
+    j->cuts = cpu->cuts.at;
+    j->row_parts = (int)cpu->cuts.count - 1;
+    return true;
 }
 
 static void run_by_rows(pl_cpu *cpu, job *j, pl_frame *frame, int threads)
 {
-    int64_t passing = frame->stage->width[PL_AREA_PASSING];
-    int64_t fitting = CHUNK_FLOATS / PL_MAX(passing, 1) / ROW_UNIT * ROW_UNIT;
-    int64_t most = PL_MAX(LEAST_CHUNK_ROWS, PL_MIN(fitting, MOST_CHUNK_ROWS));
-    frame->passing_rows = PL_MIN(most, (int64_t)j->rows->count);
+    int64_t fitting = CHUNK_FLOATS / PL_MAX(frame->stage->width[PL_AREA_PASSING], 1) / PL_ROW_UNIT * PL_ROW_UNIT;
+    int64_t most = PL_MAX(LEAST_CHUNK_ROWS, PL_MIN(fitting, MOST_CHUNK_ROWS)), buffers = 0;
+    frame->passing_rows = j->cuts ? 0 : PL_MIN(most, (int64_t)j->rows->count);
     frame->passing_by_position = true;
-    pl_cpu_reserve_scratch(cpu, tile_floats(frame) + passing * frame->passing_rows);
+    if (!j->cuts)
+        divide_rows(j, most, threads);
+    for (int part = 0; j->cuts && part < j->row_parts; part++) {
+        pl_rows chunk = chunk_of(j, part);
+        frame->passing_rows = PL_MAX(frame->passing_rows, chunk.count);
+        buffers = PL_MAX(buffers, pl_cpu_place_passing(frame, &chunk, NULL));
+    }
+    pl_cpu_reserve_scratch(cpu, tile_floats(frame) + j->scratch + passing_floats(frame) + buffers);
     pl_each(phase, &j->pass->phases)
         ready_product(cpu, j, phase);
-    divide_rows(j, most, threads);
     pl_pool_run(cpu->pool, j->row_parts, all_phases_part, j);
-}
-
-static double cost_of(const job *j, int64_t cost, bool reads_weights)
-{
-    return (double)cost * (double)PL_MAX(j->rows->count, reads_weights ? ROWS_A_PASS_IS_WORTH : 0);
 }
 
 static void share_phase(pl_cpu *cpu, job *j, const pl_op *op)
 {
     bool wide = j->phase->wide;
-    int64_t rows = (int64_t)j->rows->count;
-    int threads = pl_cpu_parts(cpu, cost_of(j, j->phase->cost, wide), wide ? INT32_MAX : rows);
-    j->column_parts = wide ? (int)PL_MIN(threads, panels_of(cpu, &op->weight)) : 1;
+    int threads = threads_for(j, j->phase, wide);
+    bool by_columns = wide && (!j->phase->pieces || height_of(j, j->phase) < (int64_t)threads * MOST_CHUNK_ROWS);
+    j->column_parts = by_columns ? (int)PL_MIN(threads, pl_cpu_panels(cpu, &op->weight)) : 1;
     ready_product(cpu, j, j->phase);
-    divide_rows(j, MOST_CHUNK_ROWS, threads / j->column_parts);
+    if (j->phase->pieces)
+        j->row_parts = threads / j->column_parts;
+    else
+        divide_rows(j, MOST_CHUNK_ROWS, threads / j->column_parts);
     pl_pool_run(cpu->pool, j->row_parts * j->column_parts, one_phase_part, j);
 }
 
@@ -245,9 +291,11 @@ static void exchange(void *context, pl_ref ref, int64_t offset, int64_t size, fl
 static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault, pl_error *err)
 {
     frame->passing_rows = frame->launch->rows;
-    pl_floats_reserve(&cpu->passing, (size_t)(frame->stage->width[PL_AREA_PASSING] * frame->passing_rows));
+    int32_t ends[] = {0, frame->launch->rows - 1};
+    int64_t buffers = pl_cpu_place_passing(frame, &(pl_rows){.numbers = ends, .count = 2}, NULL);
+    pl_floats_reserve(&cpu->passing, (size_t)(passing_floats(frame) + buffers));
     frame->passing = cpu->passing.at;
-    pl_cpu_reserve_scratch(cpu, tile_floats(frame));
+    pl_cpu_reserve_scratch(cpu, tile_floats(frame) + j->scratch);
     int32_t block = 0;
     pl_each(phase, &j->pass->phases) {
         bool wanted = false;
@@ -290,14 +338,20 @@ bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *e
     job j = {.cpu = cpu, .frame = frame, .pass = pass, .rows = &cpu->rows, .column_parts = 1};
     pl_block_rows(frame, 0, &cpu->rows);
 
-    int64_t rows = (int64_t)cpu->rows.count;
+    pl_rows calls = all_rows(&j);
+    j.scratch = pl_cpu_scratch_for_rows(frame, pass, &calls);
+    for (int i = 0; i < cpu->thread_count; i++)
+        pl_reserve(&cpu->threads[i].buffers, frame->stage->buffers.count);
+
     bool reads_weights = pass->weights > CACHED_WEIGHTS;
-    int threads = pl_cpu_parts(cpu, cost_of(&j, pass->cost, reads_weights), reads_weights ? INT32_MAX : rows);
-    if (pass->by_rows && (threads == 1 || !reads_weights || rows >= (int64_t)threads * LEAST_CHUNK_ROWS))
+    int threads = threads_for(&j, NULL, reads_weights);
+    if (pass->by_rows &&
+        (threads == 1 || !reads_weights || height_of(&j, NULL) >= (int64_t)threads * LEAST_CHUNK_ROWS) &&
+        (!frame->stage->buffers.count || cut_by_cost(cpu, &j, threads, reads_weights)))
         run_by_rows(cpu, &j, frame, threads);
     else if (!run_by_phases(cpu, &j, frame, fault, err))
         return false;
     if (frame->launch->meter && !frame->backward && !pass->by_rows)
         meter_branches(cpu, frame);
-    return report_bad_index(cpu, fault, err);
+    return report_bad_value(cpu, frame->stage, frame->backward, fault, err);
 }

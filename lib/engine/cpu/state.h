@@ -10,7 +10,8 @@ enum { PL_COST_WORTH_SHARING = 500000 };
 
 typedef struct {
     pl_floats scratch;
-    pl_bad_index bad; /* the first that it met, if `op` is not PL_NO_REF */
+    PL_VEC(float *) buffers; /* for its frame */
+    pl_bad_value bad;        /* the first that it met, if `op` is not PL_NO_REF */
 } pl_cpu_thread;
 
 typedef PL_VEC(float *) pl_pointers;
@@ -26,7 +27,7 @@ typedef struct {
     pl_floats memory, passing;
     pl_packed_weights own_packed, *packed;
     PL_VEC(pl_cpu_stage *) stages;
-    pl_ints rows;
+    pl_ints rows, cuts;
     pl_pointers pointers[3];
     pl_longs keyed;
 } pl_cpu;
@@ -41,6 +42,35 @@ static inline double pl_cost_of_reading(int64_t rows, int64_t size)
 {
     return (double)rows * (double)(256 + 12 * size);
 }
+
+typedef struct {
+    int part, parts;
+} pl_share;
+
+enum { PL_ROW_UNIT = 12 }; /* a multiple of every microkernel's rows */
+
+typedef struct {
+    float *x[PL_MOST_PRODUCT_ROWS], *addend[PL_MOST_PRODUCT_ROWS], *y[PL_MOST_PRODUCT_ROWS];
+    int count;
+} pl_product_rows;
+
+/* products.c. The first packs a PRODUCT's weight, if it has changed. */
+void pl_cpu_ready_product(pl_cpu *cpu, pl_op_notes *notes);
+int64_t pl_cpu_panels(const pl_cpu *cpu, const pl_weight *weight);
+void pl_cpu_multiply(const pl_cpu *cpu, const pl_frame *frame, pl_ref ref, const pl_product_rows *rows,
+                     pl_share columns);
+
+/* rows.c */
+int64_t pl_cpu_total(const pl_frame *frame, pl_count count, const pl_rows *calls);
+double pl_cpu_counted_cost(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase,
+                           const pl_rows *calls); /* all phases for NULL */
+/* Returns the floats that these calls' passing buffers take, and places them in `memory` unless it is NULL. */
+int64_t pl_cpu_place_passing(const pl_frame *frame, const pl_rows *calls, float *memory);
+int64_t pl_cpu_scratch_for_rows(const pl_frame *frame, const pl_pass *pass, const pl_rows *calls);
+bool pl_cpu_run_pieces(const pl_cpu *cpu, const pl_frame *frame, const pl_pass *pass, const pl_phase *phase,
+                       const pl_rows *calls, pl_share share, pl_bad_value *bad);
+void pl_cpu_multiply_rows(const pl_cpu *cpu, const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_share rows,
+                          pl_share columns);
 
 void pl_cpu_run_sums(pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count);
 /* Runs one pass of a stage. */

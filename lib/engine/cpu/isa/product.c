@@ -97,11 +97,9 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
     }
 #define BOTH_WAYS(rows, vectors) SHAPE(multiply, false, rows, vectors) SHAPE(across, true, rows, vectors)
 #define NAMES(rows, vectors) {multiply_##rows##_by_##vectors, across_##rows##_by_##vectors},
-#define WIDTHS(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
-#define SHAPES(X) WIDTHS(X, 1) WIDTHS(X, 2) WIDTHS(X, 3) WIDTHS(X, 4) WIDTHS(X, 5) WIDTHS(X, 6)
-SHAPES(BOTH_WAYS)
+EACH_BLOCK_SHAPE(BOTH_WAYS)
 
-static void (*const shapes[][2])(const block *) = {SHAPES(NAMES)};
+static void (*const shapes[][2])(const block *) = {EACH_BLOCK_SHAPE(NAMES)};
 
 static int64_t vectors_in(int64_t columns)
 {
@@ -175,23 +173,13 @@ void ISA(pl_multiply)(const pl_product *p)
 /* Transposes up to LANES runs of `length` floats, `stride` apart, into vectors `width` apart. */
 INLINE void transpose(float *to, int64_t width, const float *from, int64_t stride, int64_t runs, int64_t length)
 {
-    vec rows[LANES], zipped[LANES];
+    vec rows[LANES];
 #pragma GCC unroll 16
     for (int64_t i = 0; i < LANES; i++)
         rows[i] =
             i < runs ? load_factors(from + i * stride, PL_MIN(length, LANES), from + i * stride + LANES, length - LANES)
                      : m_all(0);
-#pragma GCC unroll 4
-    for (int round = 1; round < LANES; round *= 2) {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < LANES / 2; i++) {
-            zipped[2 * i] = zip_low(rows[i], rows[i + LANES / 2]);
-            zipped[2 * i + 1] = zip_high(rows[i], rows[i + LANES / 2]);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++)
-            rows[i] = zipped[i];
-    }
+    transpose_lanes(rows);
 #pragma GCC unroll 16
     for (int64_t i = 0; i < LANES; i++)
         if (i < length)

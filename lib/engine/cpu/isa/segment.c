@@ -33,40 +33,6 @@ static list list_at(const pl_frame *frame, int64_t row)
     return l;
 }
 
-INLINE void add_vectors(float *to, const float *memory, const int64_t *addresses, int64_t count, const int vectors,
-                        int lanes)
-{
-    vec sums[4];
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++)
-        sums[v] = load_part(memory + addresses[0] + v * LANES, lanes);
-    for (int64_t item = 1; item < count; item++)
-#pragma GCC unroll 4
-        for (int64_t v = 0; v < vectors; v++)
-            sums[v] += load_part(memory + addresses[item] + v * LANES, lanes);
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < vectors; v++)
-        store_part(to + v * LANES, sums[v], lanes);
-}
-
-void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size)
-{
-    enum { WIDE = 4 * LANES };
-    int64_t done = 0;
-    for (; done + WIDE <= size; done += WIDE)
-        add_vectors(to + done, memory + done, addresses, count, 4, LANES);
-    EACH_VECTOR(size - done, add_vectors(to + done + i, memory + done + i, addresses, count, 1, n));
-}
-
-void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end)
-{
-    for (int64_t r = 0; r < rows; r++) {
-        float *sum = to[r] + first;
-        const float *more = from[r] + first;
-        EACH_VECTOR(end - first, store_part(sum + i, load_part(sum + i, n) + load_part(more + i, n), n));
-    }
-}
-
 static void divide(float *to, const float *from, int64_t count, int64_t size)
 {
     EACH_VECTOR(size, store_part(to + i, load_part(from + i, n) / (float)count, n));

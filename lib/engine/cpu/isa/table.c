@@ -7,6 +7,7 @@ const pl_kernels ISA(pl_kernels) = {
     .product = ISA(pl_multiply),
     .outer = ISA(pl_add_outer),
     .tile = ISA(pl_run_tile),
+    .pieces = ISA(pl_run_pieces),
     .sum = ISA(pl_add_up),
     .accumulate = ISA(pl_accumulate),
     .segment_forward = ISA(pl_segment_forward),

@@ -1,117 +1,45 @@
 /* Runs a phase's operations on a few rows, one operation after another, while their values are in cache. */
-#include "engine/cpu/isa/functions.h"
+#include "engine/cpu/isa/tile.h"
 
 #include "base/hash.h"
 #include "model/ir/draw.h"
 
-typedef struct {
-    const pl_frame *frame;
-    const pl_program *program;
-    const pl_rows *rows;
-    pl_view views[PL_OWN_VALUE + 1]; /* of the operation at hand: its inputs, and its own value */
-    int64_t spare[PL_OWN_VALUE + 1][PL_MOST_TILE_ROWS];
-} tile;
-
-#define EACH_ROW(t, r) for (int r = 0, rows_ = (t)->rows->count; r < rows_; r++)
+#define EACH_ROW(t, r) for (int r = 0, rows_ = (t)->count; r < rows_; r++)
 #define IN(t, which, r) pl_row_of((t)->views[which], r)
 #define OUT(t, r) IN(t, PL_OWN_VALUE, r)
 
-INLINE void view(tile *t, int which, pl_ref ref, const pl_rows *rows)
+INLINE void view(tile *t, int which, pl_ref ref)
 {
-    t->views[which] = pl_view_of(t->frame, ref, rows, t->spare[which]);
+    t->views[which] = t->within_call ? pl_view_of_rows(t->frame, ref, t->calls, t->first_row, t->count, t->spare[which])
+                                     : pl_view_of(t->frame, ref, t->calls, t->spare[which]);
 }
 
-INLINE void copy(float *to, const float *from, int64_t size)
+static int32_t call_of(const tile *t, int r)
 {
-    EACH_VECTOR(size, store_part(to + i, load_part(from + i, n), n));
+    return t->calls->numbers[t->within_call ? 0 : r];
 }
 
-INLINE void fill(float *to, float number, int64_t size)
+INLINE void reduce(const tile *t, const pl_op *op, const pl_reduction how)
 {
-    EACH_VECTOR(size, store_part(to + i, m_all(number), n));
-}
-
-INLINE void add(float *to, const float *from, int64_t size)
-{
-    EACH_VECTOR(size, store_part(to + i, load_part(to + i, n) + load_part(from + i, n), n));
-}
-
-/* Four running sums hide the adder's latency. */
-INLINE float total(const float *x, int64_t size)
-{
-    enum { WAYS = 4 };
-    vec sums[WAYS] = {0};
-    int64_t done = 0;
-    for (; done + WAYS * LANES <= size; done += WAYS * LANES)
-#pragma GCC unroll 4
-        for (int64_t way = 0; way < WAYS; way++)
-            sums[way] += load(x + done + way * LANES);
-    vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    EACH_VECTOR(size - done, sum += load_part(x + done + i, n));
-    return FOLD_LANES(sum, a + b);
-}
-
-static float largest(const float *x, int64_t size)
-{
-    vec best = m_all(-INFINITY);
-    ivec nan = {0};
-    EACH_VECTOR(size, ({
-                    vec part = m_if(lane_numbers() < n, load_part(x + i, n), m_all(-INFINITY));
-                    best = at_least(best, part);
-                    nan |= m_nan(part);
-                }));
-    return FOLD_LANES(m_if(nan, m_all(NAN), best), larger(a, b));
-}
-
-static float place_of_largest(const float *x, int64_t size)
-{
-    float best = largest(x, size);
-    int64_t place = 0;
-    while (x[place] != best && !isnan(x[place]))
-        place++;
-    return (float)place;
-}
-
-/* Folding a vector's lanes takes longer than going through a few numbers. */
-INLINE float reduce_few(const pl_opcode code, const float *x, int64_t length)
-{
-    float sum = 0;
-    float best = -INFINITY;
-    int64_t place = 0;
-    for (int64_t i = length; i--;) {
-        sum += x[i];
-        place = x[i] >= best ? i : place;
-        best = x[i] > best ? x[i] : best;
-    }
-    if (code != PL_OP_SUM && isnan(sum))
-        return code == PL_OP_MAX ? largest(x, length) : place_of_largest(x, length);
-    return code == PL_OP_SUM ? sum : code == PL_OP_MAX ? best : (float)place;
-}
-
-INLINE void reduce(const tile *t, const pl_op *op, const pl_opcode code)
-{
-    enum { FEW = 8 };
     int64_t runs = op->size;
     int64_t length = pl_input_size(t->program, op, 0) / runs;
     const pl_view from = t->views[0], to = t->views[PL_OWN_VALUE];
     EACH_ROW(t, r) {
         const float *x = pl_row_of(from, r);
         for (float *out = pl_row_of(to, r), *end = out + runs; out < end; out++, x += length)
-            *out = length <= FEW       ? reduce_few(code, x, length)
-                   : code == PL_OP_SUM ? total(x, length)
-                   : code == PL_OP_MAX ? largest(x, length)
-                                       : place_of_largest(x, length);
+            *out = reduce_run(how, x, length);
     }
 }
 
-static void draw(const tile *t, const pl_op *op, int r)
+/* Floats are numbered through the call's whole value. */
+static void draw(const tile *t, const pl_op *op, int r, int64_t first, int64_t size)
 {
     const pl_launch *launch = t->frame->launch;
-    size_t which = launch->keys + (size_t)op->index * (size_t)launch->rows + (size_t)t->rows->numbers[r];
+    size_t which = launch->keys + (size_t)op->index * (size_t)launch->rows + (size_t)call_of(t, r);
     uint64_t key = pl_random((uint64_t)t->frame->index[which], (uint64_t)op->offset);
     float *out = OUT(t, r);
-    EACH_VECTOR(op->size, ({
-                    uvec bits = (uvec)lane_numbers() + (uint32_t)i;
+    EACH_VECTOR(size, ({
+                    uvec bits = (uvec)lane_numbers() + (uint32_t)(first + i);
                     PL_DRAW(bits, key);
                     store_part(out + i, PL_DRAW_UNIT(__builtin_convertvector((ivec)bits, vec)), n);
                 }));
@@ -146,7 +74,7 @@ static void remap(const tile *t, const pl_op *op)
     bool gathers = op->code == PL_OP_REMAP;
     pl_view flat = t->views[gathers ? PL_OWN_VALUE : 0];
     pl_view strided = t->views[gathers ? 0 : PL_OWN_VALUE];
-    for (int r = 0; !gathers && r < t->rows->count; r++)
+    for (int r = 0; !gathers && r < t->count; r++)
         fill(OUT(t, r), 0, op->size);
     int64_t last = layout->shape.rank - 1;
     int64_t length = layout->shape.dim[last];
@@ -170,16 +98,17 @@ static void concat(tile *t, const pl_op *op, const pl_place *whole)
     int64_t offset = 0;
     for (int part = 0; part < op->input_count; offset += pl_input_size(t->program, op, part++)) {
         const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, part)];
-        if (place->area == whole->area && place->start == whole->start && place->offset == whole->offset + offset)
+        if (!op->rows && place->area == whole->area && place->start == whole->start &&
+            place->offset == whole->offset + offset)
             continue;
         int64_t size = pl_input_size(t->program, op, part);
-        view(t, 0, pl_input(t->program, op, part), t->rows);
+        view(t, 0, pl_input(t->program, op, part));
         EACH_ROW(t, r)
             copy(OUT(t, r) + offset, IN(t, 0, r), size);
     }
 }
 
-static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_index *bad)
+static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_value *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
     bool put = op->code == PL_OP_PUT;
@@ -189,7 +118,7 @@ static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_index *bad)
     EACH_ROW(t, r) {
         int64_t run = pl_run_named(*IN(t, 1, r), runs);
         if (run < 0) {
-            *bad = (pl_bad_index){ref, t->rows->numbers[r], *IN(t, 1, r), runs};
+            *bad = (pl_bad_value){ref, call_of(t, r), *IN(t, 1, r), runs};
             return false;
         }
         const float *from = IN(t, 0, r);
@@ -210,35 +139,52 @@ static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_index *bad)
 static void fetch_following(tile *t, pl_ref ref, unsigned distant)
 {
     const pl_op *op = &t->program->ops.at[ref];
-    pl_rows following = {.numbers = t->rows->numbers + t->rows->count, .count = t->rows->following};
+    pl_rows following = {.numbers = t->calls->numbers + t->count, .count = t->calls->following};
     for (; distant; distant &= distant - 1) {
         int which = __builtin_ctz(distant);
-        view(t, 0, which == PL_OWN_VALUE ? ref : pl_input(t->program, op, which), &following);
+        t->views[0] = pl_view_of(t->frame, which == PL_OWN_VALUE ? ref : pl_input(t->program, op, which), &following,
+                                 t->spare[0]);
         for (int r = 0; r < following.count; r++)
             fetch(IN(t, 0, r), op->size);
     }
 }
 
-static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
+static bool require(const tile *t, pl_ref ref, pl_bad_value *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
-    pl_op_notes notes = t->frame->prepared->notes.at[ref];
-    int rows = t->rows->count;
-    if (t->rows->following && notes.distant)
-        fetch_following(t, ref, notes.distant);
-    view(t, PL_OWN_VALUE, ref, t->rows);
+    EACH_ROW(t, r) {
+        for (int64_t i = pl_input_size(t->program, op, 1); i--;)
+            if (IN(t, 1, r)[i] == 0) {
+                *bad = (pl_bad_value){ref, call_of(t, r), 0, PL_NOT_AS_REQUIRED};
+                return false;
+            }
+        copy(OUT(t, r), IN(t, 0, r), op->size);
+    }
+    return true;
+}
+
+INLINE bool compute(tile *t, pl_ref ref, pl_bad_value *bad)
+{
+    const pl_op *op = &t->program->ops.at[ref];
+    const pl_op_notes *notes = &t->frame->prepared->notes.at[ref];
+    int rows = t->count;
+    if (t->calls->following && notes->distant)
+        fetch_following(t, ref, notes->distant);
+    view(t, PL_OWN_VALUE, ref);
     for (int i = 0; op->code != PL_OP_CONCAT && i < op->input_count; i++)
-        view(t, i, pl_input(t->program, op, i), t->rows);
+        view(t, i, pl_input(t->program, op, i));
     if (op->code == PL_OP_PICK || op->code == PL_OP_PUT)
         return pick_or_put(t, ref, bad);
+    if (op->code == PL_OP_REQUIRE)
+        return require(t, ref, bad);
     if (!op->size)
         return true;
     switch (op->code) {
     case PL_OP_MAP:
-        if (notes.flat && pl_rows_adjacent(t->rows))
-            ISA(pl_map)((pl_fn)op->index, t->views, notes.scalars, 1, op->size * rows);
+        if (notes->flat && pl_rows_adjacent(t->calls))
+            ISA(pl_map)((pl_fn)op->index, t->views, notes->scalars, 1, op->size * rows);
         else
-            ISA(pl_map)((pl_fn)op->index, t->views, notes.scalars, rows, op->size);
+            ISA(pl_map)((pl_fn)op->index, t->views, notes->scalars, rows, op->size);
         break;
     case PL_OP_CONCAT:
         concat(t, op, &t->frame->stage->places.at[ref]);
@@ -248,8 +194,8 @@ static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
             *OUT(t, r) = t->frame->epoch;
         break;
     case PL_OP_RANDOM:
-        EACH_ROW(t, r)
-            draw(t, op, r);
+        for (int r = 0; r < (t->within_call ? 1 : rows); r++)
+            draw(t, op, r, t->first_row * op->size, op->size * (t->within_call ? rows : 1));
         break;
     case PL_OP_REMAP:
     case PL_OP_UNMAP:
@@ -263,26 +209,44 @@ static bool run_op(tile *t, pl_ref ref, pl_bad_index *bad)
             copy(OUT(t, r), IN(t, *IN(t, 0, r) != 0 ? 1 : 2, r), op->size);
         break;
     case PL_OP_SUM:
-        reduce(t, op, PL_OP_SUM);
+        reduce(t, op, PL_SUM);
         break;
     case PL_OP_MAX:
-        reduce(t, op, PL_OP_MAX);
+        reduce(t, op, PL_MAXIMUM);
         break;
     default:
-        reduce(t, op, PL_OP_ARGMAX);
+        reduce(t, op, PL_ARGMAXIMUM);
     }
     return true;
 }
 
+bool ISA(pl_run_row_op)(tile *t, pl_ref ref, pl_bad_value *bad)
+{
+    if (!compute(t, ref, bad))
+        return false;
+    for (int r = 0; t->frame->finiteness && r < t->count; r++)
+        if (!ISA(pl_check_finite)(t->frame, OUT(t, r), t->program->ops.at[ref].size, bad)) {
+            bad->op = ref;
+            bad->row = call_of(t, r);
+            return false;
+        }
+    return true;
+}
+
 bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
-                      pl_bad_index *bad)
+                      pl_bad_value *bad)
 {
     tile t;
     t.frame = frame;
     t.program = &frame->stage->program;
-    t.rows = rows;
+    t.calls = rows;
+    t.within_call = false;
+    t.first_row = 0;
+    t.count = rows->count;
     for (const pl_ref *ref = pass->ops.at + phase->first; ref < pass->ops.at + phase->first + phase->count; ref++)
-        if (!pl_frame_skips(frame, *ref) && !run_op(&t, *ref, bad))
+        if (!pl_frame_skips(frame, *ref) &&
+            !(pl_is_axis_op(&t.program->ops.at[*ref]) ? ISA(pl_run_on_calls)(frame, *ref, rows, bad)
+                                                      : ISA(pl_run_row_op)(&t, *ref, bad)))
             return false;
     return true;
 }

@@ -91,9 +91,37 @@ INLINE ivec lane_numbers(void)
 #define m_sqrt(x) ((vec)_mm256_sqrt_ps(x))
 #define at_least(x, bound) ((vec)_mm256_max_ps(bound, x))
 #define at_most(x, bound) ((vec)_mm256_min_ps(bound, x))
-#define load_part(at, n) ((n) == LANES ? load(at) : (vec)_mm256_maskload_ps(at, (__m256i)(lane_numbers() < (int)(n))))
-#define store_part(at, x, n) \
-    ((n) == LANES ? store(at, x) : _mm256_maskstore_ps(at, (__m256i)(lane_numbers() < (int)(n)), x))
+#define load_masked(at, n) ((vec)_mm256_maskload_ps(at, (__m256i)(lane_numbers() < (int)(n))))
+#define any_lane(mask) (_mm256_movemask_ps((vec)(mask)) != 0)
+#define either_nan(a, b) ((ivec)_mm256_cmp_ps(a, b, _CMP_UNORD_Q))
+
+INLINE vec load_part(const float *at, int64_t n)
+{
+    if (__builtin_constant_p(n) && (n == 4 || n == 1))
+        return _mm256_zextps128_ps256(n == 4 ? _mm_loadu_ps(at) : _mm_load_ss(at));
+    return n == LANES ? load(at) : load_masked(at, n);
+}
+
+/* A masked store takes some twenty cycles on AMD's processors. */
+INLINE void store_part(float *at, vec x, int64_t n)
+{
+    if (n == LANES) {
+        store(at, x);
+        return;
+    }
+    __m128 half = _mm256_castps256_ps128(x);
+    if (n & 4) {
+        _mm_storeu_ps(at, half);
+        half = _mm256_extractf128_ps(x, 1);
+    }
+    if (n & 2) {
+        _mm_storel_epi64((__m128i_u *)(at + (n & 4)), _mm_castps_si128(half));
+        half = _mm_movehl_ps(half, half);
+    }
+    if (n & 1)
+        _mm_store_ss(at + (n & 6), half);
+}
+
 #define zip_low(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20))
 #define zip_high(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31))
 #else
@@ -126,6 +154,42 @@ INLINE void store_part(float *at, vec x, int64_t n)
 }
 #endif
 
+#if !defined(any_lane)
+#define load_masked load_part
+#define either_nan(a, b) (((a) != (a)) | ((b) != (b)))
+
+INLINE bool any_lane(ivec mask)
+{
+#if defined(__AVX512F__)
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#else
+    return mask[0] | mask[1] | mask[2] | mask[3];
+#endif
+}
+#endif
+
+INLINE void transpose_lanes(vec *rows)
+{
+    vec zipped[LANES];
+#pragma GCC unroll 4
+    for (int round = 1; round < LANES; round *= 2) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = zip_low(rows[i], rows[i + LANES / 2]);
+            zipped[2 * i + 1] = zip_high(rows[i], rows[i + LANES / 2]);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            rows[i] = zipped[i];
+    }
+}
+
+/* X(rows, vectors) for every shape that a microkernel may have. */
+#define EACH_BLOCK_WIDTH(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
+#define EACH_BLOCK_SHAPE(X) \
+    EACH_BLOCK_WIDTH(X, 1)  \
+    EACH_BLOCK_WIDTH(X, 2) EACH_BLOCK_WIDTH(X, 3) EACH_BLOCK_WIDTH(X, 4) EACH_BLOCK_WIDTH(X, 5) EACH_BLOCK_WIDTH(X, 6)
+
 /* The totals of four vectors, in the first four lanes. */
 INLINE vec fold_four(const vec *x)
 {
@@ -157,12 +221,22 @@ void ISA(pl_multiply)(const pl_product *product);
 void ISA(pl_add_outer)(const pl_outer *outer, float *scratch);
 double ISA(pl_burn)(int64_t rounds);
 bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
-                      pl_bad_index *bad);
+                      pl_bad_value *bad);
 /* `views` has the inputs, and then at PL_OWN_VALUE the result. Those in the bits of `scalars` have one float a row. */
 void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
 void ISA(pl_multiply_each)(const pl_matmul *sizes, const pl_view *views, int rows);
 void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
 void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
+bool ISA(pl_run_pieces)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
+                        int64_t first, int64_t end, pl_bad_value *bad);
+/* These take a range of the operation's pieces. */
+bool ISA(pl_run_axis_op)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);
+void ISA(pl_reduce)(const pl_axis_job *job, int64_t first, int64_t end);
+void ISA(pl_contract)(const pl_axis_job *job, int64_t first, int64_t end);
+/* Gathers or scatters a range of the rows that have a place. */
+bool ISA(pl_move_rows)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);
+void ISA(pl_start_scatter)(const pl_axis_job *job);
+void ISA(pl_finish_scatter)(const pl_axis_job *job);
 void ISA(pl_segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
 void ISA(pl_segment_backward)(const pl_frame *frame, int64_t row, int32_t *scratch);
 
