@@ -48,6 +48,8 @@ ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
 
 all: $(TOOLS) $(if $(SANITIZE),,library)
 
+-include lib/run/ranks/module.mk
+
 unit-tests: $(UNIT_TESTS)
 
 $(BUILD)/%.o: %.c
@@ -150,6 +152,6 @@ $(ISA_SOURCES:%.c=$(BUILD)/%.tidy): $(BUILD)/%.tidy: %.c $(BUILD)/%.base.o .clan
 	@touch $@
 
 clean:
-	$(RM) -r $(BUILD) $(TOOLS)
+	$(RM) -r $(BUILD) $(TOOLS) $(MPI_MODULE)
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

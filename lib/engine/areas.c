@@ -61,7 +61,8 @@ void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *not
         return;
     }
     size_t rows = (size_t)launch->rows;
-    launch->arguments = pl_claim_index(engine, (size_t)note->operands + (stage->listed ? stage->feeds.count * rows : 0));
+    launch->arguments =
+        pl_claim_index(engine, (size_t)note->operands + (stage->listed ? stage->feeds.count * rows : 0));
     launch->keys = pl_claim_index(engine, stage->draws ? 2 * rows : 0);
     launch->buffers = pl_claim_index(engine, stage->buffers.count);
     if (launch->size_count)
@@ -134,7 +135,8 @@ static void find_last_users(const pl_engine *engine)
         }
     }
     pl_each(emit, &engine->graph->emits)
-        if (emit->kind <= PL_EMIT_TENSOR && emit->value >= engine->first_slot && (size_t)emit->value < engine->value_of.count)
+        if (emit->kind <= PL_EMIT_TENSOR && emit->value >= engine->first_slot &&
+            (size_t)emit->value < engine->value_of.count)
             use_until(engine, engine->value_of.at[emit->value], INT32_MAX);
 }
 
@@ -162,7 +164,9 @@ int64_t pl_place_areas(pl_engine *engine, bool last)
         if (reuses && note->last_user != INT32_MAX && note->kept)
             base[PL_AREA_KEPT] = take_first_gap(&h, (int32_t)i, PL_ROUND_UP(note->kept, PL_ALIGNMENT), note->last_user);
         if (note->handed)
-            base[PL_AREA_HANDED] = last ? take_first_gap(&h, (int32_t)i, note->handed, PL_MAX(note->last_reader, (int32_t)i)) : pl_claim(&h.end, note->handed);
+            base[PL_AREA_HANDED] =
+                last ? take_first_gap(&h, (int32_t)i, note->handed, PL_MAX(note->last_reader, (int32_t)i))
+                     : pl_claim(&h.end, note->handed);
     }
     if (!last)
         engine->top = h.end;

@@ -125,7 +125,8 @@ static void reverse_feed(const pl_engine *engine, pl_launch *launch, size_t feed
         wanted = reverse_listed_feed(engine, launch, feed, gradient);
     } else if (place.area == PL_AREA_ARGUMENT || stage->program.ops.at[gradient].rows) {
         pl_each(task, &engine->active)
-            wanted |= flow_into(engine, arguments[task->first_argument], gradient_address(engine, launch, gradient, task->row));
+            wanted |= flow_into(engine, arguments[task->first_argument],
+                                gradient_address(engine, launch, gradient, task->row));
     } else {
         int64_t first = pl_address(engine, launch, gradient, 0);
         int64_t flip = feed < 64 && stage->factored >> feed & 1 ? -1 : 0;
@@ -155,7 +156,8 @@ static void reverse_stage(pl_engine *engine, pl_launch *launch)
         pl_ref result = program->results.at[i];
         int64_t *seeds = engine->index.at + launch->seeds + i * (size_t)launch->rows;
         pl_each(task, &engine->active)
-            seeds[task->row] = collect(engine, task->first_value + (int32_t)i, pl_floats_in(engine, launch, result, task->row));
+            seeds[task->row] =
+                collect(engine, task->first_value + (int32_t)i, pl_floats_in(engine, launch, result, task->row));
     }
     for (size_t i = 0; i < stage->feeds.count; i++)
         if (stage->feed_gradients.at[i] != PL_NO_REF)
@@ -232,7 +234,8 @@ bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, p
     pl_work work = pl_engine_work(engine, 0);
     pl_fault fault = {.op = PL_NO_REF};
     return device->methods->reserve(device, engine->high_water, err) &&
-           device->methods->write(device, engine->seeds_address, engine->seed_floats.at, engine->seed_floats.count, err) &&
+           device->methods->write(device, engine->seeds_address, engine->seed_floats.at, engine->seed_floats.count,
+                                  err) &&
            (device->methods->backward(device, &work, gradients, &fault, err) || pl_engine_blame(engine, fault, err));
 }
 

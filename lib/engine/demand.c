@@ -16,7 +16,8 @@ static void add_step(pl_demand *demand, const pl_compiled *compiled, double call
 }
 
 /* Only the values that outlive a launch count, as the others stay in cache. */
-static void add_rows(pl_engine *engine, pl_demand *demand, const pl_stage *stage, const pl_graph *graph, const int32_t *calls, int32_t count)
+static void add_rows(pl_engine *engine, pl_demand *demand, const pl_stage *stage, const pl_graph *graph,
+                     const int32_t *calls, int32_t count)
 {
     const pl_product_of_lengths *counts = stage->program.counts.at;
     pl_fill(&engine->runs, stage->free_parts.count, 0);
@@ -24,9 +25,12 @@ static void add_rows(pl_engine *engine, pl_demand *demand, const pl_stage *stage
         int64_t sizes[PL_MAX_FREE_SIZES];
         pl_call_sizes(graph, &graph->calls.at[calls[c]], sizes);
         for (size_t part = 0; part < stage->free_parts.count; part++)
-            engine->runs.at[part] = PL_MIN(engine->runs.at[part] + pl_count_evaluate(&counts[stage->free_parts.at[part]], sizes), INT64_MAX / 2);
+            engine->runs.at[part] = PL_MIN(
+                engine->runs.at[part] + pl_count_evaluate(&counts[stage->free_parts.at[part]], sizes), INT64_MAX / 2);
     }
-#define TOTAL(of) ((double)counts[of].constant * (double)(stage->free_part_of.at[of] < 0 ? count : engine->runs.at[stage->free_part_of.at[of]]))
+#define TOTAL(of)                  \
+    ((double)counts[of].constant * \
+     (double)(stage->free_part_of.at[of] < 0 ? count : engine->runs.at[stage->free_part_of.at[of]]))
     pl_each(buffer, &stage->buffers)
         demand->floats += buffer->area > PL_AREA_PASSING ? TOTAL(buffer->floats) : 0;
     pl_each(counted, &stage->forward.counted_costs) {

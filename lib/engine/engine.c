@@ -62,21 +62,6 @@ pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool
     return helper;
 }
 
-pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err)
-{
-    pl_engine *helper = pl_engine_helper_for(owner, owner->registry, pool, err);
-    if (helper)
-        helper->owner = owner;
-    return helper;
-}
-
-void pl_engine_free_helpers(pl_engine *owner)
-{
-    pl_each(helper, &owner->helpers)
-        pl_engine_free(*helper);
-    pl_release(&owner->helpers);
-}
-
 static void free_compiled(pl_compiled *compiled)
 {
     if (!compiled)
@@ -91,7 +76,9 @@ void pl_engine_free(pl_engine *engine)
 {
     if (!engine)
         return;
-    pl_engine_free_helpers(engine);
+    pl_each(helper, &engine->helpers)
+        pl_engine_free(*helper);
+    pl_release(&engine->helpers);
     engine->device->methods->free(engine->device);
     pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)
@@ -140,11 +127,6 @@ bool pl_engine_finish_step(pl_engine *engine, pl_error *err)
     return !engine->device->methods->finish_step || engine->device->methods->finish_step(engine->device, err);
 }
 
-bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
-{
-    return pl_engine_start_step(engine, checkpoint, examples, err) && pl_engine_finish_step(engine, err);
-}
-
 bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err)
 {
     return !engine->device->methods->fetch || engine->device->methods->fetch(engine->device, checkpoint, err);
@@ -155,7 +137,7 @@ static pl_unit segment_unit(const pl_registry *registry, const pl_recipe *recipe
     int64_t size = registry->types.at[recipe->results[0]]->size;
     pl_launch common = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
     if (common.segment == PL_SEGMENT_TOP)
-        common.top = pl_call_result_count(recipe, 0, registry);
+        common.top = (int64_t)registry->recipes.at[recipe->parts[1]]->number;
     return (pl_unit){.common = common, .mergeable = true, .on_lists = true, .widest = size};
 }
 
@@ -163,7 +145,10 @@ static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const
                            pl_error *err)
 {
     const pl_program *program = &stage->program;
-    pl_unit unit = {.common.stage = stage, .mergeable = stage->mergeable, .hoisted = hoisted, .on_lists = stage->listed || program->lists_result};
+    pl_unit unit = {.common.stage = stage,
+                    .mergeable = stage->mergeable,
+                    .hoisted = hoisted,
+                    .on_lists = stage->listed || program->lists_result};
     pl_each(feed, &stage->feeds)
         unit.reads_stages |= feed->stage >= 0;
     pl_each(argument, &program->arguments)
@@ -185,11 +170,12 @@ static bool add_stage_units(const pl_engine *engine, pl_compiled *compiled, int3
     const pl_engine_options *options = &engine->options;
     int32_t rules = options->rules > 0 ? options->rules - 1 : options->rules ? PL_NO_RULES : PL_ALL_RULES;
     /* An input's gradients are read where they lie, so they must be whole. */
-    pl_kernel_options wanted = {
-        .backward = options->backward, .rules = rules, .stores_axes = !pl_engine_on_cpu(options), .factors = pl_engine_on_cpu(options) && !options->input_grads};
-    const pl_kernel *kernel = &(engine->owner ? engine->owner->compiled.at[recipe] : compiled)->kernel;
-    bool ok =
-        engine->owner || pl_recipe_kernel(engine->registry, recipe, options->training, wanted, &compiled->kernel, err);
+    pl_kernel_options wanted = {.backward = options->backward,
+                                .rules = rules,
+                                .stores_axes = !pl_engine_on_cpu(options),
+                                .factors = pl_engine_on_cpu(options) && !options->input_grads};
+    const pl_kernel *kernel = &compiled->kernel;
+    bool ok = pl_recipe_kernel(engine->registry, recipe, options->training, wanted, &compiled->kernel, err);
     pl_each(stage, kernel)
         ok = ok && add_stage_unit(engine, compiled, stage, stage != &pl_last(kernel), err);
     return ok;
@@ -214,7 +200,8 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
         unit->number = ++engine->unit_count;
         unit->common.size_count = unit->hoisted || !unit->common.stage ? 0 : called->size_count;
         /* Equal arguments do not mean equal sizes, as zeros of any shape are one value. */
-        unit->mergeable &= !engine->options.literal && unit->common.size_count <= (unit->common.stage && unit->common.stage->listed);
+        unit->mergeable &=
+            !engine->options.literal && unit->common.size_count <= (unit->common.stage && unit->common.stage->listed);
         unit->recallable =
             unit->mergeable && !unit->on_lists && unit->common.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
         unit->common.meter = engine->options.metered ? &compiled->meter : NULL;
@@ -225,8 +212,9 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
 
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch)
 {
-    return (pl_work){engine->launches.at, first_launch,    engine->launches.count, engine->index.at,
-                     engine->index.count, engine->sums.at, engine->sums.count,     (float)engine->rng.epoch, engine->options.finiteness};
+    return (pl_work){engine->launches.at,       first_launch,    engine->launches.count, engine->index.at,
+                     engine->index.count,       engine->sums.at, engine->sums.count,     (float)engine->rng.epoch,
+                     engine->options.finiteness};
 }
 
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)

@@ -20,7 +20,8 @@ typedef struct {
     bool skip_frozen; /* it need not reach the parameters that the optimiser leaves alone */
     bool literal;     /* follow the plan to the letter: nothing is merged or hoisted */
     bool metered;
-    bool emits_only; /* after a last round, only the slots of the graph's emits are read, so the others' memory can be used again */
+    bool emits_only; /* after a last round, only the slots of the graph's emits are read, so the others' memory can be
+                        used again */
     pl_finiteness finiteness; /* on the CPU: fail at the first operation that makes such a number */
     int32_t rules; /* 0, or for finding a wrong grad clause: 1 + the one cell whose clause is obeyed, or -1 for none */
 } pl_engine_options;
@@ -60,12 +61,9 @@ typedef struct pl_engine pl_engine;
 /* Borrows the checkpoint, the registry and the pool. */
 pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry, const pl_engine_options *options,
                          pl_error *err);
-/* An engine for another thread, which can run whatever its owner has run or sized up. The owner tells it when the
- * weights change, and frees it. */
-pl_engine *pl_engine_helper(pl_engine *owner, pl_pool *pool, pl_error *err);
-/* The same with a registry of its own, so that it can run anything. They share the packed weights. */
+/* An engine for another thread, with a registry of its own. It shares the packed weights of its owner, which tells it
+ * when the weights change, and frees it. */
 pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
-void pl_engine_free_helpers(pl_engine *owner);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);
 
@@ -83,7 +81,7 @@ bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float
 
 /* Does the host's share of pl_engine_backward, for the same seeds, while the device is still going forward. */
 void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t count);
-/* Adds to `gradients`, or if that is NULL keeps them for pl_engine_step. It may be called once for each begin. */
+/* Adds to `gradients`, or if that is NULL keeps them for a step. It may be called once for each begin. */
 bool pl_engine_backward(pl_engine *engine, const pl_seed *seeds, size_t count, pl_gradients *gradients, pl_error *err);
 /* After that, with `input_grads`: the gradients of these literal slots, end to end. */
 bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err);
@@ -91,10 +89,10 @@ bool pl_engine_read_gradients(pl_engine *engine, const int32_t *slots, size_t co
 /* Where a backward pass puts the gradients that it keeps, cleared. NULL if they stay on the device. */
 pl_gradients *pl_engine_kept_gradients(pl_engine *engine);
 /* One optimiser step on the gradients that were kept, as pl_optimizer_step takes it, in the engine's own checkpoint.
- * The new weights and moments may stay on the device: fetch them before anything else reads or changes those. */
-bool pl_engine_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
-/* The same in two halves, so that the host can prepare the next batch between them. The next forward pass finishes the
- * step if nothing else has. A failure then takes the checkpoint's counts back to what they were before the step. */
+ * The new weights and moments may stay on the device: fetch them before anything else reads or changes those.
+ *
+ * It has two halves, so that the host can prepare the next batch between them. The next forward pass finishes the step
+ * if nothing else has. A failure then takes the checkpoint's counts back to what they were before the step. */
 bool pl_engine_start_step(pl_engine *engine, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
 bool pl_engine_finish_step(pl_engine *engine, pl_error *err);
 bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_error *err);

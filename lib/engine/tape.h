@@ -14,7 +14,7 @@ enum { PL_ZERO_VALUE };
 /* A stage of a recipe's kernel, or a recipe that is a segment operation. */
 typedef struct {
     pl_launch common; /* what all its launches have in common */
-    int32_t number;  /* among all units, from 1 */
+    int32_t number;   /* among all units, from 1 */
     bool mergeable, hoisted;
     bool on_lists;
     bool recallable;       /* the memo may hold its results */
@@ -26,7 +26,7 @@ typedef struct {
 } pl_unit;
 
 typedef struct {
-    pl_kernel kernel;      /* empty in a helper, whose units have its owner's stages */
+    pl_kernel kernel;
     PL_VEC(pl_unit) units; /* the body last */
     pl_meter meter;
     int64_t weights; /* floats that its products read */
@@ -49,11 +49,11 @@ typedef struct {
 
 typedef struct {
     const pl_unit *unit;
-    size_t first_member; /* its tasks, by row, in `members` */
-    int64_t operands;    /* of all its rows */
-    int64_t placed;      /* how many of those have their address in the index */
-    int32_t last_reader; /* no later launch reads what it hands on */
-    int32_t last_user;   /* nor its results; known only where memory is used again */
+    size_t first_member;            /* its tasks, by row, in `members` */
+    int64_t operands;               /* of all its rows */
+    int64_t placed;                 /* how many of those have their address in the index */
+    int32_t last_reader;            /* no later launch reads what it hands on */
+    int32_t last_user;              /* nor its results; known only where memory is used again */
     int64_t handed, kept, gradient; /* floats in its areas */
 } pl_launch_note;
 
@@ -67,7 +67,6 @@ struct pl_engine {
     pl_registry *registry;
     pl_engine_options options;
     pl_device *device;
-    const pl_engine *owner;
     PL_VEC(pl_engine *) helpers;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
     int32_t unit_count;
@@ -94,7 +93,7 @@ struct pl_engine {
     pl_memo memo;
     int64_t zeros; /* floats at the zero value's address */
 
-    size_t first_launch;    /* of the round that has been laid out */
+    size_t first_launch; /* of the round that has been laid out */
     int64_t upload_address;
     PL_VEC(float) upload; /* floats on their way to the device */
     pl_ints stage_values; /* for the step at hand: each stage's first result, by call */
@@ -107,7 +106,7 @@ struct pl_engine {
     PL_VEC(pl_inflows) inflows; /* by value */
     PL_VEC(pl_task) active;     /* of the launch at hand */
     PL_VEC(pl_sum) sums;
-    pl_gradients kept; /* for pl_engine_step, unless the device keeps its own */
+    pl_gradients kept; /* for pl_engine_start_step, unless the device keeps its own */
 };
 
 pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);

@@ -25,7 +25,9 @@ static void run_function(pl_fn fn, pl_pool *pool, sample *s)
         in[i] = pl_ir_argument(&program, SIZE);
     pl_push(&program.results, pl_ir_map(&program, fn, in[0], in[1], in[2]));
     pl_kernel kernel;
-    pl_kernel_build(&kernel, &program, &(pl_kernel_options){true, (bool[]){true, true, true}, PL_ALL_RULES, false});
+    pl_kernel_build(
+        &kernel, &program,
+        &(pl_kernel_options){.backward = true, .differentiable = (bool[]){true, true, true}, .rules = PL_ALL_RULES});
     const pl_stage *stage = kernel.at;
 
     pl_error err = {0};

@@ -104,7 +104,9 @@ static void put_kernel(inspection *in, const pl_registry *registry, const pl_rec
         params[i] = model->params.at[i].name;
 
     pl_kernel kernel = {0};
-    pl_kernel_build(&kernel, program, &(pl_kernel_options){.backward = true, .differentiable = differentiable, .rules = PL_ALL_RULES, .factors = true});
+    pl_kernel_build(&kernel, program,
+                    &(pl_kernel_options){
+                        .backward = true, .differentiable = differentiable, .rules = PL_ALL_RULES, .factors = true});
     if (in->form == INSPECT_TEXT) {
         put_heading(&in->text, model, recipe);
         pl_kernel_print(&in->text, &kernel, params);

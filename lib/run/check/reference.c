@@ -4,6 +4,7 @@
 #include "engine/device/device.h"
 #include "model/ir/draw.h"
 #include "model/ir/passes.h"
+#include "run/check/axes.h"
 
 #include <math.h>
 
@@ -20,8 +21,7 @@ struct pl_reference {
     const double *weights;
     const double **slots;
     pl_arena results, scratch;
-    PL_VEC(double) decisions;
-    size_t decided;
+    pl_decisions decisions;
     double cost;
 };
 
@@ -31,7 +31,13 @@ typedef struct {
     const pl_program *program;
     const pl_call *call;
     const double **values; /* NULL in a branch that was not taken */
+    int64_t sizes[PL_MAX_FREE_SIZES];
 } frame;
+
+static bool is_old_segment(const pl_recipe *recipe)
+{
+    return recipe->form == PL_FORM_SEGMENT && recipe->what < PL_SEGMENT_STACK && !recipe->generic;
+}
 
 pl_reference *pl_reference_new(const pl_graph *graph, bool training, pl_rng_state rng, pl_error *err)
 {
@@ -41,7 +47,7 @@ pl_reference *pl_reference_new(const pl_graph *graph, bool training, pl_rng_stat
     r->slots = pl_new(const double *, graph->slots.count);
     pl_each(call, &graph->calls) {
         compiled *c = &r->recipes[call->recipe];
-        if (c->uses || graph->registry->recipes.at[call->recipe]->form == PL_FORM_SEGMENT)
+        if (c->uses || is_old_segment(graph->registry->recipes.at[call->recipe]))
             continue;
         if (!pl_recipe_compile(graph->registry, call->recipe, training, &c->program, err)) {
             pl_reference_free(r);
@@ -62,7 +68,7 @@ void pl_reference_free(pl_reference *reference)
     }
     pl_arena_free(&reference->results);
     pl_arena_free(&reference->scratch);
-    pl_release(&reference->decisions);
+    pl_release(&reference->decisions.made);
     free(reference->recipes);
     free((void *)reference->slots);
     free(reference);
@@ -85,12 +91,9 @@ double pl_reference_cost(const pl_reference *reference)
     return reference->cost;
 }
 
-/* What `value` was in the first evaluation. */
 static double hold(pl_reference *r, double value)
 {
-    if (r->decided == r->decisions.count)
-        pl_push(&r->decisions, value);
-    return r->decisions.at[r->decided++];
+    return pl_decide(&r->decisions, value);
 }
 
 static double apply(pl_reference *r, pl_fn fn, double a, double b, double c)
@@ -115,10 +118,7 @@ static double apply(pl_reference *r, pl_fn fn, double a, double b, double c)
 
 static int64_t place_of_largest(pl_reference *r, const double *x, int64_t count)
 {
-    int64_t best = 0;
-    for (int64_t i = 1; i < count; i++)
-        best = x[i] > x[best] ? i : best;
-    return (int64_t)hold(r, (double)best);
+    return pl_decide_largest(&r->decisions, x, count, 1);
 }
 
 static double total(const double *x, int64_t count)
@@ -161,7 +161,7 @@ static int64_t size_of(const frame *f, const pl_op *op, int which)
     return which < op->input_count ? pl_input_size(f->program, op, which) : 1;
 }
 
-static double element(const frame *f, const pl_op *op, const double *const *in, int64_t i)
+static double element(const frame *f, const pl_op *op, const double *const *in, int64_t row, int64_t i)
 {
     int64_t run = size_of(f, op, 0) / op->size;
     switch (op->code) {
@@ -170,12 +170,19 @@ static double element(const frame *f, const pl_op *op, const double *const *in, 
     case PL_OP_EPOCH:
         return (double)f->reference->rng.epoch;
     case PL_OP_RANDOM:
-        return draw(f, op, i);
+        return draw(f, op, row * op->size + i);
     case PL_OP_MAP:
         return apply(f->reference, (pl_fn)op->index, in[0][i % size_of(f, op, 0)], in[1][i % size_of(f, op, 1)],
                      in[2][i % size_of(f, op, 2)]);
     case PL_OP_STOP:
         return hold(f->reference, in[0][i]);
+    case PL_OP_SLICE:
+    case PL_OP_REQUIRE:
+        return in[0][op->offset + i];
+    case PL_OP_PICK:
+        return in[0][(int64_t)*in[1] * op->size + i];
+    case PL_OP_MERGE:
+        return in[hold(f->reference, *in[0]) ? 1 : 2][i];
     case PL_OP_REMAP:
         return in[0][visited(&op->layout, i)];
     case PL_OP_SUM:
@@ -207,25 +214,20 @@ static bool call_plugin(const frame *f, const pl_op *op, double *out, pl_error *
     return !failure || pl_fail(err, "%s: %s", plugin->operation->name, failure);
 }
 
-/* The value, if it is another one's memory. */
-static const double *view(const frame *f, const pl_op *op, const double *const *in)
+static int64_t rows_of(const frame *f, const pl_op *op)
+{
+    return pl_count_evaluate(&f->program->counts.at[op->rows], f->sizes);
+}
+
+/* A list's items go end to end. */
+static void copy_argument(const frame *f, const pl_op *op, double *out)
 {
     const pl_reference *r = f->reference;
-    switch (op->code) {
-    case PL_OP_ARGUMENT:
-        return r->slots[r->graph->operands.at[f->call->first_operand + op->index]];
-    case PL_OP_PARAM:
-        return r->weights + r->graph->registry->model->params.at[op->index].offset + op->offset;
-    case PL_OP_SLICE:
-    case PL_OP_RULED:
-        return in[0] + op->offset;
-    case PL_OP_PICK:
-        return in[0] + (int64_t)*in[1] * op->size;
-    case PL_OP_MERGE:
-        return in[hold(f->reference, *in[0]) ? 1 : 2];
-    default:
-        return NULL;
-    }
+    int64_t items = op->listed ? f->sizes[0] : 1, floats = rows_of(f, op) * op->size / items;
+    const int32_t *operands = r->graph->operands.at + f->call->first_operand + op->index * items;
+    for (int64_t i = 0; floats && i < items; i++)
+        if (r->graph->slots.at[operands[i]].source != PL_SLOT_ZERO)
+            memcpy(out + i * floats, r->slots[operands[i]], (size_t)floats * sizeof *out);
 }
 
 static bool is_taken(const frame *f, int32_t block)
@@ -235,30 +237,52 @@ static bool is_taken(const frame *f, int32_t block)
            (is_taken(f, test->parent) && (hold(f->reference, *f->values[test->condition]) != 0) == test->when);
 }
 
-static bool evaluate_op(const frame *f, pl_ref ref, pl_error *err)
+static const double *input_row(const frame *f, const pl_op *op, int which, int64_t row)
 {
     static const double absent = 0;
-    const pl_op *op = &f->program->ops.at[ref];
-    const double *in[3] = {&absent, &absent, &absent};
-    for (int i = 0; i < PL_MIN(op->input_count, 3); i++)
-        in[i] = f->values[pl_input(f->program, op, i)];
+    const double *value = which < op->input_count ? f->values[pl_input(f->program, op, which)] : NULL;
+    return !value
+               ? &absent
+               : value + (f->program->ops.at[pl_input(f->program, op, which)].rows ? row * size_of(f, op, which) : 0);
+}
+
+static bool evaluate_row(const frame *f, const pl_op *op, int64_t row, double *out, pl_error *err)
+{
+    const double *in[] = {input_row(f, op, 0, row), input_row(f, op, 1, row), input_row(f, op, 2, row)};
     if (op->code == PL_OP_PICK && !(*in[1] >= 0 && (*in[1] + 1) * (double)op->size <= (double)size_of(f, op, 0)))
         return pl_index_fails(err, *in[1], size_of(f, op, 0) / op->size);
-    bool zero =
-        op->code == PL_OP_ARGUMENT &&
-        f->reference->graph->slots.at[f->reference->graph->operands.at[f->call->first_operand + op->index]].source ==
-            PL_SLOT_ZERO;
-    if (!zero && (f->values[ref] = view(f, op, in)))
+    for (int i = 0; op->code == PL_OP_CONCAT && i < op->input_count; out += size_of(f, op, i++))
+        memcpy(out, input_row(f, op, i, row), (size_t)size_of(f, op, i) * sizeof *out);
+    for (int64_t i = 0; op->code != PL_OP_CONCAT && i < op->size; i++)
+        out[i] = element(f, op, in, row, i);
+    return true;
+}
+
+static bool evaluate_op(const frame *f, pl_ref ref, pl_error *err)
+{
+    pl_reference *r = f->reference;
+    const pl_op *op = &f->program->ops.at[ref];
+    if (op->code == PL_OP_PARAM || op->code == PL_OP_RESHAPE || op->code == PL_OP_RULED) {
+        f->values[ref] = op->input_count
+                             ? input_row(f, op, 0, 0)
+                             : r->weights + r->graph->registry->model->params.at[op->index].offset + op->offset;
         return true;
-    double *out = pl_take_zeroed(&f->reference->scratch, double, op->size);
+    }
+    int64_t rows = rows_of(f, op);
+    double *out = pl_take_zeroed(&r->scratch, double, rows * op->size);
+    int64_t terms = op->code == PL_OP_CONTRACT ? pl_count_evaluate(&f->program->counts.at[op->axes.c], f->sizes) : 20;
     f->values[ref] = out;
-    f->reference->cost += (double)op->size * (op->code == PL_OP_MATMUL ? (double)op->matmul.k : 20);
+    r->cost += (double)(rows * op->size) * (double)(op->code == PL_OP_MATMUL ? op->matmul.k : terms);
     if (op->code == PL_OP_PLUGIN)
         return call_plugin(f, op, out, err);
-    for (int i = 0; op->code == PL_OP_CONCAT && i < op->input_count; out += size_of(f, op, i++))
-        memcpy(out, f->values[pl_input(f->program, op, i)], (size_t)size_of(f, op, i) * sizeof *out);
-    for (int64_t i = 0; !zero && op->code != PL_OP_CONCAT && i < op->size; i++)
-        out[i] = element(f, op, in, i);
+    if (pl_is_axis_op(op))
+        return pl_reference_axis_op(f->program, op, f->sizes, input_row(f, op, 0, 0), input_row(f, op, 1, 0), out,
+                                    &r->decisions, err);
+    if (op->code == PL_OP_ARGUMENT)
+        copy_argument(f, op, out);
+    for (int64_t row = 0; op->code != PL_OP_ARGUMENT && row < rows; row++)
+        if (!evaluate_row(f, op, row, out + row * op->size, err))
+            return false;
     return true;
 }
 
@@ -272,14 +296,16 @@ static double *new_slot(pl_reference *r, int32_t slot)
 static bool evaluate_cell(pl_reference *r, const pl_call *call, pl_error *err)
 {
     const compiled *c = &r->recipes[call->recipe];
-    frame f = {r, &c->program, call, pl_take_zeroed(&r->scratch, const double *, c->program.ops.count)};
+    frame f = {r, &c->program, call, pl_take_zeroed(&r->scratch, const double *, c->program.ops.count), {0}};
+    pl_call_sizes(r->graph, call, f.sizes);
     for (pl_ref ref = 0; ref < (pl_ref)c->program.ops.count; ref++)
         if (c->uses[ref] && is_taken(&f, c->program.ops.at[ref].block) && !evaluate_op(&f, ref, err))
             return pl_graph_blame(r->graph, call->example, err);
-    for (size_t i = 0; i < c->program.results.count; i++) {
-        pl_ref result = c->program.results.at[i];
-        memcpy(new_slot(r, call->first_result + (int32_t)i), f.values[result],
-               (size_t)c->program.ops.at[result].size * sizeof(double));
+    for (int32_t i = 0, count = pl_call_results(r->graph, call); i < count; i++) {
+        int64_t size = pl_slot_type(r->graph, call->first_result + i)->size;
+        const double *result = c->program.lists_result ? f.values[c->program.results.at[0]] + i * size
+                                                       : f.values[c->program.results.at[i]];
+        memcpy(new_slot(r, call->first_result + i), result, (size_t)size * sizeof *result);
     }
     return true;
 }
@@ -328,7 +354,7 @@ static void reduce_items(pl_reference *r, pl_segment segment, double *items, int
 static void evaluate_segment(pl_reference *r, const pl_call *call, const pl_recipe *recipe)
 {
     const int32_t *operands = r->graph->operands.at + call->first_operand;
-    int32_t count = pl_call_result_count(recipe, call->operand_count, r->graph->registry);
+    int32_t count = pl_call_results(r->graph, call);
     int64_t size = r->graph->registry->types.at[recipe->results[0]]->size;
     double **results = pl_take(&r->scratch, double *, count);
     for (int32_t i = 0; i < count; i++)
@@ -346,7 +372,7 @@ bool pl_reference_evaluate(pl_reference *reference, const double *weights, const
 {
     const pl_graph *graph = reference->graph;
     reference->weights = weights;
-    reference->decided = 0;
+    reference->decisions.next = 0;
     reference->cost = 0;
     pl_arena_reset(&reference->results);
     for (int32_t slot = 0; slot < (int32_t)graph->slots.count; slot++) {
@@ -361,7 +387,7 @@ bool pl_reference_evaluate(pl_reference *reference, const double *weights, const
     pl_each(call, &graph->calls) {
         const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
         pl_arena_reset(&reference->scratch);
-        if (recipe->form == PL_FORM_SEGMENT)
+        if (is_old_segment(recipe))
             evaluate_segment(reference, call, recipe);
         else if (!evaluate_cell(reference, call, err))
             return false;
