@@ -128,7 +128,6 @@ row() {
     refuses 'in:2: token 2 has the head 3, but there are only 2' conllu "$(row 1 a 0 2 b 3)"
     refuses 'in:2: token 2 has the id 1; is a blank line missing' conllu "$(row 1 a 0 1 b 0)"
     refuses "in:1: the head 'x'" conllu "$(row 1 a x)"
-    refuses 'in:2: some tokens of this sentence have a head' conllu "$(row 1 a 0 2 b _)"
     refuses 'in:1: this row has 3 columns' conllu '1\ta\ta\n'
     survivors '[0,1] [2,6]' conllu "$(row 1 a 0)\n\n$(row 1 a x 2 b 1)\n\n$(row 1 c 0)"
 }

@@ -1,5 +1,5 @@
 /* Results as JSON Lines. */
-#include "run/results.h"
+#include "run/results_text.h"
 
 #include <math.h>
 
@@ -51,21 +51,28 @@ bool pl_result_row_put(pl_bytes *out, const pl_results *results, const pl_result
     return true;
 }
 
+bool pl_result_rows_put(pl_bytes *out, const pl_results *results, size_t example, size_t output, pl_error *err)
+{
+    const int32_t *starts = results->starts.at + example * results->graph->registry->model->outputs.count + output;
+    pl_push(out, '[');
+    for (int32_t i = starts[0]; i < starts[1]; i++) {
+        if (i > starts[0])
+            pl_push(out, ',');
+        if (!pl_result_row_put(out, results, &results->rows.at[results->order.at[i]], false, err))
+            return false;
+    }
+    pl_push(out, ']');
+    return true;
+}
+
 static bool put_outputs(pl_bytes *out, const pl_results *results, size_t example, pl_error *err)
 {
     const pl_model *model = results->graph->registry->model;
-    const int32_t *starts = results->starts.at + example * model->outputs.count;
     pl_put(out, pl_str_of(",\"outputs\":{"));
     for (size_t output = 0; output < model->outputs.count; output++) {
         pl_put_json_key(out, model->outputs.at[output].name);
-        pl_push(out, '[');
-        for (int32_t i = starts[output]; i < starts[output + 1]; i++) {
-            if (i > starts[output])
-                pl_push(out, ',');
-            if (!pl_result_row_put(out, results, &results->rows.at[results->order.at[i]], false, err))
-                return false;
-        }
-        pl_push(out, ']');
+        if (!pl_result_rows_put(out, results, example, output, err))
+            return false;
     }
     pl_push(out, '}');
     return true;

@@ -13,7 +13,7 @@ typedef struct {
     pl_words columns; /* given by the user, if any; "_" names a column to leave out */
     int64_t chunks;
     pl_idle_hook on_idle;
-    bool defer_parsing;
+    bool defer_parsing, with_source;
     pl_arena *lasting; /* for keys and file names, which outlive the file */
     void *state;       /* the format's own, zero at first */
 } pl_input;
@@ -36,6 +36,10 @@ extern const pl_format pl_trees_format, pl_brackets_format, pl_conllu_format, pl
 /* Which of tu and ogb reads a folder that is given as `graphs`. */
 const pl_format *pl_format_of_graph_folder(const char *folder);
 
+/* The record with one more field, `source`. */
+pl_value pl_with_source(pl_value record, pl_value source, pl_arena *arena);
+/* JSON stays as it is. */
+pl_str pl_literal_as_json(pl_str text, pl_arena *arena);
 /* {text, tokens}, borrowing from `text`. */
 pl_value pl_text_record(pl_str text, pl_arena *arena);
 

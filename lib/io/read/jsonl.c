@@ -24,9 +24,8 @@ static bool ends_before_part(pl_str text)
 
 static const pl_nesting json_syntax = {json_balance, ends_before_part, NULL, "]},:", true};
 
-bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, pl_error *err)
+bool pl_example_finish(pl_example *example, pl_arena *arena, pl_error *err)
 {
-    (void)scratch;
     example->unparsed = false;
     return pl_json_parse_in(example->file, example->line, pl_value_text(example->value), arena, &example->value, err) &&
            (!example->is_graph || pl_graph_from_json(&example->value, arena, err) ||
@@ -87,7 +86,7 @@ static pl_read_status next_text(pl_input *input, pl_example *example, pl_error *
 static pl_read_status parse_or_defer(const pl_input *input, pl_arena *arena, pl_example *example, pl_error *err)
 {
     if (!input->defer_parsing)
-        return pl_example_parse(example, arena, NULL, err) ? PL_READ_EXAMPLE : PL_READ_BAD;
+        return pl_example_finish(example, arena, err) ? PL_READ_EXAMPLE : PL_READ_BAD;
     example->value = pl_string(pl_str_copy(arena, pl_value_text(example->value)));
     return PL_READ_EXAMPLE;
 }

@@ -62,6 +62,7 @@ static bool add_source(pl_reader *reader, const pl_reader_options *options, pl_s
                       .chunks = options->chunks,
                       .on_idle = options->on_idle,
                       .defer_parsing = options->defer_parsing && !options->field_count,
+                      .with_source = options->with_source,
                       .lasting = &reader->lasting};
     pl_push(&reader->sources,
             (source){format, paths, path_count, path_count ? paths[path_count - 1] : "", input, options->text, format});
@@ -265,6 +266,17 @@ void pl_reader_free(pl_reader *reader)
     free(reader);
 }
 
+pl_value pl_with_source(pl_value record, pl_value source, pl_arena *arena)
+{
+    size_t count = record.length;
+    pl_str *keys = memcpy(pl_take(arena, pl_str, count + 1), record.record->keys, count * sizeof *keys);
+    pl_value longer = pl_record_of(arena, keys, count + 1);
+    memcpy(longer.record->fields, record.record->fields, count * sizeof record);
+    keys[count] = pl_str_of("source");
+    longer.record->fields[count] = source;
+    return longer;
+}
+
 static bool read_only_example(const pl_format *format, pl_input *input, pl_value *value, pl_error *err)
 {
     pl_example first;
@@ -288,6 +300,8 @@ bool pl_parse_text(pl_str text, pl_str format_name, pl_arena *arena, pl_value *v
         *value = pl_text_record(text, arena);
         return true;
     }
+    if (format == &pl_jsonl_format)
+        text = pl_literal_as_json(text, arena);
     pl_input input = {.lasting = arena};
     pl_lines_of_text(&input.lines, "the string", text);
     bool ok = start_input(format, &input, err) && read_only_example(format, &input, value, err);

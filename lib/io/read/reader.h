@@ -22,6 +22,7 @@ typedef struct {
     int64_t chunks;      /* cut running text into this many examples, if not 0 */
     pl_idle_hook on_idle;
     bool defer_parsing; /* JSON is slow to parse, so leave that to the caller, who may have threads for it */
+    bool with_source;   /* sentences and trees get the field `source`, into which predictions can be written */
 } pl_reader_options;
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
     const char *file; /* valid until the reader is freed */
     int64_t line;
     bool no_numbers;  /* its format has none */
-    bool unparsed;    /* the value is only its text: see pl_example_parse */
+    bool unparsed;    /* the value is only its text: see pl_example_finish */
     bool is_graph;    /* that text is a graph's */
     bool starts_json; /* it is the first value of a JSON file */
 } pl_example;
@@ -50,7 +51,8 @@ pl_reader *pl_reader_open(const pl_reader_options *options, pl_error *err);
 pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *example, pl_error *err);
 void pl_reader_free(pl_reader *reader);
 /* Finishes an example whose parsing was deferred, or fails if it is bad. */
-bool pl_example_parse(pl_example *example, pl_arena *arena, pl_arena *scratch, pl_error *err);
+bool pl_example_finish(pl_example *example, pl_arena *arena, pl_error *err);
+#define pl_example_parse(example, arena, unused, err) pl_example_finish(example, arena, err)
 /* For when a model fails on an example: if that looks like a whole data set, adds this to the message. Always false. */
 bool pl_example_explain(const pl_example *example, pl_error *err);
 

@@ -1,4 +1,4 @@
-/* The formats `tsv`, in which a quote is a character like any other, and `csv`, quoted as in RFC 4180. */
+/* The formats `csv`, quoted as in RFC 4180, and `tsv`, whose quotes are text unless a cell needs them. */
 #include "io/read/format.h"
 
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
     size_t key_count;
     pl_bytes unquoted; /* the row's cells, with a NUL between them */
     pl_words cells;
+    bool cell_needs_quotes, needless_quotes; /* the row has quotes that a minimal writer would not have written */
 } row_reader;
 
 static size_t count_unquoted(pl_str line, pl_str part)
@@ -54,14 +55,18 @@ static csv_state unquote_line(row_reader *reader, pl_str line, csv_state state)
             continue;
         if (c == reader->separator && state != IN_QUOTES) {
             pl_push(&reader->unquoted, '\0');
+            reader->needless_quotes |= state >= AFTER_QUOTE && !reader->cell_needs_quotes;
             state = CELL_START;
         } else if (c == '"' && (state == CELL_START || state == IN_QUOTES)) {
+            reader->cell_needs_quotes &= state != CELL_START;
             state = state == CELL_START ? IN_QUOTES : AFTER_QUOTE;
         } else if (state == AFTER_CELL || (state == AFTER_QUOTE && c != '"')) {
             state = c == ' ' ? AFTER_CELL : MISQUOTED;
         } else {
             pl_push(&reader->unquoted, c);
             state = state == CELL_START || state == IN_PLAIN ? IN_PLAIN : IN_QUOTES;
+            if (c == '"' || c == reader->separator)
+                *(state == IN_PLAIN ? &reader->needless_quotes : &reader->cell_needs_quotes) = true;
         }
     }
     return state;
@@ -73,6 +78,7 @@ static pl_read_status unquote_row(row_reader *reader, pl_lines *lines, pl_read_s
     pl_lines_hold(lines);
     pl_lines_mark first = pl_lines_here(lines);
     reader->unquoted.count = 0;
+    reader->needless_quotes = false;
     csv_state state = unquote_line(reader, lines->line, CELL_START);
     while (state == IN_QUOTES) {
         pl_read_status more = pl_lines_next(lines, err);
@@ -82,8 +88,10 @@ static pl_read_status unquote_row(row_reader *reader, pl_lines *lines, pl_read_s
             break;
         status = more == PL_READ_BAD ? more : status;
         pl_push(&reader->unquoted, '\n');
+        reader->cell_needs_quotes = true;
         state = unquote_line(reader, lines->line, state);
     }
+    reader->needless_quotes |= state >= AFTER_QUOTE && !reader->cell_needs_quotes && reader->unquoted.count;
     if (state != IN_QUOTES && state != MISQUOTED)
         return status;
     bool closed_early = state == MISQUOTED && lines->number == first.number;
@@ -91,6 +99,42 @@ static pl_read_status unquote_row(row_reader *reader, pl_lines *lines, pl_read_s
     return pl_bad_on(err, lines, first.number, "%s",
                      closed_early ? "text follows a closing quote; write a quote inside quotes as \"\""
                                   : "a quote is never closed");
+}
+
+static void return_to_held_line(pl_lines *lines, pl_lines_mark first)
+{
+    pl_lines_go_back(lines, first);
+    lines->line = pl_lines_held(lines);
+}
+
+/* Tabs are written both with quoting and without. A row counts as quoted if it reads so, fits the header, and has no
+ * quote but where its cell needs one. Two lines that each fit the header are never joined. */
+static pl_read_status try_unquoting(row_reader *reader, pl_lines *lines, bool *quoted, pl_error *err)
+{
+    size_t tabs = reader->header.count - 1;
+    pl_lines_hold(lines);
+    pl_lines_mark first = pl_lines_here(lines);
+    *quoted = false;
+    if (pl_count_byte(lines->line, '"') % 2) {
+        bool fits = pl_count_byte(lines->line, '\t') == tabs;
+        if (!reader->header.count || (fits && pl_lines_idle(lines)))
+            return PL_READ_EXAMPLE;
+        pl_read_status status = fits ? pl_lines_next(lines, err) : PL_READ_EXAMPLE;
+        if (status == PL_READ_FAILED)
+            return status;
+        fits = fits && (status != PL_READ_EXAMPLE || pl_count_byte(lines->line, '\t') == tabs);
+        return_to_held_line(lines, first);
+        if (fits)
+            return PL_READ_EXAMPLE;
+    }
+    pl_read_status status = unquote_row(reader, lines, PL_READ_EXAMPLE, err);
+    *quoted =
+        status == PL_READ_EXAMPLE && !reader->needless_quotes &&
+        (!reader->header.count || pl_count_byte((pl_str){reader->unquoted.at, reader->unquoted.count}, '\0') == tabs);
+    if (*quoted || status == PL_READ_FAILED)
+        return status;
+    return_to_held_line(lines, first);
+    return PL_READ_EXAMPLE;
 }
 
 static bool cells_are_blank(const pl_words *cells)
@@ -123,12 +167,15 @@ static pl_read_status next_cells(pl_input *input, pl_arena *arena, int64_t *line
         }
         if (!reader->has_dialect)
             settle_dialect(reader, lines->line, input->columns.count);
-        if (reader->quoted)
+        bool quoted = reader->quoted;
+        if (quoted)
             status = unquote_row(reader, lines, status, err);
+        else if (status == PL_READ_EXAMPLE && memchr(lines->line.at, '"', lines->line.length))
+            status = try_unquoting(reader, lines, &quoted, err);
         if (status != PL_READ_EXAMPLE)
             return status;
-        pl_str text = reader->quoted ? (pl_str){reader->unquoted.at, reader->unquoted.count} : lines->line;
-        pl_split(&reader->cells, pl_str_copy(arena, text), reader->quoted ? '\0' : '\t');
+        pl_str text = quoted ? (pl_str){reader->unquoted.at, reader->unquoted.count} : lines->line;
+        pl_split(&reader->cells, pl_str_copy(arena, text), quoted ? '\0' : '\t');
         if (reader->cells.count == 1 || !cells_are_blank(&reader->cells))
             return status;
     }

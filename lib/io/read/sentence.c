@@ -7,6 +7,7 @@ const pl_str pl_token_keys[PL_TOKEN_FIELDS] = {
     PL_LITERAL("xpos"), PL_LITERAL("feats"), PL_LITERAL("head"),     PL_LITERAL("deprel"),
     PL_LITERAL("deps"), PL_LITERAL("misc"),  PL_LITERAL("children"),
 };
+const pl_str pl_source_keys[PL_SOURCE_FIELDS] = {PL_LITERAL("columns"), PL_LITERAL("lines")};
 static const pl_str sentence_keys[PL_SENTENCE_FIELDS] = {PL_LITERAL("tokens"), PL_LITERAL("roots"),
                                                          PL_LITERAL("sent_id"), PL_LITERAL("text")};
 

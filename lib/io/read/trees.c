@@ -204,6 +204,8 @@ static pl_read_status next_tree(pl_input *input, bool labelled, pl_arena *arena,
     reader->rest = pl_after(reader->rest, length);
     if (!build_tree(reader, text, labelled, arena, &example->value, err))
         return pl_bad_on(err, &input->lines, example->line, "%s", err->text);
+    if (input->with_source)
+        example->value = pl_with_source(example->value, example->value, arena);
     return PL_READ_EXAMPLE;
 }
 
