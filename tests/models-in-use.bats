@@ -141,3 +141,23 @@ matches_expected() {
     [[ $(dataset model.h5 /vocab/targets) == '"<unk>" "a" "</s>"' ]]
     [[ $(dataset model.h5 /vocab/sources) == '"<unk>" "a" "</s>"' ]]
 }
+
+@test "bilstm-crf learns entities from columns, and scores whole spans" {
+    printf '%s\n' 'New B-LOC' 'York I-LOC' 'sees O' 'York B-PER' 'Ann B-PER' '' >one
+    cat one one >entities
+    start -m bilstm-crf -D E=8 -D H=8 -D DROPOUT=0 -D COLUMN=ner -f conll --columns form,ner entities
+    learn --epochs 40
+    [[ $(cut -d' ' -f1 one | predict '.outputs.tag | join(" ")' -f conll --columns form) == '"B-LOC I-LOC O B-PER B-PER"' ]]
+    # Of the three spans that it gives, two are among the four that are now wanted.
+    sed '2s/I-/B-/' one | parse-to-trace -c model.h5 -f conll --columns form,ner |
+        run-forward -c model.h5 --summary | jq '.metrics | .accuracy, .span_f1' >scores
+    assert_close 1e-6 scores 0.8 0.5714286
+}
+
+@test "spans reads each scheme of labels" {
+    printf '%s\n' 'import "spans.pleat"' 'input text' 'def main(line) { output spans = spans(line.tokens) }' >m.pleat
+    printf '%s\n' 'B-a I-a B-a O I-b I-a' 'S-a B-a I-a E-a I-a U-b B-b L-b' 'NOUN NOUN' >labels
+    start -m m.pleat labels
+    predict '.outputs.spans[0] | map(join("")) | join(" ")' labels | tr -d '"' >found
+    printf '%s\n' 'a02 a23 b45 a56' 'a01 a14 a45 b56 b68' 'NOUN01 NOUN12' | diff - found
+}

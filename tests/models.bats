@@ -14,12 +14,13 @@ compare() {
 @test "char-lstm matches NumPy" { compare char-lstm; }
 @test "lstm-tagger matches NumPy" { compare lstm-tagger; }
 @test "bilstm-tagger matches NumPy" { compare bilstm-tagger; }
+@test "bilstm-crf matches NumPy and PyTorch" { compare bilstm-crf; }
 @test "child-sum matches NumPy" { compare child-sum; }
 @test "graph-conv matches NumPy" { compare graph-conv; }
 @test "protein matches NumPy" { compare protein; }
 @test "shift-reduce matches NumPy" { compare shift-reduce; }
 @test "spinn matches NumPy" { compare spinn; }
-@test "seq2seq matches NumPy" { compare seq2seq; }
+@test "seq2seq matches NumPy and PyTorch" { compare seq2seq; }
 @test "moe matches NumPy" { compare moe; }
 @test "hm-lstm matches NumPy when it skips" { compare hm-lstm SKIP=1; }
 @test "hm-lstm matches NumPy when it masks" { compare hm-lstm SKIP=0; }

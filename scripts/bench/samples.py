@@ -172,6 +172,7 @@ MODELS = {
     "child-sum": Sample(SCORED_PAIRS, 700, "E={H}"),
     "lstm-tagger": Sample(CONLLU, 500, "E={H}"),
     "bilstm-tagger": Sample(CONLLU, 200),
+    "bilstm-crf": Sample(CONLLU, 400, "E={H}", tree_or_chain=False),
     "word-lm": Sample(TEXT, 300),
     "char-lstm": Sample(TEXT, 130),
     "hm-lstm": Sample(TEXT, 130),

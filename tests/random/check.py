@@ -1,7 +1,8 @@
-"""Usage: check.py FIRST [LAST]
+"""Usage: check.py FIRST [LAST [STEP]]
 
 For each seed, makes a random model and examples in a folder of that name, and checks with the tools on PATH that
-batching changes no result, and that values and gradients are NumPy's. The folder of a seed that fails is kept.
+batching changes no result, and that values and gradients are NumPy's. Even seeds have free sizes.
+The folder of a seed that fails is kept.
 """
 
 import json
@@ -15,6 +16,7 @@ import h5py
 import numpy as np
 from models import Model, example
 from oracle import Oracle
+from sizes import SizedModel
 
 COUNTS = [6, 6, 12, 12, 40]  # of examples; the most fill the widest kernels
 FEW = 6  # examples that NumPy runs
@@ -59,9 +61,9 @@ def brief(values) -> str:
 class Trial:
     def __init__(self, folder: Path, seed: int):
         self.folder, self.random, self.draw = folder, Random(seed), np.random.default_rng(seed)
-        self.model = Model(self.random)
+        self.model, make = (Model(self.random), example) if seed % 2 else (SizedModel(self.random), SizedModel.example)
         source = self.model.source()
-        self.examples = [example(self.random) for _ in range(self.random.choice(COUNTS))]
+        self.examples = [make(self.random) for _ in range(self.random.choice(COUNTS))]
         (folder / "model.pleat").write_text(source)
         (folder / "examples.jsonl").write_text("".join(json.dumps(e) + "\n" for e in self.examples))
         self.shell("parse-to-trace -j 1 -m model.pleat examples.jsonl -o traces.h5")
@@ -109,15 +111,18 @@ class Trial:
         largest = max(np.abs(values).max(initial=0) for values in expected.values())
         plans = self.batched([3, 17, 40])
         actual = self.gradients(f"{plans} | {run} -j 1")
-        replay = f"{plans} | run-forward -c start.h5 --tape | {run} -j {self.random.randint(2, 3)}"
-        replayed = self.gradients(replay)
-        if not expected.keys() == actual.keys() == replayed.keys():
-            raise Failure(f"{replay}\ngives gradients of other things than one call at a time")
+        tape = self.random.choice(["", "run-forward -c start.h5 --tape | "])
+        again = f"{plans} | {tape}{run} -j {self.random.randint(2, 3)}"
+        repeated = self.gradients(again)
+        if not expected.keys() == actual.keys() == repeated.keys():
+            raise Failure(f"{again}\ngives gradients of other things than one call at a time")
         for name, values in expected.items():
-            if not np.allclose(actual[name], values, 0, 1e-4 * np.abs(values).max(initial=0) + 1e-5 * largest):
+            rounding = 1e-4 * np.abs(values).max(initial=0) + 1e-5 * largest
+            if not np.allclose(actual[name], values, 0, rounding):
                 raise Failure(f"{plans} | {run}\ngives another gradient of {name} than one call at a time")
-            if not np.array_equal(replayed[name], actual[name]):
-                raise Failure(f"{replay}\ngives another gradient of {name} than one thread without a tape")
+            # With pauses, a tape's replay may add the examples' gradients in another order.
+            if not np.allclose(repeated[name], actual[name], 0, rounding if tape and self.model.pauses else 0):
+                raise Failure(f"{again}\ngives another gradient of {name} than one thread without a tape")
 
     def numpy_runs(self, steps: dict, firsts=(None,) * FEW) -> list:
         params = {name: value + steps.get(name, 0) for name, value in self.params.items()}
@@ -185,7 +190,8 @@ class Trial:
 
 
 def main() -> int:
-    seeds, failed, refused = range(int(sys.argv[1]), int(sys.argv[-1]) + 1), 0, 0
+    first, *more = map(int, sys.argv[1:])
+    seeds, failed, refused = range(first, (more or [first])[0] + 1, *more[1:]), 0, 0
     for seed in seeds:
         folder = Path(f"seed-{seed}")
         folder.mkdir(exist_ok=True)

@@ -41,17 +41,17 @@ def sigmoid(x):
 
 
 def logsumexp(x, axis=None, keepdims=False):
-    return np.log(np.exp(x).sum(axis, keepdims=keepdims))
+    return np.logaddexp.reduce(x, axis, keepdims=keepdims)
 
 
 def softmax(x, axis=-1):
     if isinstance(x, list):
         return list(softmax(np.array(x), 0))
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+    return np.exp(log_softmax(x, axis))
 
 
 def log_softmax(x, axis=-1):
-    return np.log(softmax(x, axis))
+    return x - logsumexp(x, axis, True)
 
 
 def cross_entropy(logits, k):

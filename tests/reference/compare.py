@@ -1,4 +1,7 @@
-"""Usage: compare.py MODEL [NAME=VALUE...]. Holds a bundled model to its NumPy form, on random weights and examples."""
+"""Usage: compare.py MODEL [NAME=VALUE...]. Holds a bundled model to its NumPy form, on random weights and examples.
+
+Where tests/pytorch has PyTorch's losses and gradients for the model, it is held to those too, on their weights.
+"""
 
 import json
 import subprocess
@@ -16,6 +19,7 @@ import numpy as np
 
 SIZES = [3, 0, 6, 1, 8, 2, 5, 4, 7]
 STEP = 1e-6
+STORED = Path(__file__).parent.parent / "pytorch"
 BRANCHES = {"boundary1": 2, "boundary2": 2, "reduce": 2, "expert": 4}  # outputs that show a choice, of how many
 
 
@@ -35,6 +39,7 @@ TABLE = {
     "char-lstm": Setting(examples.text, "H=3 BPTT=7", exact_gradients=False),
     "lstm-tagger": Setting(examples.sentence, "E=4 H=5"),
     "bilstm-tagger": Setting(examples.sentence, "WORD_E=4 CHAR_E=2 CHAR_H=3 H=5 DROPOUT=0"),
+    "bilstm-crf": Setting(examples.entities, "E=3 H=3 DROPOUT=0"),
     "child-sum": Setting(examples.scored_pair, "E=4 H=5 HEAD=3"),
     "graph-conv": Setting(examples.graph, "H=7"),
     "protein": Setting(examples.graph, "NODE_FEATURES=2 EDGE_FEATURES=3 SCALE=0.5 H=7 EDGE_H=2 K=3 DENSE=9 DROPOUT=0"),
@@ -79,18 +84,21 @@ def assert_close(actual, expected, what, tolerance=2e-5):
 
 
 class Comparison:
-    def __init__(self, name, defines):
+    def __init__(self, name, defines, stored=True):
         self.setting = TABLE[name]
         self.reference = getattr(models, name.replace("-", "_"))
         self.draw = np.random.default_rng(1)
         self.examples = [self.setting.make_example(self.draw, size) for size in SIZES]
+        self.pytorch = np.load(path) if stored and (path := STORED / f"{name}.npz").exists() else None
+        if self.pytorch:
+            self.examples = json.loads(self.pytorch["examples"][()])
         constants = dict(define.split("=") for define in [*self.setting.constants.split(), *defines])
         self.constants = SimpleNamespace(**{key: json.loads(value) for key, value in constants.items()})
         self.trace(self.examples, f"-m {name} " + " ".join(f"-D {key}={value}" for key, value in constants.items()))
         shell("checkpoint init traces.h5 -o model.h5")
         with h5py.File("model.h5", "r+") as file:
-            for data in file["params"].values():  # biases too, and large enough for branches to go both ways
-                data[...] = self.draw.normal(scale=0.6, size=data.shape)
+            for key, data in file["params"].items():  # biases too, and large enough for branches to go both ways
+                data[...] = self.pytorch[key] if self.pytorch else self.draw.normal(scale=0.6, size=data.shape)
             self.params = {key: data[()].astype(float) for key, data in file["params"].items()}
             self.vocabs = {key: data.asstr()[()].tolist() for key, data in file.get("vocab", {}).items()}
 
@@ -126,6 +134,15 @@ class Comparison:
         gradient[file[f"grad_rows/{name}"][()] if f"grad_rows/{name}" in file else ...] = file[f"grads/{name}"][()]
         return gradient
 
+    def check_pytorch(self, file):
+        assert_close(file["loss"], self.pytorch["losses"], "PyTorch's losses")
+        for name in self.params:
+            expected = self.pytorch[f"gradient of {name}"]
+            scale = np.abs(expected).max()
+            assert_close(
+                self.read_gradient(file, name) / scale, expected / scale, f"PyTorch's gradient of {name}", 1e-4
+            )
+
     def check_gradients(self):
         """Along a random direction in each parameter, against central differences of the NumPy form."""
         shell("schedule -b 5 traces.h5 | run-forward -c model.h5 --tape | run-backward -c model.h5 -o gradients.h5")
@@ -141,6 +158,8 @@ class Comparison:
 
         with h5py.File("gradients.h5") as file:
             assert_close(file["loss"], [first.loss for first in firsts], "loss in training")
+            if self.pytorch:
+                self.check_pytorch(file)
             for name, value in self.params.items():
                 gradient, direction = self.read_gradient(file, name), self.draw.normal(size=value.shape)
                 slope = (loss({name: value + STEP * direction}) - loss({name: value - STEP * direction})) / (2 * STEP)

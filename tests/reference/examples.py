@@ -42,6 +42,18 @@ def sentence(draw, size):
     return {"tokens": [{"form": word, "upos": "NV7"[draw.integers(3)]} for word in words(draw, size)]}
 
 
+def entities(draw, size):
+    tags = ["O", "B-X", "I-X", "I-Y"]
+    return {"tokens": [{"form": word, "upos": tags[draw.integers(4)]} for word in words(draw, min(size, 5))]}
+
+
+def parsed_sentence(draw, size):
+    tokens = sentence(draw, size + 1)["tokens"]
+    for at, token in enumerate(tokens):
+        token |= {"head": int(draw.integers(1, at + 1)) if at else 0, "deprel": "abc"[at % 3]}
+    return {"tokens": tokens}
+
+
 def dependencies(draw, size):
     heads = [-1] + [draw.integers(-1, at) for at in range(1, size + 1)]
     children = [[at for at, head in enumerate(heads) if head == parent] for parent in range(-1, len(heads))]
@@ -63,6 +75,17 @@ def graph(draw, size):
         return item(2) | {"neighbors": neighbors, "edges": [item(3) for _ in neighbors]}
 
     return {"label": ["-1", "1"][size % 2], "nodes": [node() for _ in range(size + 1)]}
+
+
+def whole_graph(draw, size):
+    """With the lists too, in which each node's neighbours are its sources."""
+    record = graph(draw, size)
+    nodes, edges = record["nodes"], [edge for node in record["nodes"] for edge in node["edges"]]
+    for name, items in ("node", nodes), ("edge", edges):
+        record[f"{name}_labels"] = [item["label"] for item in items]
+        record[f"{name}_features"] = [item["features"] for item in items]
+    record["sources"] = [j for node in nodes for j in node["neighbors"]]
+    return record | {"targets": [i for i, node in enumerate(nodes) for _ in node["neighbors"]]}
 
 
 def labelled_tokens(draw, size):

@@ -1,5 +1,8 @@
 """Each bundled model for one example in plain NumPy, in float64. `p` holds its weights and `k` its constants."""
 
+import itertools
+import math
+
 import numpy as np
 
 
@@ -171,6 +174,74 @@ def bilstm_tagger(run, p, k, sentence):
     tag(run, p, map(join, forward, backward[::-1]), sentence)
 
 
+def both_ways(p, suffix, xs):
+    forward, _ = read_sequence(getattr(p, f"forward{suffix}_w"), getattr(p, f"forward{suffix}_b"), xs)
+    backward, _ = read_sequence(getattr(p, f"backward{suffix}_w"), getattr(p, f"backward{suffix}_b"), xs[::-1])
+    return np.array([*map(join, forward, backward[::-1])])
+
+
+def bilstm_crf(run, p, k, sentence):
+    """Every path is scored by itself."""
+    if not (tokens := sentence["tokens"]):
+        return
+    emissions = both_ways(p, "", [p.embed[run.entry("words", token["form"])] for token in tokens]) @ p.out_w.T + p.out_b
+    paths = np.indices([len(p.first)] * len(tokens)).reshape(len(tokens), -1).T
+    scores = emissions[range(len(tokens)), paths].sum(1) + p.transition[paths[:, 1:], paths[:, :-1]].sum(1)
+    scores += p.first[paths[:, 0]] + p.last[paths[:, -1]]
+    guesses = [run.string("tags", tag) for tag in paths[scores.argmax()]]
+    for guess in guesses:
+        run.output("tag", guess)
+    if "upos" in tokens[0]:
+        gold = [run.entry("tags", token["upos"]) for token in tokens]
+        run.loss += surprise(scores, (paths == gold).all(1).argmax())
+        for guess, token in zip(guesses, tokens):
+            run.metric("accuracy", guess == token["upos"])
+
+
+def biaffine_parser(run, p, k, sentence):
+    tokens, n = sentence["tokens"], len(sentence["tokens"])
+    words = p.word_embed[[run.entry("words", token["form"].lower()) for token in tokens]]
+    xs = np.hstack([words, p.tag_embed[[run.entry("tags", str(token.get("upos"))) for token in tokens]]])
+    roles = both_ways(p, 2, both_ways(p, 1, xs)) @ p.role_w.T + p.role_b
+    child, head, below, above = np.split(np.maximum(roles, 0.1 * roles), np.cumsum([k.ARC, k.ARC, k.LABEL]), 1)
+    arcs = np.log([softmax(head @ (c @ p.arc_w + p.arc_b)) for c in child])
+
+    def labels(i, j):
+        return p.pair_w @ above[j] @ below[i] + p.label_w @ join(below[i], above[j]) + p.label_b
+
+    heads = {(root := arcs.diagonal().argmax()): root}
+    while len(heads) < n:
+        heads.update([max(itertools.product(set(range(n)) - set(heads), heads), key=lambda arc: arcs[arc])])
+    for i, token in enumerate(tokens):
+        guess = 0 if i == root else heads[i] + 1, run.string("relations", labels(i, heads[i]).argmax())
+        run.output("head", guess[0])
+        run.output("deprel", guess[1])
+        if "head" in token:
+            j = token["head"] - 1 if token["head"] else i
+            run.loss += surprise(labels(i, j), run.entry("relations", token["deprel"])) - arcs[i, j]
+            run.metric("uas", guess[0] == token["head"])
+            run.metric("las", guess == (token["head"], token["deprel"]))
+
+
+def transformer_tagger(run, p, k, sentence):
+    def normalised(x):
+        return (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+
+    xs = [p.embed[run.entry("words", token["form"])] + at for token, at in zip(sentence["tokens"], p.position)]
+    for qkv, mix, up, up_b, down, gain in zip(p.qkv_w, p.mix_w, p.up_w, p.up_b, p.down_w, p.gain):
+        parts = np.reshape([qkv @ (gain[0] * normalised(x)) for x in xs], (len(xs), 3, 4, k.H // 4))
+        for i, x in enumerate(xs):
+            heads = zip(parts[i, 0], parts[:, 1].swapaxes(0, 1), parts[:, 2].swapaxes(0, 1))
+            x = x + mix @ join(*(softmax(keys @ q / np.sqrt(len(q))) @ values for q, keys, values in heads))
+            hidden = up @ (gain[1] * normalised(x)) + up_b
+            xs[i] = x + down @ [h * (1 + math.erf(h / math.sqrt(2))) / 2 for h in hidden]
+    for x, token in zip(xs, sentence["tokens"]):
+        logits = p.out_w @ normalised(x)
+        run.output("tag", run.string("tags", logits.argmax()))
+        if "upos" in token:
+            run.loss += surprise(logits, run.entry("tags", token["upos"]))
+
+
 def child_sum(run, p, k, pair):
     def encode(tokens, at):
         x = p.embed[run.entry("words", tokens[at]["form"].lower())]
@@ -191,7 +262,7 @@ def child_sum(run, p, k, pair):
 
 
 def classify_graph(run, p, pooled, graph):
-    logits = p.out_w @ relu(p.dense_w @ pooled + p.dense_b) + p.out_b
+    logits = p.out_w @ (relu(p.dense_w @ pooled + p.dense_b) if hasattr(p, "dense_w") else pooled) + p.out_b
     run.output("class", run.string("classes", logits.argmax()))
     if "label" in graph:
         judge(run, logits, run.entry("classes", graph["label"]))
@@ -203,6 +274,36 @@ def graph_conv(run, p, k, graph):
         nears = [average([hs[j] for j in node["neighbors"]], k.H) for node in graph["nodes"]]
         hs = [relu(own @ h + near @ m + b) for h, m in zip(hs, nears)]
     classify_graph(run, p, join(np.mean(hs, axis=0), np.max(hs, axis=0)), graph)
+
+
+graph_sage = graph_conv
+
+
+def gat(run, p, k, graph):
+    hs = p.embed[[run.entry("kinds", node["label"]) for node in graph["nodes"]]]
+    for w, source_a, target_a, b in zip(p.w, p.source_a, p.target_a, p.b):
+        parts, hs = (hs @ w.T).reshape(len(hs), *source_a.shape), np.empty_like(hs)
+        for i, node in enumerate(graph["nodes"]):
+            near = parts[[*node["neighbors"], i]]
+            scores = (near * source_a).sum(2) + (parts[i] * target_a).sum(1)
+            shares = [softmax(np.maximum(column, 0.2 * column)) for column in scores.T]
+            total = np.einsum("hj,jhd->hd", shares, near).ravel() + b
+            hs[i] = np.where(total > 0, total, np.expm1(total))
+    classify_graph(run, p, join(hs.mean(0), hs.max(0)), graph)
+
+
+def mpnn(run, p, k, graph):
+    def describe(item, vocab, table, w, count):
+        return table[run.entry(vocab, item["label"])] + (w @ item["features"] if count else 0)
+
+    hs = [describe(node, "node_kinds", p.node_embed, p.node_w, k.NODE_FEATURES) for node in graph["nodes"]]
+    for source, target, along, w, b in zip(p.source_w, p.target_w, p.along_w, p.update_w, p.update_b):
+        before, hs = hs, []
+        for h, node in zip(before, graph["nodes"]):
+            edges = [describe(edge, "edge_kinds", p.edge_embed, p.edge_w, k.EDGE_FEATURES) for edge in node["edges"]]
+            messages = [relu(source @ before[j] + target @ h + along @ e) for j, e in zip(node["neighbors"], edges)]
+            hs.append(h + np.tanh(w @ join(h, sum(messages, np.zeros(k.H))) + b))
+    classify_graph(run, p, np.mean(hs, axis=0), graph)
 
 
 def protein(run, p, k, graph):
