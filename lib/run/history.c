@@ -7,13 +7,12 @@ void pl_history_begin(pl_history *history)
     history->step_count = 0;
 }
 
-void pl_history_plan(pl_history *history, const pl_plan *plan)
+void pl_history_plan(pl_history *history, const pl_plan *plan, const pl_graph *graph)
 {
-    pl_extend(&history->steps, plan->order.count);
-    int32_t *steps = history->steps.at + history->graph.calls.count;
-    for (size_t step = 0; step < pl_plan_steps(plan); step++, history->step_count++)
-        for (int32_t i = plan->starts.at[step]; i < plan->starts.at[step + 1]; i++)
-            steps[plan->order.at[i]] = history->step_count;
+    size_t earlier = history->graph.calls.count;
+    pl_extend(&history->steps, earlier + graph->calls.count - history->steps.count);
+    pl_plan_note_steps(plan, history->step_count, history->steps.at + earlier);
+    history->step_count += (int32_t)pl_plan_steps(plan);
 }
 
 void pl_history_stretch(pl_history *history, const pl_graph *graph)

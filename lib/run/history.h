@@ -13,7 +13,7 @@ typedef struct {
 } pl_history;
 
 void pl_history_begin(pl_history *history);
-void pl_history_plan(pl_history *history, const pl_plan *plan);
+void pl_history_plan(pl_history *history, const pl_plan *plan, const pl_graph *graph);
 void pl_history_stretch(pl_history *history, const pl_graph *graph);
 /* With the texts and input fields too. It borrows from the history and from `last`, the graph of the last stretch. */
 pl_graph pl_history_graph(const pl_history *history, const pl_graph *last);

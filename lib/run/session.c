@@ -98,8 +98,7 @@ void pl_session_free(pl_session *session)
 /* One try at running a batch. */
 typedef struct {
     pl_session *session;
-    const int32_t *steps; /* its stored plan, or NULL */
-    size_t step_count;
+    const pl_column *steps;  /* its stored plan, or NULL */
     bool truncates;          /* the model may, so that each slice keeps a worker to itself */
     bool first_stretch;      /* of this try */
     pl_gradients *gradients; /* their sum; NULL if it stays on the device */
@@ -145,13 +144,15 @@ static bool start_slice(const attempt *a, pl_worker *w, size_t slice, pl_error *
 {
     pl_session *session = a->session;
     const int64_t *bounds = session->slices.starts.at + slice;
+    /* The bits of gradients depend on the plan, and must be the same for traces as for plans. */
+    bool replans = session->reverses && pl_slice_count(&session->slices) > 1;
     w->journal = a->truncates ? session->journal : NULL;
     w->history = session->keeps_history ? &session->histories.at[slice] : NULL;
     if (w->history)
         pl_history_begin(w->history);
     return pl_worker_load(w, session->batch, (size_t)bounds[0], (size_t)(bounds[1] - bounds[0]),
                           session->infos.at + bounds[0], err) &&
-           pl_worker_plan(w, pl_slice_count(&session->slices) == 1 ? a->steps : NULL, a->step_count, err);
+           pl_worker_plan(w, replans ? NULL : a->steps, err);
 }
 
 static int take_slice(void *context, const pl_item *slice, pl_error *err)
@@ -361,7 +362,7 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
     attempt a = {.session = session,
                  .truncates = pl_tracer_truncates(session->worker->tracer),
                  .may_retry = !session->seed && !session->after_slice};
-    a.steps = batches && !session->options.replan ? pl_batches_steps(batches, batch, &a.step_count) : NULL;
+    a.steps = batches && !session->options.replan ? pl_batches_steps(batches, batch) : NULL;
     session->batch = batch;
     session->skipped.count = 0;
     pl_arena_reset(&session->causes);

@@ -47,8 +47,7 @@ static void take_sample(pl_slices *s, const pl_table *batch, size_t example, pl_
     pl_error unwanted;
     worker->journal = NULL;
     worker->quiet = true;
-    bool ok = pl_worker_load(worker, batch, example, 1, &info, &unwanted) &&
-              pl_worker_plan(worker, NULL, 0, &unwanted) &&
+    bool ok = pl_worker_load(worker, batch, example, 1, &info, &unwanted) && pl_worker_plan(worker, NULL, &unwanted) &&
               pl_engine_size_up(worker->engine, &worker->graph, &worker->plan, &s->demand, &unwanted);
     worker->quiet = false;
     s->pauses = ok && worker->running.count;
@@ -70,7 +69,7 @@ static bool worth_halving(const pl_slices *s, double samples, size_t examples, s
     if (s->pauses && 2 * weights <= near && examples >= (backward && count == 2 ? FEWEST_PAUSING : AMPLE_PAUSING))
         return true; /* its time goes on defs and bookkeeping, which threads can share in no other way */
     double floats = samples * s->demand.floats;
-    if (floats < SHARE_OF_CACHE * near)
+    if (floats < (s->pauses ? far : SHARE_OF_CACHE * near)) /* later rounds have fewer rows than the sample's */
         return false;
     double rows = samples * s->demand.cost / s->demand.cost_of_a_row;
     double least = FLOATS_A_WEIGHT * weights;

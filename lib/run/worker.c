@@ -57,6 +57,8 @@ void pl_worker_free(pl_worker *w)
     pl_release(&w->seeds);
     pl_release(&w->running);
     pl_release(&w->cut);
+    pl_release(&w->deferred);
+    pl_release(&w->stopped);
     pl_release(&w->awaited);
     pl_release(&w->floats);
     pl_release(&w->float_counts);
@@ -75,7 +77,7 @@ static void clear(pl_worker *w)
 {
     pl_graph_clear(&w->graph);
     pl_arena_reset(&w->values);
-    w->running.count = w->cut.count = w->seeds.count = w->first = 0;
+    w->running.count = w->cut.count = w->deferred.count = w->seeds.count = w->first = 0;
     w->truncated = w->planned = false;
     w->stretch = w->calls_run = 0;
 }
@@ -132,16 +134,63 @@ static bool advance_vms(pl_worker *w, pl_error *err)
     return true;
 }
 
-bool pl_worker_plan(pl_worker *w, const int32_t *steps, size_t step_count, pl_error *err)
+/* Nothing waits for an example that has stopped, and they stop in different rounds. Left to the last one, their final
+ * calls share steps. */
+static void defer_stopped(pl_worker *w)
+{
+    pl_fill(&w->stopped, w->graph.examples.count, true);
+    pl_each(example, &w->running)
+        w->stopped.at[*example] = false;
+    const pl_call *calls = w->graph.calls.at;
+    for (int32_t call = w->calls_run; call < (int32_t)w->graph.calls.count; call++)
+        if (w->stopped.at[calls[call].example])
+            pl_push(&w->deferred, call);
+    int32_t *order = w->plan.order.at, *starts = w->plan.starts.at;
+    size_t steps = 0;
+    int32_t kept = 0;
+    for (int32_t step = 0, i = 0; step < (int32_t)pl_plan_steps(&w->plan); step++) {
+        for (; i < starts[step + 1]; i++)
+            if (!w->stopped.at[calls[order[i]].example])
+                order[kept++] = order[i];
+        if (kept > starts[steps])
+            starts[++steps] = kept;
+    }
+    w->plan.order.count = (size_t)kept;
+    w->plan.starts.count = steps + 1;
+}
+
+static void plan_round(pl_worker *w, bool some_stopped)
+{
+    if (w->running.count || !w->deferred.count) {
+        pl_schedule(&w->plan, &w->graph, w->calls_run, w->options.policy);
+        if (w->running.count && some_stopped)
+            defer_stopped(w);
+        return;
+    }
+    for (int32_t call = w->calls_run; call < (int32_t)w->graph.calls.count; call++)
+        pl_push(&w->deferred, call);
+    pl_schedule_some(&w->plan, &w->graph, &w->deferred, w->options.policy);
+    w->deferred.count = 0;
+}
+
+static bool restore_plan(pl_worker *w, const pl_column *steps, pl_error *err)
+{
+    size_t first = pl_column_first_row(steps, w->first);
+    pl_stored_plan stored = {(const int32_t *)(const void *)steps->data.at + first,
+                             pl_column_first_row(steps, w->first + w->graph.examples.count) - first, steps->rows};
+    return pl_plan_restore(&w->plan, &w->graph, &stored, err);
+}
+
+bool pl_worker_plan(pl_worker *w, const pl_column *steps, pl_error *err)
 {
     double since = pl_seconds();
-    bool stored = steps && !w->running.count;
+    size_t running = w->running.count;
     if (!advance_vms(w, err))
         return false;
     pl_lap(&w->totals.tracing, &since);
-    if (!stored)
-        pl_schedule(&w->plan, &w->graph, w->calls_run, w->options.policy);
-    else if (!pl_plan_from_steps(&w->plan, &w->graph, steps, step_count, err))
+    if (!steps || running)
+        plan_round(w, w->running.count < running);
+    else if (!restore_plan(w, steps, err))
         return false;
     w->calls_run = (int32_t)w->graph.calls.count;
     pl_lap(&w->totals.scheduling, &since);
@@ -151,7 +200,7 @@ bool pl_worker_plan(pl_worker *w, const int32_t *steps, size_t step_count, pl_er
 static bool run_plan(pl_worker *w, bool last, pl_error *err)
 {
     if (w->history)
-        pl_history_plan(w->history, &w->plan);
+        pl_history_plan(w->history, &w->plan, &w->graph);
     w->totals.rounds++;
     w->totals.calls += (int64_t)w->plan.order.count;
     w->totals.steps += (int64_t)pl_plan_steps(&w->plan);
@@ -219,7 +268,7 @@ static void begin_stretch(pl_worker *w)
 static bool run_stretch(pl_worker *w, pl_error *err)
 {
     for (begin_stretch(w);; resume_vms(w)) {
-        if (!w->planned && !pl_worker_plan(w, NULL, 0, err))
+        if (!w->planned && !pl_worker_plan(w, NULL, err))
             return false;
         double since = pl_seconds();
         bool last = !w->running.count;
@@ -284,6 +333,6 @@ void pl_worker_begin(pl_worker *w)
 
 bool pl_worker_run_pending(pl_worker *w, bool last, pl_error *err)
 {
-    return pl_worker_plan(w, NULL, 0, err) && run_plan(w, last, err) &&
+    return pl_worker_plan(w, NULL, err) && run_plan(w, last, err) &&
            pl_engine_read(w->engine, NULL, 0, &(float){0}, err); /* which brings any fault to light */
 }

@@ -59,6 +59,8 @@ typedef struct {
     PL_VEC(pl_vm *) vms;                /* by example */
     PL_VEC(pl_journal_entry *) entries; /* likewise */
     pl_ints running, cut;               /* examples that can go on, and those that wait for the stretch to end */
+    pl_ints deferred;                   /* calls of examples that have stopped, which wait for the last round */
+    PL_VEC(bool) stopped;               /* by example */
     pl_arena values;
     pl_ints awaited;      /* slots */
     PL_VEC(float) floats; /* their values */
@@ -74,9 +76,9 @@ void pl_worker_free(pl_worker *worker);
 /* Starts on `count` examples from `first` on, and fills as many `infos`, which borrow from the batch. */
 bool pl_worker_load(pl_worker *worker, const pl_table *batch, size_t first, size_t count, pl_trace_info *infos,
                     pl_error *err);
-/* Optional: advances the examples and plans the first round, for which no weights are needed. `steps` has each call's
- * stored step, or is NULL. */
-bool pl_worker_plan(pl_worker *worker, const int32_t *steps, size_t step_count, pl_error *err);
+/* Optional: advances the examples and plans the first round, for which no weights are needed. `steps` is the batch's
+ * stored plan, or NULL. */
+bool pl_worker_plan(pl_worker *worker, const pl_column *steps, pl_error *err);
 /* Runs the next stretch forward. Those that a journal replays are passed over. */
 bool pl_worker_forward(pl_worker *worker, pl_error *err);
 /* Runs backward from the seeds, which are then dropped. `gradients` is as for pl_engine_backward. */

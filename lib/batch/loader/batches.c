@@ -292,12 +292,11 @@ uint64_t pl_batches_hash(const pl_batches *batches)
     return batches->inputs.hash;
 }
 
-const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count)
+const pl_column *pl_batches_steps(const pl_batches *batches, const pl_table *batch)
 {
     pl_error unwanted;
     const pl_column *steps = batches->keeps ? pl_table_require(batch, "steps", PL_I32, PL_RAGGED, 1, &unwanted) : NULL;
-    *count = steps ? steps->rows : 0;
-    return *count ? (const int32_t *)(const void *)steps->data.at : NULL;
+    return steps && steps->rows ? steps : NULL;
 }
 
 void pl_batches_free(pl_batches *batches)

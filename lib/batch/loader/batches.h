@@ -48,8 +48,8 @@ int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err);
 int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err);
 /* Whether the next call would wait for a live pipe: the time to flush what has been written. */
 bool pl_batches_idle(pl_batches *batches);
-/* The stored step of each call of the batch just given, or NULL if the input has none or was cut anew. */
-const int32_t *pl_batches_steps(const pl_batches *batches, const pl_table *batch, size_t *count);
+/* The column "steps" of the batch just given, or NULL if the input has none or was cut anew. */
+const pl_column *pl_batches_steps(const pl_batches *batches, const pl_table *batch);
 void pl_batches_free(pl_batches *batches);
 
 /* Plans and tapes mark their batches with an EACH column "batch" (I64: the batch's number) and an EACH column

@@ -1,7 +1,8 @@
 #include "batch/schedule/components.h"
 
-enum { MASKED_KINDS = 63 };       /* the others share a bit, and their edges are listed again and again */
-enum { MOST_SHARING_KINDS = 64 }; /* each one keeps a list as long as its component's steps */
+enum { MASKED_KINDS = 63 };      /* the others share a bit, and their edges are listed again and again */
+enum { MOST_INTERLEAVING = 64 }; /* each kind keeps a list as long as its component's steps */
+enum { LITERAL_SOURCES = 16 };   /* at least as many as there are pl_literals */
 enum { LEAST_PREVIEW = 256, PREVIEW_SHARE = 16 };
 
 static void forget_kinds(pl_components *c)
@@ -13,79 +14,118 @@ static void forget_kinds(pl_components *c)
     c->kinds.count = c->of.count = c->readers.count = c->sources.count = 0;
 }
 
-static __attribute__((noinline, cold)) int32_t add_kind(pl_components *c, int32_t recipe)
+static void join_next_component(const pl_components *c, pl_kind *kind)
 {
-    int32_t number = (int32_t)c->kinds.count;
-    uint64_t bit = (uint64_t)1 << PL_MIN(number, MASKED_KINDS);
-    pl_push(&c->kinds, (pl_kind){.recipe = recipe, .leader = number, .bit = bit});
-    if (c->next_steps.count < c->kinds.count)
-        pl_push(&c->next_steps, (pl_ints){0});
-    return c->kind_of.at[recipe] = number;
+    kind->component = (int32_t)c->of.count;
+    kind->start = (pl_placement){.unbroken = true, .rank = (uint32_t)c->of.count + 1};
 }
 
-static __attribute__((noinline, cold)) void add_edges(pl_components *c, const pl_call *call, int32_t reader)
+static __attribute__((noinline)) int32_t add_kind(pl_components *c, int32_t recipe)
+{
+    pl_kind *kind = pl_extend(&c->kinds, 1);
+    pl_ints kept = c->kinds.count <= c->kinds_made ? kind->next_steps : (pl_ints){0};
+    c->kinds_made = PL_MAX(c->kinds_made, c->kinds.count);
+    *kind = (pl_kind){.recipe = recipe, .next_steps = kept};
+    join_next_component(c, kind);
+    pl_push(&c->of, (pl_component){.size = 1});
+    return c->kind_of.at[recipe] = (int32_t)c->kinds.count - 1;
+}
+
+static uint64_t bit_of(int32_t kind)
+{
+    return (uint64_t)1 << PL_MIN(kind, MASKED_KINDS);
+}
+
+static __attribute__((noinline)) void add_edges(pl_components *c, const pl_call *call, int32_t reader)
 {
     uint64_t *known = &c->kinds.at[reader].reads;
     for (int32_t k = 0; k < call->operand_count; k++) {
         int32_t source = c->graph->slots.at[c->graph->operands.at[call->first_operand + k]].source - c->first_call;
-        int32_t kind = source < 0 ? reader : c->calls.at[source].kind;
-        if (*known & c->kinds.at[kind].bit)
+        int32_t kind = source < 0 ? reader : pl_kind_of_call(c, source);
+        if (*known & bit_of(kind))
             continue;
-        *known |= kind < MASKED_KINDS ? c->kinds.at[kind].bit : 0;
+        *known |= kind < MASKED_KINDS ? bit_of(kind) : 0;
         pl_push(&c->readers, reader);
         pl_push(&c->sources, kind);
     }
 }
 
-static inline uint32_t first_step_from(pl_components *c, int32_t kind, uint32_t earliest)
+/* The greatest, or else the union, of the words in `placed` for the calls that this one reads. It takes them three at a
+ * time, some twice, as the end of a loop whose length varies costs more than that. */
+static inline __attribute__((always_inline)) uint64_t fold_sources(const pl_slot *slots, const int32_t *operands,
+                                                                   const pl_call *call, const pl_placement *placed,
+                                                                   bool greatest)
 {
-    pl_ints *next_steps = &c->next_steps.at[kind];
-    if (earliest < next_steps->count)
-        return (uint32_t)next_steps->at[earliest];
-    int32_t step = c->kinds.at[c->kinds.at[kind].leader].steps++;
-    while (next_steps->count <= (size_t)step)
-        pl_push(next_steps, step);
+    operands += call->first_operand;
+    ptrdiff_t last = call->operand_count - 1;
+    uint64_t folded = 0;
+#define FOLD(k)                                                     \
+    ({                                                              \
+        uint64_t word_ = placed[slots[operands[k]].source].order;   \
+        folded = greatest ? PL_MAX(folded, word_) : folded | word_; \
+    })
+    if (last < 0)
+        return 0;
+    FOLD(0), FOLD(last);
+    for (ptrdiff_t k = 1; k < last; k += 3)
+        FOLD(k), FOLD(k + 1), FOLD(PL_MIN(k + 2, last));
+    return folded;
+}
+
+/* Notes which kinds the first `count` calls read. Meanwhile `placed` has the bit of each call's kind. */
+static __attribute__((noinline)) void find_edges(pl_components *c, size_t count)
+{
+    pl_placement *bits = c->placed;
+    const pl_slot *slots = c->graph->slots.at;
+    const int32_t *operands = c->graph->operands.at;
+    const pl_call *call = c->graph->calls.at + c->first_call;
+    for (size_t i = (size_t)c->first_call, end = i + count; i < end; i++, call++) {
+        int32_t kind = c->kind_of.at[call->recipe];
+        if (kind < 0)
+            kind = add_kind(c, call->recipe);
+        if (fold_sources(slots, operands, call, bits, false) & ~c->kinds.at[kind].reads)
+            add_edges(c, call, kind);
+        bits[i].order = bit_of(kind);
+    }
+}
+
+static inline uint32_t first_step_from(pl_kind *kind, const pl_component *component, uint32_t earliest)
+{
+    if (earliest < kind->next_steps.count)
+        return (uint32_t)kind->next_steps.at[earliest];
+    int32_t step = component->end.steps;
+    while (kind->next_steps.count <= (size_t)step)
+        pl_push(&kind->next_steps, step);
     return (uint32_t)step;
 }
 
-/* Places the first `count` calls by the components known so far, and notes which kinds they read. */
-static void place_calls(pl_components *c, size_t count)
+/* By the components known so far; a new kind becomes the last one. False if a call reads a later component. */
+static __attribute__((noinline)) bool place_calls(pl_components *c)
 {
-    for (size_t kind = 0; kind < c->kinds.count; kind++)
-        c->next_steps.at[kind].count = c->kinds.at[kind].furthest = c->kinds.at[kind].steps = 0;
-    c->calls.count = 0;
-    pl_placed_call *placed = pl_extend(&c->calls, count);
+    static const pl_placement one_step = {.steps = 1}, unbroken = {.unbroken = true},
+                              within = {.unbroken = true, .steps = INT32_MAX};
+    pl_each(kind, &c->kinds)
+        kind->next_steps.count = 0;
+    pl_placement *placed = c->placed;
     const pl_slot *slots = c->graph->slots.at;
-    const int32_t *operands = c->graph->operands.at;
-    const int32_t *kind_of = c->kind_of.at;
-    ptrdiff_t first = c->first_call;
-    const pl_call *call = c->graph->calls.at + first;
-    for (pl_placed_call *next = placed; next < placed + count; next++, call++) {
-        int32_t kind = kind_of[call->recipe];
-        if (kind < 0)
-            kind = add_kind(c, call->recipe);
-        pl_kind *kinds = c->kinds.at;
-        pl_kind *own = &kinds[kind];
-        int32_t leader = own->leader;
-        pl_reach reach = 1;
-        uint64_t reads = 0;
-        for (const int32_t *slot = operands + call->first_operand, *end = slot + call->operand_count; slot < end;
-             slot++) {
-            ptrdiff_t source = slots[*slot].source - first;
-            if (source < 0)
-                continue;
-            const pl_kind *theirs = &kinds[placed[source].kind];
-            pl_reach waited = placed[source].reach & -(uint32_t)(theirs->leader == leader);
-            reach = PL_MAX(reach, waited);
-            reads |= theirs->bit;
-        }
-        if (reads & ~own->reads)
-            add_edges(c, call, kind);
-        uint32_t step = own->shares ? first_step_from(c, kind, reach >> 1) : reach >> 1;
-        reach = step == reach >> 1 ? reach + 2 : 2 * step + 2;
-        *next = (pl_placed_call){kind, reach};
-        own->furthest = PL_MAX(own->furthest, reach);
+    const int32_t *operands = c->graph->operands.at, *kind_of = c->kind_of.at;
+    const pl_call *call = c->graph->calls.at + c->first_call;
+    for (pl_placement *next = placed + c->first_call, *end = next + c->count; next < end; next++, call++) {
+        int32_t number = kind_of[call->recipe];
+        if (number < 0)
+            number = add_kind(c, call->recipe);
+        pl_kind *kind = &c->kinds.at[number];
+        pl_component *component = &c->of.at[kind->component];
+        uint64_t latest = fold_sources(slots, operands, call, placed, true);
+        if (latest > (kind->start.order | within.order))
+            return false;
+        pl_placement own = {.order = PL_MAX(kind->start.order, latest)};
+        uint32_t skipped = kind->interleaves ? first_step_from(kind, component, own.steps) - own.steps : 0;
+        own.order = (own.order & ~(skipped ? unbroken.order : 0)) + (skipped + 1) * one_step.order;
+        *next = own;
+        component->end.order = PL_MAX(component->end.order, own.order);
     }
+    return true;
 }
 
 static void enter(pl_components *c, int32_t number, int32_t *clock)
@@ -106,10 +146,9 @@ static void close_component(pl_components *c, int32_t root)
     for (int32_t place = 0; place < size; place++) {
         int32_t number = c->open.at[first + (size_t)place];
         pl_kind *kind = &c->kinds.at[number];
-        kind->component = (int32_t)c->of.count;
+        join_next_component(c, kind);
         kind->place = place;
-        kind->shares = size > 1 && size <= MOST_SHARING_KINDS;
-        kind->leader = kind->shares ? root : number;
+        kind->interleaves = size > 1 && size <= MOST_INTERLEAVING;
     }
     c->open.count = first;
     pl_push(&c->of, (pl_component){.size = size});
@@ -139,12 +178,8 @@ static void search_from(pl_components *c, int32_t start, int32_t *clock)
     }
 }
 
-/* Tells whether the edges found since the last time have joined any components. */
-static bool condense(pl_components *c)
+static void condense(pl_components *c)
 {
-    size_t joins = 0;
-    pl_each(component, &c->of)
-        joins += (size_t)component->size - 1;
     c->of.count = 0;
     pl_each(kind, &c->kinds) {
         kind->reached = 0;
@@ -155,42 +190,55 @@ static bool condense(pl_components *c)
     for (size_t kind = 0; kind < c->kinds.count; kind++)
         if (!c->kinds.at[kind].reached)
             search_from(c, (int32_t)kind, &clock);
-    return c->kinds.count - c->of.count != joins;
 }
 
-/* Placing needs the components, and finds the edges that make them. The first few calls nearly always show all the
- * cycles, so after a preview of those, one pass over the operands is enough. */
+/* In time that does not grow with the calls that have run. */
+static void clear_placements(pl_components *c, size_t calls)
+{
+    if (c->count)
+        memset(c->placed + c->first_call, 0, c->count * sizeof *c->placed);
+    c->count = 0;
+    size_t more = PL_MAX(LITERAL_SOURCES + calls, c->storage.count) - c->storage.count;
+    memset(pl_extend(&c->storage, more), 0, more * sizeof *c->placed);
+    c->placed = c->storage.at + LITERAL_SOURCES;
+}
+
+/* A share of the calls, to the end of an example. */
+static size_t preview_length(const pl_components *c)
+{
+    const pl_call *calls = c->graph->calls.at + c->first_call;
+    size_t length = PL_MAX(LEAST_PREVIEW, c->count / PREVIEW_SHARE);
+    while (length < c->count && calls[length].example == calls[length - 1].example)
+        length++;
+    return PL_MIN(length, c->count);
+}
+
+/* The first examples nearly always show all the cycles, and then one pass over the operands is enough. */
 void pl_components_find(pl_components *components, const pl_graph *graph, int32_t first_call)
 {
+    clear_placements(components, graph->calls.count);
     components->graph = graph;
     components->first_call = first_call;
+    components->count = graph->calls.count - (size_t)first_call;
     forget_kinds(components);
-    size_t count = graph->calls.count - (size_t)first_call;
-    if (count > LEAST_PREVIEW) {
-        place_calls(components, PL_MAX(LEAST_PREVIEW, count / PREVIEW_SHARE));
+    size_t looked_at = preview_length(components);
+    do {
+        find_edges(components, looked_at);
         condense(components);
-    }
-    place_calls(components, count);
-    if (condense(components))
-        place_calls(components, count);
-
-    pl_each(kind, &components->kinds) {
-        pl_component *component = &components->of.at[kind->component];
-        component->furthest = PL_MAX(component->furthest, kind->furthest);
-    }
+        looked_at = components->count;
+    } while (!place_calls(components));
     components->best = true;
     pl_each(component, &components->of)
-        components->best &= component->furthest & 1 && component->size <= MOST_SHARING_KINDS;
+        components->best &= component->end.unbroken && component->size <= MOST_INTERLEAVING;
 }
 
 void pl_components_free(pl_components *components)
 {
-    pl_release(&components->calls);
+    pl_release(&components->storage);
+    for (size_t kind = 0; kind < components->kinds_made; kind++)
+        pl_release(&components->kinds.at[kind].next_steps);
     pl_release(&components->kinds);
     pl_release(&components->of);
-    pl_each(list, &components->next_steps)
-        pl_release(list);
-    pl_release(&components->next_steps);
     pl_release(&components->kind_of);
     pl_release(&components->readers);
     pl_release(&components->sources);

@@ -10,49 +10,53 @@
 #include "base/groups.h"
 #include "batch/graph/graph.h"
 
-/* Twice the steps up to and with a call's own, plus 1 if a path to the call has a call in every one of them. */
-typedef uint32_t pl_reach;
+/* Where a call is placed. Compared by `order`, the latest of a call's sources is the greatest. */
+typedef union {
+    struct {
+        uint32_t unbroken : 1; /* a path to the call has a call in every one of its steps, so no plan has fewer */
+        uint32_t steps : 31;   /* of its component, up to and with its own */
+        uint32_t rank;         /* 1 + its component */
+    };
+    uint64_t order;
+} pl_placement;
 
 typedef struct {
     int32_t recipe;
-    int32_t component; /* it comes after those that it reads */
-    int32_t place;     /* among its component's kinds */
-    int32_t leader;    /* the kind whose steps it shares: itself, or another of its component */
-    bool shares;
-    int32_t steps; /* of a leader that shares them */
-    pl_reach furthest;
-    uint64_t bit, reads;             /* its own in a mask of kinds, and those that it is known to read */
+    int32_t component;               /* it comes after those that it reads */
+    int32_t place;                   /* among its component's kinds */
+    pl_placement start;              /* of its component */
+    bool interleaves;                /* its steps alternate with those of other kinds */
+    pl_ints next_steps;              /* then, for each step of the component, the kind's first from there on */
+    uint64_t reads;                  /* a bit for each kind that it is known to read */
     int32_t reached, low, next_edge; /* for Tarjan's search */
 } pl_kind;
 
 typedef struct {
-    int32_t kind;
-    pl_reach reach;
-} pl_placed_call;
-
-typedef struct {
     int32_t size; /* in kinds */
-    pl_reach furthest;
+    pl_placement end;
 } pl_component;
 
 /* All zeros is empty. It keeps its memory from one use to the next. */
 typedef struct {
     const pl_graph *graph;
     int32_t first_call;
-    PL_VEC(pl_placed_call) calls; /* from `first_call` on */
+    size_t count;         /* of the calls from there on */
+    pl_placement *placed; /* by a slot's source; all zeros for literals and for the calls that have run */
+    PL_VEC(pl_placement) storage;
     PL_VEC(pl_kind) kinds;
+    size_t kinds_made; /* those past the count keep their memory */
     PL_VEC(pl_component) of;
     bool best; /* every component's order is complete, and takes no more steps than its longest path has calls */
 
-    pl_ints kind_of;            /* by recipe, or -1 */
-    PL_VEC(pl_ints) next_steps; /* by kind: for each step, the first one from there on that is the kind's */
+    pl_ints kind_of; /* by recipe, or -1 */
     pl_ints readers, sources, path, open;
     pl_groups edges;
 } pl_components;
 
-static inline int32_t pl_reach_steps(pl_reach reach)
+/* `call` counts from the first one planned. */
+static inline int32_t pl_kind_of_call(const pl_components *components, int32_t call)
 {
-    return (int32_t)(reach >> 1);
+    return components->kind_of.at[components->graph->calls.at[components->first_call + call].recipe];
 }
 
 void pl_components_find(pl_components *components, const pl_graph *graph, int32_t first_call);

@@ -27,9 +27,20 @@ static inline size_t pl_plan_steps(const pl_plan *plan)
 void pl_schedule(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy);
 /* The same, but it only gives the step of each call, in the plan's memory, and leaves the plan's own steps alone. */
 const int32_t *pl_schedule_steps(pl_plan *plan, const pl_graph *graph, int32_t first_call, pl_policy policy);
+/* Plans the listed calls, which ascend. All the others that they read have run. */
+void pl_schedule_some(pl_plan *plan, const pl_graph *graph, const pl_ints *calls, pl_policy policy);
 /* Sets `step_of[call]` for each of the plan's calls, numbering its steps from `first_step`. */
 void pl_plan_note_steps(const pl_plan *plan, int32_t first_step, int32_t *step_of);
+
+/* The step of each call of a batch, or of a run of its examples. */
+typedef struct {
+    const int32_t *steps;
+    size_t count, batch_calls;
+} pl_stored_plan;
+
 /* Rebuilds a plan from each call's step number, as stored, and fails unless it is a valid plan. */
+bool pl_plan_restore(pl_plan *plan, const pl_graph *graph, const pl_stored_plan *stored, pl_error *err);
+/* The same for a whole batch. */
 bool pl_plan_from_steps(pl_plan *plan, const pl_graph *graph, const int32_t *steps, size_t count, pl_error *err);
 void pl_plan_free(pl_plan *plan);
 

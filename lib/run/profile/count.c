@@ -11,7 +11,7 @@ typedef struct {
     PL_VEC(pl_trace_info) infos;
 } counter;
 
-static bool count_batch(counter *c, const int32_t *steps, size_t step_count, pl_error *err)
+static bool count_batch(counter *c, const pl_column *steps, pl_error *err)
 {
     pl_planner *planner = &c->planner;
     if (steps) /* without their steps, a tape's calls would be planned as if nothing had paused */
@@ -21,7 +21,7 @@ static bool count_batch(counter *c, const int32_t *steps, size_t step_count, pl_
         return false;
     if (!steps)
         pl_schedule(&planner->plan, &planner->graph, 0, c->profile->policy);
-    else if (!pl_plan_from_steps(&planner->plan, &planner->graph, steps, step_count, err))
+    else if (!pl_plan_from_steps(&planner->plan, &planner->graph, (const void *)steps->data.at, steps->rows, err))
         return false;
     pl_tally_slice(&c->tally, c->profile, &planner->graph, c->infos.at, &planner->plan);
     pl_tally_end_batch(&c->tally, c->profile);
@@ -31,12 +31,9 @@ static bool count_batch(counter *c, const int32_t *steps, size_t step_count, pl_
 static bool count_batches(counter *c, pl_batches *batches, bool replan, pl_error *err)
 {
     int status;
-    while ((status = pl_batches_next(batches, &c->batch, err)) > 0) {
-        size_t count = 0;
-        const int32_t *steps = replan ? NULL : pl_batches_steps(batches, &c->batch, &count);
-        if (!count_batch(c, steps, count, err))
+    while ((status = pl_batches_next(batches, &c->batch, err)) > 0)
+        if (!count_batch(c, replan ? NULL : pl_batches_steps(batches, &c->batch), err))
             return false;
-    }
     pl_tally_totals(c->profile);
     return status == 0;
 }
