@@ -5,14 +5,18 @@
 typedef struct {
     cli_compute compute;
     pl_forward_form form;
+    const char *format, *outputs;
 } request;
 
 static bool run(void *context, pl_error *err)
 {
     request *r = context;
     cli_compute *c = &r->compute;
+    pl_text_writer *text = NULL;
     bool ok = cli_compute_open_inputs(c, err) && cli_compute_open_session(c, err) &&
-              pl_run_forward(c->session, c->batches, r->form, c->output, cli_compute_progress, c, err);
+              (!r->format || (text = pl_text_writer_new(c->session->checkpoint->model, r->format, r->outputs, err))) &&
+              pl_run_forward(c->session, c->batches, r->form, text, c->output, cli_compute_progress, c, err);
+    pl_text_writer_free(text);
     cli_compute_close(c);
     return ok;
 }
@@ -25,6 +29,8 @@ int main(int argc, char **argv)
         CLI_COMPUTE_OPTIONS(&r.compute),
         {"json", 0, CLI_FLAG, &json, NULL, "write a line of JSON for each example"},
         {"summary", 0, CLI_FLAG, &summary, NULL, "write only the data set's loss and metrics, as JSON"},
+        {"format", 'f', CLI_TEXT, &r.format, "FORMAT", "write predictions as text, conllu or trees"},
+        {"outputs", 0, CLI_TEXT, &r.outputs, "[COLUMN=]NAME,...", "with -f, the outputs or kept fields to write"},
         {"tape", 0, CLI_FLAG, &tape, NULL, "run in training mode, and write a tape for run-backward"},
         {"eval", 0, CLI_FLAG, &eval, NULL, "with --tape, keep `training` false"},
         {0},
@@ -37,7 +43,13 @@ int main(int argc, char **argv)
         "  schedule train.h5 | run-forward -c start.h5 --tape | run-backward -c start.h5 -o grads.h5",
         options};
     cli_compute_parse(&r.compute, &tool, argc, argv);
-    r.form = summary ? PL_WRITE_SUMMARY : json ? PL_WRITE_JSON : tape ? PL_WRITE_TAPE : PL_WRITE_RESULTS;
+    if (r.format ? json || summary : r.outputs != NULL)
+        cli_usage_error(r.format ? "give only one of -f, --json and --summary" : "--outputs goes with -f");
+    r.form = r.format  ? PL_WRITE_TEXT
+             : summary ? PL_WRITE_SUMMARY
+             : json    ? PL_WRITE_JSON
+             : tape    ? PL_WRITE_TAPE
+                       : PL_WRITE_RESULTS;
     r.compute.options.outputs = !summary;
     r.compute.options.engine.training = tape && !eval;
     /* A GPU's bits depend on how calls are grouped, so a tape groups them as its replay will. */

@@ -7,6 +7,7 @@
 typedef struct {
     pl_session *session;
     pl_forward_form form;
+    const pl_text_writer *predictions;
     pl_table_writer *writer;
     pl_table results, frame;
     pl_results_layout layout;
@@ -20,7 +21,7 @@ typedef struct {
 
 static bool open_output(results_writer *s, const char *path, pl_error *err)
 {
-    if (s->form == PL_WRITE_JSON || s->form == PL_WRITE_SUMMARY)
+    if (s->form != PL_WRITE_RESULTS && s->form != PL_WRITE_TAPE)
         return (s->file = pl_output_open(path, false, err));
     pl_header header = {0};
     pl_header_describe(&header, s->form == PL_WRITE_TAPE ? "tape" : "results", s->session->checkpoint->model);
@@ -57,6 +58,8 @@ static bool flush(results_writer *s, pl_error *err)
 static bool digest(void *context, pl_session *session, pl_bytes *text, pl_error *err)
 {
     const results_writer *s = context;
+    if (s->form == PL_WRITE_TEXT)
+        return pl_results_put_text(text, s->predictions, &session->results, session->infos.at, err);
     return s->form != PL_WRITE_JSON || pl_results_put_json(text, &session->results, session->infos.at, err);
 }
 
@@ -82,10 +85,11 @@ static bool finish(results_writer *s, pl_error *err)
     return flush(s, err) && (s->writer ? pl_table_writer_finish(s->writer, err) : pl_output_finish(s->file, err));
 }
 
-bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const char *path,
-                    pl_progress *progress, void *context, pl_error *err)
+bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const pl_text_writer *predictions,
+                    const char *path, pl_progress *progress, void *context, pl_error *err)
 {
-    results_writer s = {.session = session, .form = form, .progress = progress, .context = context};
+    results_writer s = {
+        .session = session, .form = form, .predictions = predictions, .progress = progress, .context = context};
     pl_lane_work work = {.digest = digest, .deliver = deliver, .context = &s};
     session->keeps_history = session->unsliced = form == PL_WRITE_TAPE; /* a tape has one plan for each batch */
     bool ok = open_output(&s, path, err) && pl_run_lanes(session, batches, &work, err) && finish(&s, err);

@@ -68,7 +68,6 @@ void pl_summary_add(pl_summary *summary, const pl_results *results);
 
 /* For the writers. */
 void pl_results_sort(pl_results *results);
-void pl_put_metrics_json(pl_bytes *out, const pl_model *model, const pl_mean *metrics);
 /* The row as JSON, or if `bare` a single string as it is. Fails if a number names no entry of the output's vocabulary.
  */
 bool pl_result_row_put(pl_bytes *out, const pl_results *results, const pl_result_row *row, bool bare, pl_error *err);

@@ -98,19 +98,19 @@ bool pl_maker_filter(pl_maker *maker, const pl_example *example, bool *wanted, p
 {
     *wanted = true;
     return !maker->options->filter || pl_vm_evaluate(maker->walk.walker, maker->filter, example->value, wanted, err) ||
-           pl_fail_in(err, "%s:%lld", example->file, (long long)example->line);
+           pl_fail_in(err, "%s:%lld", example->file, (long long)example->line) || pl_example_explain(example, err);
 }
 
 bool pl_maker_add(pl_maker *maker, pl_example example, int64_t id, pl_error *err)
 {
     pl_arena_reset(&maker->parsed);
-    if (example.unparsed && !pl_example_parse(&example, &maker->parsed, NULL, err))
+    if (!pl_example_finish(&example, &maker->parsed, err))
         return false;
     pl_trace_info info = {.id = id, .file = pl_str_of(example.file), .line = example.line};
     if (maker->options->product == PL_PREPARE_TRACES)
-        return add_trace(maker, &info, &example, err);
+        return add_trace(maker, &info, &example, err) || pl_example_explain(&example, err);
     if (maker->destination->stats)
-        return add_stats(maker, &info, example.value, err);
+        return add_stats(maker, &info, example.value, err) || pl_example_explain(&example, err);
     add_dump(&maker->text, &info, example.value, maker->options->product == PL_PREPARE_DUMP_WITH_IDS);
     return true;
 }
