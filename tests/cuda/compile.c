@@ -55,9 +55,10 @@ static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t c
 {
     pl_kernel kernel = {0};
     int32_t recipe = recipe_of(registry, cell, err);
-    bool ok =
-        recipe >= 0 && pl_recipe_kernel(registry, recipe, true,
-                                        (pl_kernel_options){.backward = true, .rules = PL_ALL_RULES}, &kernel, err);
+    bool ok = recipe >= 0 &&
+              pl_recipe_kernel(registry, recipe, true,
+                               (pl_kernel_options){.backward = true, .rules = PL_ALL_RULES, .stores_axes = true},
+                               &kernel, err);
     pl_each(stage, &kernel)
         ok = ok && compile_stage(nvrtc, stage, registry->model, walker, err);
     pl_kernel_free(&kernel);

@@ -24,6 +24,14 @@ elif sys.argv[1] == "operations":
             print(json.dumps(example), file=out)
     compare.shell(f"parse-to-trace -m '{HERE}/operations.pleat' examples.jsonl -o traces.h5")
     compare.shell("checkpoint init traces.h5 -o model.h5")
+elif sys.argv[1] == "sizes":
+    draw = np.random.default_rng(1)
+    with Path("examples.jsonl").open("w") as out:
+        for n, e, s in [(9, 20, 1), (1, 2, -1), (0, 0, 1), (40, 1100, -0.5), (5, 7, 2), (3, 0, 0.5)]:
+            sources, targets = draw.integers(max(n, 1), size=(2, e)).tolist()
+            print(json.dumps({"words": examples.words(draw, n), "sources": sources, "targets": targets, "s": s}), file=out)
+    compare.shell(f"parse-to-trace -m '{HERE}/sizes.pleat' examples.jsonl -o traces.h5")
+    compare.shell("checkpoint init traces.h5 -o model.h5")
 elif sys.argv[1] == "random":
     generator = runpy.run_path(str(HERE.parent / "random/models.py"))
     random = Random(int(sys.argv[2]))

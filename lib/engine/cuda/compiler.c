@@ -18,6 +18,8 @@
     X(pointwise, "model/ir/pointwise.h")        \
     X(formulas, "model/weights/formulas.h")     \
     X(arguments, "engine/cuda/gpu/arguments.h") \
+    X(axes, "engine/cuda/gpu/axes.cuh")         \
+    X(wide, "engine/cuda/gpu/wide.cuh")         \
     X(common, "engine/cuda/gpu/common.cuh")     \
     X(frame, "engine/cuda/gpu/frame.cuh")       \
     X(moves, "engine/cuda/gpu/moves.cuh")       \

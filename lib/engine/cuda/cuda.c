@@ -23,7 +23,7 @@ bool pl_cuda_ordinal(const char *name, int *ordinal)
 
 bool pl_cuda_count(int *count, pl_error *err)
 {
-    return pl_gpu_count(count, err);
+    return pl_count_gpus(count, err);
 }
 
 static bool reserve(pl_device *device, int64_t size, pl_error *err)
@@ -63,9 +63,10 @@ static void free_cuda(pl_device *device)
     for (int i = 0; i < PL_BUFFER_COUNT; i++)
         pl_gpu_release(&cuda->gpu, &cuda->buffers[i]);
     pl_gpu_close(&cuda->gpu);
-    void *arrays[] = {(void *)cuda->stages.at, (void *)cuda->waiting.at, cuda->suspects.at, cuda->runs.at,
-                      cuda->floats.at,         cuda->params.at,          cuda->chunks.at,   cuda->marks.at,
-                      cuda->sinks.at,          cuda->gemms.at,           cuda->own_sums.at};
+    void *arrays[] = {(void *)cuda->stages.at, (void *)cuda->waiting.at, cuda->unchecked.at, cuda->runs.at,
+                      cuda->floats.at,         cuda->params.at,          cuda->chunks.at,    cuda->marks.at,
+                      cuda->sinks.at,          cuda->gemms.at,           cuda->own_sums.at,  cuda->sums.at,
+                      cuda->lengths.at,        cuda->preludes.at,        cuda->frames.at,    cuda->parts.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
     free(cuda);

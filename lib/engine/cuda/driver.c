@@ -76,7 +76,7 @@ static bool start_driver(pl_gpu *calls, int *count, pl_error *err)
     return pl_gpu_ok(calls, err);
 }
 
-bool pl_gpu_count(int *count, pl_error *err)
+bool pl_count_gpus(int *count, pl_error *err)
 {
     return start_driver(&(pl_gpu){0}, count, err);
 }

@@ -42,7 +42,7 @@ typedef struct {
 /* The newest of a library of the toolkit, such as "nvrtc", that a driver of this release can serve, or NULL. */
 void *pl_toolkit_library(const char *name, int release);
 
-bool pl_gpu_count(int *count, pl_error *err);
+bool pl_count_gpus(int *count, pl_error *err);
 bool pl_gpu_open(pl_gpu *gpu, int ordinal, pl_error *err);
 void pl_gpu_close(pl_gpu *gpu);
 /* Reports the failure, if there was one, and forgets it. */

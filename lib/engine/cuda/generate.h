@@ -1,15 +1,15 @@
-/* Writes a stage's CUDA source: a function for each piece that is not wide, with a team of threads for each row. */
+/* Writes a stage's CUDA source: a function for each section that is not wide, with a team of threads for each row. */
 #ifndef PL_CUDA_GENERATE_H
 #define PL_CUDA_GENERATE_H
 
-#include "engine/cuda/pieces.h"
+#include "engine/cuda/sections.h"
 #include "model/lang/model.h"
 
 #define PL_CUDA_COMMON_SOURCE "#include \"engine/cuda/gpu/common.cuh\"\nPL_GPU_FUNCTIONS(LAUNCHABLE)\n"
-#define PL_CUDA_PIECE_NAME "piece_%d" /* by its first operation */
+#define PL_CUDA_SECTION_NAME "section_%d" /* by its first operation */
 #define PL_CUDA_KERNEL_PREFIX "launch_"
 
-/* Appends the functions, if there are any, and lists their pieces' first operations in `names`. */
+/* Appends the functions, if there are any, and lists their sections' first operations in `names`. */
 void pl_cuda_generate(pl_bytes *functions, pl_ints *names, const pl_stage *stage, const pl_model *model);
 /* A module with a kernel for each of those. The caller releases it. */
 pl_bytes pl_cuda_stage_source(const pl_bytes *functions, const pl_ints *names);
@@ -25,7 +25,13 @@ void pl_cuda_walk_source_finish(pl_cuda_walk_source *walker);
 
 pl_gpu_place pl_cuda_place(const pl_stage *stage, const pl_model *model, pl_ref ref); /* takes PL_NO_REF too */
 pl_gpu_block pl_cuda_block(const pl_program *program, int32_t number);
-/* How many runs the index of a PICK or a PUT chooses from. */
-int64_t pl_cuda_runs(const pl_program *program, const pl_op *op);
+pl_gpu_count pl_cuda_count_of(const pl_stage *stage, pl_count count);
+
+/* Whether it may report a fault. */
+static inline bool pl_cuda_op_checks(const pl_op *op)
+{
+    return op->code == PL_OP_PICK || op->code == PL_OP_PUT || op->code == PL_OP_REQUIRE || op->code == PL_OP_CUT ||
+           op->code == PL_OP_GATHER || op->code == PL_OP_SCATTER;
+}
 
 #endif

@@ -11,37 +11,53 @@ pl_gpu_step pl_cuda_step_argument(const pl_cuda *cuda)
                          .weights = buffers[PL_BUFFER_WEIGHTS].at};
 }
 
-static void cut_chunks(pl_cuda *cuda, int32_t number)
+static void add_chunks(pl_cuda *cuda, const pl_cuda_param *param, int64_t first, int64_t end, int32_t part)
 {
-    const pl_cuda_param *param = &cuda->params.at[number];
-    for (int64_t first = 0; first < param->size; first += PL_GPU_CHUNK) {
-        /* No chunk can tell a row from the last part of it, which is short enough to count in 32 bits. */
+    for (; first < end; first += PL_GPU_CHUNK) {
+        /* A row that is longer than a chunk counts as its last PL_GPU_CHUNK floats, so that places fit in 32 bits. */
         int64_t width = PL_MIN(param->width, PL_GPU_CHUNK), left = param->width - first % param->width;
         pl_push(&cuda->chunks, (pl_gpu_chunk){.offset = param->offset + first,
                                               .whole = param->first_mark,
                                               .row = param->first_mark + 1 + first / param->width,
                                               .into = (uint32_t)(width - PL_MIN(left, width)),
                                               .width = (uint32_t)width,
-                                              .size = (int32_t)PL_MIN(param->size - first, PL_GPU_CHUNK),
-                                              .param = number});
+                                              .size = (int32_t)PL_MIN(end - first, PL_GPU_CHUNK),
+                                              .part = part});
     }
+}
+
+void pl_cuda_cut_chunks(pl_cuda *cuda)
+{
+    size_t next = 0;
+    cuda->chunks.count = 0;
+    pl_each(param, &cuda->params) {
+        int64_t done = 0;
+        for (; next < cuda->parts.count && cuda->parts.at[next].param == param - cuda->params.at; next++) {
+            const struct pl_step_part *part = &cuda->parts.at[next];
+            add_chunks(cuda, param, done, part->first, -1);
+            done = part->first + part->count;
+            add_chunks(cuda, param, part->first, done, (int32_t)next);
+        }
+        add_chunks(cuda, param, done, param->size, -1);
+    }
+    pl_queue_flush(&cuda->queue); /* what is recorded is for the old ones */
+    pl_gpu_upload_all(&cuda->gpu, &cuda->buffers[PL_BUFFER_CHUNKS], &cuda->chunks);
 }
 
 static void lay_out_gradients(pl_cuda *cuda)
 {
     const pl_model *model = cuda->model;
     int64_t marks = 0;
-    cuda->params.count = cuda->chunks.count = 0;
+    cuda->params.count = 0;
     pl_each(param, &model->params) {
         pl_shape row = pl_row_shape(&param->shape);
         pl_push(&cuda->params,
                 (pl_cuda_param){param->offset, pl_shape_size(&param->shape), pl_shape_size(&row), marks});
         marks += 1 + pl_row_count(&param->shape);
-        cut_chunks(cuda, (int32_t)(param - model->params.at));
     }
     pl_fill(&cuda->marks, PL_ROUND_UP((size_t)marks, sizeof(uint32_t)), 0);
     pl_cuda_reserve(cuda, PL_BUFFER_MARKS, cuda->marks.count);
-    pl_gpu_upload_all(&cuda->gpu, &cuda->buffers[PL_BUFFER_CHUNKS], &cuda->chunks);
+    pl_cuda_cut_chunks(cuda);
     size_t bytes = (size_t)model->weight_count * sizeof(float);
     pl_cuda_fill(cuda, pl_cuda_reserve(cuda, PL_BUFFER_GRADIENTS, bytes), 0, bytes);
     cuda->has_gradients = cuda->gradients_zero = true;

@@ -7,7 +7,7 @@ bool pl_cuda_ok(pl_cuda *cuda, pl_error *err)
 {
     if (cuda->gpu.status) { /* what was recorded since may name memory that was refused */
         pl_queue_flush(&cuda->queue);
-        cuda->suspects.count = 0;
+        cuda->unchecked.count = 0;
         cuda->gradients_zero = cuda->has_gradients = false;
     }
     return pl_gpu_ok(&cuda->gpu, err);
@@ -48,7 +48,7 @@ void pl_cuda_fill(pl_cuda *cuda, pl_gpu_address to, uint32_t word, size_t bytes)
 pl_gpu_address pl_cuda_sort(pl_cuda *cuda, pl_gpu_address words, int32_t count)
 {
     pl_gpu_sort pass = {words, words + (uint64_t)count * sizeof(uint64_t), count, 1};
-    for (int64_t run = 1; run < count; run *= run == 1 ? PL_GPU_FIRST_RUN : PL_GPU_MERGED_RUNS) {
+    for (int64_t run = 1; run < count; run = pl_cuda_next_run(run)) {
         pass.run = (int32_t)run;
         pl_cuda_add(cuda, PL_GPU_merge_runs, pl_blocks_for(count, PL_GPU_THREADS))->sort = pass;
         cuda->queue.wave++;
@@ -85,36 +85,37 @@ static void gather(pl_cuda *cuda, pl_gpu_address from, pl_gpu_address to)
     int64_t count = (int64_t)cuda->runs.count;
     pl_queue_fence(&cuda->queue);
     if (count)
-        pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_gather], pl_blocks_for(count, PL_GPU_THREADS / team),
+        pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_copy_runs], pl_blocks_for(count, PL_GPU_THREADS / team),
                      cuda->runs.at, cuda->runs.count * sizeof *cuda->runs.at)
             ->gather = (pl_gpu_gather){from, to, (int32_t)count, team};
 }
 
-static bool clear_suspects(pl_cuda *cuda, pl_gpu_fault found, pl_fault *fault, pl_error *err)
+static bool explain_fault(pl_cuda *cuda, pl_gpu_fault found, pl_fault *fault, pl_error *err)
 {
-    const pl_cuda_suspect *suspect = &pl_last(&cuda->suspects);
-    cuda->suspects.count = 0;
-    if (!found.op)
+    const pl_cuda_unchecked *launch = &pl_last(&cuda->unchecked);
+    cuda->unchecked.count = 0;
+    if (!found.position)
         return true;
-    found = (pl_gpu_fault){~found.index, ~found.op};
     pl_cuda_fill(cuda, cuda->buffers[PL_BUFFER_FAULT].at, 0, sizeof found);
     pl_queue_flush(&cuda->queue);
     pl_queue_fence(&cuda->queue);
-    while (suspect > cuda->suspects.at && suspect->rows_before > found.op >> 32)
-        suspect--;
-    *fault =
-        (pl_fault){suspect->launch, (int32_t)((found.op >> 32) - suspect->rows_before), (pl_ref)(uint32_t)found.op};
-    const pl_program *program = &suspect->stage->program;
+    uint32_t call = (uint32_t)(~found.position >> 32);
+    while (launch > cuda->unchecked.at && launch->calls_before > call)
+        launch--;
+    pl_ref ref = pl_pass_of(launch->stage, launch->backward)->ops.at[(uint32_t)~found.position];
+    *fault = (pl_fault){launch->launch, (int32_t)(call - launch->calls_before), ref};
+    const pl_op *op = &launch->stage->program.ops.at[ref];
     float index;
-    memcpy(&index, &(uint32_t){(uint32_t)found.index}, sizeof index);
-    return pl_index_fails(err, index, pl_cuda_runs(program, &program->ops.at[fault->op]));
+    memcpy(&index, &(uint32_t){(uint32_t)~found.index}, sizeof index);
+    return op->code == PL_OP_REQUIRE ? pl_fail(err, "%s", op->message)
+                                     : pl_index_fails(err, index, (uint32_t)~found.limit);
 }
 
 bool pl_cuda_gather(pl_cuda *cuda, pl_gpu_address from, float *values, pl_fault *fault, pl_error *err)
 {
     pl_gpu_fault found;
     size_t bytes = cuda->runs.count ? (size_t)(pl_last(&cuda->runs).to + pl_last(&cuda->runs).size) * sizeof(float) : 0;
-    size_t fault_bytes = cuda->suspects.count ? sizeof found : 0;
+    size_t fault_bytes = cuda->unchecked.count ? sizeof found : 0;
     if (!bytes && !fault_bytes)
         return pl_cuda_ok(cuda, err);
     pl_gpu_address flat = pl_cuda_reserve(cuda, PL_BUFFER_FLAT, bytes + fault_bytes);
@@ -126,23 +127,24 @@ bool pl_cuda_gather(pl_cuda *cuda, pl_gpu_address from, float *values, pl_fault 
     if (bytes)
         memcpy(values, fetched, bytes);
     memcpy(&found, fetched + bytes, fault_bytes);
-    return !fault_bytes || clear_suspects(cuda, found, fault, err);
+    return !fault_bytes || explain_fault(cuda, found, fault, err);
 }
 
-bool pl_cuda_check_suspects(pl_cuda *cuda, pl_fault *fault, pl_error *err)
+bool pl_cuda_check_launches(pl_cuda *cuda, pl_fault *fault, pl_error *err)
 {
     float none;
     cuda->runs.count = 0;
     return pl_cuda_gather(cuda, 0, &none, fault, err);
 }
 
+/* A long run is cut, so that several blocks copy it. */
 static void take_runs(pl_cuda *cuda, const int64_t *runs, size_t count)
 {
     int64_t total = 0;
     cuda->runs.count = 0;
-    pl_gpu_run *taken = pl_extend(&cuda->runs, count);
     for (size_t i = 0; i < count; total += runs[2 * i++ + 1])
-        taken[i] = (pl_gpu_run){runs[2 * i], total, runs[2 * i + 1]};
+        for (int64_t done = 0, size = runs[2 * i + 1]; done < size; done += PL_GPU_CHUNK)
+            pl_push(&cuda->runs, (pl_gpu_run){runs[2 * i] + done, total + done, PL_MIN(size - done, PL_GPU_CHUNK)});
 }
 
 bool pl_cuda_read_runs(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err)

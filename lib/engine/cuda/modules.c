@@ -21,45 +21,33 @@ bool pl_cuda_load_common(pl_cuda *cuda, pl_error *err)
     pl_printf(&source, "%s", PL_CUDA_COMMON_SOURCE);
     void *module = build(cuda, source, err);
     for (int i = 0; module && i < PL_GPU_FUNCTION_COUNT; i++) {
-        bool tiled = i == PL_GPU_product || i == PL_GPU_sink_outer;
+        bool tiled = i == PL_GPU_product || i == PL_GPU_sink_outer || i == PL_GPU_contract;
         cuda->common[i] = (pl_gpu_callee){pl_gpu_kernel(&cuda->gpu, module, names[i]),
                                           tiled ? PL_GPU_SCRATCH_BYTES : PL_GPU_SMALL_SCRATCH_BYTES, i};
     }
     return module && pl_cuda_ok(cuda, err);
 }
 
-static bool is_indexed(const pl_op *op)
+/* Without a grad clause, the backward pass uses only the indices that the forward pass has checked. */
+static bool may_fail(const pl_stage *stage, bool backward)
 {
-    return op->code == PL_OP_PICK || op->code == PL_OP_PUT;
-}
-
-/* Whether the forward pass has checked this operation's index already, as it has all but some in grad clauses. */
-static bool was_checked(const pl_stage *stage, const pl_op *op)
-{
-    const pl_program *program = &stage->program;
-    pl_each(ref, &stage->forward.ops) {
-        const pl_op *other = &program->ops.at[*ref];
-        if (is_indexed(other) && (!other->block || other->block == op->block) &&
-            pl_input(program, other, 1) == pl_input(program, op, 1) &&
-            pl_cuda_runs(program, other) <= pl_cuda_runs(program, op))
-            return true;
-    }
-    return false;
+    bool checks = false, has_rule = false;
+    pl_each(ref, &pl_pass_of(stage, backward)->ops)
+        checks |= pl_cuda_op_checks(&stage->program.ops.at[*ref]);
+    pl_each(op, &stage->program.ops)
+        has_rule |= op->code == PL_OP_RULE;
+    return checks && (!backward || has_rule);
 }
 
 static void prepare_pass(pl_cuda *cuda, pl_cuda_stage *prepared, void *module, bool backward)
 {
-    const pl_stage *stage = prepared->stage;
-    pl_each(ref, &pl_pass_of(stage, backward)->ops) {
-        const pl_op *op = &stage->program.ops.at[*ref];
-        prepared->indexes[backward] |= is_indexed(op) && !(backward && was_checked(stage, op));
-    }
-    prepared->pieces[backward] = pl_cuda_cut(stage, backward);
-    pl_each(piece, &prepared->pieces[backward]) {
+    prepared->may_fail[backward] = may_fail(prepared->stage, backward);
+    prepared->passes[backward] = pl_cuda_cut(prepared->stage, backward);
+    pl_each(section, &prepared->passes[backward].sections) {
         char name[64];
-        snprintf(name, sizeof name, PL_CUDA_KERNEL_PREFIX PL_CUDA_PIECE_NAME, piece->first);
-        int bytes = pl_cuda_tile_is_shared(stage) ? (int)pl_cuda_tile_bytes(stage, piece->team) : 0;
-        if (!piece->wide)
+        snprintf(name, sizeof name, PL_CUDA_KERNEL_PREFIX PL_CUDA_SECTION_NAME, section->first);
+        int bytes = section->tile_is_shared ? (int)pl_cuda_tile_bytes(section) : 0;
+        if (!section->wide)
             pl_push(&prepared->callees, (pl_gpu_callee){pl_gpu_kernel(&cuda->gpu, module, name), bytes, -1});
     }
 }
@@ -107,8 +95,8 @@ void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared)
     pl_gpu_release(&cuda->gpu, &prepared->places);
     pl_gpu_release(&cuda->gpu, &prepared->blocks);
     pl_gpu_release(&cuda->gpu, &prepared->constants);
-    pl_release(&prepared->pieces[PL_FORWARD]);
-    pl_release(&prepared->pieces[PL_BACKWARD]);
+    pl_cuda_pass_free(&prepared->passes[PL_FORWARD]);
+    pl_cuda_pass_free(&prepared->passes[PL_BACKWARD]);
     pl_release(&prepared->functions);
     pl_release(&prepared->names);
     pl_release(&prepared->callees);

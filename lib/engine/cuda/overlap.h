@@ -19,7 +19,7 @@ typedef struct {
     const pl_launch *launches[PL_MOST_AT_ONCE];
 } pl_overlap;
 
-/* Whether a launch is small enough to be worth the search. */
+/* Whether a launch is small enough to be worth the search, and has no free sizes. */
 bool pl_overlap_suits(const pl_launch *launch);
 /* Adds the launch to the run, or returns false and starts the next run with it. */
 bool pl_overlap_add(pl_overlap *run, const pl_work *work, const pl_launch *launch, bool backward);

@@ -46,42 +46,39 @@ static void run_segment(pl_cuda *cuda, const pl_launch *launch, int64_t passing,
         ->segment = segment;
 }
 
-static void wait_for_sinks(pl_cuda *cuda, const pl_launch *launch, pl_gpu_frame frame)
-{
-    pl_cuda_stage *prepared = launch->prepared;
-    if (!prepared->waiting.count)
-        pl_push(&cuda->waiting, prepared);
-    const pl_gpu_frame *last = prepared->waiting.count ? &pl_last(&prepared->waiting) : NULL;
-    frame.rows_before = last ? last->rows_before + (uint32_t)last->count : 0;
-    pl_push(&prepared->waiting, frame);
-    prepared->meter = launch->meter;
-}
-
 static bool run_stage(pl_cuda *cuda, const pl_work *work, size_t number, int64_t passing, bool backward,
                       pl_fault *fault, pl_error *err)
 {
     const pl_launch *launch = &work->launches[number];
-    const pl_cuda_suspect *last = cuda->suspects.count ? &pl_last(&cuda->suspects) : NULL;
+    pl_cuda_stage *prepared = launch->prepared;
+    const pl_cuda_unchecked *last = cuda->unchecked.count ? &pl_last(&cuda->unchecked) : NULL;
     pl_gpu_frame frame = pl_cuda_frame(cuda, launch, passing, backward);
-    frame.rows_before = last ? last->rows_before + (uint32_t)last->rows : 0;
+    frame.before = last ? last->calls_before + (uint32_t)last->calls : 0;
     frame.epoch = work->epoch;
-    if (((const pl_cuda_stage *)launch->prepared)->indexes[backward])
-        pl_push(&cuda->suspects, (pl_cuda_suspect){launch->stage, number, frame.rows_before, launch->rows});
-    if (backward && launch->stage->sinks.count)
-        wait_for_sinks(cuda, launch, frame);
+    if (prepared->may_fail[backward])
+        pl_push(&cuda->unchecked, (pl_cuda_unchecked){launch->stage, number, frame.before, launch->rows, backward});
+    if (backward && launch->stage->sinks.count) {
+        if (!prepared->waiting.count)
+            pl_push(&cuda->waiting, prepared);
+        pl_push(&prepared->waiting, (pl_cuda_waiting){launch, frame});
+    }
     fault->launch = number;
     fault->row = -1;
     return pl_cuda_run_stage(cuda, launch, &frame, backward, &fault->op, err);
 }
 
-static void reserve_passing(pl_cuda *cuda, const pl_work *work)
+static bool reserve_passing(pl_cuda *cuda, const pl_work *work, bool backward, pl_error *err)
 {
     int64_t most = 0;
     for (size_t i = work->first; i < work->end; i++) {
         const pl_launch *launch = &work->launches[i];
-        most = PL_MAX(most, pl_cuda_passing_floats(launch) * (pl_overlap_suits(launch) ? PL_MOST_AT_ONCE : 1));
+        if (launch->stage && !backward && !pl_cuda_check_extent(cuda, launch, err))
+            return false;
+        int64_t floats = pl_cuda_lay_out_passing(cuda, launch, backward).end;
+        most = PL_MAX(most, floats * (pl_overlap_suits(launch) ? PL_MOST_AT_ONCE : 1));
     }
     pl_cuda_scratch(cuda, PL_BUFFER_PASSING, float, most);
+    return true;
 }
 
 /* Launches that can run at once start in the same wave. */
@@ -90,8 +87,8 @@ static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_f
     pl_gpu_queue *queue = &cuda->queue;
     pl_overlap overlap = {0};
     int64_t first_wave = 0, passing = 0;
-    bool ok = true;
-    reserve_passing(cuda, work);
+    cuda->index = work->index;
+    bool ok = reserve_passing(cuda, work, backward, err);
     for (size_t nth = 0; ok && nth < work->end - work->first; nth++) {
         size_t number = backward ? work->end - 1 - nth : work->first + nth;
         const pl_launch *launch = &work->launches[number];
@@ -110,13 +107,13 @@ static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_f
             ok = run_stage(cuda, work, number, passing, backward, fault, err);
         else
             run_segment(cuda, launch, passing, backward);
-        passing += pl_cuda_passing_floats(launch);
+        passing += pl_cuda_lay_out_passing(cuda, launch, backward).end;
         if (launch->meter)
             launch->meter->seconds[backward] += pl_cuda_clock(cuda, launch->meter) - start;
     }
     pl_queue_fence(queue);
     if (!ok) /* a bad index before a plug-in's failure is the one to tell */
-        pl_cuda_check_suspects(cuda, fault, err);
+        pl_cuda_check_launches(cuda, fault, err);
     return ok;
 }
 
@@ -125,8 +122,8 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
     pl_cuda *cuda = (pl_cuda *)device;
     if (!work->first) {
         cuda->index_count = 0;
-        if (cuda->suspects.count) /* of a batch that was dropped before anything was read */
-            pl_cuda_check_suspects(cuda, &(pl_fault){0}, &(pl_error){0});
+        if (cuda->unchecked.count) /* of a batch that was dropped before anything was read */
+            pl_cuda_check_launches(cuda, &(pl_fault){0}, &(pl_error){0});
     }
     send_index(cuda, work);
     if (!pl_cuda_ok(cuda, err) || !pl_cuda_finish_step(device, err) || !pl_cuda_consider_walker(cuda, err))
@@ -139,7 +136,7 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
 bool pl_cuda_backward(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err)
 {
     pl_cuda *cuda = (pl_cuda *)device;
-    if (!pl_cuda_check_suspects(cuda, fault, err))
+    if (!pl_cuda_check_launches(cuda, fault, err))
         return false;
     pl_cuda_send_weights(cuda);
     send_index(cuda, work);
@@ -152,5 +149,5 @@ bool pl_cuda_backward(pl_device *device, const pl_work *work, pl_gradients *grad
     cuda->waiting.count = 0;
     if (!pl_cuda_ok(cuda, err) || !ok)
         return false;
-    return gradients ? pl_cuda_add_gradients(cuda, gradients, fault, err) : pl_cuda_check_suspects(cuda, fault, err);
+    return gradients ? pl_cuda_add_gradients(cuda, gradients, fault, err) : pl_cuda_check_launches(cuda, fault, err);
 }

@@ -2,8 +2,8 @@
  * lie and can run in the persistent kernel. cuBLAS is faster on large ones, but needs their rows packed first. */
 #include "engine/cuda/state.h"
 
-/* Where rows need no packing for its sake, cuBLAS repays a product that is so many times smaller. */
-enum { SOONER_IF_PACKED = 8 };
+/* A weight's gradient is packed either way, and ends the pass, so cuBLAS repays one that is so many times smaller. */
+enum { SOONER_FOR_GRADIENTS = 8 };
 
 pl_gpu_matrix pl_cuda_matrix(const pl_cuda *cuda, const pl_weight *weight, int64_t runs)
 {
@@ -15,33 +15,39 @@ pl_gpu_matrix pl_cuda_matrix(const pl_cuda *cuda, const pl_weight *weight, int64
                            .dropped_bits = cuda->dropped_bits};
 }
 
-static int64_t count_tiles(int64_t rows, int64_t columns, int32_t side_bits)
+int64_t pl_cuda_count_tiles(pl_cuda_products products, int32_t side_bits)
 {
-    return pl_blocks_for(rows, 1 << side_bits) * pl_blocks_for(columns, 1 << side_bits);
+    return products.count * pl_blocks_for(products.rows, 1 << side_bits) *
+           pl_blocks_for(products.columns, 1 << side_bits);
 }
 
-/* The tile that should end first. The costs are cycles of a multiprocessor, estimated from counts of instructions. */
-static int32_t choose_side(const pl_cuda *cuda, int64_t products, int64_t rows, int64_t columns, int64_t depth)
+/* The costs are cycles of a multiprocessor, estimated from counts of instructions. */
+int32_t pl_cuda_choose_side(const pl_cuda *cuda, const pl_cuda_products *products, size_t count)
 {
     enum { FOR_A_TILE = 1000, FOR_A_PANEL = 700, TERMS_IN_A_CYCLE = 100 };
-    int32_t best = 0;
+    int32_t best = PL_GPU_MOST_SIDE_BITS;
     int64_t least = INT64_MAX;
     for (int32_t bits = PL_GPU_LEAST_SIDE_BITS; bits <= PL_GPU_MOST_SIDE_BITS; bits++) {
-        int64_t each = FOR_A_TILE + FOR_A_PANEL * pl_blocks_for(depth, 1 << (PL_GPU_PANEL_BITS - bits)) +
-                       (depth << 2 * bits) / TERMS_IN_A_CYCLE;
-        int64_t cycles = each * pl_blocks_for(products * count_tiles(rows, columns, bits), cuda->gpu.multiprocessors);
+        int64_t tiles = 0, all_cycles = 0;
+        for (const pl_cuda_products *p = products; p < products + count; p++) {
+            int64_t each = FOR_A_TILE + FOR_A_PANEL * pl_blocks_for(p->depth, 1 << (PL_GPU_PANEL_BITS - bits)) +
+                           (p->depth << 2 * bits) / TERMS_IN_A_CYCLE;
+            tiles += pl_cuda_count_tiles(*p, bits);
+            all_cycles += pl_cuda_count_tiles(*p, bits) * each;
+        }
+        int64_t cycles = all_cycles / PL_MAX(tiles, 1) * pl_blocks_for(tiles, cuda->gpu.multiprocessors);
         best = cycles < least ? bits : best;
         least = PL_MIN(least, cycles);
     }
     return best;
 }
 
-void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product)
+void pl_cuda_multiply(pl_cuda *cuda, const pl_gpu_product *product, int64_t rows)
 {
     const pl_gpu_matrix *m = &product->matrix;
-    int64_t lines = (int64_t)product->frame.count * m->runs;
-    int32_t side_bits = choose_side(cuda, 1, lines, m->outputs, m->inputs);
-    pl_gpu_command *command = pl_cuda_add(cuda, PL_GPU_product, count_tiles(lines, m->outputs, side_bits));
+    pl_cuda_products size = {1, rows * m->runs, m->outputs, m->inputs};
+    int32_t side_bits = pl_cuda_choose_side(cuda, &size, 1);
+    pl_gpu_command *command = pl_cuda_add(cuda, PL_GPU_product, pl_cuda_count_tiles(size, side_bits));
     command->product = *product;
     command->product.matrix.side_bits = side_bits;
 }
@@ -72,39 +78,52 @@ void pl_cuda_add_gemm(pl_cuda *cuda, pl_gpu_gemm gemm)
     pl_queue_fence(&cuda->queue);
 }
 
-static void pack_rows(pl_cuda *cuda, const pl_gpu_frame *frame, pl_gpu_place value, int32_t size, pl_gpu_address to,
-                      int64_t stride)
+static void pack_rows(pl_cuda *cuda, const pl_gpu_product *product, int64_t rows, pl_gpu_place value, int32_t size,
+                      pl_gpu_address to, int64_t stride)
 {
-    pl_cuda_add(cuda, PL_GPU_exchange, frame->count)->exchange =
-        (pl_gpu_exchange){.frame = *frame, .value = value, .matrix = to, .stride = stride, .size = size};
+    pl_cuda_add(cuda, PL_GPU_exchange, pl_blocks_for(rows, PL_GPU_THREADS / PL_WARP))->exchange = (pl_gpu_exchange){
+        .frame = product->frame, .value = value, .rows = product->rows, .matrix = to, .stride = stride, .size = size};
+}
+
+/* Where a value's first row lies, if all its runs of `length` floats are evenly spaced; else 0. */
+static pl_gpu_address first_line(const pl_cuda *cuda, const pl_launch *launch, const pl_gpu_product *product,
+                                 pl_gpu_place value, int32_t length)
+{
+    int32_t runs = product->matrix.runs;
+    if (value.area < PL_AREA_PASSING || (runs > 1 && value.stride != (int64_t)runs * length))
+        return 0;
+    int64_t start =
+        value.floats.part < 0 ? value.start * launch->rows : cuda->index[launch->buffers + (size_t)value.start];
+    return product->frame.areas[value.area] + (uint64_t)(start + value.offset) * sizeof(float);
 }
 
 /* cuBLAS takes all the rows, so it is no use where many are not wanted. Those few get results that nothing reads. */
-bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_gpu_product *product)
+bool pl_cuda_multiply_by_blas(pl_cuda *cuda, const pl_launch *launch, const pl_gpu_product *product, int64_t rows)
 {
-    const pl_gpu_frame *frame = &product->frame;
     const pl_gpu_matrix *m = &product->matrix;
-    pl_gpu_place y = product->y;
-    int64_t lines = (int64_t)frame->rows * m->runs;
-    bool evenly_spaced = m->runs == 1 || y.stride == (int64_t)m->runs * m->outputs;
-    if (product->list || frame->count <= frame->rows / 2 || !evenly_spaced || !suits_blas(cuda, m, lines))
-        return false;
-    int32_t stride = m->runs == 1 ? PL_ROUND_UP(m->inputs, PL_BLAS_ALIGNMENT) : m->inputs;
+    int64_t lines = (product->rows.part < 0 ? launch->rows : rows) * m->runs;
     pl_gpu_gemm gemm = {.a = product->weight,
-                        .b = pl_cuda_scratch(cuda, PL_BUFFER_PACKED, float, lines *stride),
-                        .c = frame->areas[y.area] + (uint64_t)(y.start * frame->rows + y.offset) * sizeof(float),
+                        .b = first_line(cuda, launch, product, product->x, m->inputs),
+                        .c = first_line(cuda, launch, product, product->y, m->outputs),
                         .m = m->outputs,
                         .n = (int32_t)lines,
                         .k = m->inputs,
                         .a_stride = column_stride(m),
-                        .b_stride = stride,
-                        .c_stride = m->runs == 1 ? (int32_t)y.stride : m->outputs,
+                        .b_stride = m->runs == 1 ? (int32_t)product->x.stride : m->inputs,
+                        .c_stride = m->runs == 1 ? (int32_t)product->y.stride : m->outputs,
                         .flip_a = has_output_columns(m),
                         .adds = product->addend.area >= 0};
+    if (product->list || product->block || product->frame.active_count <= launch->rows / 2 || !gemm.c ||
+        !suits_blas(cuda, m, lines))
+        return false;
     pl_queue_fence(&cuda->queue);
-    pack_rows(cuda, frame, product->x, m->runs * m->inputs, gemm.b, (int64_t)m->runs * stride);
+    if (!gemm.b) {
+        gemm.b_stride = m->runs == 1 ? PL_ROUND_UP(m->inputs, PL_BLAS_ALIGNMENT) : m->inputs;
+        gemm.b = pl_cuda_scratch(cuda, PL_BUFFER_PACKED, float, gemm.b_stride *lines);
+        pack_rows(cuda, product, rows, product->x, m->runs * m->inputs, gemm.b, (int64_t)m->runs * gemm.b_stride);
+    }
     if (gemm.adds)
-        pack_rows(cuda, frame, product->addend, m->runs * m->outputs, gemm.c, y.stride);
+        pack_rows(cuda, product, rows, product->addend, m->runs * m->outputs, gemm.c, product->y.stride);
     pl_cuda_add_gemm(cuda, gemm);
     return true;
 }
@@ -113,11 +132,12 @@ void pl_cuda_add_outer(pl_cuda *cuda, const pl_gpu_sink *sink)
 {
     const pl_gpu_matrix *m = &sink->matrix;
     int32_t lines = sink->end_packed - sink->first_packed;
-    if (sink->order || !suits_blas(cuda, m, (int64_t)lines * SOONER_IF_PACKED)) {
+    if (sink->order || !suits_blas(cuda, m, (int64_t)lines * SOONER_FOR_GRADIENTS)) {
         int32_t groups = PL_MIN(sink->groups, lines);
-        int32_t side_bits = choose_side(cuda, groups, m->inputs, m->outputs, lines / groups);
-        pl_gpu_command *command =
-            pl_cuda_add(cuda, PL_GPU_sink_outer, sink->groups * count_tiles(m->inputs, m->outputs, side_bits));
+        pl_cuda_products size = {groups, m->inputs, m->outputs, lines / groups};
+        int32_t side_bits = pl_cuda_choose_side(cuda, &size, 1);
+        size.count = sink->groups; /* a block for a group that has no entry here leaves at once */
+        pl_gpu_command *command = pl_cuda_add(cuda, PL_GPU_sink_outer, pl_cuda_count_tiles(size, side_bits));
         command->sink = *sink;
         command->sink.matrix.side_bits = side_bits;
         return;

@@ -33,21 +33,37 @@ static pl_gpu_sink describe_sink(const pl_cuda *cuda, const pl_stage *stage, pl_
     return sink;
 }
 
+/* Lists the frames of the sink's launches in `frames`, and gives the number of their rows. */
+static int64_t list_frames(pl_cuda *cuda, const pl_cuda_sink *sink)
+{
+    int64_t rows = 0;
+    cuda->frames.count = 0;
+    pl_each(waiting, &sink->stage->waiting) {
+        int64_t own = pl_cuda_rows(cuda, waiting->launch, &waiting->frame, sink->rows);
+        if (!own || !(waiting->frame.wanted & sink->arguments.serves))
+            continue;
+        pl_push(&cuda->frames, waiting->frame);
+        pl_last(&cuda->frames).before = (uint32_t)rows;
+        rows += own;
+    }
+    return rows;
+}
+
 static void find_sinks(pl_cuda *cuda, const pl_cuda_stage *prepared)
 {
     const pl_stage *stage = prepared->stage;
-    int64_t rows = (int64_t)pl_last(&prepared->waiting).rows_before + pl_last(&prepared->waiting).count;
-    uint64_t wanted = 0;
-    pl_each(frame, &prepared->waiting)
-        wanted |= frame->wanted;
     pl_each(ref, &stage->sinks) {
         pl_cuda_sink sink = {.arguments = describe_sink(cuda, stage, *ref), .stage = prepared};
-        if (rows * sink.arguments.matrix.runs > INT32_MAX) /* their entries alone would take 32 GiB */
+        pl_gpu_sink *s = &sink.arguments;
+        sink.rows = stage->program.ops.at[s->x].rows;
+        s->rows = pl_cuda_count_of(stage, sink.rows);
+        int64_t count = list_frames(cuda, &sink) * s->matrix.runs;
+        if (count > INT32_MAX) /* their entries alone would take 32 GiB */
             pl_out_of_memory(SIZE_MAX);
-        sink.arguments.count = (int32_t)(rows * sink.arguments.matrix.runs);
-        sink.arguments.frames = (int32_t)prepared->waiting.count;
-        sink.arguments.groups = (int32_t)PL_MIN(sink.arguments.keys, sink.arguments.count);
-        if (sink.arguments.serves & wanted && sink.arguments.size && sink.arguments.count)
+        s->count = (int32_t)count;
+        s->frames = (int32_t)cuda->frames.count;
+        s->groups = (int32_t)PL_MIN(s->keys, count);
+        if (s->size && count)
             pl_push(&cuda->sinks, sink);
     }
 }
@@ -66,8 +82,9 @@ static void list_entries(pl_cuda *cuda)
         s->order = s->key == PL_NO_REF ? 0 : next + bytes;
         next += s->order ? 2 * bytes : bytes;
         cuda->queue.wave = first_wave;
+        list_frames(cuda, sink);
         pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_list_entries], pl_blocks_for(s->count, PL_GPU_THREADS),
-                     sink->stage->waiting.at, sink->stage->waiting.count * sizeof(pl_gpu_frame))
+                     cuda->frames.at, cuda->frames.count * sizeof(pl_gpu_frame))
             ->sink = *s;
         cuda->queue.wave++;
         if (s->order)
@@ -200,7 +217,7 @@ void pl_cuda_drain_sinks(pl_cuda *cuda)
 {
     cuda->sinks.count = 0;
     pl_each(prepared, &cuda->waiting) {
-        pl_meter *meter = (*prepared)->meter;
+        pl_meter *meter = (*prepared)->waiting.at->launch->meter;
         find_sinks(cuda, *prepared);
         if (!meter)
             continue;

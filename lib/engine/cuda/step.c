@@ -1,6 +1,4 @@
 /* The weights and the optimiser's state, which stay on the card from one step to the next. */
-#include "model/weights/step.h"
-
 #include "engine/cuda/state.h"
 
 static size_t weight_bytes(const pl_cuda *cuda)
@@ -17,10 +15,27 @@ void pl_cuda_send_weights(pl_cuda *cuda)
     cuda->has_weights = !cuda->gpu.status;
 }
 
+/* A chunk must lie within one part, as the rows of a parameter may differ in their rates, or be frozen. */
+static void follow_parts(pl_cuda *cuda, pl_checkpoint *checkpoint)
+{
+    pl_step_cut(checkpoint, NULL);
+    const struct pl_step_part *parts = checkpoint->optimizer.parts.at;
+    bool same = cuda->parts.count == checkpoint->optimizer.parts.count;
+    for (size_t i = 0; same && i < cuda->parts.count; i++)
+        same = parts[i].param == cuda->parts.at[i].param && parts[i].first == cuda->parts.at[i].first &&
+               parts[i].count == cuda->parts.at[i].count;
+    if (same)
+        return;
+    cuda->parts.count = 0;
+    pl_append(&cuda->parts, parts, checkpoint->optimizer.parts.count);
+    pl_cuda_cut_chunks(cuda);
+}
+
 /* The card measures the gradients, and the host goes on to the next batch. Only the update needs the answer. */
 bool pl_cuda_start_step(pl_device *device, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
 {
     pl_cuda *cuda = (pl_cuda *)device;
+    follow_parts(cuda, checkpoint);
     pl_gpu_step argument = pl_cuda_step_argument(cuda);
     argument.squares = pl_cuda_scratch(cuda, PL_BUFFER_FLAT, double, cuda->chunks.count);
     pl_cuda_add(cuda, PL_GPU_measure, (int64_t)cuda->chunks.count)->step = argument;
@@ -42,20 +57,18 @@ static bool measure(pl_step *step, pl_error *err)
     if (!pl_cuda_ok(cuda, err))
         return false;
     const double *squares = (const double *)(const void *)cuda->gpu.incoming.at;
-    size_t chunk = 0;
-    pl_each(part, &step->checkpoint->optimizer.parts)
-        for (part->squares = 0; chunk < cuda->chunks.count && cuda->chunks.at[chunk].param <= part->param; chunk++)
-            part->squares += cuda->chunks.at[chunk].param == part->param ? squares[chunk] : 0;
+    struct pl_step_part *parts = step->checkpoint->optimizer.parts.at;
+    for (size_t i = 0; i < cuda->chunks.count; i++)
+        if (cuda->chunks.at[i].part >= 0)
+            parts[cuda->chunks.at[i].part].squares += squares[i];
     return true;
 }
 
 static void add_update(pl_cuda *cuda, const pl_optimizer *optimizer, pl_gpu_step argument)
 {
     cuda->floats.count = 0;
-    while (cuda->floats.count < cuda->params.count)
-        pl_push(&cuda->floats, -1);
     pl_each(part, &optimizer->parts)
-        cuda->floats.at[part->param] = part->rate;
+        pl_append(&cuda->floats, ((float[]){part->rate, part->decay}), 2);
     pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_update], (int64_t)cuda->chunks.count, cuda->floats.at,
                  cuda->floats.count * sizeof(float))
         ->step = argument;
@@ -64,15 +77,15 @@ static void add_update(pl_cuda *cuda, const pl_optimizer *optimizer, pl_gpu_step
 
 static void try_update(pl_cuda *cuda, pl_optimizer *optimizer, pl_gpu_step argument)
 {
-    size_t bytes = cuda->params.count * sizeof(int32_t);
-    int32_t *overflowed = pl_new(int32_t, cuda->params.count);
+    size_t bytes = optimizer->parts.count * sizeof(int32_t);
+    int32_t *overflowed = pl_new(int32_t, optimizer->parts.count);
     argument.overflowed = pl_cuda_reserve(cuda, PL_BUFFER_FLAT, bytes);
     pl_cuda_fill(cuda, argument.overflowed, 0, bytes);
     pl_queue_fence(&cuda->queue);
     add_update(cuda, optimizer, argument);
     pl_cuda_read(cuda, overflowed, argument.overflowed, bytes);
     pl_each(part, &optimizer->parts)
-        part->overflowed = overflowed[part->param];
+        part->overflowed = overflowed[part - optimizer->parts.at];
     free(overflowed);
 }
 

@@ -1,17 +1,17 @@
 /* The gradients that are sums of several, which a launch needs before it can go backward. */
 #include "engine/cuda/state.h"
 
-_Static_assert(sizeof(pl_sum) == sizeof(pl_gpu_sum), "the engine's sums are uploaded as they are");
+enum { MOST_FOR_A_TEAM = 512 }; /* floats of a sum, as each turn waits for memory */
 
-static bool starts_with_rows(const pl_launch *launch)
+static bool can_make_own_sums(const pl_launch *launch)
 {
-    const pl_cuda_pieces *pieces = launch->stage ? &((pl_cuda_stage *)launch->prepared)->pieces[PL_BACKWARD] : NULL;
-    return pieces && pieces->count && !pieces->at->wide && pieces->at->serves & launch->wanted;
+    const pl_cuda_pass *pass = launch->stage ? &((pl_cuda_stage *)launch->prepared)->passes[PL_BACKWARD] : NULL;
+    return pass && pass->sections.count && pass->sections.at->makes_sums && pass->sections.at->serves & launch->wanted;
 }
 
-/* Gives each active row the terms of its own sums, by result. That takes sums that are in the order of the seeds, with
+/* Gives each active call the terms of its own sums, by result. That takes sums that are in the order of the seeds, with
  * one reader each. */
-static bool deal_to_rows(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
+static bool deal_to_calls(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
 {
     const pl_sum *next = work->sums + launch->first_sum, *end = next + launch->sum_count;
     const int64_t *active = work->index + launch->active, *seeds = work->index + launch->seeds;
@@ -35,17 +35,19 @@ static bool deal_to_rows(pl_cuda *cuda, const pl_work *work, const pl_launch *la
 void pl_cuda_run_sums(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
 {
     cuda->own_sums.count = 0;
-    if (!launch->sum_count || (starts_with_rows(launch) && deal_to_rows(cuda, work, launch)))
+    if (!launch->sum_count || (can_make_own_sums(launch) && deal_to_calls(cuda, work, launch)))
         return;
     cuda->own_sums.count = 0;
-    const pl_sum *sums = work->sums + launch->first_sum;
-    int64_t count = (int64_t)launch->sum_count, widest = 0;
-    for (int64_t i = 0; i < count; i++)
-        widest = PL_MAX(widest, sums[i].size);
-    int team = pl_cuda_team(widest);
-    pl_gpu_command *command =
-        pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_sums], pl_blocks_for(count, PL_GPU_THREADS / team), sums,
-                     launch->sum_count * sizeof *sums);
-    command->sums =
-        (pl_gpu_sums){cuda->buffers[PL_BUFFER_MEMORY].at, cuda->buffers[PL_BUFFER_INDEX].at, (int32_t)count, team};
+    cuda->sums.count = 0;
+    int32_t widest = 0;
+    for (const pl_sum *sum = work->sums + launch->first_sum, *end = sum + launch->sum_count; sum < end; sum++)
+        for (int64_t offset = 0; offset < sum->size; offset += MOST_FOR_A_TEAM) {
+            int32_t size = (int32_t)PL_MIN(sum->size - offset, MOST_FOR_A_TEAM);
+            pl_push(&cuda->sums, (pl_gpu_sum){sum->to, sum->first, (int32_t)offset, size, (int32_t)sum->count});
+            widest = PL_MAX(widest, size);
+        }
+    int32_t team = pl_cuda_team(widest), count = (int32_t)cuda->sums.count;
+    pl_queue_add(&cuda->queue, &cuda->common[PL_GPU_sums], pl_blocks_for(count, PL_GPU_THREADS / team), cuda->sums.at,
+                 cuda->sums.count * sizeof *cuda->sums.at)
+        ->sums = (pl_gpu_sums){cuda->buffers[PL_BUFFER_MEMORY].at, cuda->buffers[PL_BUFFER_INDEX].at, count, team};
 }

@@ -30,40 +30,54 @@ enum {
     PL_GPU_PANEL_BITS = 12,  /* and holds 4,096 floats of each factor at a time */
     PL_GPU_FIRST_RUN = 1024, /* words that the first pass of a sort puts in order */
     PL_GPU_MERGED_RUNS = 8,  /* that a later pass makes into one */
+    PL_GPU_TILES = 4,        /* the area of the tiles that are too large for shared memory */
     PL_GPU_AREAS = 9,
 };
 
-/* A pl_place. An argument is in area 0, with its number as `start`; a parameter's offset counts from the first weight.
- */
+/* A pl_count: `constant` times one of the stage's free parts, or alone if that is -1. */
+typedef struct {
+    int32_t part, constant;
+} pl_gpu_count;
+
+/* A pl_place. `start` is the number of an argument, which is in area 0, or of a buffer. A parameter's offset counts
+ * from the first weight. */
 typedef struct {
     int64_t start, stride, offset;
-    int32_t area;      /* or -1 for no value */
-    int32_t key, runs; /* of a lookup; else the key is -1 */
+    pl_gpu_count floats; /* of a call's share of a buffer; else it is not free */
+    int32_t area;        /* or -1 for no value */
+    int32_t key, runs;   /* of a lookup; else the key is -1 */
 } pl_gpu_place;
 
-/* A pl_block. One without a condition (-1) has all the rows of its parent. */
+/* A pl_block. One without a condition (-1) has all the calls of its parent. */
 typedef struct {
     int32_t parent, condition, when;
 } pl_gpu_block;
 
-/* The first row with a bad index. Each word is ~(row << 32 | what it names), so that zero means none. */
+/* The first failed check of the first call that has one. Each word is ~(call << 32 | what it names), so that zero means
+ * none. */
 typedef struct {
-    unsigned long long index, op;
+    unsigned long long position; /* of the operation in its pass */
+    unsigned long long index, limit;
 } pl_gpu_fault;
 
-/* One launch of a stage. */
+/* A pl_launch. */
 typedef struct {
     PL_GPU(float) areas[PL_GPU_AREAS];
+    PL_GPU(int64_t) index;
     PL_GPU(int64_t) arguments;
     PL_GPU(int64_t) seeds;
     PL_GPU(int64_t) keys;
-    PL_GPU(int64_t) active; /* or null, for all the rows */
+    PL_GPU(int64_t) sizes;
+    PL_GPU(int64_t) totals;
+    PL_GPU(int64_t) buffers;
+    PL_GPU(int64_t) active; /* or null, for all the calls */
     PL_GPU(pl_gpu_place) places;
     PL_GPU(pl_gpu_block) blocks;
     PL_GPU(pl_gpu_fault) fault;
     uint64_t wanted;
-    int32_t rows, count, feeds; /* `count` rows are active */
-    uint32_t rows_before;       /* in the launches whose faults are read with its own, or that share its sinks */
+    int32_t calls, active_count, feeds, size_count;
+    uint32_t
+        before; /* calls of the launches whose faults are read with its own; for a sink, rows of earlier launches */
     float epoch;
 } pl_gpu_frame;
 
@@ -86,7 +100,7 @@ typedef struct {
     int32_t count, team;
 } pl_gpu_gather;
 
-/* A list of rows starts with its length. Their order is not fixed, and no result depends on it. */
+/* A list of calls starts with its length. Their order is not fixed, and no result depends on it. */
 typedef struct {
     pl_gpu_frame frame;
     pl_gpu_block block;
@@ -97,6 +111,7 @@ typedef struct {
 typedef struct {
     pl_gpu_frame frame;
     pl_gpu_place value;
+    pl_gpu_count rows;
     PL_GPU(int32_t) list;
     PL_GPU(float) matrix;
     int64_t stride;
@@ -114,18 +129,39 @@ typedef struct {
 typedef struct {
     pl_gpu_frame frame;
     pl_gpu_place x, addend, y;
-    PL_GPU(int32_t) list; /* or null, for the active rows */
+    pl_gpu_count rows;
+    PL_GPU(int32_t) list; /* or null, for the rows that are active and in `block` */
     PL_GPU(float) weight;
     pl_gpu_matrix matrix;
+    int32_t block;
 } pl_gpu_product;
 
-/* A pl_sum. */
+/* One call's share of an axis operation. Only the active calls are listed. */
 typedef struct {
-    int64_t to, size, first, count;
+    int64_t first_float; /* of a prelude's input, among those of all calls */
+    int32_t first_block, call;
+    int32_t a, b, c, d;
+} pl_gpu_lengths;
+
+/* A CONTRACT or a prelude. The payload is `count` pl_gpu_lengths. */
+typedef struct {
+    pl_gpu_frame frame;
+    PL_GPU(void) from; /* after the first pass of a sort */
+    PL_GPU(void) to;   /* for a prelude */
+    int32_t x, other, y, block, position;
+    int32_t count;
+    int32_t variant; /* the operation's `index`; for a sort, whether it is for TOP */
+    int32_t run, side_bits;
+} pl_gpu_axes;
+
+/* A pl_sum, or the part of one from `offset` on. */
+typedef struct {
+    int64_t to, first;
+    int32_t offset, size, count;
 } pl_gpu_sum;
 
 /* The terms of a seed that is a sum, as places in the index counted from the launch's seeds. A backward pass may start
- * with a payload of these, by result and then by active row. */
+ * with a payload of these, by result and then by active call. */
 typedef struct {
     int32_t first, count;
 } pl_gpu_terms;
@@ -173,7 +209,8 @@ typedef struct {
     int64_t packed_stride, packed_d;
     uint64_t serves;
     int64_t offset, size, keys;
-    int64_t width;                    /* of the parameter's rows, or 0 if it is to be held whole */
+    int64_t width; /* of the parameter's rows, or 0 if it is to be held whole */
+    pl_gpu_count rows;
     pl_gpu_matrix matrix;             /* of an outer product */
     int32_t count, frames, groups;    /* there are at most so many groups */
     int32_t first_packed, end_packed; /* places in the order */
@@ -186,10 +223,11 @@ typedef struct {
     int64_t offset;       /* among the weights */
     int64_t whole, row;   /* the marks of the parameter, and of the row where the chunk starts */
     uint32_t into, width; /* it starts this far into that row, which is this long */
-    int32_t size, param;
+    int32_t size;
+    int32_t part; /* of the step, or -1 if it is frozen */
 } pl_gpu_chunk;
 
-/* An update's payload is each parameter's rate, which is negative if it is frozen. */
+/* An update's payload is each part's rate and weight decay. */
 typedef struct {
     PL_GPU(pl_gpu_chunk) chunks;
     PL_GPU(uint8_t) marks;
@@ -197,7 +235,7 @@ typedef struct {
     PL_GPU(float) weights;
     PL_GPU(float) moments[2];
     PL_GPU(double) squares;     /* by chunk */
-    PL_GPU(int32_t) overflowed; /* by parameter. If it is given, the update is a trial, and writes nothing else */
+    PL_GPU(int32_t) overflowed; /* by part. If it is given, the update is a trial, and writes nothing else */
     pl_step_constants constants;
     int32_t formula;
 } pl_gpu_step;
@@ -214,10 +252,11 @@ typedef struct {
 /* The functions that are the same for every model, with their arguments. The segments' are in pl_segment's order. */
 /* clang-format off */
 #define PL_GPU_FUNCTIONS(X)                                                                                          \
-    X(copy_words, copy) X(gather, gather) X(list_rows, listing) X(exchange, exchange) X(product, product)            \
+    X(copy_words, copy) X(copy_runs, gather) X(list_calls, listing) X(exchange, exchange) X(product, product)            \
     X(sums, sums) X(segment_sum, segment) X(segment_mean, segment) X(segment_max, segment) X(segment_min, segment)   \
     X(segment_softmax, segment) X(segment_top, segment)                                                              \
     X(list_entries, sink) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) X(merge_runs, sort)        \
+    X(contract, axes) X(sort_axis, axes) X(scan_axis, axes) \
     X(clear_gradients, step) X(measure, step) X(update, step)
 /* clang-format on */
 #define PL_AS_GPU_FUNCTION(name, arguments) PL_GPU_##name,
@@ -235,6 +274,7 @@ typedef struct {
         pl_gpu_listing listing;
         pl_gpu_exchange exchange;
         pl_gpu_product product;
+        pl_gpu_axes axes;
         pl_gpu_sums sums;
         pl_gpu_segment segment;
         pl_gpu_sort sort;

@@ -5,3 +5,4 @@
 #include "engine/cuda/gpu/segments.cuh"
 #include "engine/cuda/gpu/sinks.cuh"
 #include "engine/cuda/gpu/step.cuh"
+#include "engine/cuda/gpu/wide.cuh"

@@ -1,4 +1,4 @@
-/* The commands that only move floats, or list rows. */
+/* The commands that only move floats, add gradients, or list calls. */
 #pragma once
 #include "engine/cuda/gpu/row.cuh"
 
@@ -18,38 +18,49 @@ FUNCTION(copy_words, const pl_gpu_copy &c)
             to[first + n * PL_GPU_THREADS] = words[n];
 }
 
-FUNCTION(gather, const pl_gpu_gather &g)
+FUNCTION(copy_runs, const pl_gpu_gather &g)
 {
     team t = team_of(g.team, block);
     if (t.item >= g.count)
         return;
     pl_gpu_run run = ((const pl_gpu_run *)payload)[t.item];
-    copy(t, g.to + run.to, g.from + run.from, (int)run.size);
+    copy_line(t, g.to + run.to, g.from + run.from, (int)run.size);
 }
 
-/* One block lists the rows that take a branch. */
-FUNCTION(list_rows, const pl_gpu_listing &l)
+/* The gradients that are sums of several. */
+FUNCTION(sums, const pl_gpu_sums &s)
+{
+    team t = team_of(s.team, block);
+    if (t.item < s.count)
+        make_sum(t, s.memory, s.index, ((const pl_gpu_sum *)payload)[t.item]);
+}
+
+/* One block lists the calls that take a branch. */
+FUNCTION(list_calls, const pl_gpu_listing &l)
 {
     team t = team_of(PL_GPU_THREADS, block);
     unsigned *count = scratch<unsigned>();
     if (!t.lane)
         *count = 0;
     t.meet();
-    EACH(position, l.frame.count) {
-        int row = active_row(l.frame, position);
-        if (in_block(l.frame, l.block.parent, row) &&
-            (l.block.condition < 0 || (*locate(l.frame, l.block.condition, row) != 0) == (l.block.when != 0)))
-            l.list[1 + atomicAdd(count, 1U)] = row;
+    EACH(position, l.frame.active_count) {
+        int call = active_call(l.frame, position);
+        if (in_block(l.frame, l.block.parent, call) && (l.block.condition < 0 || holds(l.frame, l.block, call)))
+            l.list[1 + atomicAdd(count, 1U)] = call;
     }
     t.meet();
     if (!t.lane)
         l.list[0] = (int32_t)*count;
 }
 
-/* A block for each row. */
+/* A warp for each row. */
 FUNCTION(exchange, const pl_gpu_exchange &e)
 {
-    int row = e.list ? e.list[1 + block] : active_row(e.frame, block);
-    float *value = locate(e.frame, e.value, row), *line = e.matrix + (e.list ? block : row) * e.stride;
-    copy(team_of(PL_GPU_THREADS, block), e.inward ? value : line, e.inward ? line : value, e.size);
+    team t = team_of(PL_WARP, block);
+    row_id row = !e.list ? find_row(e.frame, e.rows, t.item) : row_id{t.item < e.list[0] ? e.list[1 + t.item] : -1, 0};
+    if (row.call < 0)
+        return;
+    float *value = locate(e.frame, e.value, row);
+    float *line = e.matrix + (e.list || e.rows.part >= 0 ? t.item : row.call) * e.stride;
+    copy_line(t, e.inward ? value : line, e.inward ? line : value, e.size);
 }

@@ -98,10 +98,9 @@ struct tile_extent {
     int depth;
 };
 
-/* Sets *result(i, j) to base(i, j) plus the sum over k of left(i)(k) * right(j)(k). */
-template <bool LEFT_ALONG, bool RIGHT_ALONG, class Left, class Right, class Base, class Result>
-DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left left, Right right, Base base,
-                          Result result)
+/* Calls store(i, j, base(i, j) plus the sum over k of left(i)(k) * right(j)(k)). */
+template <bool LEFT_ALONG, bool RIGHT_ALONG, class Left, class Right, class Base, class Store>
+DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left left, Right right, Base base, Store store)
 {
     const int side_bits = matrix.side_bits, dropped_bits = matrix.dropped_bits;
     const int patch_bits = side_bits - 2, slices = PL_GPU_THREADS >> 2 * patch_bits, stretch = PANEL >> side_bits;
@@ -163,7 +162,7 @@ DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left le
 #pragma unroll
         for (int n = 0; n < PATCH; n++)
             if (first + n * step < rows)
-                *result(first + n * step, j) = bases[n] + totals[n];
+                store(first + n * step, j, bases[n] + totals[n]);
     }
 }
 
@@ -182,32 +181,61 @@ struct spaced {
     }
 };
 
-/* A block for each tile of rows and outputs. Those past the end of a branch's list of rows leave at once. */
+/* Term k of line i is at[i * line_stride + k * term_stride]. One of the strides is 1. */
+struct factor {
+    const float *at;
+    int64_t line_stride, term_stride;
+};
+
+/* One tile, of factors that lie at even strides. The right one has its lines side by side. */
+static __device__ __noinline__ void multiply_dense(const pl_gpu_matrix m, tile_extent size, factor left, factor right,
+                                                   float *y, int64_t stride, bool adds)
+{
+    auto along = [&](int i) { return spaced{left.at + i * left.line_stride, 1}; };
+    auto crosswise = [&](int i) { return spaced{left.at + i, left.term_stride}; };
+    auto columns = [&](int j) { return spaced{right.at + j, right.term_stride}; };
+    auto base = [&](int i, int j) { return adds ? y[i * stride + j] : 0; };
+    auto store = [&](int i, int j, float sum) { y[i * stride + j] = sum; };
+    if (left.term_stride == 1)
+        multiply_tile<true, false>(m, size, along, columns, base, store);
+    else
+        multiply_tile<false, false>(m, size, crosswise, columns, base, store);
+}
+
+/* A block for each tile of rows and outputs. One with no row that is wanted leaves at once. */
 FUNCTION(product, const pl_gpu_product &p)
 {
     const pl_gpu_matrix m = p.matrix;
     product_scratch *s = scratch<product_scratch>();
     int across = tiles_of(m.outputs, m.side_bits), column = block % across << m.side_bits;
     int first = block / across << m.side_bits;
-    int lines = least((p.list ? p.list[0] : p.frame.count) * m.runs - first, 1 << m.side_bits);
-    if (lines <= 0)
-        return;
-    bool adds = p.addend.area >= 0;
+    int lines = least((p.list ? p.list[0] : count_rows(p.frame, p.rows)) * m.runs - first, 1 << m.side_bits);
+    bool adds = p.addend.area >= 0, wanted = false;
     int i = threadIdx.x % MOST_SIDE, which = threadIdx.x / MOST_SIDE; /* three warps wait for addresses at once */
     if (i < lines && which < 2 + adds) {
         int position = (first + i) / m.runs, run = (first + i) % m.runs;
-        int row = p.list ? p.list[1 + position] : active_row(p.frame, position);
-        float *at = locate(p.frame, which == 0 ? p.x : which == 1 ? p.y : p.addend, row);
-        (which == 0   ? s->x
-         : which == 1 ? s->y
-                      : s->addend)[i] = at + (which ? run * m.outputs + column : run * m.inputs);
+        row_id row = p.list ? row_id{p.list[1 + position], 0} : find_row(p.frame, p.rows, position);
+        wanted = row.call >= 0 && in_block(p.frame, p.block, row.call);
+        float *at = which ? 0 : p.weight; /* for a row that is not wanted, any floats will do as x */
+        if (wanted)
+            at = locate(p.frame,
+                        which == 0   ? p.x
+                        : which == 1 ? p.y
+                                     : p.addend,
+                        row) +
+                 (which ? run * m.outputs + column : run * m.inputs);
+        (which == 0 ? s->x : which == 1 ? s->y : s->addend)[i] = at;
     }
-    __syncthreads();
+    if (!__syncthreads_or(wanted))
+        return;
     const float *weight = p.weight + column * m.output_stride;
     tile_extent size = {lines, m.outputs - column, m.inputs};
     auto x = [&](int i) { return spaced{s->x[i], 1}; };
-    auto base = [&](int i, int j) { return adds ? s->addend[i][j] : 0; };
-    auto y = [&](int i, int j) { return s->y[i] + j; };
+    auto base = [&](int i, int j) { return adds && s->addend[i] ? s->addend[i][j] : 0; };
+    auto y = [&](int i, int j, float sum) {
+        if (s->y[i])
+            s->y[i][j] = sum;
+    };
     auto along = [&](int j) { return spaced{weight + j * m.output_stride, 1}; };
     auto crosswise = [&](int j) { return spaced{weight + j, m.input_stride}; };
     if (m.input_stride == 1)

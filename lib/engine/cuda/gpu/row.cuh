@@ -39,22 +39,40 @@ DEVICE void copy(team t, float *y, const float *x, int size)
         y[i] = x[i];
 }
 
+/* Copies x, or zeros if it is null. Several loads start before the first store, which might change what they read. */
+DEVICE void copy_line(team t, float *to, const float *x, int size)
+{
+    enum { AT_ONCE = 16 };
+#pragma unroll 1
+    for (int first = t.lane; first < size; first += AT_ONCE * t.size) {
+        float floats[AT_ONCE];
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            floats[n] = x && first + n * t.size < size ? x[first + n * t.size] : 0;
+#pragma unroll
+        for (int n = 0; n < AT_ONCE; n++)
+            if (first + n * t.size < size)
+                to[first + n * t.size] = floats[n];
+    }
+}
+
+enum { TERMS_AT_ONCE = 8 };
+
 /* Adds the floats that `place` points to, for n from `first` to below `end`, in steps. A null pointer adds nothing.
  * Several pointers are fetched at once, and then their floats. Those few are added in single precision, and the rest is
  * done in double, so that a long sum does not drift. */
 template <class Place> DEVICE float add_terms(int first, int end, int step, Place place)
 {
-    enum { AT_ONCE = 8 };
     double total = 0;
 #pragma unroll 1
-    for (; first < end; first += AT_ONCE * step) {
-        const float *terms[AT_ONCE];
+    for (; first < end; first += TERMS_AT_ONCE * step) {
+        const float *terms[TERMS_AT_ONCE];
         float sum = 0;
 #pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
+        for (int n = 0; n < TERMS_AT_ONCE; n++)
             terms[n] = place(first + n * step < end ? first + n * step : first);
 #pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
+        for (int n = 0; n < TERMS_AT_ONCE; n++)
             sum += first + n * step < end && terms[n] ? *terms[n] : 0;
         total += sum;
     }
@@ -69,33 +87,50 @@ DEVICE float add_up(const float *memory, const int64_t *addresses, int count, in
 DEVICE void make_sum(team t, float *memory, const int64_t *index, pl_gpu_sum sum)
 {
     EACH(i, sum.size)
-        memory[sum.to + i] = add_up(memory, index + sum.first, (int)sum.count, i);
+        memory[sum.to + sum.offset + i] = add_up(memory, index + sum.first, sum.count, sum.offset + i);
 }
 
-DEVICE void make_own_sum(team t, const pl_gpu_frame &f, const void *payload, int row, int result, int size)
+DEVICE void make_own_sum(team t, const pl_gpu_frame &f, const void *payload, int call, int result, int size)
 {
-    pl_gpu_terms terms = ((const pl_gpu_terms *)payload)[result * f.count + t.item];
+    pl_gpu_terms terms = ((const pl_gpu_terms *)payload)[result * f.active_count + t.item];
     if (terms.count)
-        make_sum(t, f.areas[0], f.seeds, {f.seeds[result * f.rows + row], size, terms.first, terms.count});
+        make_sum(t, f.areas[0], f.seeds, {f.seeds[result * f.calls + call], terms.first, 0, size, terms.count});
 }
 
-DEVICE void draw(team t, float *y, int size, int64_t owner_key, uint64_t stream)
+/* The row's floats are those of the call's value from `first` on. */
+DEVICE void draw(team t, float *y, int first, int size, int64_t owner_key, uint64_t stream)
 {
     uint64_t key = pl_random((uint64_t)owner_key, stream);
     EACH(i, size) {
-        uint32_t bits = i;
+        uint32_t bits = first + i;
         PL_DRAW(bits, key);
         y[i] = PL_DRAW_UNIT((float)bits);
     }
 }
 
-/* Keeps the first fault of the first row that has one. */
-DEVICE int64_t checked_run(team t, const pl_gpu_frame &f, int row, int op, float number, int64_t runs)
+/* Where an operation's checks are blamed. */
+struct checker {
+    const pl_gpu_frame &f;
+    int call, position;
+
+    METHOD bool allows(float index, int limit) const
+    {
+        bool fits = names_a_run(index, limit);
+        if (!fits)
+            report_fault(f, call, position, index, limit);
+        return fits;
+    }
+    METHOD int64_t run(float index, int limit) const
+    {
+        return allows(index, limit) ? (int64_t)index : 0;
+    }
+};
+
+DEVICE void require(team t, checker check, const float *condition, int size)
 {
-    unsigned long long place = (unsigned long long)(f.rows_before + row) << 32;
-    if (!t.lane && !names_a_run(number, runs) && ~atomicMax(&f.fault->op, ~(place | op)) >> 32 > place >> 32)
-        atomicMax(&f.fault->index, ~(place | __float_as_uint(number)));
-    return run_named(number, runs);
+    EACH(i, size)
+        if (condition[i] == 0)
+            check.allows(0, 0);
 }
 
 DEVICE void put(team t, float *y, const float *x, int size, int64_t run, const float *more, int more_size)
@@ -107,9 +142,13 @@ DEVICE void put(team t, float *y, const float *x, int size, int64_t run, const f
 /* A crew works on each result: a warp of the team if there is enough to read, and else one thread. */
 #define EACH_CREW(i, count, crew) _Pragma("unroll 1") for (int i = t.lane / (crew); i < (count); i += t.size / (crew))
 
-DEVICE int crew_for(int length)
+/* Whichever waits fewer times for memory, with `terms` to read for each result. */
+DEVICE int crew_for(team t, int results, int terms)
 {
-    return length >= PL_WARP ? PL_WARP : 1;
+    auto turns = [&](int crew) {
+        return (int64_t)rounds(results, t.size / crew) * rounds(terms, TERMS_AT_ONCE * crew);
+    };
+    return t.size >= PL_WARP && turns(PL_WARP) < turns(1) ? PL_WARP : 1;
 }
 
 template <class T> DEVICE T crew_sum(T share, int crew)
@@ -119,56 +158,51 @@ template <class T> DEVICE T crew_sum(T share, int crew)
     return share;
 }
 
-DEVICE void sum_runs(team t, float *y, const float *x, int runs, int length)
-{
-    int crew = crew_for(length), lane = t.lane % crew;
-    EACH_CREW(run, runs, crew)
-    {
-        float sum = crew_sum(add_terms(lane, length, crew, [&](int i) { return x + run * length + i; }), crew);
-        if (!lane)
-            y[run] = sum;
-    }
-}
-
 /* Whether `later` takes the lead: the first NaN has it, or else the first of the largest. */
 DEVICE bool overtakes(float later, float earlier)
 {
     return !(earlier >= later || m_nan(earlier));
 }
 
-DEVICE void largest_of_runs(team t, float *y, const float *x, int runs, int length, bool gives_place)
+enum reduction { SUM, MAXIMUM, ARGMAXIMUM };
+
+/* Of the `count` floats that `place` points to, for every lane of the crew. Of nothing it is 0. */
+template <class Place> DEVICE float combine(reduction how, int crew, int lane, int count, Place place)
 {
-    int crew = crew_for(length), lane = t.lane % crew;
-    EACH_CREW(run, runs, crew)
-    {
-        const float *own = x + run * length;
-        int place = lane;
-        float best = own[lane];
+    if (how == SUM)
+        return crew_sum(add_terms(lane, count, crew, place), crew);
+    float best = lane < count ? *place(lane) : -__uint_as_float(0x7f800000);
+    int leader = lane < count ? lane : count;
 #pragma unroll 8
-        for (int i = lane + crew; i < length; i += crew)
-            if (overtakes(own[i], best))
-                best = own[place = i];
-        for (int distance = crew / 2; distance; distance /= 2) {
-            int other_place = __shfl_xor_sync(~0U, place, distance);
-            float other = __shfl_xor_sync(~0U, best, distance);
-            if (other_place > place ? overtakes(other, best) : !overtakes(best, other))
-                best = other, place = other_place;
-        }
-        if (!lane)
-            y[run] = gives_place ? (float)place : best;
+    for (int n = lane + crew; n < count; n += crew) {
+        float next = *place(n);
+        if (overtakes(next, best))
+            best = next, leader = n;
     }
+    for (int distance = crew / 2; distance; distance /= 2) {
+        int other_leader = __shfl_xor_sync(~0U, leader, distance);
+        float other = __shfl_xor_sync(~0U, best, distance);
+        if (other_leader > leader ? overtakes(other, best) : !overtakes(best, other))
+            best = other, leader = other_leader;
+    }
+    return !count ? 0 : how == ARGMAXIMUM ? (float)leader : best;
 }
 
 DEVICE void matmul(team t, float *y, const float *a, const float *b, int m, int k, int n, bool flip_a, bool flip_b)
 {
-    int crew = flip_b || n == 1 ? crew_for(k) : 1, lane = t.lane % crew;
+    enum { STRETCH = 256 }; /* of a lane's terms that are added in single precision */
+    int crew = (flip_b || n == 1) && k >= PL_WARP && t.size >= PL_WARP ? PL_WARP : 1, lane = t.lane % crew;
     EACH_CREW(out, m * n, crew)
     {
         int i = out / n, j = out % n;
-        float sum = 0;
-        for (int l = lane; l < k; l += crew)
-            sum = fmaf(a[flip_a ? l * m + i : i * k + l], b[flip_b ? j * k + l : l * n + j], sum);
-        sum = crew_sum(sum, crew);
+        double total = 0;
+        for (int first = 0; first < k; first += STRETCH * crew) {
+            float sum = 0;
+            for (int l = first + lane; l < least(k, first + STRETCH * crew); l += crew)
+                sum = fmaf(a[flip_a ? l * m + i : i * k + l], b[flip_b ? j * k + l : l * n + j], sum);
+            total += sum;
+        }
+        float sum = crew_sum((float)total, crew);
         if (!lane)
             y[out] = sum;
     }

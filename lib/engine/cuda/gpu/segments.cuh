@@ -38,14 +38,6 @@ DEVICE list list_from(const pl_gpu_segment &s, int64_t row, int64_t first_item, 
             s.gradients + first_gradient * s.stride};
 }
 
-/* The gradients that are sums of several. */
-FUNCTION(sums, const pl_gpu_sums &s)
-{
-    team t = team_of(s.team, block);
-    if (t.item < s.count)
-        make_sum(t, s.memory, s.index, ((const pl_gpu_sum *)payload)[t.item]);
-}
-
 /* Defines a command's function, given the body for one row. */
 #define SEGMENT(name)                                               \
     DEVICE void name##_row(const pl_gpu_segment &, team, int64_t);  \

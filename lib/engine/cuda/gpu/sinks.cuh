@@ -10,15 +10,14 @@ FUNCTION(list_entries, const pl_gpu_sink &s)
 {
     const pl_gpu_frame *frames = (const pl_gpu_frame *)payload;
     const pl_gpu_matrix &m = s.matrix;
-    int64_t own = (int64_t)block * PL_GPU_THREADS + threadIdx.x;
+    int64_t own = team_of(1, block).item;
     if (own >= s.count)
         return;
     uint32_t position = (uint32_t)own / m.runs, run = (uint32_t)own % m.runs, key = NO_KEY;
-    const pl_gpu_frame &f =
-        frames[count_before(s.frames, [&](int n) { return frames[n].rows_before <= position; }) - 1];
-    int row = active_row(f, position - f.rows_before);
+    const pl_gpu_frame &f = frames[count_before(s.frames, [&](int n) { return frames[n].before <= position; }) - 1];
+    row_id row = find_row(f, s.rows, position - f.before);
     pl_gpu_entry entry = {};
-    if ((f.wanted & s.serves) && in_block(f, s.block, row)) {
+    if (row.call >= 0 && in_block(f, s.block, row.call)) {
         entry = {locate(f, s.x, row) + run * m.inputs, s.d < 0 ? 0 : locate(f, s.d, row) + run * m.outputs};
         key = s.key < 0 ? 0 : (uint32_t)run_named(*locate(f, s.key, row), s.keys);
         int64_t first = s.offset + key * s.size;
@@ -28,6 +27,14 @@ FUNCTION(list_entries, const pl_gpu_sink &s)
     s.entries[own] = entry;
     if (s.order)
         s.order[own] = sort_word(key, (uint32_t)own);
+}
+
+/* A thread for each word. */
+FUNCTION(merge_runs, const pl_gpu_sort &s)
+{
+    int64_t own = team_of(1, block).item;
+    if (own < s.count)
+        merge_word(s.from, s.to, s.count, (int)own, s.run);
 }
 
 DEVICE const pl_gpu_entry &entry_in_order(const pl_gpu_entry *entries, const uint64_t *order, int place)
@@ -72,23 +79,6 @@ FUNCTION(sink_columns, const pl_gpu_sink &s)
         gradient[column] += add_terms(0, teams, 1, [&](int other) { return shares + other * t.size; });
 }
 
-/* Copies x, or zeros if it is null. Several loads start before the first store, which might change what they read. */
-DEVICE void pack_line(team t, float *to, const float *x, int size)
-{
-    enum { AT_ONCE = 16 };
-#pragma unroll 1
-    for (int first = t.lane; first < size; first += AT_ONCE * t.size) {
-        float floats[AT_ONCE];
-#pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
-            floats[n] = x && first + n * t.size < size ? x[first + n * t.size] : 0;
-#pragma unroll
-        for (int n = 0; n < AT_ONCE; n++)
-            if (first + n * t.size < size)
-                to[first + n * t.size] = floats[n];
-    }
-}
-
 /* A warp for each entry. Products then read their factors at even strides, and wait for no pointer. */
 FUNCTION(pack_entries, const pl_gpu_sink &s)
 {
@@ -97,8 +87,8 @@ FUNCTION(pack_entries, const pl_gpu_sink &s)
         return;
     pl_gpu_entry entry = entry_in_order(s.entries, s.order, s.first_packed + (int)t.item);
     float *line = s.packed + t.item * s.packed_stride;
-    pack_line(t, line, entry.x, s.matrix.inputs);
-    pack_line(t, line + s.packed_d, entry.d, s.matrix.outputs);
+    copy_line(t, line, entry.x, s.matrix.inputs);
+    copy_line(t, line + s.packed_d, entry.d, s.matrix.outputs);
 }
 
 /* A block for each group and tile of the weight. The tile's rows run as the weight's do. */
@@ -117,9 +107,6 @@ FUNCTION(sink_outer, const pl_gpu_sink &s)
     int64_t stride = by_output ? m.output_stride : m.input_stride, packed_stride = s.packed_stride;
     const float *x = s.packed + (first - s.first_packed) * packed_stride, *d = x + s.packed_d;
     gradient += row * stride + column;
-    auto left = [&](int i) { return spaced{(by_output ? d : x) + row + i, packed_stride}; };
-    auto right = [&](int j) { return spaced{(by_output ? x : d) + column + j, packed_stride}; };
-    auto result = [&](int i, int j) { return gradient + i * stride + j; };
-    auto base = [&](int i, int j) { return *result(i, j); };
-    multiply_tile<false, false>(m, {rows - row, columns - column, depth}, left, right, base, result);
+    multiply_dense(m, {rows - row, columns - column, depth}, {(by_output ? d : x) + row, 1, packed_stride},
+                   {(by_output ? x : d) + column, 1, packed_stride}, gradient, stride, true);
 }

@@ -21,33 +21,34 @@ DEVICE key_range range_of_key(const uint64_t *words, int count, uint32_t key)
             count_before(count, [&](int n) { return words[n] >> 32 <= key; })};
 }
 
-/* A thread for each word, whose new place is the number of lesser ones in the runs that merge. It searches all of those
- * in step, so that their loads are waited for together. */
-FUNCTION(merge_runs, const pl_gpu_sort &sort)
+/* The place of word `own`, of `count`, after a pass that merges sorted runs of `run`: the number of lesser words in the
+ * runs that merge. It searches all of those in step, so that their loads are waited for together. */
+template <class Word> DEVICE int place_after_merge(Word word_at, int count, int own, int run)
 {
-    const pl_gpu_sort s = sort;
-    int64_t own = (int64_t)block * PL_GPU_THREADS + threadIdx.x;
-    if (own >= s.count)
-        return;
-    int64_t merged = s.run == 1 ? PL_GPU_FIRST_RUN : (int64_t)s.run * PL_GPU_MERGED_RUNS, first = own / merged * merged;
-    const uint64_t word = s.from[own], *words = s.from + first;
-    int count = (int)least(merged, s.count - first), place = 0;
-    if (s.run == 1) {
+    int64_t merged = run == 1 ? PL_GPU_FIRST_RUN : (int64_t)run * PL_GPU_MERGED_RUNS;
+    int first = (int)(own / merged * merged), end = (int)least<int64_t>(first + merged, count), place = first;
+    const uint64_t word = word_at(own);
+    if (run == 1) {
 #pragma unroll 16
-        for (int n = 0; n < count; n++)
-            place += words[n] < word;
-    } else {
-        int lesser[PL_GPU_MERGED_RUNS] = {};
-        for (int step = s.run; step; step /= 2)
-#pragma unroll
-            for (int run = 0; run < PL_GPU_MERGED_RUNS; run++) {
-                int64_t last = (int64_t)run * s.run + lesser[run] + step - 1;
-                bool inside = (lesser[run] < s.run) & (last < count);
-                lesser[run] += inside & (words[inside ? last : 0] < word) ? step : 0;
-            }
-#pragma unroll
-        for (int run = 0; run < PL_GPU_MERGED_RUNS; run++)
-            place += lesser[run];
+        for (int n = first; n < end; n++)
+            place += word_at(n) < word;
+        return place;
     }
-    s.to[first + place] = word;
+    int lesser[PL_GPU_MERGED_RUNS] = {};
+    for (int step = run; step; step /= 2)
+#pragma unroll
+        for (int n = 0; n < PL_GPU_MERGED_RUNS; n++) {
+            int64_t last = first + (int64_t)n * run + lesser[n] + step - 1;
+            bool inside = (lesser[n] < run) & (last < end);
+            lesser[n] += inside & (word_at(inside ? (int)last : own) < word) ? step : 0;
+        }
+#pragma unroll
+    for (int n = 0; n < PL_GPU_MERGED_RUNS; n++)
+        place += lesser[n];
+    return place;
+}
+
+DEVICE void merge_word(const uint64_t *from, uint64_t *to, int count, int own, int run)
+{
+    to[place_after_merge([&](int n) { return from[n]; }, count, own, run)] = from[own];
 }

@@ -85,7 +85,10 @@ FUNCTION(update, const pl_gpu_step &step)
     enum { AT_ONCE = 4 };
     pl_gpu_step s = step;
     pl_gpu_chunk chunk = s.chunks[block];
-    s.constants.rate = ((const float *)payload)[chunk.param];
+    if (chunk.part >= 0) {
+        s.constants.rate = ((const float *)payload)[2 * chunk.part];
+        s.constants.decay = ((const float *)payload)[2 * chunk.part + 1];
+    }
     chunk_share share = share_of(s, chunk);
 #pragma unroll 1
     for (; share.held; share.held >>= AT_ONCE, share.first = share.place(AT_ONCE)) {
@@ -104,11 +107,11 @@ FUNCTION(update, const pl_gpu_step &step)
                     to[share.place(n)] = value;
             };
             store(s.gradients, 0);
-            if (s.constants.rate < 0)
+            if (chunk.part < 0)
                 continue;
             apply_formula(s.formula, s.constants, g[n], w[n], m[n], v[n]);
             if (s.overflowed && !(isfinite(w[n]) && isfinite(m[n]) && isfinite(v[n])))
-                atomicOr(&s.overflowed[chunk.param], 1);
+                atomicOr(&s.overflowed[chunk.part], 1);
             store(s.weights, w[n]), store(s.moments[0], m[n]), store(s.moments[1], v[n]);
         }
     }
