@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import report
-from cases import GRAPH_CONV, SHIFT_REDUCE, TAGGER, Case, Mode, Model, goal, hm_lstm, treelstm
+from cases import GAT, GRAPH_CONV, SHIFT_REDUCE, TAGGER, TRANSFORMER, Case, Mode, Model, goal, hm_lstm, treelstm
 from pleat import RATE, ROOT, Command, Files, Workshop, command, run, time_pipeline
 
 PeerRates = Callable[[Case, Files], dict[str, float]]
@@ -33,8 +33,8 @@ def trees(hidden: int, batch: int, mode: Mode, least: float, wanted: float) -> W
     return Work(treelstm(hidden, batch, mode, goal(1, "manual", "level")), least, wanted)
 
 
-def against_peer(title: str, model: Model, *impls: str) -> Work:
-    return Work(Case("gpu", title, model, "train", 64, (goal(1, *impls),)), 2, 10, relative=True)
+def against_peer(title: str, model: Model, *impls: str, batch: int = 64) -> Work:
+    return Work(Case("gpu", title, model, "train", batch, (goal(1, *impls),)), 2, 10, relative=True)
 
 
 WORKS = [
@@ -47,6 +47,8 @@ WORKS = [
     against_peer("hm-lstm", hm_lstm(20), "masked"),
     against_peer("shift-reduce", SHIFT_REDUCE, "batched"),
     against_peer("graph-conv", GRAPH_CONV, "edges", "csr", "weighted"),
+    against_peer("gat", GAT, "eager", "compiled"),
+    against_peer("transformer-tagger", TRANSFORMER, "padded", "unpadded", "sorted", batch=32),
 ]
 
 
@@ -77,8 +79,6 @@ class Gpu:
         return (passes - 1) * sum(files.units) / gap
 
     def check_values(self) -> bool:
-        if not shutil.which("compute-sanitizer"):
-            print("compute-sanitizer is not on the PATH, so memory and races go unchecked.\n")
         print("```", flush=True)
         status = subprocess.run(ROOT / "tests/cuda/compare", check=False).returncode
         print("```")
