@@ -37,13 +37,12 @@ parse-to-trace -m mean.pleat --field x=jsonl:data.jsonl -o data.jsonl
 parse-to-trace -m mean.pleat data.jsonl -o mean.pleat
 parse-to-trace -c start.h5 data.jsonl -o start.h5
 parse-to-trace --stats traces.h5 -o traces.h5
-checkpoint init traces.h5 -o hard.h5
+train -c start.h5 traces.h5 -o hard.h5
 checkpoint export start.h5 -o start.h5
 run-forward -c start.h5 traces.h5 -o start.h5
 run-forward -c start.h5 --json traces.h5 >>traces.h5
-run-backward -c start.h5 traces.h5 -o traces.h5
+run-backward -c start.h5 traces.h5 -o start.h5
 inspect traces.h5 -o traces.h5
-train -c start.h5 traces.h5 -o traces.h5
 train -c start.h5 --valid traces.h5 --best traces.h5 -o m.h5 </dev/null
 train -c start.h5 --log start.h5 traces.h5 -o m.h5
 END
@@ -51,4 +50,5 @@ END
     schedule traces.h5 -o traces.h5
     train -q -c start.h5 traces.h5 -o start.h5
     [[ $(checkpoint info --json start.h5 | jq .steps) == 1 ]]
+    run-forward -c start.h5 --tape traces.h5 -o traces.h5
 }

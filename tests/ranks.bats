@@ -120,13 +120,32 @@ END
     [[ ! -e model.h5 ]]
 }
 
-@test "without a working Open MPI, one of several ranks does not train, and a lone process does" {
+@test "without a working MPI, one of several ranks does not train, and a lone process does" {
     start_table 0 1
-    touch libmpi.so.40
-    LD_LIBRARY_PATH=$PWD OMPI_COMM_WORLD_SIZE=2 assert_fails 1 "needs Open MPI" train -c start.h5 table.h5 -o model.h5
+    touch broken.so
+    export PLEAT_MPI=broken.so
+    OMPI_COMM_WORLD_SIZE=2 assert_fails 1 "needs MPI" train -c start.h5 table.h5 -o model.h5
+    PMI_SIZE=2 assert_fails 1 "needs MPI" train -c start.h5 table.h5 -o model.h5
+    SLURM_STEP_NUM_TASKS=8 assert_fails 1 "needs MPI" train --mpi -c start.h5 table.h5 -o model.h5
     OMPI_COMM_WORLD_SIZE=2 assert_fails 2 "need -o FILE" train -c start.h5 table.h5
     [[ ! -e model.h5 ]]
-    LD_LIBRARY_PATH=$PWD OMPI_COMM_WORLD_SIZE=1 train -c start.h5 table.h5 -o model.h5
+    OMPI_COMM_WORLD_SIZE=1 train -c start.h5 table.h5 -o model.h5
+    SLURM_STEP_NUM_TASKS=8 train -c start.h5 table.h5 >alone.h5
+    SLURM_STEP_NUM_TASKS=8 PMI_SIZE=8 PMI_RANK=3 PMIX_RANK=3 train -c start.h5 table.h5 -o task.h5
+    cmp model.h5 task.h5
+}
+
+@test "ranks that stop between two truncations go on exactly, on any number of them" {
+    need_mpirun
+    printf '%s\n' 30 2 13 0 7 21 | parse-to-trace -m "$ROOT/tests/models/truncating.pleat" -D GAP=1 -o long.h5
+    checkpoint init long.h5 -o start.h5
+    train -q -c start.h5 --lr 0.01 --log one.jsonl long.h5 -o one.h5
+    # The best checkpoint is that of the only validation within the epoch, by when most examples have ended.
+    on 3 -c start.h5 --lr 0.01 --valid long.h5 --valid-every 4 --best stopped.h5 --monitor max:loss long.h5 -o three.h5
+    [[ $(checkpoint info --json stopped.h5 | jq .steps) == 4 ]]
+    on 2 -c stopped.h5 --log two.jsonl long.h5 -o two.h5
+    checkpoint diff --tolerance 1e-4 one.h5 two.h5
+    assert_close 1e-4 <(jq '.steps, .examples, .loss' two.jsonl) "$(jq '.steps, .examples, .loss' one.jsonl)"
 }
 
 @test "SIGTERM to one rank stops them all, with a checkpoint that resumes" {

@@ -5,9 +5,9 @@
 #include "engine/cuda/cuda.h"
 #include "run/ranks/mpi.h"
 #include "train/reports.h"
+#include "train/signals.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,21 +18,15 @@ typedef struct {
     train_reports reports;
     pl_ranks ranks;
     char device[32];
+    bool mpi, skip_bad;
     bool parted; /* every rank knows how the job has ended */
 } request;
-
-static atomic_int interruption;
-
-static void interrupt(int signal)
-{
-    interruption = signal;
-}
 
 /* Hours of training should not end in finding that the result cannot be written. */
 static bool can_write(const char *path, pl_error *err)
 {
     struct stat status;
-    if (path && !stat(path, &status) && S_ISFIFO(status.st_mode)) /* closing it would end its reader's input */
+    if (!stat(path, &status) && S_ISFIFO(status.st_mode)) /* closing it would end its reader's input */
         return true;
     pl_output_file *trial = pl_output_open(path, true, err);
     pl_output_free(trial);
@@ -55,18 +49,23 @@ static void keep_last_good(const cli_compute *c, pl_error *err)
     pl_release(&path);
 }
 
+static void report_skipped(const char *cause)
+{
+    cli_note("skipped %s", cause);
+}
+
 static bool train(request *r, pl_error *err)
 {
     cli_compute *c = &r->compute;
     int64_t steps = c->checkpoint->steps;
     r->options.session = c->options;
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | (int)SA_RESETHAND}, NULL);
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART | (int)SA_RESETHAND}, NULL);
+    r->options.session.report_skipped = r->skip_bad ? report_skipped : NULL;
+    r->options.stop = train_catch_signals();
     bool ok = pl_train(c->checkpoint, &r->options, err);
     cli_progress_end(&r->reports.bar);
     if (r->ranks.rank)
         return ok;
-    if (!ok && !err->quiet && c->checkpoint->steps > steps)
+    if (!ok && !err->quiet && c->checkpoint->steps > steps && c->checkpoint->optimizer.had_slope)
         keep_last_good(c, err);
     if (ok && r->ranks.stop)
         cli_note("interrupted, and saved after step %" PRId64 "; train from that checkpoint to go on",
@@ -89,7 +88,7 @@ static void take_share_of_machine(request *r)
 static bool open_outputs(request *r, pl_error *err)
 {
     r->reports.checkpoint = r->compute.checkpoint;
-    return can_write(r->compute.output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
+    return can_write(r->options.output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
            train_reports_open(&r->reports, err);
 }
 
@@ -106,22 +105,31 @@ static bool all_can_read(const request *r, const char *const *paths, size_t coun
     return true;
 }
 
+static bool open_input(const request *r, const cli_list *paths, pl_batches **batches, pl_error *err)
+{
+    return !paths->count || (all_can_read(r, paths->at, paths->count, err) &&
+                             (*batches = pl_batches_open(paths->at, paths->count, "traces plans",
+                                                         &(pl_batch_options){.repeated = true}, err)));
+}
+
 static bool run(void *context, pl_error *err)
 {
     request *r = context;
     cli_compute *c = &r->compute;
-    if (!pl_ranks_join(&r->ranks, err))
+    if (r->mpi && !pl_ranks_join(&r->ranks, err))
         return false;
     take_share_of_machine(r);
-    bool ok = all_can_read(r, &c->checkpoint_path, 1, err) && all_can_read(r, c->inputs.at, c->inputs.count, err) &&
-              all_can_read(r, r->valid.at, r->valid.count, err) && cli_compute_load(c, true, err);
+    bool ok = all_can_read(r, &c->checkpoint_path, 1, err) && cli_compute_load(c, true, err);
     if (ok)
         cli_apply_optimizer(c->checkpoint, &r->optimizer);
-    ok = ok && (r->ranks.rank || open_outputs(r, err));
+    ok = ok && (r->ranks.rank || open_outputs(r, err)) && open_input(r, &r->valid, &r->options.valid, err) &&
+         open_input(r, &c->inputs, &r->options.train, err);
     ok = pl_ranks_agree(&r->ranks, ok, err) && train(r, err);
     r->parted = true;
     err->quiet |= r->ranks.rank > 0;
     train_reports_close(&r->reports);
+    pl_batches_free(r->options.train);
+    pl_batches_free(r->options.valid);
     cli_compute_close(c);
     return ok;
 }
@@ -135,11 +143,11 @@ static pl_switch choose(const char *name, bool on, bool off)
 
 int main(int argc, char **argv)
 {
-    request r = {.ranks = {.count = 1, .signal = &interruption},
+    request r = {.ranks = {.count = 1},
                  .options = {.epochs = 1,
                              .ranks = &r.ranks,
-                             .after_step = train_report_step,
-                             .after_epoch = train_report_epoch,
+                             .progress = train_show_progress,
+                             .report = train_report,
                              .context = &r.reports}};
     pl_train_options *o = &r.options;
     bool shuffle = false, no_shuffle = false, by_length = false, no_by_length = false;
@@ -152,11 +160,15 @@ int main(int argc, char **argv)
         {"no-by-length", 0, CLI_FLAG, &no_by_length, NULL, "do not (at first)"},
         CLI_OPTIMIZER_OPTIONS(&r.optimizer),
         {"valid", 0, CLI_LIST, &r.valid, "TRACES", "measure these after each epoch; may be repeated"},
+        {"valid-every", 0, CLI_COUNT, &o->valid_every, "STEPS", "and also this often"},
         {"monitor", 0, CLI_TEXT, &o->monitor, "[min:]NAME", "the metric that says which epoch is best (the loss)"},
         {"best", 0, CLI_WRITTEN, &o->best_output, "FILE", "save the best epoch's checkpoint there"},
-        {"patience", 0, CLI_COUNT, &o->patience, "N", "stop after N epochs without a new best"},
+        {"patience", 0, CLI_COUNT, &o->patience, "N", "stop after N evaluations without a new best"},
         {"save-every", 0, CLI_COUNT, &o->save_every, "STEPS", "also save to the output this often"},
         {"log", 0, CLI_WRITTEN, &r.reports.log_path, "FILE", "write a line of JSON for each epoch"},
+        {"log-every", 0, CLI_COUNT, &o->log_every, "STEPS", "also report on the steps this often"},
+        {"skip-bad", 0, CLI_FLAG, &r.skip_bad, NULL, "leave out an example that fails when it runs, and say so"},
+        {"mpi", 0, CLI_FLAG, &r.mpi, NULL, "train together with the other tasks of srun; mpirun implies it"},
         {"quiet", 'q', CLI_FLAG, &r.reports.quiet, NULL, "show no progress"},
         {0},
     };
@@ -171,13 +183,12 @@ int main(int argc, char **argv)
     bool to_file = r.compute.output && strcmp(r.compute.output, "-") != 0;
     if (!to_file && (o->save_every || (r.reports.log_path && !strcmp(r.reports.log_path, "-"))))
         cli_usage_error("%s needs -o FILE", o->save_every ? "--save-every" : "--log -");
-    if (!to_file && pl_mpi_launched() > 1)
+    r.mpi |= pl_mpi_launched() > 1;
+    if (!to_file && r.mpi)
         cli_usage_error("several ranks need -o FILE");
-    o->paths = r.compute.inputs.at;
-    o->path_count = r.compute.inputs.count;
-    o->valid_paths = r.valid.at;
-    o->valid_count = r.valid.count;
-    o->output = r.compute.output;
+    if (o->valid_every && !r.valid.count)
+        cli_usage_error("--valid-every needs --valid");
+    o->output = to_file ? r.compute.output : "-";
     o->seed = r.compute.seed;
     o->batch = r.compute.batching.size;
     o->max_calls = r.compute.batching.max_calls;
@@ -188,9 +199,7 @@ int main(int argc, char **argv)
     pl_release(&r.valid);
     if (r.parted) /* else the others may be waiting for this rank, and the launcher must end them */
         pl_ranks_leave(&r.ranks);
-    if (!status && r.ranks.stop) { /* so that a script that was interrupted stops too */
-        signal(r.ranks.stop, SIG_DFL);
-        raise(r.ranks.stop);
-    }
+    if (!status && r.ranks.stop)
+        train_end_by(r.ranks.stop);
     return status;
 }

@@ -74,7 +74,10 @@ void pl_summary_pack(pl_doubles *out, const pl_summary *summary)
     totals[LOOKUPS] = (double)summary->lookups;
     totals[UNKNOWN] = (double)summary->unknown;
     totals[LOSS] = summary->loss;
-    for (size_t i = 0; i < summary->metrics.count; i++) {
+    size_t used = summary->metrics.count; /* so that equal summaries pack alike, prepared or not */
+    while (used && !summary->metrics.at[used - 1].count)
+        used--;
+    for (size_t i = 0; i < used; i++) {
         double *metric = pl_extend(out, PACKED_METRIC);
         metric[SUM] = summary->metrics.at[i].sum;
         metric[COUNT] = summary->metrics.at[i].count;

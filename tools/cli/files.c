@@ -4,21 +4,24 @@
 #include "base/output.h"
 #include "io/store/stream.h"
 
-/* An output may take the place of an input that it is a new version of. */
+/* An output may take the place of an input that it is a new version of, or that only leads to it in a pipeline. */
 static const struct {
     const char *tool, *kinds;
 } updates[] = {
+    {"parse-to-trace", "traces"},
+    {"schedule", "traces plans tape"},
+    {"run-forward", "traces plans tape"},
+    {"run-backward", "traces plans tape"},
     {"train", "checkpoint"},
-    {"checkpoint apply", "checkpoint"},
+    {"checkpoint init", "traces plans"},
+    {"checkpoint apply", "checkpoint gradients"},
     {"checkpoint average", "checkpoint"},
     {"checkpoint import", "checkpoint"},
     {"checkpoint remodel", "checkpoint"},
-    {"schedule", "traces plans"},
-    {"parse-to-trace", "traces"},
 };
 
 /* These make such a tool write text instead. */
-static const char *const text_options[] = {"log", "dump", "stats"};
+static const char *const text_options[] = {"log", "dump", "stats", "json", "summary"};
 
 typedef struct {
     const char *path;

@@ -52,9 +52,10 @@ static void visit_graph(pl_lookups *lookups, const pl_graph *graph, pl_uses_call
         if (emit->kind <= PL_EMIT_TENSOR)
             used[emit->value] = true;
     for (size_t i = 0; i < graph->slots.count; i++) {
-        const pl_slot *slot = &graph->slots.at[i];
-        if (slot->source == PL_SLOT_ENTRY) /* only `collect` makes one that nothing uses */
-            found(context, graph->registry->types.at[slot->type]->vocab, graph->texts.names.at[slot->data],
+        size_t count;
+        const int32_t *texts = pl_slot_texts(graph, &graph->slots.at[i], &count);
+        for (size_t k = 0; k < count; k++) /* only `collect` makes a slot that nothing uses */
+            found(context, pl_slot_type(graph, (int32_t)i)->vocab, graph->texts.names.at[texts[k]],
                   (pl_uses){.looked_up = used[i], .collected = !used[i]});
     }
 }

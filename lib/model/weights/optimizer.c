@@ -140,6 +140,11 @@ static pl_rate_progress schedule_progress(const pl_checkpoint *checkpoint)
                               PL_MAX(0, checkpoint->epochs - checkpoint->optimizer.schedule_epoch)};
 }
 
+bool pl_optimizer_schedule_finished(const pl_checkpoint *checkpoint)
+{
+    return pl_rate_schedule_finished(&checkpoint->optimizer.schedule, schedule_progress(checkpoint));
+}
+
 static bool set_schedule(pl_checkpoint *checkpoint, const char *text, pl_error *err)
 {
     pl_rate_schedule schedule;
@@ -148,7 +153,7 @@ static bool set_schedule(pl_checkpoint *checkpoint, const char *text, pl_error *
     if (!pl_rate_schedule_equal(&schedule, &checkpoint->optimizer.schedule))
         pl_optimizer_restart_schedule(checkpoint);
     checkpoint->optimizer.schedule = schedule;
-    checkpoint->optimizer.schedule_repeated = pl_rate_schedule_finished(&schedule, schedule_progress(checkpoint));
+    checkpoint->optimizer.schedule_repeated = pl_optimizer_schedule_finished(checkpoint);
     return true;
 }
 

@@ -54,6 +54,7 @@ bool pl_optimizer_set(struct pl_checkpoint *checkpoint, const char *name, const 
 void pl_optimizer_put(pl_bytes *out, const struct pl_checkpoint *checkpoint);
 /* Starts the schedule and the warm-up from the present step. */
 void pl_optimizer_restart_schedule(struct pl_checkpoint *checkpoint);
+bool pl_optimizer_schedule_finished(const struct pl_checkpoint *checkpoint);
 /* Zeroes the moments, and keeps the settings. */
 void pl_optimizer_forget(struct pl_checkpoint *checkpoint);
 

@@ -3,10 +3,10 @@
 #include "run/ranks/mpi.h"
 #include "run/ranks/ranks.h"
 
-enum { WHOLE = -1 };
+enum { WHOLE = -1, ROWS_TAG = 1 };
 
-/* Every rank's list: for each parameter, WHOLE or its number of rows; and then all those rows. */
-static const int32_t *gather_rows(pl_ranks *ranks, const pl_gradients *gradients, size_t *stride)
+/* A rank's list: for each parameter, WHOLE or its number of rows; and then all those rows. */
+static bool exchange_rows(pl_ranks *ranks, const pl_gradients *gradients, pl_error *err)
 {
     size_t params = gradients->model->params.count;
     pl_ints *list = &ranks->rows;
@@ -16,21 +16,15 @@ static const int32_t *gather_rows(pl_ranks *ranks, const pl_gradients *gradients
         list->at[param] = gradient->sparse ? (int32_t)gradient->rows.count : WHOLE;
         pl_append(list, gradient->rows.at, gradient->rows.count);
     }
-    const size_t *lengths = pl_ranks_gather(ranks, &list->count, sizeof list->count);
-    *stride = 0;
-    for (int rank = 0; rank < ranks->count; rank++)
-        *stride = PL_MAX(*stride, lengths[rank]);
-    while (list->count < *stride)
-        pl_push(list, 0);
-    ranks->bytes += (int64_t)(*stride * sizeof(int32_t)) * ranks->count;
-    return pl_ranks_gather(ranks, list->at, *stride * sizeof(int32_t));
+    return pl_ranks_exchange(ranks, ROWS_TAG, list->at, list->count * sizeof(int32_t), err);
 }
 
 /* Gives `to` the rows of every list, as zeros, and makes whole in `own` what is whole anywhere. */
-static void unite_rows(const int32_t *lists, size_t stride, int count, pl_gradients *own, pl_gradients *to)
+static void unite_rows(const pl_ranks *ranks, pl_gradients *own, pl_gradients *to)
 {
     int32_t params = (int32_t)own->model->params.count;
-    for (const int32_t *list = lists; count--; list += stride) {
+    pl_each(message, &ranks->messages) {
+        const int32_t *list = (const void *)message->at;
         const int32_t *row = list + params;
         for (int32_t param = 0; param < params; param++) {
             if (list[param] == WHOLE)
@@ -53,19 +47,23 @@ static void adopt_rows(pl_gradient *own, pl_gradient *united)
     *united = old;
 }
 
-void pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients, pl_gradients *spare)
+bool pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients, pl_gradients *spare, int64_t *bytes,
+                            pl_error *err)
 {
-    size_t stride;
-    const int32_t *lists = gather_rows(ranks, gradients, &stride);
+    if (!exchange_rows(ranks, gradients, err))
+        return false;
+    pl_each(message, &ranks->messages)
+        *bytes += (int64_t)message->length;
     pl_rescue_allow(ranks->rescue, true);
-    unite_rows(lists, stride, ranks->count, gradients, spare);
+    unite_rows(ranks, gradients, spare);
     for (int32_t param = 0; param < (int32_t)gradients->model->params.count; param++) {
         if (gradients->of[param].sparse)
             adopt_rows(&gradients->of[param], &spare->of[param]);
         int64_t size = pl_gradient_size(gradients, param);
         pl_mpi_sum(ranks->mpi, gradients->of[param].values.at, (size_t)size);
-        ranks->bytes += size * (int64_t)sizeof(float);
+        *bytes += size * (int64_t)sizeof(float);
     }
     pl_gradients_clear(spare);
     pl_rescue_allow(ranks->rescue, false);
+    return true;
 }

@@ -1,29 +1,12 @@
 #include "run/ranks/mpi.h"
 
-#include "base/memory.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <unistd.h>
 
-/* This name stands for one binary interface, from Open MPI 3 on, in which a handle is the address of a symbol. */
-#define LIBRARY "libmpi.so.40"
-#define IN_PLACE ((void *)1)
-enum { THREAD_FUNNELED = 1, FLOATS_A_CALL = 1 << 22, SECONDS_TO_AWAIT_LAUNCHER = 100 };
-
-typedef void *handle;
-
-struct pl_mpi {
-    int (*init_thread)(int *argc, char ***argv, int wanted, int *given);
-    int (*finalize)(void);
-    int (*abort)(handle ranks, int status);
-    int (*comm_set_errhandler)(handle ranks, handle handler);
-    int (*comm_rank)(handle ranks, int *rank);
-    int (*comm_size)(handle ranks, int *count);
-    int (*barrier)(handle ranks);
-    int (*allgather)(const void *mine, int count, handle type, void *all, int each, handle all_type, handle ranks);
-    int (*allreduce)(const void *mine, void *result, int count, handle type, handle operation, handle ranks);
-    handle world, byte, real, sum, errors_return;
-};
+enum { FLOATS_A_CALL = 1 << 22, SECONDS_TO_AWAIT_LAUNCHER = 100 };
 
 static int number_in(const char *variable)
 {
@@ -31,43 +14,46 @@ static int number_in(const char *variable)
     return text ? (int)strtol(text, NULL, 10) : 0;
 }
 
+/* Slurm may set PMI_SIZE for any tasks, such as a shell or independent runs. Only MPICH's mpirun sets the last. */
 int pl_mpi_launched(void)
 {
-    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < PL_COUNT(variables); i++)
-        if (number_in(variables[i]) > 0)
-            return number_in(variables[i]);
-    return 1;
+    int count = number_in("OMPI_COMM_WORLD_SIZE");
+    if (count < 1 && (!getenv("SLURM_STEP_NUM_TASKS") || getenv("MPI_LOCALNRANKS")))
+        count = number_in("PMI_SIZE");
+    return PL_MAX(count, 1);
 }
 
-static bool load(pl_mpi *mpi)
+/* The module lies beside the tools where they were built, and in ../lib/pleat once they are installed. */
+static bool find_module(pl_bytes *path)
 {
-    const struct {
-        const char *name;
-        void *target;
-    } symbols[] = {
-        {"MPI_Init_thread", (void *)&mpi->init_thread},
-        {"MPI_Finalize", (void *)&mpi->finalize},
-        {"MPI_Abort", (void *)&mpi->abort},
-        {"MPI_Comm_set_errhandler", (void *)&mpi->comm_set_errhandler},
-        {"MPI_Comm_rank", (void *)&mpi->comm_rank},
-        {"MPI_Comm_size", (void *)&mpi->comm_size},
-        {"MPI_Barrier", (void *)&mpi->barrier},
-        {"MPI_Allgather", (void *)&mpi->allgather},
-        {"MPI_Allreduce", (void *)&mpi->allreduce},
-        {"ompi_mpi_comm_world", (void *)&mpi->world},
-        {"ompi_mpi_byte", (void *)&mpi->byte},
-        {"ompi_mpi_float", (void *)&mpi->real},
-        {"ompi_mpi_op_sum", (void *)&mpi->sum},
-        {"ompi_mpi_errors_return", (void *)&mpi->errors_return},
-    };
-    void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_GLOBAL); /* its own plug-ins need its symbols */
-    void *address = library;
-    for (size_t i = 0; address && i < PL_COUNT(symbols); i++) {
-        address = dlsym(library, symbols[i].name);
-        memcpy(symbols[i].target, (const void *)&address, sizeof address);
+    static const char *const places[] = {".pleat-mpi.so", "../lib/pleat/mpi.so"};
+    const char *chosen = getenv("PLEAT_MPI");
+    if (chosen && *chosen) {
+        pl_printf(path, "%s%s", strchr(chosen, '/') ? "" : "./", chosen);
+        return true;
     }
-    return address;
+    char program[PATH_MAX] = "";
+    const char *slash = readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
+    for (size_t i = 0; slash && i < PL_COUNT(places); i++) {
+        path->count = 0;
+        pl_printf(path, "%.*s/%s", (int)(slash - program), program, places[i]);
+        if (!access(path->at, F_OK))
+            return true;
+    }
+    return false;
+}
+
+static const pl_mpi_module *load_module(pl_error *err)
+{
+    pl_bytes path = {0};
+    bool found = find_module(&path);
+    void *library = found ? dlopen(path.at, RTLD_LAZY | RTLD_GLOBAL) : NULL; /* MPI's plug-ins need its symbols */
+    const pl_mpi_module *module = library ? dlsym(library, PL_MPI_SYMBOL) : NULL;
+    pl_release(&path);
+    if (!module)
+        pl_error_set(err, "training on several ranks needs MPI: %s",
+                     found ? dlerror() : "Pleat was built without it; install Open MPI or MPICH, and run make again");
+    return module;
 }
 
 /* Looking for network hardware is most of the time that Open MPI takes to start, and one machine needs none. */
@@ -79,54 +65,47 @@ static void prefer_shared_memory(void)
     setenv("OMPI_MCA_btl", "self,vader", false);
 }
 
-pl_mpi *pl_mpi_open(int *rank, pl_error *err)
+const pl_mpi_module *pl_mpi_open(int *rank, int *count, pl_error *err)
 {
-    pl_mpi mpi;
-    int threading, count;
-    if (!load(&mpi)) {
-        pl_error_set(err, "started as one of %d ranks, which needs Open MPI: %s", pl_mpi_launched(), dlerror());
+    const pl_mpi_module *mpi = load_module(err);
+    int expected = pl_mpi_launched() > 1 ? pl_mpi_launched() : number_in("SLURM_STEP_NUM_TASKS");
+    if (!mpi)
+        return NULL;
+    prefer_shared_memory();
+    if (mpi->start(rank, count)) {
+        pl_error_set(err, "MPI did not start");
         return NULL;
     }
-    prefer_shared_memory();
-    mpi.init_thread(NULL, NULL, THREAD_FUNNELED, &threading);
-    mpi.comm_rank(mpi.world, rank);
-    mpi.comm_size(mpi.world, &count);
-    mpi.comm_set_errhandler(mpi.world, mpi.errors_return);
-    if (count == pl_mpi_launched())
-        return memcpy(pl_new(pl_mpi, 1), &mpi, sizeof mpi);
-    mpi.finalize();
-    pl_error_set(err, "started as one of %d ranks, but Open MPI finds %d; use its own mpirun", pl_mpi_launched(),
-                 count);
+    if (*count > 1 || expected <= 1)
+        return mpi;
+    mpi->finish();
+    pl_error_set(err,
+                 "started as one of %d ranks, but MPI finds no others; use the launcher of the MPI that Pleat was "
+                 "built for, or build it with `make MPICC=...` for this one",
+                 expected);
     return NULL;
-}
-
-void pl_mpi_close(pl_mpi *mpi)
-{
-    mpi->barrier(mpi->world);
-    mpi->finalize();
-    free(mpi);
 }
 
 /* An exchange fails when a rank has died. Ending at once, as MPI would, leaves no time to save; the launcher is about
  * to end this process anyway, and gives notice. */
-static void check(const pl_mpi *mpi, int failure)
+static void check(const pl_mpi_module *mpi, int failure)
 {
     if (!failure)
         return;
     for (unsigned left = SECONDS_TO_AWAIT_LAUNCHER; left;)
         left = sleep(left);
-    mpi->abort(mpi->world, 1);
+    mpi->abort();
 }
 
-void pl_mpi_gather(const pl_mpi *mpi, const void *mine, size_t bytes, void *all)
+void pl_mpi_gather(const pl_mpi_module *mpi, const void *mine, size_t bytes, void *all)
 {
-    check(mpi, mpi->allgather(mine, (int)bytes, mpi->byte, all, (int)bytes, mpi->byte, mpi->world));
+    if (bytes > INT_MAX)
+        pl_out_of_memory(bytes);
+    check(mpi, mpi->gather(mine, (int)bytes, all));
 }
 
-void pl_mpi_sum(const pl_mpi *mpi, float *values, size_t count)
+void pl_mpi_sum(const pl_mpi_module *mpi, float *values, size_t count)
 {
-    for (size_t done = 0; done < count; done += FLOATS_A_CALL) {
-        int part = (int)PL_MIN(count - done, (size_t)FLOATS_A_CALL);
-        check(mpi, mpi->allreduce(IN_PLACE, values + done, part, mpi->real, mpi->sum, mpi->world));
-    }
+    for (size_t done = 0; done < count; done += FLOATS_A_CALL)
+        check(mpi, mpi->sum(values + done, (int)PL_MIN(count - done, (size_t)FLOATS_A_CALL)));
 }

@@ -1,14 +1,18 @@
 #include "run/ranks/rescue.h"
 
-#include <pthread.h>
-#include <time.h>
+#include "io/store/container.h"
 
-/* Open MPI leaves one second between its two signals. A tenth of that is left for stopping in good order. */
-enum { NAP_NANOSECONDS = 10000000, NAPS_OF_GRACE = 10 };
+#include <errno.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The ranks get a short while to stop together, which is better: that finishes the step. */
+enum { NAP_NANOSECONDS = 10000000, NAPS_OF_GRACE = 4 };
 
 struct pl_rescue {
-    const pl_checkpoint *checkpoint;
-    const char *path;
+    bool (*save)(void *context, pl_error *err);
+    void *context;
     const atomic_int *stop;
     pthread_t thread;
     pthread_mutex_t turn; /* the caller holds it while saving is not allowed */
@@ -16,10 +20,18 @@ struct pl_rescue {
     atomic_bool ended;
 };
 
-static bool save(void *context, pl_error *err)
+/* The job is failing already, and a save that fails harms no earlier one, so nobody is told. */
+static pid_t save_in_copy(const pl_rescue *rescue)
 {
-    const pl_rescue *rescue = context;
-    return pl_checkpoint_save(rescue->checkpoint, rescue->path, err);
+    PL_HOLD(pl_hdf5_mutex()); /* the copy has no other thread that could let go of it */
+    pid_t copy = fork();
+    if (!copy)
+        setsid();
+    if (copy <= 0) /* without a copy, this process must try */
+        pl_guard(rescue->save, rescue->context, &(pl_error){0});
+    if (!copy)
+        _exit(0);
+    return copy;
 }
 
 static void *watch(void *context)
@@ -27,11 +39,11 @@ static void *watch(void *context)
     pl_rescue *rescue = context;
     for (int naps = 0; naps < NAPS_OF_GRACE && !rescue->ended; naps += *rescue->stop != 0)
         nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
-    pl_error unheard; /* the job is failing already, and a save that fails harms no earlier one */
     pthread_mutex_lock(&rescue->turn);
-    if (!rescue->ended)
-        pl_guard(save, rescue, &unheard);
+    pid_t copy = rescue->ended ? -1 : save_in_copy(rescue);
     pthread_mutex_unlock(&rescue->turn);
+    while (copy > 0 && waitpid(copy, NULL, 0) < 0 && errno == EINTR)
+        continue;
     return NULL;
 }
 
@@ -41,10 +53,11 @@ static void discard(pl_rescue *rescue)
     free(rescue);
 }
 
-pl_rescue *pl_rescue_start(const pl_checkpoint *checkpoint, const char *path, const atomic_int *stop, pl_error *err)
+pl_rescue *pl_rescue_start(bool (*save)(void *context, pl_error *err), void *context, const atomic_int *stop,
+                           pl_error *err)
 {
     pl_rescue *rescue = pl_new(pl_rescue, 1);
-    *rescue = (pl_rescue){.checkpoint = checkpoint, .path = path, .stop = stop, .turn = PTHREAD_MUTEX_INITIALIZER};
+    *rescue = (pl_rescue){.save = save, .context = context, .stop = stop, .turn = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&rescue->turn);
     int failure = pthread_create(&rescue->thread, NULL, watch, rescue);
     if (!failure)
