@@ -68,7 +68,7 @@ per_batch() {
     "${run[@]}" -o before.h5
     PLEAT_CUDA_PERSIST=0 "${run[@]}" -o compiled.h5
     CXX=false "${run[@]}" -o after.h5
-    jq -se 'map(.walks > 0) == [false, true, true]' traffic
+    jq -se 'map(.persistent_launches > 0) == [false, true, true]' traffic
     checkpoint diff --state before.h5 after.h5
 }
 

@@ -36,12 +36,12 @@ static int32_t recipe_of(pl_registry *registry, int32_t number, pl_error *err)
 }
 
 static bool compile_stage(const pl_nvrtc *nvrtc, const pl_stage *stage, const pl_model *model,
-                          pl_cuda_walk_source *walker, pl_error *err)
+                          pl_cuda_persistent_source *persistent, pl_error *err)
 {
     pl_bytes functions = {0};
     pl_ints names = {0};
     pl_cuda_generate(&functions, &names, stage, model);
-    pl_cuda_walk_source_add(walker, &functions, &names);
+    pl_cuda_persistent_source_add(persistent, &functions, &names);
     pl_bytes source = names.count ? pl_cuda_stage_source(&functions, &names) : (pl_bytes){0};
     bool ok = !source.count || compile(nvrtc, source.at, err);
     pl_release(&source);
@@ -50,8 +50,8 @@ static bool compile_stage(const pl_nvrtc *nvrtc, const pl_stage *stage, const pl
     return ok;
 }
 
-static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t cell, pl_cuda_walk_source *walker,
-                         pl_error *err)
+static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t cell,
+                         pl_cuda_persistent_source *persistent, pl_error *err)
 {
     pl_kernel kernel = {0};
     int32_t recipe = recipe_of(registry, cell, err);
@@ -60,23 +60,23 @@ static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t c
                                (pl_kernel_options){.backward = true, .rules = PL_ALL_RULES, .stores_axes = true},
                                &kernel, err);
     pl_each(stage, &kernel)
-        ok = ok && compile_stage(nvrtc, stage, registry->model, walker, err);
+        ok = ok && compile_stage(nvrtc, stage, registry->model, persistent, err);
     pl_kernel_free(&kernel);
     return ok;
 }
 
-static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool walks, pl_error *err)
+static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool with_persistent, pl_error *err)
 {
-    pl_cuda_walk_source walker = {0};
+    pl_cuda_persistent_source persistent = {0};
     pl_source source = {0};
     pl_model *model = pl_source_read(&source, name, err) ? pl_model_load(&source, err) : NULL;
     pl_registry *registry = model ? pl_registry_new(model, err) : NULL;
     bool ok = registry;
     for (int32_t cell = 0; ok && cell < (int32_t)model->cells.count; cell++)
-        ok = compile_cell(nvrtc, registry, cell, &walker, err);
-    pl_cuda_walk_source_finish(&walker);
-    ok = ok && (!walks || compile(nvrtc, walker.source.at, err));
-    pl_release(&walker.source);
+        ok = compile_cell(nvrtc, registry, cell, &persistent, err);
+    pl_cuda_persistent_source_finish(&persistent);
+    ok = ok && (!with_persistent || compile(nvrtc, persistent.source.at, err));
+    pl_release(&persistent.source);
     pl_registry_free(registry);
     pl_model_free(model);
     pl_source_free(&source);

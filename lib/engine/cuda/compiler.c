@@ -29,7 +29,7 @@
     X(sinks, "engine/cuda/gpu/sinks.cuh")       \
     X(sort, "engine/cuda/gpu/sort.cuh")         \
     X(step, "engine/cuda/gpu/step.cuh")         \
-    X(walk, "engine/cuda/gpu/walk.cuh")
+    X(persistent, "engine/cuda/gpu/persistent.cuh")
 
 #define AS_TEXT(name, path) PL_EMBED(pl_gpu_text_of_##name, "lib/" path)
 HEADERS(AS_TEXT)

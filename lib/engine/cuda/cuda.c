@@ -3,7 +3,7 @@
 
 /* A product of this many multiply-adds goes to cuBLAS. Tensor cores repay the packing sooner. */
 enum { LEAST_FOR_BLAS = 1 << 29, LEAST_FOR_TENSOR_CORES = 1 << 27 };
-enum { LAUNCHES_BEFORE_WALKING = 20000 };
+enum { LAUNCHES_BEFORE_PERSISTENT = 20000 };
 
 static bool is_count(const char *text, size_t most_digits)
 {
@@ -88,11 +88,11 @@ static bool read_threshold(const char *variable, int64_t *threshold, pl_error *e
 static bool start(pl_cuda *cuda, int ordinal, pl_error *err)
 {
     if (!read_threshold("PLEAT_CUDA_BLAS", &cuda->least_for_blas, err) ||
-        !read_threshold("PLEAT_CUDA_PERSIST", &cuda->patience, err) || !pl_gpu_open(&cuda->gpu, ordinal, err) ||
+        !read_threshold("PLEAT_CUDA_PERSIST", &cuda->persistent_after, err) || !pl_gpu_open(&cuda->gpu, ordinal, err) ||
         !pl_nvrtc_open(&cuda->nvrtc, cuda->gpu.release, cuda->gpu.architecture, err) || !pl_cuda_load_common(cuda, err))
         return false;
     if (!cuda->gpu.cooperates)
-        cuda->patience = -1;
+        cuda->persistent_after = -1;
     pl_cuda_fill(cuda, pl_cuda_scratch(cuda, PL_BUFFER_FAULT, pl_gpu_fault, 1), 0, sizeof(pl_gpu_fault));
     pl_queue_flush(&cuda->queue);
     pl_queue_fence(&cuda->queue);
@@ -126,7 +126,7 @@ pl_device *pl_cuda_open(int ordinal, const pl_model *model, const float *weights
                       .queue = {.gpu = &cuda->gpu, .arithmetic = precisions[precision].arithmetic},
                       .dropped_bits = precisions[precision].dropped_bits,
                       .least_for_blas = precisions[precision].least_for_blas,
-                      .patience = LAUNCHES_BEFORE_WALKING};
+                      .persistent_after = LAUNCHES_BEFORE_PERSISTENT};
     if (start(cuda, ordinal, err))
         return &cuda->device;
     free_cuda(&cuda->device);

@@ -288,10 +288,10 @@ int pl_gpu_resident_blocks(pl_gpu *gpu, void *kernel)
     int each = 0;
     if (gpu->cooperates)
         CALL(gpu, cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, kernel, PL_GPU_THREADS, PL_GPU_SHARED_BYTES);
-    return PL_MIN(each, PL_GPU_WALKERS) * gpu->multiprocessors;
+    return PL_MIN(each, PL_GPU_RESIDENT_BLOCKS) * gpu->multiprocessors;
 }
 
-bool pl_gpu_launch_together(pl_gpu *gpu, void *kernel, int blocks, pl_gpu_list list)
+bool pl_gpu_launch_cooperative(pl_gpu *gpu, void *kernel, int blocks, pl_gpu_list list)
 {
     SUBMIT(gpu, cuLaunchCooperativeKernel, kernel, (unsigned)blocks, 1, 1, PL_GPU_THREADS, 1, 1, PL_GPU_SHARED_BYTES,
            NULL, (void *[]){&list});

@@ -76,7 +76,7 @@ void pl_gpu_launch(pl_gpu *gpu, void *kernel, int blocks, int shared_bytes, pl_g
 /* The most blocks of a cooperative launch, with all of PL_GPU_SHARED_BYTES; 0 if the card has none. */
 int pl_gpu_resident_blocks(pl_gpu *gpu, void *kernel);
 /* False if the driver finds no room for that many after all, as on a card that is shared. That is no failure. */
-bool pl_gpu_launch_together(pl_gpu *gpu, void *kernel, int blocks, pl_gpu_list list);
+bool pl_gpu_launch_cooperative(pl_gpu *gpu, void *kernel, int blocks, pl_gpu_list list);
 
 /* Starts cuBLAS when first asked, which takes a while. False if it is not installed. */
 bool pl_gpu_has_blas(pl_gpu *gpu);

@@ -87,7 +87,7 @@ static void put_opening(const pl_cuda_writer *w, const pl_ref *refs, int32_t cou
 
 static void put_closing(const pl_cuda_writer *w)
 {
-    pl_printf(w->out, "\n        t.meet();\n    }\n");
+    pl_printf(w->out, "\n        t.sync();\n    }\n");
 }
 
 static void put_op(const pl_cuda_writer *w, const pl_ref *ref)
@@ -218,7 +218,7 @@ static void put_own_sums(const pl_cuda_writer *w)
     for (size_t i = 0; i < w->program->results.count; i++)
         pl_printf(w->out, "        make_own_sum(t, f, payload, call, %zu, %" PRId64 ");\n", i,
                   w->program->ops.at[w->program->results.at[i]].size);
-    pl_printf(w->out, "        t.meet();\n    }\n");
+    pl_printf(w->out, "        t.sync();\n    }\n");
 }
 
 /* The arguments' addresses are fetched at the start, all at once. */
@@ -275,33 +275,34 @@ pl_bytes pl_cuda_stage_source(const pl_bytes *functions, const pl_ints *names)
     return source;
 }
 
-static void start_walker(pl_cuda_walk_source *walker)
+static void start_persistent(pl_cuda_persistent_source *persistent)
 {
-    if (walker->source.count)
+    if (persistent->source.count)
         return;
-    pl_printf(&walker->source, "#include \"engine/cuda/gpu/walk.cuh\"\n");
-    pl_printf(&walker->cases, "    switch (command.function - PL_GPU_FUNCTION_COUNT) {\n");
+    pl_printf(&persistent->source, "#include \"engine/cuda/gpu/persistent.cuh\"\n");
+    pl_printf(&persistent->cases, "    switch (command.function - PL_GPU_FUNCTION_COUNT) {\n");
 }
 
-void pl_cuda_walk_source_add(pl_cuda_walk_source *walker, const pl_bytes *functions, const pl_ints *names)
+void pl_cuda_persistent_source_add(pl_cuda_persistent_source *persistent, const pl_bytes *functions,
+                                   const pl_ints *names)
 {
-    int32_t space = walker->functions;
+    int32_t space = persistent->functions;
     if (!names->count)
         return;
-    start_walker(walker);
-    pl_printf(&walker->source, "\nnamespace stage_%d {%s}\n", space, functions->at);
+    start_persistent(persistent);
+    pl_printf(&persistent->source, "\nnamespace stage_%d {%s}\n", space, functions->at);
     pl_each(name, names)
-        pl_printf(&walker->cases,
+        pl_printf(&persistent->cases,
                   "    case %d:\n        return stage_%d::" PL_CUDA_SECTION_NAME
                   "(command.frame, command.payload, block);\n",
-                  walker->functions++, space, *name);
+                  persistent->functions++, space, *name);
 }
 
-void pl_cuda_walk_source_finish(pl_cuda_walk_source *walker)
+void pl_cuda_persistent_source_finish(pl_cuda_persistent_source *persistent)
 {
-    start_walker(walker);
-    pl_printf(&walker->source,
+    start_persistent(persistent);
+    pl_printf(&persistent->source,
               "\nDEVICE void perform_generated(const pl_gpu_command &command, int block)\n{\n%s    }\n}\n",
-              walker->cases.at);
-    pl_release(&walker->cases);
+              persistent->cases.at);
+    pl_release(&persistent->cases);
 }

@@ -19,9 +19,10 @@ pl_bytes pl_cuda_stage_source(const pl_bytes *functions, const pl_ints *names);
 typedef struct {
     pl_bytes source, cases;
     int32_t functions;
-} pl_cuda_walk_source;
-void pl_cuda_walk_source_add(pl_cuda_walk_source *walker, const pl_bytes *functions, const pl_ints *names);
-void pl_cuda_walk_source_finish(pl_cuda_walk_source *walker);
+} pl_cuda_persistent_source;
+void pl_cuda_persistent_source_add(pl_cuda_persistent_source *persistent, const pl_bytes *functions,
+                                   const pl_ints *names);
+void pl_cuda_persistent_source_finish(pl_cuda_persistent_source *persistent);
 
 pl_gpu_place pl_cuda_place(const pl_stage *stage, const pl_model *model, pl_ref ref); /* takes PL_NO_REF too */
 pl_gpu_block pl_cuda_block(const pl_program *program, int32_t number);

@@ -82,7 +82,7 @@ void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err)
         send_tables(cuda, prepared);
         if (pl_cuda_ok(cuda, err)) {
             pl_push(&cuda->stages, prepared);
-            cuda->queue.unwalked = 0;
+            cuda->queue.plain_launches = 0;
             return prepared;
         }
     }
@@ -110,37 +110,37 @@ static int compare_sources(const void *a, const void *b)
     return strcmp(one->functions.count ? one->functions.at : "", other->functions.count ? other->functions.at : "");
 }
 
-static bool walker_lacks_some(const pl_cuda *cuda)
+static bool persistent_lacks_some(const pl_cuda *cuda)
 {
     pl_each(stage, &cuda->stages)
         if ((*stage)->callees.count && (*stage)->callees.at->number < 0)
             return true;
-    return !cuda->queue.walker;
+    return !cuda->queue.persistent;
 }
 
 /* The stages are sorted so that the cache has it whatever the order of the examples. */
-static pl_bytes walker_source(pl_cuda *cuda)
+static pl_bytes persistent_source(pl_cuda *cuda)
 {
-    pl_cuda_walk_source walker = {0};
+    pl_cuda_persistent_source persistent = {0};
     if (cuda->stages.count)
         qsort((void *)cuda->stages.at, cuda->stages.count, sizeof(pl_cuda_stage *), compare_sources);
     pl_each(stage, &cuda->stages)
-        pl_cuda_walk_source_add(&walker, &(*stage)->functions, &(*stage)->names);
-    pl_cuda_walk_source_finish(&walker);
-    return walker.source;
+        pl_cuda_persistent_source_add(&persistent, &(*stage)->functions, &(*stage)->names);
+    pl_cuda_persistent_source_finish(&persistent);
+    return persistent.source;
 }
 
 /* The persistent kernel holds every stage's code, so it takes seconds to compile. That waits until launches have gone
  * on for a while with no new stage, and twice as long each time. The cache is tried much sooner. */
-bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
+bool pl_cuda_consider_persistent(pl_cuda *cuda, pl_error *err)
 {
     enum { SOONER = 160 };
     pl_gpu_queue *queue = &cuda->queue;
-    bool due = queue->unwalked >= cuda->patience;
-    bool looks = queue->unwalked >= cuda->patience / SOONER && cuda->stages_sought != cuda->stages.count;
-    if (cuda->patience < 0 || !(due || looks) || !walker_lacks_some(cuda))
+    bool due = queue->plain_launches >= cuda->persistent_after;
+    bool looks = queue->plain_launches >= cuda->persistent_after / SOONER && cuda->stages_sought != cuda->stages.count;
+    if (cuda->persistent_after < 0 || !(due || looks) || !persistent_lacks_some(cuda))
         return true;
-    pl_bytes source = walker_source(cuda);
+    pl_bytes source = persistent_source(cuda);
     cuda->stages_sought = cuda->stages.count;
     if (!due && !pl_nvrtc_has_cached(&cuda->nvrtc, source.at)) {
         pl_release(&source);
@@ -149,10 +149,10 @@ bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err)
     void *module = build(cuda, source, err);
     if (!module)
         return false;
-    queue->walker = pl_gpu_kernel(&cuda->gpu, module, "walk");
-    queue->walker_blocks = pl_gpu_resident_blocks(&cuda->gpu, queue->walker);
-    queue->unwalked = 0;
-    cuda->patience *= 2;
+    queue->persistent = pl_gpu_kernel(&cuda->gpu, module, "persistent");
+    queue->persistent_blocks = pl_gpu_resident_blocks(&cuda->gpu, queue->persistent);
+    queue->plain_launches = 0;
+    cuda->persistent_after *= 2;
     int32_t number = PL_GPU_FUNCTION_COUNT;
     pl_each(stage, &cuda->stages)
         pl_each(callee, &(*stage)->callees)

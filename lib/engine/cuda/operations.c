@@ -90,7 +90,7 @@ static void put_unmap(const pl_cuda_writer *w, const pl_op *op)
     for (int axis = 0; axis < shape->rank; axis++)
         flat[axis] = count_along(shape, ~0U << (axis + 1));
     pl_printf(w->out,
-              "\n        t.meet();\n        EACH(i, %" PRId64 ") for (int j = 0; j < %" PRId64 "; j++) y[%" PRId64,
+              "\n        t.sync();\n        EACH(i, %" PRId64 ") for (int j = 0; j < %" PRId64 "; j++) y[%" PRId64,
               count_along(shape, shared), count_along(shape, ~shared), op->layout.offset);
     put_terms(w, shape, shared, 'i', op->layout.stride);
     put_terms(w, shape, ~shared, 'j', op->layout.stride);

@@ -126,7 +126,7 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
             pl_cuda_check_launches(cuda, &(pl_fault){0}, &(pl_error){0});
     }
     send_index(cuda, work);
-    if (!pl_cuda_ok(cuda, err) || !pl_cuda_finish_step(device, err) || !pl_cuda_consider_walker(cuda, err))
+    if (!pl_cuda_ok(cuda, err) || !pl_cuda_finish_step(device, err) || !pl_cuda_consider_persistent(cuda, err))
         return false;
     pl_cuda_send_weights(cuda);
     bool ok = run_launches(cuda, work, false, fault, err);

@@ -1,8 +1,9 @@
 #include "engine/cuda/queue.h"
 
 enum {
-    MOST_ORDERS = 512,      /* the card starts on these while the host records more */
-    MOST_WALKED_BLOCKS = 4, /* for each multiprocessor. A larger command repays a launch, which holds more at once */
+    MOST_QUEUED = 512, /* the card starts on these while the host records more */
+    MOST_PERSISTENT_BLOCKS =
+        4, /* for each multiprocessor. A larger command repays a launch, which holds more at once */
     MOST_STAGED_BYTES = 8 << 20, /* so that little memory is pinned */
     PAYLOAD_ALIGNMENT = 16,
 };
@@ -10,72 +11,72 @@ enum {
 pl_gpu_command *pl_queue_add(pl_gpu_queue *queue, const pl_gpu_callee *callee, int64_t blocks, const void *payload,
                              size_t bytes)
 {
-    if (queue->orders.count >= MOST_ORDERS || pl_gpu_staged(queue->gpu) >= MOST_STAGED_BYTES)
+    if (queue->queued.count >= MOST_QUEUED || pl_gpu_staged(queue->gpu) >= MOST_STAGED_BYTES)
         pl_queue_flush(queue);
-    pl_gpu_order *order = pl_extend(&queue->orders, 1);
-    for (; order > queue->orders.at && order[-1].command.wave > queue->wave; order--)
-        *order = order[-1];
-    memset(order, 0, sizeof *order);
-    order->callee = callee;
-    order->payload = bytes ? 1 + pl_gpu_staged(queue->gpu) : 0;
-    order->command.blocks = (int32_t)blocks;
-    order->command.wave = queue->wave;
+    pl_gpu_queued *next = pl_extend(&queue->queued, 1);
+    for (; next > queue->queued.at && next[-1].command.wave > queue->wave; next--)
+        *next = next[-1];
+    memset(next, 0, sizeof *next);
+    next->callee = callee;
+    next->payload = bytes ? 1 + pl_gpu_staged(queue->gpu) : 0;
+    next->command.blocks = (int32_t)blocks;
+    next->command.wave = queue->wave;
     void *room = bytes ? pl_gpu_stage(queue->gpu, PL_ROUND_UP(bytes, PAYLOAD_ALIGNMENT)) : NULL;
     if (room)
         memcpy(room, payload, bytes);
     if (blocks > INT32_MAX / PL_GPU_THREADS * PL_WARP) /* its data alone would pass any card's memory */
         pl_out_of_memory(SIZE_MAX);
     queue->end_wave = PL_MAX(queue->end_wave, queue->wave + 1);
-    return &order->command;
+    return &next->command;
 }
 
-static bool is_walked(const pl_gpu_queue *queue, const pl_gpu_order *order)
+static bool suits_persistent(const pl_gpu_queue *queue, const pl_gpu_queued *next)
 {
-    return queue->walker_blocks && order->callee && order->callee->number >= 0 &&
-           order->command.blocks <= MOST_WALKED_BLOCKS * queue->gpu->multiprocessors;
+    return queue->persistent_blocks && next->callee && next->callee->number >= 0 &&
+           next->command.blocks <= MOST_PERSISTENT_BLOCKS * queue->gpu->multiprocessors;
 }
 
-/* Each block makes a barrier slower. So it takes no more than the widest wave can use, and a second one on each
- * multiprocessor only if the average wave can. */
-static bool walk(pl_gpu_queue *queue, const pl_gpu_order *orders, pl_gpu_list list)
+/* Every block slows the grid barrier. So the grid is no wider than the widest wave, and has a second block on each
+ * multiprocessor only if the average wave would use it. */
+static bool launch_persistent(pl_gpu_queue *queue, const pl_gpu_queued *queued, pl_gpu_list list)
 {
     int64_t widest = 1, width = 0, total = 0, waves = 0;
     for (int32_t i = 0; i < list.count; i++) {
-        bool starts_wave = !i || orders[i].command.wave != orders[i - 1].command.wave;
-        width = (starts_wave ? 0 : width) + orders[i].command.blocks;
+        bool starts_wave = !i || queued[i].command.wave != queued[i - 1].command.wave;
+        width = (starts_wave ? 0 : width) + queued[i].command.blocks;
         widest = PL_MAX(widest, width);
-        total += orders[i].command.blocks;
+        total += queued[i].command.blocks;
         waves += starts_wave;
     }
-    int most = total > waves * queue->gpu->multiprocessors ? queue->walker_blocks : queue->gpu->multiprocessors;
-    if (!pl_gpu_launch_together(queue->gpu, queue->walker, (int)PL_MIN(widest, most), list))
-        queue->walker_blocks = 0;
-    return queue->walker_blocks;
+    int most = total > waves * queue->gpu->multiprocessors ? queue->persistent_blocks : queue->gpu->multiprocessors;
+    if (!pl_gpu_launch_cooperative(queue->gpu, queue->persistent, (int)PL_MIN(widest, most), list))
+        queue->persistent_blocks = 0;
+    return queue->persistent_blocks;
 }
 
-static void launch(pl_gpu_queue *queue, const pl_gpu_order *order, pl_gpu_list list)
+static void launch(pl_gpu_queue *queue, const pl_gpu_queued *next, pl_gpu_list list)
 {
-    if (!order->callee) {
-        pl_gpu_multiply(queue->gpu, &order->command.gemm, queue->arithmetic);
-    } else if (order->command.blocks) {
-        pl_gpu_launch(queue->gpu, order->callee->kernel, order->command.blocks, order->callee->shared_bytes, list);
-        queue->unwalked += !queue->walker || order->callee->number < 0;
+    if (!next->callee) {
+        pl_gpu_multiply(queue->gpu, &next->command.gemm, queue->arithmetic);
+    } else if (next->command.blocks) {
+        pl_gpu_launch(queue->gpu, next->callee->kernel, next->command.blocks, next->callee->shared_bytes, list);
+        queue->plain_launches += !queue->persistent || next->callee->number < 0;
     }
 }
 
 /* A packet has the payloads, the commands, and a counter for each command in case a persistent launch starts there. */
 static void submit(pl_gpu_queue *queue)
 {
-    size_t count = queue->orders.count;
+    size_t count = queue->queued.count;
     size_t commands = pl_gpu_staged(queue->gpu), counters = commands + count * sizeof(pl_gpu_command);
     size_t bytes = PL_ROUND_UP(counters + count * sizeof(unsigned), PAYLOAD_ALIGNMENT);
     pl_gpu_address packet = pl_gpu_reserve(queue->gpu, &queue->packet, bytes, false);
     pl_gpu_command *staged = pl_gpu_stage(queue->gpu, bytes - commands);
-    pl_gpu_order *orders = queue->orders.at;
+    pl_gpu_queued *queued = queue->queued.at;
     for (size_t i = 0; staged && i < count; i++) {
-        staged[i] = orders[i].command;
-        staged[i].function = orders[i].callee ? orders[i].callee->number : -1;
-        staged[i].payload = orders[i].payload ? packet + orders[i].payload - 1 : 0;
+        staged[i] = queued[i].command;
+        staged[i].function = queued[i].callee ? queued[i].callee->number : -1;
+        staged[i].payload = queued[i].payload ? packet + queued[i].payload - 1 : 0;
     }
     if (staged)
         memset(staged + count, 0, bytes - counters);
@@ -84,11 +85,11 @@ static void submit(pl_gpu_queue *queue)
     for (size_t first = 0; staged && first < count;) {
         pl_gpu_list list = {packet + commands + first * sizeof(pl_gpu_command),
                             packet + counters + first * sizeof(unsigned), 0};
-        while (first + (size_t)list.count < count && is_walked(queue, &orders[first + (size_t)list.count]))
+        while (first + (size_t)list.count < count && suits_persistent(queue, &queued[first + (size_t)list.count]))
             list.count++;
-        if (list.count < 2 || !walk(queue, orders + first, list)) {
+        if (list.count < 2 || !launch_persistent(queue, queued + first, list)) {
             list.count = 1;
-            launch(queue, orders + first, list);
+            launch(queue, queued + first, list);
         }
         first += (size_t)list.count;
     }
@@ -96,13 +97,13 @@ static void submit(pl_gpu_queue *queue)
 
 void pl_queue_flush(pl_gpu_queue *queue)
 {
-    if (queue->orders.count)
+    if (queue->queued.count)
         submit(queue);
-    queue->orders.count = 0;
+    queue->queued.count = 0;
 }
 
 void pl_queue_free(pl_gpu_queue *queue)
 {
-    pl_release(&queue->orders);
+    pl_release(&queue->queued);
     pl_gpu_release(queue->gpu, &queue->packet);
 }

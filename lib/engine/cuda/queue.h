@@ -18,18 +18,18 @@ typedef struct {
     const pl_gpu_callee *callee; /* NULL for cuBLAS */
     size_t payload;              /* 1 + its place in the packet, or 0 */
     pl_gpu_command command;
-} pl_gpu_order;
+} pl_gpu_queued;
 
 typedef struct {
     pl_gpu *gpu;
-    int arithmetic; /* cuBLAS's */
-    void *walker;   /* the persistent kernel, or NULL */
-    int walker_blocks;
-    int64_t unwalked; /* launches of functions that it lacks; the owner may reset this */
+    int arithmetic;   /* cuBLAS's */
+    void *persistent; /* the persistent kernel, or NULL */
+    int persistent_blocks;
+    int64_t plain_launches; /* launches of functions that it lacks; the owner may reset this */
 
     int64_t wave;     /* of the next command. The caller advances it, and may go back to where it has been */
     int64_t end_wave; /* past all that are recorded */
-    PL_VEC(pl_gpu_order) orders;
+    PL_VEC(pl_gpu_queued) queued;
     pl_gpu_buffer packet;
 } pl_gpu_queue;
 

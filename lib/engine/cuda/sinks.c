@@ -107,7 +107,8 @@ static region region_of(const pl_gpu_sink *s)
                                 : (region){s->offset, m->inputs, m->outputs, m->input_stride};
 }
 
-/* The layers of a stacked parameter do not, nor do the columns of a weight that is split by operand. */
+/* Whether they might write the same float. The layers of a stacked parameter do not, nor the parts of a split weight.
+ */
 static bool may_collide(const pl_gpu_sink *one, const pl_gpu_sink *other)
 {
     if (one->gradient != other->gradient)

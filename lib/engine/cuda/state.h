@@ -79,9 +79,9 @@ typedef struct {
     pl_gpu_buffer buffers[PL_BUFFER_COUNT];
     PL_VEC(pl_cuda_stage *) stages, waiting;
     int32_t dropped_bits;
-    int64_t least_for_blas; /* multiply-adds */
-    int64_t patience;       /* launches before the persistent kernel is built */
-    size_t stages_sought;   /* those that there were when the cache was last asked for it */
+    int64_t least_for_blas;   /* multiply-adds */
+    int64_t persistent_after; /* launches before the persistent kernel is built */
+    size_t stages_sought;     /* those that there were when the cache was last asked for it */
 
     const int64_t *index; /* of the work at hand */
     size_t index_count;   /* entries that the card has */
@@ -155,7 +155,7 @@ bool pl_cuda_copy_runs(pl_device *device, const int64_t *runs, size_t count, int
 bool pl_cuda_load_common(pl_cuda *cuda, pl_error *err);
 void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err);
 void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared);
-bool pl_cuda_consider_walker(pl_cuda *cuda, pl_error *err);
+bool pl_cuda_consider_persistent(pl_cuda *cuda, pl_error *err);
 
 /* pass.c */
 bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err);

@@ -9,8 +9,8 @@ static bool can_make_own_sums(const pl_launch *launch)
     return pass && pass->sections.count && pass->sections.at->makes_sums && pass->sections.at->serves & launch->wanted;
 }
 
-/* Gives each active call the terms of its own sums, by result. That takes sums that are in the order of the seeds, with
- * one reader each. */
+/* Lets each active call add up its own seeds, which saves a wave. It fails unless the sums are in the order of the
+ * seeds, and no two calls share one. */
 static bool deal_to_calls(pl_cuda *cuda, const pl_work *work, const pl_launch *launch)
 {
     const pl_sum *next = work->sums + launch->first_sum, *end = next + launch->sum_count;

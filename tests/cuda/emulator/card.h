@@ -36,8 +36,8 @@ enum { MOST_RESIDENT_BLOCKS = 64 };
 
 /* driver.c */
 typedef struct {
-    size_t bytes_up, bytes_down, uploads, downloads, waits, launches, walks, gemms;
-    size_t waves;   /* launches, products of cuBLAS, and the waves of each walk */
+    size_t bytes_up, bytes_down, uploads, downloads, waits, launches, persistent_launches, gemms;
+    size_t waves;   /* launches, products of cuBLAS, and the waves of each persistent launch */
     double seconds; /* from the first wait for an event to the last */
 } traffic_counts;
 extern traffic_counts traffic;
@@ -87,8 +87,8 @@ typedef struct {
     unsigned wave; /* counted through all launches, from 1 */
     unsigned block, barriers;
     unsigned short thread, meetings; /* of its warp */
-} moment;
-void check_access(const void *at, size_t bytes, bool writes, bool shared, moment now);
+} timestamp;
+void check_access(const void *at, size_t bytes, bool writes, bool shared, timestamp now);
 
 /* threads.c */
 extern emulator_state running;

@@ -14,7 +14,7 @@
 #define gridDim (emulator->blocks)
 #define __syncthreads() emulator->barrier(0, __LINE__)
 #define __syncthreads_or(vote) emulator->barrier(vote, __LINE__)
-#define __syncwarp() emulator->meet_warp(0, __LINE__)
+#define __syncwarp() emulator->sync_warp(0, __LINE__)
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
 #define __uint_as_float(x) __builtin_bit_cast(float, x)
 #define isfinite __builtin_isfinite
@@ -64,7 +64,7 @@ template <class T> UNWATCHED static T __shfl_xor_sync(unsigned mask, T value, in
     if (~mask)
         __builtin_trap();
     __builtin_memcpy(&word, &value, sizeof value);
-    word = emulator->meet_warp(word, __LINE__)[threadIdx.x % 32 ^ distance];
+    word = emulator->sync_warp(word, __LINE__)[threadIdx.x % 32 ^ distance];
     __builtin_memcpy(&value, &word, sizeof value);
     return value;
 }

@@ -108,9 +108,10 @@ int cuDevicePrimaryCtxRelease_v2(int device)
         return 0;
     fprintf(file,
             "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
-            "\"waits\": %zu, \"launches\": %zu, \"walks\": %zu, \"gemms\": %zu, \"waves\": %zu, \"seconds\": %f}\n",
+            "\"waits\": %zu, \"launches\": %zu, \"persistent_launches\": %zu, \"gemms\": %zu, \"waves\": %zu, "
+            "\"seconds\": %f}\n",
             device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
-            traffic.launches, traffic.walks, traffic.gemms, traffic.waves, traffic.seconds);
+            traffic.launches, traffic.persistent_launches, traffic.gemms, traffic.waves, traffic.seconds);
     return fclose(file);
 }
 
@@ -158,7 +159,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name)
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads, size_t shared_bytes)
 {
     ENTER;
-    *blocks = PL_GPU_WALKERS;
+    *blocks = PL_GPU_RESIDENT_BLOCKS;
     return function && threads == PL_GPU_THREADS && shared_bytes <= PL_GPU_SHARED_BYTES ? 0 : INVALID_VALUE;
 }
 
@@ -168,11 +169,11 @@ static int launch(void *function, unsigned blocks, bool is_usual, unsigned share
     ENTER;
     if (!function || !blocks || blocks > INT32_MAX || shared_bytes > PL_GPU_SHARED_BYTES)
         return INVALID_VALUE;
-    if (cooperative && (blocks > (unsigned)(PL_GPU_WALKERS * multiprocessors()) || getenv("EMULATOR_CROWDED")))
+    if (cooperative && (blocks > (unsigned)(PL_GPU_RESIDENT_BLOCKS * multiprocessors()) || getenv("EMULATOR_CROWDED")))
         return PL_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     if (!is_usual || (cooperative && !idle && blocks > MOST_RESIDENT_BLOCKS))
         misuse("that kind of launch is not emulated");
-    ++*(cooperative ? &traffic.walks : &traffic.launches);
+    ++*(cooperative ? &traffic.persistent_launches : &traffic.launches);
     const pl_gpu_list *list = *arguments;
     const pl_gpu_command *commands = source_of(list->commands);
     for (int i = 0; i < list->count; i++)

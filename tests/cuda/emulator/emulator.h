@@ -12,7 +12,7 @@ typedef struct {
     /* Waits for the block's other threads, which must be at the same line, and says whether any voted yes. */
     int (*barrier)(int vote, int line);
     /* Waits for the warp's other threads, and gives the words that they brought, by lane. */
-    const unsigned long long *(*meet_warp)(unsigned long long word, int line);
+    const unsigned long long *(*sync_warp)(unsigned long long word, int line);
     /* Lets other blocks run. */
     void (*spin)(void);
     /* A block's fences are taken to stand on each side of a barrier of the whole grid. */

@@ -7,12 +7,12 @@ enum { TABLE_BITS = 18 };
 
 typedef struct {
     uintptr_t word;
-    moment write, reads[2];
+    timestamp write, reads[2];
 } history;
 
 static history table[1 << TABLE_BITS];
 
-static bool at_once(const moment *one, const moment *other, bool shared)
+static bool at_once(const timestamp *one, const timestamp *other, bool shared)
 {
     if (one->wave != other->wave)
         return false;
@@ -23,7 +23,7 @@ static bool at_once(const moment *one, const moment *other, bool shared)
     return one->thread / PL_WARP != other->thread / PL_WARP || one->meetings == other->meetings;
 }
 
-void check_access(const void *at, size_t bytes, bool writes, bool shared, moment now)
+void check_access(const void *at, size_t bytes, bool writes, bool shared, timestamp now)
 {
     for (uintptr_t word = (uintptr_t)at / 4; word < ((uintptr_t)at + bytes) / 4; word++) {
         history *h = &table[(word + (word >> TABLE_BITS) * 40503) % (1 << TABLE_BITS)];

@@ -61,7 +61,7 @@ static int barrier(int vote, int line)
     return own_block->votes;
 }
 
-static const unsigned long long *meet_warp(unsigned long long word, int line)
+static const unsigned long long *sync_warp(unsigned long long word, int line)
 {
     yield(AT_WARP, word, line);
     return own_block->words[running.thread.x / PL_WARP];
@@ -84,7 +84,7 @@ static void note_access(const void *at, size_t bytes, int writes)
     unsigned short thread = (unsigned short)running.thread.x;
     if ((uintptr_t)at - (uintptr_t)own->stack >= STACK_BYTES && (uintptr_t)at - (uintptr_t)&running >= sizeof running)
         check_access(at, bytes, writes, (uintptr_t)b->shared_end - (uintptr_t)at <= PL_GPU_SHARED_BYTES,
-                     (moment){b->wave, b->number, b->barriers, thread, b->meetings[thread / PL_WARP]});
+                     (timestamp){b->wave, b->number, b->barriers, thread, b->meetings[thread / PL_WARP]});
 }
 
 static void serve(void)
@@ -202,7 +202,7 @@ void run_grid(const work *w)
     unsigned count = w->grid.blocks;
     running = (emulator_state){.blocks.x = count,
                                .barrier = barrier,
-                               .meet_warp = meet_warp,
+                               .sync_warp = sync_warp,
                                .spin = spin,
                                .fence = fence,
                                .access = note_access};

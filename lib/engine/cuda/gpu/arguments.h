@@ -19,7 +19,7 @@
 enum {
     PL_WARP = 32,
     PL_GPU_THREADS = 256,
-    PL_GPU_WALKERS = 2,                /* blocks of the persistent kernel on one multiprocessor, at most */
+    PL_GPU_RESIDENT_BLOCKS = 2,        /* blocks of the persistent kernel on one multiprocessor, at most */
     PL_GPU_SHARED_BYTES = 48 << 10,    /* what every card gives a block */
     PL_GPU_SCRATCH_BYTES = 40 << 10,   /* the part of that which a command may use */
     PL_GPU_SMALL_SCRATCH_BYTES = 1024, /* and that the commands without tiles do use */

@@ -102,11 +102,11 @@ DEVICE void gather(result_row r, checker check, const float *x, const float *pla
 template <class Lines> DEVICE void reduce(result_row r, reduction how, Lines x, int b, unsigned c)
 {
     const team t = r.t;
-    int crew = crew_for(t, r.size, b), lane = t.lane % crew;
-    EACH_CREW(own, r.size, crew)
+    int lanes = lanes_for(t, r.size, b), lane = t.lane % lanes;
+    EACH_RESULT(own, r.size, lanes)
     {
         int i = (r.first + own) / c, k = (r.first + own) % c;
-        float result = combine(how, crew, lane, b, [&](int j) { return x[i * b + j] + k; });
+        float result = combine(how, lanes, lane, b, [&](int j) { return x[i * b + j] + k; });
         if (!lane)
             r.y[own] = result;
     }
@@ -116,13 +116,13 @@ template <class Lines> DEVICE void reduce(result_row r, reduction how, Lines x, 
 DEVICE void scatter(result_row r, reduction how, const float *x, const uint64_t *sorted, unsigned b, unsigned c, int d)
 {
     const team t = r.t;
-    int crew = crew_for(t, r.size, d / b), lane = t.lane % crew;
-    EACH_CREW(own, r.size, crew)
+    int lanes = lanes_for(t, r.size, d / b), lane = t.lane % lanes;
+    EACH_RESULT(own, r.size, lanes)
     {
         int line = (r.first + own) / c, i = line / b, k = (r.first + own) % c;
         key_range group = range_of_key(sorted + i * d, d, line % b);
         const uint64_t *words = sorted + i * d + group.first;
-        float result = combine(how, crew, lane, group.end - group.first,
+        float result = combine(how, lanes, lane, group.end - group.first,
                                [&](int n) { return x + (i * d + (uint32_t)words[n]) * c + k; });
         if (!lane)
             r.y[own] = result;

@@ -2,7 +2,7 @@
 #pragma once
 #include "engine/cuda/gpu/arguments.h"
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(PL_GPU_THREADS, PL_GPU_WALKERS)
+#define KERNEL extern "C" __global__ void __launch_bounds__(PL_GPU_THREADS, PL_GPU_RESIDENT_BLOCKS)
 #define DEVICE static __device__ __forceinline__
 #define METHOD __device__ __forceinline__
 
@@ -58,8 +58,8 @@ struct team {
     int number; /* in its block */
     int64_t item;
 
-    /* Only a thread, a warp or a whole block can meet. */
-    METHOD void meet() const
+    /* For a team that is one thread, a warp or a whole block. */
+    METHOD void sync() const
     {
         if (size == PL_WARP)
             __syncwarp();

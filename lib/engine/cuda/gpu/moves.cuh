@@ -42,13 +42,13 @@ FUNCTION(list_calls, const pl_gpu_listing &l)
     unsigned *count = scratch<unsigned>();
     if (!t.lane)
         *count = 0;
-    t.meet();
+    t.sync();
     EACH(position, l.frame.active_count) {
         int call = active_call(l.frame, position);
         if (in_block(l.frame, l.block.parent, call) && (l.block.condition < 0 || holds(l.frame, l.block, call)))
             l.list[1 + atomicAdd(count, 1U)] = call;
     }
-    t.meet();
+    t.sync();
     if (!t.lane)
         l.list[0] = (int32_t)*count;
 }

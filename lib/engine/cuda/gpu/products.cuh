@@ -1,8 +1,9 @@
 /* The tiled product of two matrices, and products with a weight.
  *
  * A block makes one square tile of results. Each thread makes a patch of 4 by 4, so a tile of 64 on a side takes them
- * all. A smaller tile leaves threads over, and those share its sums in *slices*: the host chooses it when there would
- * otherwise be too few blocks to fill the card. The slices are added in order, so a run repeats its bits. */
+ * all. A smaller tile leaves threads over, and those split its sums among them (split-K): the host chooses it when
+ * there would otherwise be too few blocks to fill the card. The splits are added in order, so a run repeats its bits.
+ */
 #pragma once
 #include "engine/cuda/gpu/frame.cuh"
 
@@ -28,9 +29,9 @@ DEVICE float rounded(float x, int dropped_bits)
     return x != x ? x : __uint_as_float((bits + unit / 2 - 1 + (bits >> dropped_bits & 1)) & ~(unit - 1));
 }
 
-/* Part of one factor in shared memory: a tile's lines, for a stretch of the sum. It lies as it does in the card's
- * memory, so that neighbouring threads load and store neighbouring floats: ALONG the lines, or across them. Each thread
- * brings terms of one line, which keeps its addresses cheap. */
+/* Part of one factor in shared memory: the tile's lines (rows of the left factor, columns of the right), for a stretch
+ * of the sum. It keeps the layout that the factor has in the card's memory, so that loads coalesce: [line, term] if
+ * ALONG, and else [term, line]. Each thread loads terms of one line, which keeps its addresses cheap. */
 template <bool ALONG> struct panel {
     float *at;
     int side_bits;
@@ -103,8 +104,8 @@ template <bool LEFT_ALONG, bool RIGHT_ALONG, class Left, class Right, class Base
 DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left left, Right right, Base base, Store store)
 {
     const int side_bits = matrix.side_bits, dropped_bits = matrix.dropped_bits;
-    const int patch_bits = side_bits - 2, slices = PL_GPU_THREADS >> 2 * patch_bits, stretch = PANEL >> side_bits;
-    const int slice = threadIdx.x >> 2 * patch_bits, last_patch = (1 << patch_bits) - 1;
+    const int patch_bits = side_bits - 2, splits = PL_GPU_THREADS >> 2 * patch_bits, stretch = PANEL >> side_bits;
+    const int split = threadIdx.x >> 2 * patch_bits, last_patch = (1 << patch_bits) - 1;
     const int left_patch = threadIdx.x >> patch_bits & last_patch, right_patch = threadIdx.x & last_patch;
     panel<LEFT_ALONG> lefts = {scratch<product_scratch>()->left, side_bits};
     panel<RIGHT_ALONG> rights = {scratch<product_scratch>()->right, side_bits};
@@ -121,7 +122,7 @@ DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left le
         }
         int terms = first < 0 ? 0 : least(stretch, size.depth - first);
 #pragma unroll 1
-        for (int k = PATCH * slice; k < terms; k += PATCH * slices) {
+        for (int k = PATCH * split; k < terms; k += PATCH * splits) {
             float a[PATCH][PATCH], b[PATCH][PATCH];
             lefts.read(a, left_patch, k);
             rights.read(b, right_patch, k);
@@ -144,7 +145,7 @@ DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left le
     const int rows = j < size.columns ? least(size.rows, 1 << side_bits) : 0;
 #pragma unroll
     for (int n = 0; n < SHARE; n++)
-        shares[slice * area + (lefts.line_of(left_patch, n / PATCH) << side_bits) +
+        shares[split * area + (lefts.line_of(left_patch, n / PATCH) << side_bits) +
                rights.line_of(right_patch, n % PATCH)] = sums[n / PATCH][n % PATCH];
     __syncthreads();
 #pragma unroll 1
@@ -155,7 +156,7 @@ DEVICE void multiply_tile(const pl_gpu_matrix &matrix, tile_extent size, Left le
             bases[n] = first + n * step < rows ? base(first + n * step, j) : 0;
         const float *own = shares + (first << side_bits) + j;
 #pragma unroll 4
-        for (int other = 0; other < slices; other++, own += area)
+        for (int other = 0; other < splits; other++, own += area)
 #pragma unroll
             for (int n = 0; n < PATCH; n++)
                 totals[n] += first + n * step < rows ? own[n * PL_GPU_THREADS] : 0;

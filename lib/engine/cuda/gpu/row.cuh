@@ -1,4 +1,4 @@
-/* The operations that generated functions are made of. A team has one row, and meets after each operation. */
+/* The operations that generated functions are made of. A team has one row, and a barrier after each operation. */
 #pragma once
 #include "engine/cuda/gpu/frame.cuh"
 
@@ -139,21 +139,22 @@ DEVICE void put(team t, float *y, const float *x, int size, int64_t run, const f
         y[i] = i / more_size == run ? x[i] + more[i % more_size] : x[i];
 }
 
-/* A crew works on each result: a warp of the team if there is enough to read, and else one thread. */
-#define EACH_CREW(i, count, crew) _Pragma("unroll 1") for (int i = t.lane / (crew); i < (count); i += t.size / (crew))
+/* Each result is made by `lanes` threads of the team: a whole warp, or one. */
+#define EACH_RESULT(i, count, lanes) \
+    _Pragma("unroll 1") for (int i = t.lane / (lanes); i < (count); i += t.size / (lanes))
 
 /* Whichever waits fewer times for memory, with `terms` to read for each result. */
-DEVICE int crew_for(team t, int results, int terms)
+DEVICE int lanes_for(team t, int results, int terms)
 {
-    auto turns = [&](int crew) {
-        return (int64_t)rounds(results, t.size / crew) * rounds(terms, TERMS_AT_ONCE * crew);
+    auto turns = [&](int lanes) {
+        return (int64_t)rounds(results, t.size / lanes) * rounds(terms, TERMS_AT_ONCE * lanes);
     };
     return t.size >= PL_WARP && turns(PL_WARP) < turns(1) ? PL_WARP : 1;
 }
 
-template <class T> DEVICE T crew_sum(T share, int crew)
+template <class T> DEVICE T sum_over_lanes(T share, int lanes)
 {
-    for (int distance = crew / 2; distance; distance /= 2)
+    for (int distance = lanes / 2; distance; distance /= 2)
         share += __shfl_xor_sync(~0U, share, distance);
     return share;
 }
@@ -166,20 +167,20 @@ DEVICE bool overtakes(float later, float earlier)
 
 enum reduction { SUM, MAXIMUM, ARGMAXIMUM };
 
-/* Of the `count` floats that `place` points to, for every lane of the crew. Of nothing it is 0. */
-template <class Place> DEVICE float combine(reduction how, int crew, int lane, int count, Place place)
+/* Of the `count` floats that `place` points to, for each of the lanes. Of nothing it is 0. */
+template <class Place> DEVICE float combine(reduction how, int lanes, int lane, int count, Place place)
 {
     if (how == SUM)
-        return crew_sum(add_terms(lane, count, crew, place), crew);
+        return sum_over_lanes(add_terms(lane, count, lanes, place), lanes);
     float best = lane < count ? *place(lane) : -__uint_as_float(0x7f800000);
     int leader = lane < count ? lane : count;
 #pragma unroll 8
-    for (int n = lane + crew; n < count; n += crew) {
+    for (int n = lane + lanes; n < count; n += lanes) {
         float next = *place(n);
         if (overtakes(next, best))
             best = next, leader = n;
     }
-    for (int distance = crew / 2; distance; distance /= 2) {
+    for (int distance = lanes / 2; distance; distance /= 2) {
         int other_leader = __shfl_xor_sync(~0U, leader, distance);
         float other = __shfl_xor_sync(~0U, best, distance);
         if (other_leader > leader ? overtakes(other, best) : !overtakes(best, other))
@@ -191,18 +192,18 @@ template <class Place> DEVICE float combine(reduction how, int crew, int lane, i
 DEVICE void matmul(team t, float *y, const float *a, const float *b, int m, int k, int n, bool flip_a, bool flip_b)
 {
     enum { STRETCH = 256 }; /* of a lane's terms that are added in single precision */
-    int crew = (flip_b || n == 1) && k >= PL_WARP && t.size >= PL_WARP ? PL_WARP : 1, lane = t.lane % crew;
-    EACH_CREW(out, m * n, crew)
+    int lanes = (flip_b || n == 1) && k >= PL_WARP && t.size >= PL_WARP ? PL_WARP : 1, lane = t.lane % lanes;
+    EACH_RESULT(out, m * n, lanes)
     {
         int i = out / n, j = out % n;
         double total = 0;
-        for (int first = 0; first < k; first += STRETCH * crew) {
+        for (int first = 0; first < k; first += STRETCH * lanes) {
             float sum = 0;
-            for (int l = first + lane; l < least(k, first + STRETCH * crew); l += crew)
+            for (int l = first + lane; l < least(k, first + STRETCH * lanes); l += lanes)
                 sum = fmaf(a[flip_a ? l * m + i : i * k + l], b[flip_b ? j * k + l : l * n + j], sum);
             total += sum;
         }
-        float sum = crew_sum((float)total, crew);
+        float sum = sum_over_lanes((float)total, lanes);
         if (!lane)
             y[out] = sum;
     }

@@ -139,7 +139,7 @@ SEGMENT(segment_top)
     int32_t *best = s.best + row * s.top;
     if (!t.lane)
         choose_top(l, s.top, best);
-    t.meet();
+    t.sync();
     EACH(i, s.size) {
         for (int64_t n = 0; s.active && n < l.count; n++)
             l.gradient(n, i) = 0;

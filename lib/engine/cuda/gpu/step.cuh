@@ -55,7 +55,7 @@ FUNCTION(measure, const pl_gpu_step &s)
         double g = share.holds(n) ? s.gradients[share.place(n)] : 0;
         squares += g * g;
     }
-    squares = crew_sum(squares, PL_WARP);
+    squares = sum_over_lanes(squares, PL_WARP);
     if (threadIdx.x % PL_WARP == 0)
         by_warp[threadIdx.x / PL_WARP] = squares;
     __syncthreads();

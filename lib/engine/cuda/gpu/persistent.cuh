@@ -49,7 +49,7 @@ DEVICE void perform(const pl_gpu_command &command, int block)
 
 /* Commands are read ahead into shared memory, so that none is waited for after a barrier. The blocks of a wave's
  * commands are dealt round the grid. */
-KERNEL walk(pl_gpu_list list)
+KERNEL persistent(pl_gpu_list list)
 {
     enum { AHEAD = (PL_GPU_SHARED_BYTES - PL_GPU_SCRATCH_BYTES) / sizeof(pl_gpu_command) };
     enum { WORDS = sizeof(pl_gpu_command) / sizeof(uint64_t) };
