@@ -13,7 +13,7 @@ on() {
 start_long_run() {
     rm -f log.jsonl stopped.h5
     # shellcheck disable=SC2016
-    mpirun -n "$1" sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec train "$@"' - \
+    mpirun -n "$1" sh -c 'echo $$ >pid.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}; exec train "$@"' - \
         -q -c start.h5 --epochs 1000000 --log log.jsonl "${@:2}" -o stopped.h5 </dev/null 2>stopped.log 3>&- &
     job=$!
     until [[ -s log.jsonl ]]; do
@@ -161,6 +161,7 @@ END
 
 @test "a killed rank, the first or another, ends the job with a checkpoint that resumes on other numbers of ranks" {
     need_mpirun
+    [[ $(mpirun --version) == *"Open MPI"* ]] || skip "this launcher kills the other ranks without notice"
     start_treelstm 60 -D DROPOUT=0.3
     local options=(-b 6 --optimizer sgd --lr 0.001 trees.h5)
     for rank in 0 1; do

@@ -4,6 +4,7 @@ MPICC ?= mpicc
 MPI_MODULE := $(BIN)/.pleat-mpi.so
 MPI_COMMAND := $(if $(MPICC),$(shell $(MPICC) -show 2>/dev/null))
 MPI_FLAGS := $(wordlist 2,$(words $(MPI_COMMAND)),$(MPI_COMMAND))
+MPI_FLAGS += $(foreach folder,$(filter -L%,$(MPI_FLAGS)),-Xlinker -rpath=$(folder:-L%=%))
 # Its name changes with the flags, so that another MPI means another build.
 MPI_STAMP := $(BUILD)/mpi/$(firstword $(shell echo '$(BIN) $(MPI_FLAGS)' | cksum))
 
