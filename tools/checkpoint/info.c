@@ -62,7 +62,7 @@ static void put_optimizer_json(pl_bytes *out, const pl_checkpoint *checkpoint)
     for (char *rest = settings.at; *rest;) {
         char *value = strsep(&rest, "\n");
         const char *name = strsep(&value, " ");
-        if (!strcmp(name, "freeze") || !strcmp(name, "param-lr"))
+        if (!strcmp(name, "freeze") || !strcmp(name, "param-lr") || !strcmp(name, "param-decay"))
             continue; /* shown with the parameters */
         pl_put_json_key(out, name);
         pl_printf(out, *value >= '0' && *value <= '9' ? "%s" : "\"%s\"", value);

@@ -1,70 +1,73 @@
-#include "batch/vocab/census.h"
 #include "checkpoint/commands.h"
+#include "model/pretrained/pretrained.h"
 
 typedef struct {
-    cli_list traces;
-    const char *output;
+    cli_list traces, defines;
+    const char *output, *pretrained, *model;
     int64_t seed;
-    pl_model *model;
-    pl_census *census;
-} init;
+} init_job;
 
-/* The first file gives the model, and the others must agree with it. */
-static bool take_model(init *job, const pl_table_reader *reader, pl_error *err)
+static bool give_pieces(const void *folder, pl_model *model, pl_error *err)
 {
-    if (job->model)
-        return checkpoint_require_model(reader, job->model, job->traces.at[0], err);
-    job->model = pl_header_model(pl_table_reader_header(reader), err);
-    job->census = job->model ? pl_census_new(job->model, err) : NULL;
-    return job->census || pl_fail_in(err, "%s", pl_table_reader_name(reader));
+    if (folder)
+        return pl_pretrained_give_pieces(folder, model, err);
+    pl_each(vocab, &model->vocabs)
+        if (vocab->pretrained)
+            return pl_fail(err, "the model starts from a published one; name its folder with --pretrained");
+    return true;
 }
 
-static bool count_file(init *job, const char *path, pl_error *err)
+static pl_checkpoint *start(const init_job *job, const pl_pretrained *folder, pl_bytes *report, pl_error *err)
 {
-    pl_table frame = {0};
-    pl_table_reader *reader = pl_table_reader_open(path, "traces plans", err);
-    int status = reader && take_model(job, reader, err) ? 1 : -1;
-    while (status > 0) {
-        status = pl_table_reader_next(reader, &frame, err);
-        if (status > 0 && !pl_census_add(job->census, &frame, err))
-            status = -1;
-    }
-    pl_table_free(&frame);
-    pl_table_reader_free(reader);
-    return status == 0;
+    pl_source source = {0};
+    pl_names *counted = NULL;
+    pl_model *model = NULL;
+    if (job->traces.count)
+        model = checkpoint_count(&job->traces, give_pieces, folder, &counted, err);
+    else if (checkpoint_source(job->model, &job->defines, &source, err))
+        model = pl_pretrained_model(folder, &source, err);
+    pl_source_free(&source);
+    if (!model)
+        return NULL;
+    return folder ? pl_pretrained_checkpoint(folder, model, counted, (uint64_t)job->seed, report, err)
+                  : pl_checkpoint_new(model, counted, (uint64_t)job->seed, err);
 }
 
 static bool run(void *context, pl_error *err)
 {
-    init *job = context;
-    bool ok = true;
-    pl_each(path, &job->traces)
-        ok = ok && count_file(job, *path, err);
-    pl_names *vocabs = ok ? pl_new(pl_names, job->model->vocabs.count) : NULL;
-    for (size_t i = 0; ok && i < job->model->vocabs.count; i++)
-        pl_census_vocab(job->census, (int32_t)i, &vocabs[i]);
-    pl_census_free(job->census);
-    if (!ok) {
-        pl_model_free(job->model);
-        return false;
-    }
-    pl_checkpoint *checkpoint = pl_checkpoint_new(job->model, vocabs, (uint64_t)job->seed, err);
-    ok = checkpoint && pl_checkpoint_save(checkpoint, job->output, err);
+    const init_job *job = context;
+    pl_bytes report = {0};
+    pl_pretrained *folder = job->pretrained ? pl_pretrained_open(job->pretrained, err) : NULL;
+    pl_checkpoint *checkpoint = folder || !job->pretrained ? start(job, folder, &report, err) : NULL;
+    bool ok = checkpoint && pl_checkpoint_save(checkpoint, job->output, err);
+    checkpoint_tell(&report, ok);
     pl_checkpoint_free(checkpoint);
+    pl_pretrained_free(folder);
     return ok;
 }
 
 int checkpoint_init(int argc, char **argv)
 {
-    init job = {0};
+    init_job job = {0};
     const cli_option options[] = {
         {"seed", 0, CLI_WHOLE, &job.seed, "N", "for the weights (default 0)"},
+        {"pretrained", 0, CLI_TEXT, &job.pretrained, "DIR", "start from this published encoder; TRACES are optional"},
+        {"model", 'm', CLI_TEXT, &job.model, "MODEL", "without TRACES: this model, not the folder's own"},
+        {"define", 'D', CLI_LIST, &job.defines, "NAME=VALUE", "without TRACES: override a constant of the model"},
         CLI_OUTPUT(&job.output),
         {0},
     };
     const cli_tool tool = {"checkpoint init", "[OPTION]... [TRACES]...",
                            "Builds the vocabularies of the model in TRACES, and draws its first weights.",
-                           "  checkpoint init --seed 1 train.h5 -o start.h5", options};
+                           "  checkpoint init --seed 1 train.h5 -o start.h5\n"
+                           "  checkpoint init --pretrained all-MiniLM-L6-v2 -o minilm.h5",
+                           options};
     job.traces = cli_parse(&tool, argc, argv);
-    return cli_run(run, &job);
+    if (job.pretrained)
+        job.traces = checkpoint_given(job.traces, argc, argv);
+    if (job.traces.count && (job.model || job.defines.count))
+        cli_usage_error("traces bring their own model; -m and -D are for --pretrained without them");
+    int status = cli_run(run, &job);
+    pl_release(&job.defines);
+    return status;
 }

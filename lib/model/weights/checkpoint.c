@@ -21,8 +21,9 @@ static double glorot_bound(const pl_shape *shape)
 }
 
 /* Each draw makes two weights. */
-static void draw_weights(const pl_param *param, uint64_t seed, float *weights)
+void pl_checkpoint_draw(pl_checkpoint *checkpoint, const pl_param *param, uint64_t seed)
 {
+    float *weights = pl_weights_of(checkpoint, param);
     int64_t count = pl_shape_size(&param->shape);
     float size = (float)(param->init == PL_INIT_GLOROT ? glorot_bound(&param->shape) : param->init_value);
     if (param->init == PL_INIT_CONSTANT) {
@@ -64,7 +65,7 @@ pl_checkpoint *pl_checkpoint_new(pl_model *model, pl_names *vocabs, uint64_t see
         return NULL;
     }
     pl_each(param, &model->params)
-        draw_weights(param, seed, pl_weights_of(checkpoint, param));
+        pl_checkpoint_draw(checkpoint, param, seed);
     return checkpoint;
 }
 
@@ -103,5 +104,6 @@ void pl_checkpoint_free(pl_checkpoint *checkpoint)
     pl_optimizer_forget(checkpoint);
     pl_optimizer_free(&checkpoint->optimizer);
     free(checkpoint->training);
+    pl_header_free(&checkpoint->folder);
     free(checkpoint);
 }

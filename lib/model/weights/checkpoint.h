@@ -16,6 +16,7 @@ typedef struct pl_checkpoint {
     int64_t batches_into_epoch;        /* of an epoch that was interrupted */
     bool lacks_moments;                /* they were left out when it was loaded */
     char *training;                    /* JSON that the training loop keeps for itself, or NULL */
+    pl_header folder;                  /* the small files of the published model that it started from, by name */
 } pl_checkpoint;
 
 #define PL_UNKNOWN_ENTRY "<unk>"
@@ -29,6 +30,8 @@ pl_checkpoint *pl_checkpoint_load(const char *path, bool with_moments, pl_error 
 bool pl_checkpoint_save(const pl_checkpoint *checkpoint, const char *path, pl_error *err);
 /* Only the model, which is quick. */
 bool pl_checkpoint_source(const char *path, pl_source *source, pl_error *err);
+/* The same, loaded. It is unbound, but knows the entries of its pretrained vocabularies, so that it can be traced. */
+pl_model *pl_checkpoint_model(const char *path, pl_error *err);
 /* Of the weights and vocabularies. */
 uint64_t pl_checkpoint_hash(const pl_checkpoint *checkpoint);
 uint64_t pl_vocabs_hash(const pl_model *model);
@@ -36,6 +39,11 @@ void pl_checkpoint_free(pl_checkpoint *checkpoint);
 
 /* Binds the model to `vocabs`, and makes room for weights that are all zero. */
 bool pl_checkpoint_bind(pl_checkpoint *checkpoint, pl_error *err);
+/* Gives a parameter that is all zero its first weights. */
+void pl_checkpoint_draw(pl_checkpoint *checkpoint, const pl_param *param, uint64_t seed);
+/* Copies all but the model, the vocabularies, the weights and the moments. Settings for parameters that are gone are
+ * dropped. */
+void pl_checkpoint_copy_progress(pl_checkpoint *to, const pl_checkpoint *from);
 
 /* The model that any Pleat file carries, unbound. */
 pl_model *pl_header_model(const pl_header *header, pl_error *err);

@@ -1,4 +1,5 @@
-/* A checkpoint as a table with no examples: /params, /vocab, /counters, and /moment1 and /moment2 where not zero. */
+/* A checkpoint as a table with no examples: /params, /vocab, /counters, /moment1 and /moment2 where not zero, and
+ * /folder if it started from a published model. */
 #include "base/descriptor.h"
 #include "io/store/stream.h"
 #include "model/weights/checkpoint.h"
@@ -63,6 +64,9 @@ static bool tabulate(const pl_checkpoint *checkpoint, pl_table *table, pl_error 
         pl_each(entry, &checkpoint->vocabs[i].names)
             pl_column_add_text(column, *entry);
     }
+    pl_each(file, &checkpoint->folder)
+        pl_column_add_text(pl_tensor_add(table, "folder", file->name, PL_TEXT, &(pl_shape){.rank = 1}),
+                           pl_str_of(file->text));
     for (size_t i = 0; i < PL_COUNT(counters); i++)
         pl_column_append(pl_tensor_add(table, "counters", counters[i].name, PL_I64, &(pl_shape){0}),
                          (const char *)checkpoint + counters[i].offset, 1);
@@ -139,19 +143,46 @@ static bool take_model(pl_checkpoint *checkpoint, const pl_header *header, const
     return pl_checkpoint_bind(checkpoint, err);
 }
 
+/* Applies every line that it can, and gives the last failure. */
+static bool apply_settings(pl_checkpoint *checkpoint, const char *settings, pl_error *err)
+{
+    char *lines = pl_copy_text(settings ? settings : "");
+    bool ok = true;
+    for (char *rest = lines, *value; (value = strsep(&rest, "\n"));) {
+        const char *name = strsep(&value, " ");
+        ok &= !*name || pl_optimizer_set(checkpoint, name, value ? value : "", err);
+    }
+    free(lines);
+    return ok;
+}
+
 static bool take_settings(pl_checkpoint *checkpoint, const pl_header *header, pl_error *err)
 {
     const char *training = pl_header_get(header, "training");
     checkpoint->training = training ? pl_copy_text(training) : NULL;
-    const char *settings = pl_header_get(header, "optimizer");
-    char *lines = pl_copy_text(settings ? settings : "");
-    bool ok = true;
-    for (char *rest = lines, *value; ok && (value = strsep(&rest, "\n"));) {
-        const char *name = strsep(&value, " ");
-        ok = !*name || pl_optimizer_set(checkpoint, name, value ? value : "", err);
+    return apply_settings(checkpoint, pl_header_get(header, "optimizer"), err) ||
+           pl_fail_in(err, "the stored optimiser");
+}
+
+void pl_checkpoint_copy_progress(pl_checkpoint *to, const pl_checkpoint *from)
+{
+    pl_bytes settings = {0};
+    pl_optimizer_put(&settings, from);
+    apply_settings(to, settings.at, &(pl_error){0});
+    pl_release(&settings);
+    for (size_t i = 0; i < PL_COUNT(counters); i++)
+        memcpy((char *)to + counters[i].offset, (const char *)from + counters[i].offset, sizeof(int64_t));
+    to->training = from->training ? pl_copy_text(from->training) : NULL;
+    pl_header_copy(&to->folder, &from->folder);
+}
+
+static void take_folder(pl_checkpoint *checkpoint, const pl_table *table)
+{
+    pl_each(column, &table->columns) {
+        const char *name = pl_name_in_group((*column)->name, "folder");
+        if (name && (*column)->dtype == PL_TEXT && (*column)->rows == 1)
+            pl_header_set(&checkpoint->folder, name, pl_column_text(*column, 0).at);
     }
-    free(lines);
-    return ok || pl_fail_in(err, "the stored optimiser");
 }
 
 static bool take_counters(pl_checkpoint *checkpoint, const pl_table *table, pl_error *err)
@@ -241,6 +272,8 @@ static bool read_pass(pl_checkpoint *checkpoint, const char *path, bool tensors,
               (checkpoint->model ||
                (take_model(checkpoint, header, &table, err) && take_settings(checkpoint, header, err))) &&
               (!tensors || (take_tensors(checkpoint, &table, err) && take_counters(checkpoint, &table, err)));
+    if (ok)
+        take_folder(checkpoint, &table);
     if (read && !ok)
         pl_error_prefix(err, "%s", pl_table_reader_name(reader));
     pl_table_free(&table);
@@ -258,4 +291,33 @@ pl_checkpoint *pl_checkpoint_load(const char *path, bool with_moments, pl_error 
         return checkpoint;
     pl_checkpoint_free(checkpoint);
     return NULL;
+}
+
+static bool take_pieces(pl_model *model, pl_table_reader *reader, pl_error *err)
+{
+    pl_table table = {0};
+    pl_table_reader_place(reader, place_vocabs, NULL);
+    bool ok = pl_table_reader_rest(reader, &table, err);
+    pl_each(vocab, &model->vocabs)
+        if (ok && vocab->pretrained && !take_vocab(vocab, &table, &vocab->given, err))
+            ok = pl_fail_in(err, "%s", pl_table_reader_name(reader));
+    pl_table_free(&table);
+    return ok;
+}
+
+pl_model *pl_checkpoint_model(const char *path, pl_error *err)
+{
+    pl_table_reader *reader = pl_table_reader_open(path, "checkpoint", err);
+    pl_model *model = reader ? pl_header_model(pl_table_reader_header(reader), err) : NULL;
+    if (reader && !model)
+        pl_error_prefix(err, "%s", pl_table_reader_name(reader));
+    bool pretrained = false;
+    for (size_t i = 0; model && i < model->vocabs.count; i++)
+        pretrained |= model->vocabs.at[i].pretrained;
+    if (pretrained && !take_pieces(model, reader, err)) {
+        pl_model_free(model);
+        model = NULL;
+    }
+    pl_table_reader_free(reader);
+    return model;
 }
