@@ -69,6 +69,12 @@ pl_checkpoint *pl_checkpoint_new(pl_model *model, pl_names *vocabs, uint64_t see
     return checkpoint;
 }
 
+bool pl_checkpoint_fits(const pl_checkpoint *checkpoint, const pl_model *model, const char *label, pl_error *err)
+{
+    return pl_model_same(model, label, checkpoint->model, "the checkpoint", err) ||
+           pl_fail(err, "%s; `checkpoint remodel` moves a checkpoint to an edited model", err->text);
+}
+
 uint64_t pl_vocabs_hash(const pl_model *model)
 {
     uint64_t hash = 0;

@@ -32,6 +32,8 @@ bool pl_checkpoint_save(const pl_checkpoint *checkpoint, const char *path, pl_er
 bool pl_checkpoint_source(const char *path, pl_source *source, pl_error *err);
 /* The same, loaded. It is unbound, but knows the entries of its pretrained vocabularies, so that it can be traced. */
 pl_model *pl_checkpoint_model(const char *path, pl_error *err);
+/* Fails unless the two models are the same, and then says how the checkpoint can follow. */
+bool pl_checkpoint_fits(const pl_checkpoint *checkpoint, const pl_model *model, const char *label, pl_error *err);
 /* Of the weights and vocabularies. */
 uint64_t pl_checkpoint_hash(const pl_checkpoint *checkpoint);
 uint64_t pl_vocabs_hash(const pl_model *model);
