@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The values and gradients of tensor code. tests/cells/cases.py lists what is compared with NumPy.
+# The values and gradients of tensor code. cases.py and free_cases.py in tests/cells list what is compared with NumPy.
 load common
 
 prepare() {
@@ -7,11 +7,12 @@ prepare() {
     checkpoint init --seed 1 traces.h5 -o start.h5
 }
 
+# check_cases SCRIPT FORM
 check_cases() {
-    "$PYTHON" -B "$ROOT/tests/cells/cells.py" write "$1"
+    "$PYTHON" -B "$ROOT/tests/cells/$1.py" write "$2"
     prepare
     run-forward -c start.h5 --json traces.h5 >results.jsonl
-    "$PYTHON" -B "$ROOT/tests/cells/cells.py" compare "$1"
+    "$PYTHON" -B "$ROOT/tests/cells/$1.py" compare "$2"
     run-forward -c start.h5 --json -b 1 traces.h5 | cmp - results.jsonl
     run-backward -c start.h5 --check traces.h5
 }
@@ -34,15 +35,23 @@ gradient() {
 }
 
 @test "in a cell, every case has NumPy's value and the gradient of finite differences" {
-    check_cases cell
+    check_cases cells cell
 }
 
 @test "so it has on weights that all rows share" {
-    check_cases weights
+    check_cases cells weights
 }
 
 @test "so it has in a def" {
-    check_cases def
+    check_cases cells def
+}
+
+@test "so it has with free sizes, 0 and 1 among them, in a cell" {
+    check_cases free cell
+}
+
+@test "so it has with free sizes in a def" {
+    check_cases free def
 }
 
 @test "a grad clause and stop_gradient replace a derivative" {

@@ -25,10 +25,13 @@ EXPRESSIONS: list[Case] = [
     "clip(x, -0.3, 0.4)", "clip(m, -p[0], abs(z))",
     "minimum(x, y)", "maximum(m, z)", "maximum(x, 0.1)", "where(x > 0, y, s)", "where(s > 0, m, z)",
     "where(x > 0, sqrt(abs(x)), 0)",
+    "gelu(4 * x)", "erf(2 * x)", "silu(4 * x)", "elu(3 * x)", "elu(x, 0.5)", "leaky_relu(x)", "leaky_relu(x, s)", "x * pi",
+    "maximum(where(x > 0, x, -inf), y)",
     # Indexing
     "x[0]", "x[-1]", "x[k]", "x[k - 2]", "m[k]", "m[-2]", "m[k, 1]", "m[1, k]", "m[k, k + 1]", "m[:, k]", "m[:, -1]",
     "m[k][1:]", "z[1:3]", "z[::-1]", "z[-3::2]", "z[2::-2]", "z[:99]", "m[1:, ::2]", "c[1, k, 1:]", "c[:, k, ::-1]",
     "m[argmax(x)]", "m[[2, 0, 2]]", "m[:, [k, 3]]", "one_hot(k, 4) * z", "one_hot(argmax(x), 3) @ m",
+    "m[argsort(x)]", "m[[2, 0], [k, 3]]", "c[:, argsort(x), arange(3)]", "one_hot(argsort(x), 3)", "arange(2, 9, 3) * x",
     # Layout
     "concat(x, z, s)", "concat([x, y, x])", "concat(x[:0], y)", "concat(m, c[0])", "concat([m, c[1]], axis=1)",
     "concat([c, c], axis=-2)", "stack([x, y])", "stack([s, t])", "stack([m, c[0]], axis=1)", "split(z, 2)[1]",
@@ -44,7 +47,14 @@ EXPRESSIONS: list[Case] = [
     "softmax(x + 200)", "log_softmax(x)", "log_softmax(c, 1)", "cross_entropy(x, k)",
     "cross_entropy(100 * z, 1)", "cross_entropy(x, argmax(y))", "layer_norm(z)", "layer_norm(x, y, p)",
     "layer_norm(m, z)", "logsumexp(x + 200)", "logsumexp(m)", "logsumexp(m, 0)", "logsumexp(c, 1, keepdims=true)",
-    ("logsumexp([x, y], 0)", "log(exp(x) + exp(y))"),
+    ("logsumexp([x, y], 0)", "log(exp(x) + exp(y))"), ("logsumexp([x, y])", "log(exp(x) + exp(y))"),
+    ("argmax([x, y])", "y > x"), ("log_softmax([x, y])[0]", "-softplus(y - x)"),
+    "var(m)", "std(m, 0)", "var(c, 1, keepdims=true)", "std(z, ddof=1)", "std(x * 0 + 1) + s", "cumsum(m)", "cumsum(c, 1)",
+    "topk(z, 2)[0]", "topk(m, 2, 0)[1]", "argsort(z)", "argsort(m, 0, descending=true)", "sort(c, 1)",
+    "cross_entropy(x, softmax(y))", "cross_entropy(m, argmax(c[0], 1))", "cross_entropy(m, softmax(c[1]))",
+    ("cross_entropy(concat(x, -inf), [0.5, 0, 0.5, 0])", "-(log_softmax(x)[0] + log_softmax(x)[2]) / 2"),
+    "binary_cross_entropy(9 * x, y > 0)", "binary_cross_entropy(x, sigmoid(y))",
+    "segment_sum(m, [1, 0, 1], 3)", "segment_max(m, [1, 0, k], 3)", "segment_softmax(z, [1, 0, 1, k], 3)",
 ]
 
 # Only a cell has these. One with a `return` is a whole body.

@@ -16,43 +16,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 from cases import BODIES, EXPRESSIONS, HELPERS, SHAPES
+from functions import FUNCTIONS
 
 EXAMPLES = 6
 BARE_WEIGHTS = "tymc"
-
-
-def log_softmax(x, axis=-1):
-    return x - np.logaddexp.reduce(x, axis=axis, keepdims=True)
-
-
-def layer_norm(x, gain=1, bias=0):
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * gain + bias
-
-
-def concat(*parts, axis=0):
-    if isinstance(parts[0], list):
-        return np.concatenate(*parts) if len(parts) > 1 else np.concatenate(parts[0], axis)
-    return np.concatenate([np.atleast_1d(part) for part in parts], axis)
-
-
-SAME_IN_NUMPY = """abs append argmax argmin ceil clip cos dot exp floor log max maximum mean min minimum ones outer
-    prod sign sin split sqrt stack sum tanh where zeros"""
-FUNCTIONS = {name: getattr(np, name) for name in SAME_IN_NUMPY.split()} | {
-    "null": None,
-    "true": True,
-    "concat": concat,
-    "layer_norm": layer_norm,
-    "log_softmax": log_softmax,
-    "logsumexp": lambda x, axis=None, keepdims=False: np.log(np.exp(x).sum(axis, keepdims=keepdims)),
-    "softmax": lambda x, axis=-1: np.exp(log_softmax(x, axis)),
-    "cross_entropy": lambda x, k: -log_softmax(x)[k],
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "softplus": lambda x: np.logaddexp(0, x),
-    "relu": lambda x: np.maximum(x, 0),
-    "one_hot": lambda k, n: np.eye(n)[k],
-    "reshape": lambda x, *sizes: x.reshape(*sizes),
-    "transpose": lambda x, *axes: x.transpose(*axes),
-}
 
 
 def cases_for(form):
@@ -102,9 +69,22 @@ def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def compare(form):
+def read_weights():
     with h5py.File("start.h5") as checkpoint:
-        weights = {name: np.float64(values[()]) for name, values in checkpoint["params"].items()}
+        return {name: np.float64(values[()]) for name, values in checkpoint["params"].items()}
+
+
+def agrees(number, pleat, result, value):
+    expected = np.array(np.array(value, dtype=float).tolist())  # JSON loses the axes after an empty one
+    actual = np.array(result["outputs"][f"case{number}"][0], dtype=float)
+    same = actual.shape == expected.shape and np.allclose(actual, expected, rtol=1e-4, atol=2e-5)
+    if not same:
+        print(f"case {number}, example {result['id']}: {pleat}\n  is {actual}\n  not {expected}")
+    return same
+
+
+def compare(form):
+    weights = read_weights()
     pairs = list(zip(read_lines("examples.jsonl"), read_lines("results.jsonl"), strict=True))
     wrong = 0
     for number, pleat, numpy, names in cases_for(form):
@@ -113,10 +93,7 @@ def compare(form):
                 name: weights[f"{name}{number}"] + (0 if is_bare(form, name) else np.array(example[name]))
                 for name in names
             }
-            expected = np.array(eval(numpy, FUNCTIONS | variables | {"k": example["k"]}), dtype=float)
-            actual = np.array(result["outputs"][f"case{number}"][0], dtype=float)
-            if actual.shape != expected.shape or not np.allclose(actual, expected, rtol=1e-4, atol=2e-5):
-                print(f"case {number}, example {result['id']}: {pleat}\n  is {actual}\n  not {expected}")
+            if not agrees(number, pleat, result, eval(numpy, FUNCTIONS | variables | {"k": example["k"]})):
                 wrong += 1
                 break
     sys.exit(wrong > 0)

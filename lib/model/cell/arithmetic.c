@@ -1,6 +1,8 @@
-/* Elementwise operations, which broadcast as NumPy's do, and products. */
+/* Elementwise operations, which broadcast as NumPy's do. */
 #include "model/cell/builtins.h"
 #include "model/lang/constant.h"
+
+#include <math.h>
 
 static bool keeps_wholeness(pl_fn fn)
 {
@@ -8,20 +10,19 @@ static bool keeps_wholeness(pl_fn fn)
            fn == PL_FN_minimum || fn == PL_FN_maximum;
 }
 
-/* Widens `axes` to take in the tensor's. */
-static bool widen(pl_compiler *c, pl_axes *axes, pl_term tensor)
+bool pl_widen(pl_compiler *c, pl_axes *axes, const pl_axes *other)
 {
-    while (axes->shape.rank < pl_rank(tensor))
+    while (axes->shape.rank < other->shape.rank)
         pl_axes_insert(c, axes, 0, 1, -1);
-    for (int i = 0; i < pl_rank(tensor); i++) {
-        int64_t axis = axes->shape.rank - pl_rank(tensor) + i;
-        int64_t *size = &axes->shape.dim[axis];
-        if (*size != pl_length(tensor, i) && *size != 1 && pl_length(tensor, i) != 1)
-            return false;
+    for (int i = 0; i < other->shape.rank; i++) {
+        int64_t axis = axes->shape.rank - other->shape.rank + i;
+        pl_dim *size = &axes->shape.dim[axis];
         if (*size == 1)
-            *size = pl_length(tensor, i);
+            *size = other->shape.dim[i];
+        if (other->shape.dim[i] != 1 && !pl_same_length(c, *size, other->shape.dim[i]))
+            return false;
         if (axes->vocab[axis] < 0)
-            axes->vocab[axis] = tensor->axes.vocab[i];
+            axes->vocab[axis] = other->vocab[i];
     }
     return true;
 }
@@ -60,15 +61,49 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
     pl_axes axes = {0};
     for (int i = 0; i < count; i++) {
         pl_shape before = axes.shape;
-        if (!widen(c, &axes, tensors[i]))
+        if (!pl_widen(c, &axes, &tensors[i]->axes))
             pl_reject(c, "the shapes %s and %s do not match", pl_shape_phrase(c, &before), pl_show(c, tensors[i]));
     }
-    pl_ref refs[3] = {PL_NO_REF, PL_NO_REF, PL_NO_REF};
+    pl_axes_size(c, &axes);
+    pl_ir_tensor inputs[3];
     for (int i = 0; i < count; i++)
-        refs[i] = pl_size(tensors[i]) == 1 ? tensors[i]->ref : pl_broadcast(c, tensors[i], &axes)->ref;
-    struct pl_term *result = pl_term_tensor(c, pl_ir_map(c->program, fn, refs[0], refs[1], refs[2]), &axes);
+        inputs[i] = pl_lowered(tensors[i]);
+    struct pl_term *result = pl_term_tensor(c, pl_tensor_map(c->program, fn, inputs, axes.shape).ref, &axes);
     inherit_openness(result, tensors, count);
     return result;
+}
+
+static pl_term check_exact(pl_compiler *c, pl_term tensor)
+{
+    static const char complaint[] = "a whole number has reached 2^24 (16,777,216), past which a cell cannot keep it "
+                                    "exact; compute it in a def, or write float() if it need not be";
+    pl_term size = pl_unary(c, PL_FN_abs, pl_do_float(c, &tensor, 0));
+    pl_term too_large = pl_binary(c, PL_FN_less_equal, pl_term_number(c, 0x1p24), size);
+    struct pl_term *checked = pl_term_copy(c, tensor);
+    checked->unchecked = tensor->ref;
+    checked->ref = pl_ir_require(c->program, tensor->ref, pl_do_not(c, &too_large, 0)->ref, complaint);
+    return checked;
+}
+
+pl_term pl_exact(pl_compiler *c, pl_term tensor)
+{
+    return tensor->wholeness == PL_WHOLE ? check_exact(c, tensor) : tensor;
+}
+
+pl_term pl_unchecked(pl_compiler *c, pl_term term)
+{
+    if (term->unchecked == PL_NO_REF)
+        return term;
+    struct pl_term *copy = pl_term_copy(c, term);
+    copy->ref = term->unchecked;
+    copy->unchecked = PL_NO_REF;
+    return copy;
+}
+
+/* Whether a rounding of its inputs is only a rounding of its result. A product of whole numbers is checked itself. */
+static bool tolerates_rounding(pl_fn fn)
+{
+    return fn == PL_FN_multiply || fn == PL_FN_divide || fn == PL_FN_pow || fn == PL_FN_sqrt || fn == PL_FN_log;
 }
 
 pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
@@ -77,14 +112,33 @@ pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
     int count = !y ? 1 : !z ? 2 : 3;
     if (pl_is_number(x) && (!y || pl_is_number(y)) && (!z || pl_is_number(z)))
         return pl_term_number(c, pl_fn_value(fn, x->number, y ? y->number : 0, z ? z->number : 0));
+    pl_dim size = 0;
+    if (pl_size_arithmetic(fn, x, y, &size) && !pl_dim_is_free(size))
+        return pl_term_number(c, (double)size);
+    for (int i = 0; i < count && tolerates_rounding(fn); i++)
+        in[i] = pl_unchecked(c, in[i]);
     struct pl_term *result = map_tensors(c, fn, in, count);
+    result->as_size = size;
     if (keeps_wholeness(fn))
         result->wholeness = pl_wholeness_of(in, count);
+    if (fn == PL_FN_pow && pl_wholeness_of(in, count) != PL_REAL && !(pl_is_number(in[1]) && in[1]->number < 0))
+        result->wholeness = PL_PLAIN;
     if (fn == PL_FN_where && y && z) {
         result->wholeness = pl_wholeness_of(in + 1, 2);
         result->vocab = result->wholeness == PL_WHOLE && y->vocab == z->vocab ? y->vocab : -1;
     }
-    return result;
+    bool grows = fn == PL_FN_add || fn == PL_FN_subtract || fn == PL_FN_multiply;
+    return grows && !size ? pl_exact(c, result) : result;
+}
+
+pl_term pl_unary(pl_compiler *c, pl_fn fn, pl_term x)
+{
+    return pl_map(c, fn, x, NULL, NULL);
+}
+
+pl_term pl_binary(pl_compiler *c, pl_fn fn, pl_term x, pl_term y)
+{
+    return pl_map(c, fn, x, y, NULL);
 }
 
 pl_term pl_do_map(pl_compiler *c, const pl_term *in, int variant)
@@ -94,7 +148,7 @@ pl_term pl_do_map(pl_compiler *c, const pl_term *in, int variant)
 
 pl_term pl_do_swapped(pl_compiler *c, const pl_term *in, int variant)
 {
-    return pl_map(c, (pl_fn)variant, in[1], in[0], NULL);
+    return pl_binary(c, (pl_fn)variant, in[1], in[0]);
 }
 
 pl_term pl_do_add(pl_compiler *c, const pl_term *in, int variant)
@@ -125,8 +179,8 @@ static pl_term with_wholeness(pl_compiler *c, pl_term term, pl_wholeness wholene
 pl_term pl_do_ceil(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
-    pl_term negated = pl_map(c, PL_FN_negate, in[0], NULL, NULL);
-    return pl_map(c, PL_FN_negate, pl_map(c, PL_FN_floor, negated, NULL, NULL), NULL, NULL);
+    pl_term negated = pl_unary(c, PL_FN_negate, in[0]);
+    return pl_unary(c, PL_FN_negate, pl_unary(c, PL_FN_floor, negated));
 }
 
 /* Gives what a `const` declaration would, or NULL unless both sides are numbers. */
@@ -139,22 +193,32 @@ static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in
     return pl_term_number(c, value);
 }
 
+/* A whole dividend that was rounded would leave a wrong remainder, and a def's plain numbers are not checked yet. */
+static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
+{
+    pl_term dividend = pl_as_tensor(c, in[0]);
+    bool doubtful = dividend->wholeness != PL_REAL && dividend->unchecked == PL_NO_REF;
+    return pl_binary(c, fn, doubtful ? check_exact(c, dividend) : dividend, in[1]);
+}
+
 pl_term pl_do_floor_divide(pl_compiler *c, const pl_term *in, int variant)
 {
     pl_term folded = fold(c, "//", in);
-    if (folded)
-        return folded;
-    pl_term quotient = pl_map(c, PL_FN_floor, pl_do_map(c, in, variant), NULL, NULL);
-    return with_wholeness(c, quotient, pl_wholeness_of(in, 2));
+    return folded ? folded : with_wholeness(c, divide_exactly(c, (pl_fn)variant, in), pl_wholeness_of(in, 2));
 }
 
+/* C's remainder has the sign of the dividend, and Python's that of the divisor. */
 pl_term pl_do_remainder(pl_compiler *c, const pl_term *in, int variant)
 {
     pl_term folded = fold(c, "%", in);
     if (folded)
         return folded;
-    pl_term multiple = pl_map(c, PL_FN_multiply, pl_do_floor_divide(c, in, variant), in[1], NULL);
-    return pl_map(c, PL_FN_subtract, in[0], multiple, NULL);
+    pl_term rest = divide_exactly(c, (pl_fn)variant, in);
+    pl_term agreement = pl_binary(c, PL_FN_multiply, rest, pl_unary(c, PL_FN_sign, in[1]));
+    pl_term opposed = pl_binary(c, PL_FN_less, agreement, pl_term_number(c, 0));
+    rest = pl_map(c, PL_FN_where, opposed, pl_binary(c, PL_FN_add, rest, in[1]), rest);
+    rest = with_wholeness(c, rest, pl_wholeness_of(in, 2));
+    return pl_is_number(in[1]) && fabs(in[1]->number) <= 0x1p24 ? rest : pl_exact(c, rest);
 }
 
 /* A string beside an entry becomes one. A constant that the vocabulary lacks equals no entry, not even <unk>. */
@@ -176,17 +240,23 @@ pl_term pl_do_equal(pl_compiler *c, const pl_term *in, int variant)
     bool computed = a->ref != PL_NO_REF || b->ref != PL_NO_REF;
     if (a->kind == PL_TERM_NULL || b->kind == PL_TERM_NULL || (has_text && !computed))
         return pl_term_number(c, (a->kind == b->kind && pl_str_equal(a->text, b->text)) == (variant == PL_FN_equal));
-    return pl_map(c, (pl_fn)variant, a, b, NULL);
+    return pl_binary(c, (pl_fn)variant, a, b);
 }
 
 /* `variant` is whether the item should be there. */
 pl_term pl_do_in(pl_compiler *c, const pl_term *in, int variant)
 {
-    pl_term items = pl_as_sequence(c, in[1]);
     pl_term found = pl_term_number(c, 0);
-    pl_spend(c, items->count);
-    for (int i = 0; i < items->count; i++)
-        found = pl_map(c, PL_FN_maximum, found, pl_do_equal(c, (pl_term[]){in[0], items->item[i]}, PL_FN_equal), NULL);
+    if (pl_rank(in[1]) == 1 && pl_is_free(in[1])) {
+        pl_term item = pl_rank(in[0]) ? pl_add_axis(c, in[0], pl_rank(in[0])) : in[0];
+        pl_term equal = pl_do_equal(c, (pl_term[]){item, in[1]}, PL_FN_equal);
+        found = pl_reduce(c, PL_REDUCE_MAX, equal, pl_rank(equal) - 1, false);
+    } else {
+        pl_term items = pl_as_sequence(c, in[1]);
+        pl_spend(c, items->count);
+        for (int i = 0; i < items->count; i++)
+            found = pl_binary(c, PL_FN_maximum, found, pl_do_equal(c, (pl_term[]){in[0], items->item[i]}, PL_FN_equal));
+    }
     return variant ? found : pl_do_not(c, &found, 0);
 }
 
@@ -203,22 +273,35 @@ pl_term pl_do_not(pl_compiler *c, const pl_term *in, int variant)
     (void)variant;
     if (in[0]->kind != PL_TERM_TENSOR)
         return pl_term_number(c, !pl_is_true(c, in[0]));
-    return pl_map(c, PL_FN_equal, in[0], pl_term_number(c, 0), NULL);
+    return pl_binary(c, PL_FN_equal, in[0], pl_term_number(c, 0));
 }
 
 pl_term pl_do_clip(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
-    pl_term raised = in[1] ? pl_map(c, PL_FN_maximum, in[0], in[1], NULL) : in[0];
-    return in[2] ? pl_map(c, PL_FN_minimum, raised, in[2], NULL) : raised;
+    pl_term raised = in[1] ? pl_binary(c, PL_FN_maximum, in[0], in[1]) : in[0];
+    return in[2] ? pl_binary(c, PL_FN_minimum, raised, in[2]) : raised;
+}
+
+pl_term pl_do_leaky_relu(pl_compiler *c, const pl_term *in, int variant)
+{
+    (void)variant;
+    return pl_binary(c, PL_FN_leaky_relu, in[0], in[1] ? in[1] : pl_term_number(c, 0.01));
+}
+
+pl_term pl_do_elu(pl_compiler *c, const pl_term *in, int variant)
+{
+    (void)variant;
+    pl_term y = pl_unary(c, PL_FN_elu, in[0]);
+    return in[1] ? pl_binary(c, PL_FN_leaky_relu, y, in[1]) : y;
 }
 
 pl_term pl_do_int(pl_compiler *c, const pl_term *in, int variant)
 {
     pl_term x = in[0];
     if (x->kind == PL_TERM_WORD || x->wholeness != PL_WHOLE) {
-        pl_term size = pl_map(c, PL_FN_floor, pl_map(c, PL_FN_abs, x, NULL, NULL), NULL, NULL);
-        x = pl_map(c, PL_FN_multiply, pl_map(c, PL_FN_sign, x, NULL, NULL), size, NULL);
+        pl_term size = pl_unary(c, PL_FN_floor, pl_unary(c, PL_FN_abs, x));
+        x = pl_binary(c, PL_FN_multiply, pl_unary(c, PL_FN_sign, x), size);
         x = pl_do_stop(c, &x, variant);
     }
     return with_wholeness(c, x, PL_WHOLE);
@@ -227,7 +310,7 @@ pl_term pl_do_int(pl_compiler *c, const pl_term *in, int variant)
 pl_term pl_do_float(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
-    return with_wholeness(c, in[0], PL_REAL);
+    return with_wholeness(c, pl_unchecked(c, in[0]), PL_REAL);
 }
 
 pl_term pl_do_stop(pl_compiler *c, const pl_term *in, int variant)
@@ -238,68 +321,4 @@ pl_term pl_do_stop(pl_compiler *c, const pl_term *in, int variant)
     struct pl_term *stopped = pl_term_copy(c, pl_as_tensor(c, in[0]));
     stopped->ref = pl_ir_stop(c->program, stopped->ref);
     return stopped;
-}
-
-/* Sums over the last axis of `a` and the first of `b`. */
-static pl_term contract(pl_compiler *c, pl_term a, pl_term b)
-{
-    int64_t shared = pl_length(b, 0);
-    if (pl_rank(a) == 1 && pl_rank(b) == 1)
-        return pl_term_tensor(c, pl_ir_reduce(c->program, PL_OP_SUM, pl_map(c, PL_FN_multiply, a, b, NULL)->ref, 1),
-                              NULL);
-    pl_axes axes = pl_axes_without(&a->axes, pl_rank(a) - 1);
-    for (int i = 1; i < pl_rank(b); i++)
-        pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, i), b->axes.vocab[i]);
-    pl_axes_size(c, &axes);
-    pl_matmul sizes = {.m = pl_size(a) / shared, .k = shared, .n = pl_size(b) / shared};
-    return pl_term_tensor(c, pl_ir_matmul(c->program, a->ref, b->ref, sizes), &axes);
-}
-
-/* A product for each matrix in the stack `b`, with `a` or with its part of `a`. */
-static pl_term stacked_product(pl_compiler *c, pl_term a, pl_term b)
-{
-    pl_term rights = pl_as_sequence(c, b);
-    pl_term lefts = pl_rank(a) == pl_rank(b) ? pl_as_sequence(c, a) : NULL;
-    if (pl_rank(a) > pl_rank(b) || (lefts && lefts->count != rights->count))
-        pl_reject(c, "cannot multiply %s by %s: they hold different numbers of matrices", pl_show(c, a), pl_show(c, b));
-    pl_term *products = pl_take(&c->arena, pl_term, rights->count);
-    for (int i = 0; i < rights->count; i++)
-        products[i] = pl_do_matmul(c, (pl_term[]){lefts ? lefts->item[i] : a, rights->item[i]}, false);
-    return pl_stack(c, pl_term_group(c, PL_TERM_LIST, products, rights->count));
-}
-
-/* `variant` is true for `dot`, which takes scalars too, and never pairs stacked matrices. */
-pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
-{
-    pl_term a = pl_as_tensor(c, in[0]);
-    pl_term b = pl_as_tensor(c, in[1]);
-    int a_axis = PL_MAX(pl_rank(a) - 1, 0);
-    int b_axis = PL_MAX(pl_rank(b) - 2, 0);
-    if (pl_rank(a) && !a->open)
-        b = pl_fit_axis(c, b, b_axis, pl_length(a, a_axis));
-    if (pl_rank(b) && !b->open)
-        a = pl_fit_axis(c, a, a_axis, pl_length(b, b_axis));
-    if (!pl_rank(a) || !pl_rank(b)) {
-        if (!variant && !(a->open && b->open))
-            pl_reject(c, "@ takes vectors and matrices, not %s and %s; * scales", pl_show(c, a), pl_show(c, b));
-        return pl_map(c, PL_FN_multiply, a, b, NULL);
-    }
-    if (pl_length(a, a_axis) != pl_length(b, b_axis))
-        pl_reject(c, "cannot multiply %s by %s: the left side's last size must be the right side's %s", pl_show(c, a),
-                  pl_show(c, b), b_axis ? "last but one" : "first");
-    if (b_axis && a_axis && !variant)
-        return stacked_product(c, a, b);
-    return contract(c, a, pl_move_axis(c, b, b_axis, 0));
-}
-
-pl_term pl_do_outer(pl_compiler *c, const pl_term *in, int variant)
-{
-    (void)variant;
-    pl_term a = pl_as_tensor(c, in[0]);
-    pl_term b = pl_as_tensor(c, in[1]);
-    int32_t a_vocab = pl_rank(a) == 1 ? a->axes.vocab[0] : -1;
-    int32_t b_vocab = pl_rank(b) == 1 ? b->axes.vocab[0] : -1;
-    pl_axes column = {.shape = {2, {pl_size(a), 1}}, .vocab = {a_vocab, -1}};
-    pl_axes row = {.shape = {2, {1, pl_size(b)}}, .vocab = {-1, b_vocab}};
-    return contract(c, pl_term_tensor(c, a->ref, &column), pl_term_tensor(c, b->ref, &row));
 }

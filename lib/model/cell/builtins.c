@@ -29,14 +29,18 @@ typedef struct {
     {                                                                          \
         name, pl_do_reduce, variant, 1, {"x", "axis", "keepdims"}, FROM_SECOND \
     }
+#define BY_GROUPS(name, function, variant)                      \
+    {                                                           \
+        name, function, variant, 3, {"x", "groups", "n"}, THIRD \
+    }
 
 static const builtin builtins[] = {
     BINARY("+", pl_do_add, PL_FN_add),
     BINARY("-", pl_do_map, PL_FN_subtract),
     BINARY("*", pl_do_multiply, PL_FN_multiply),
     BINARY("/", pl_do_map, PL_FN_divide),
-    BINARY("//", pl_do_floor_divide, PL_FN_divide),
-    BINARY("%", pl_do_remainder, PL_FN_divide),
+    BINARY("//", pl_do_floor_divide, PL_FN_floor_divide),
+    BINARY("%", pl_do_remainder, PL_FN_fmod),
     BINARY("**", pl_do_map, PL_FN_pow),
     BINARY("@", pl_do_matmul, false),
     BINARY("==", pl_do_equal, PL_FN_equal),
@@ -57,6 +61,11 @@ static const builtin builtins[] = {
     POINTWISE(tanh),
     POINTWISE(relu),
     POINTWISE(softplus),
+    POINTWISE(gelu),
+    POINTWISE(silu),
+    POINTWISE(erf),
+    {"leaky_relu", pl_do_leaky_relu, 0, 1, {"x", "slope"}, 0},
+    {"elu", pl_do_elu, 0, 1, {"x", "alpha"}, 0},
     POINTWISE(exp),
     POINTWISE(log),
     POINTWISE(sqrt),
@@ -83,6 +92,7 @@ static const builtin builtins[] = {
     {"zeros", pl_do_fill, 0, 0, {"*"}, FROM_FIRST},
     {"ones", pl_do_fill, 1, 0, {"*"}, FROM_FIRST},
     {"one_hot", pl_do_one_hot, 0, 2, {"k", "n"}, SECOND},
+    {"arange", pl_do_arange, 0, 1, {"start", "stop", "step"}, FROM_FIRST},
 
     REDUCTION("sum", PL_REDUCE_SUM),
     REDUCTION("mean", PL_REDUCE_MEAN),
@@ -90,12 +100,24 @@ static const builtin builtins[] = {
     REDUCTION("argmin", PL_REDUCE_ARGMIN),
     {"max", pl_do_extreme, PL_REDUCE_MAX, 0, {"*", "axis", "keepdims"}, SECOND},
     {"min", pl_do_extreme, PL_REDUCE_MIN, 0, {"*", "axis", "keepdims"}, SECOND},
+    {"var", pl_do_variance, false, 1, {"x", "axis", "keepdims", "ddof"}, FROM_SECOND},
+    {"std", pl_do_variance, true, 1, {"x", "axis", "keepdims", "ddof"}, FROM_SECOND},
+    {"cumsum", pl_do_cumsum, 0, 1, {"x", "axis"}, SECOND},
+    {"topk", pl_do_topk, 0, 2, {"x", "k", "axis"}, FROM_SECOND},
+    {"sort", pl_do_sort, true, 1, {"x", "axis", "descending"}, FROM_SECOND},
+    {"argsort", pl_do_sort, false, 1, {"x", "axis", "descending"}, FROM_SECOND},
+    BY_GROUPS("segment_sum", pl_do_segment_reduce, PL_REDUCE_SUM),
+    BY_GROUPS("segment_mean", pl_do_segment_reduce, PL_REDUCE_MEAN),
+    BY_GROUPS("segment_max", pl_do_segment_reduce, PL_REDUCE_MAX),
+    BY_GROUPS("segment_min", pl_do_segment_reduce, PL_REDUCE_MIN),
+    BY_GROUPS("segment_softmax", pl_do_segment_softmax, 0),
     BINARY("dot", pl_do_matmul, true),
     BINARY("outer", pl_do_outer, 0),
     {"softmax", pl_do_softmax, false, 1, {"x", "axis"}, SECOND},
     {"log_softmax", pl_do_softmax, true, 1, {"x", "axis"}, SECOND},
     {"logsumexp", pl_do_logsumexp, 0, 1, {"x", "axis", "keepdims"}, FROM_SECOND},
     {"cross_entropy", pl_do_cross_entropy, 0, 2, {"logits", "k"}, 0},
+    {"binary_cross_entropy", pl_do_binary_cross_entropy, 0, 2, {"logits", "y"}, 0},
     {"layer_norm", pl_do_layer_norm, 0, 1, {"x", "gain", "bias", "eps"}, 0},
 
     {"dropout", pl_do_dropout, 0, 2, {"x", "p", "mask"}, THIRD},

@@ -4,35 +4,65 @@
 
 typedef void task(pl_compiler *c, void *context);
 
-static bool survives(pl_compiler *c, task *body, void *context)
+/* 0 if it ends, or else why it stopped. */
+static int run_task(pl_compiler *c, task *body, void *context)
 {
-    if (setjmp(c->failed))
-        return false;
-    body(c, context);
-    return true;
+    switch (setjmp(c->stop)) {
+    case 0:
+        body(c, context);
+        return 0;
+    case PL_START_AGAIN:
+        return PL_START_AGAIN;
+    default:
+        return PL_FAILED;
+    }
 }
 
 /* Runs `body` with a new compiler. Without a program to fill, it gets one that is thrown away. */
 static bool attempt(pl_registry *registry, bool training, pl_program *program, task *body, void *context, pl_error *err)
 {
     pl_program scratch = {0};
-    pl_compiler c = {.registry = registry, .model = registry->model, .training = training, .err = err};
-    c.program = program ? program : &scratch;
-    pl_program_init(c.program);
-    bool ok = survives(&c, body, context);
-    pl_arena_free(&c.arena);
-    pl_release(&c.text);
-    pl_program_free(&scratch);
-    return ok;
+    pl_free_axes free_axes = {0};
+    int outcome;
+    do {
+        pl_compiler c = {.registry = registry, .model = registry->model, .training = training, .err = err};
+        c.program = program ? program : &scratch;
+        c.free_axes = &free_axes;
+        pl_program_init(c.program);
+        outcome = run_task(&c, body, context);
+        pl_arena_free(&c.arena);
+        pl_release(&c.text);
+        pl_release(&c.bounds);
+        if (outcome == PL_START_AGAIN || !program)
+            pl_program_free(c.program);
+    } while (outcome == PL_START_AGAIN);
+    pl_release(&free_axes.lengths);
+    return !outcome;
+}
+
+pl_axes pl_operand_axes(pl_compiler *c, const pl_type *type)
+{
+    pl_axes axes = {.shape = type->shape, .vocab = {-1, -1, -1, -1}};
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        if (type->free >> axis & 1)
+            axes.shape.dim[axis] = pl_next_free_axis(c);
+    if (type->kind == PL_TYPE_FLOAT && type->shape.rank && !pl_dim_is_free(axes.shape.dim[type->shape.rank - 1]))
+        axes.vocab[type->shape.rank - 1] = type->vocab;
+    return axes;
+}
+
+static struct pl_term *next_argument(pl_compiler *c, const pl_axes *axes)
+{
+    pl_axes_size(c, axes);
+    return pl_term_tensor(c, pl_tensor_argument(c->program, axes->shape, false).ref, axes);
 }
 
 static pl_term next_operand(pl_compiler *c, int32_t type_number)
 {
     const pl_type *type = c->registry->types.at[type_number];
-    pl_axes axes = {.shape = type->shape, .vocab = {-1, -1, -1, -1}};
-    if (type->kind == PL_TYPE_FLOAT && type->shape.rank)
-        axes.vocab[type->shape.rank - 1] = type->vocab;
-    struct pl_term *term = pl_term_tensor(c, pl_ir_argument(c->program, pl_axes_size(c, &axes)), &axes);
+    pl_axes axes = pl_operand_axes(c, type);
+    struct pl_term *term = next_argument(c, &axes);
+    term->from_start = !type->shape.rank;
     term->operand = c->operand_count++;
     term->loose = type->kind == PL_TYPE_DATA;
     term->open = type->kind == PL_TYPE_ZERO;
@@ -117,6 +147,12 @@ static pl_term compile(pl_compiler *c, const pl_recipe *recipe, bool *tuple)
 {
     c->operands = pl_take(&c->arena, pl_operand_rule, recipe->operand_count);
     pl_term *value = pl_take(&c->arena, pl_term, 1);
+    if (recipe->form == PL_FORM_SEGMENT) {
+        *value = pl_compile_segment(c, recipe);
+        *tuple =
+            recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP || recipe->what == PL_SEGMENT_UNSTACK;
+        return pl_term_group(c, PL_TERM_TUPLE, value, 1);
+    }
     *value = evaluate(c, recipe);
     if (!is_empty(*value))
         *value = pl_as_results(c, *value);
@@ -133,7 +169,7 @@ static void fill_program(pl_compiler *c, void *context)
     bool tuple;
     c->program->at = recipe->at;
     pl_term results = compile(c, recipe, &tuple);
-    for (int i = 0; i < results->count; i++)
+    for (int i = 0; i < results->count && recipe->form != PL_FORM_SEGMENT; i++)
         pl_push(&c->program->results, pl_as_tensor(c, results->item[i])->ref);
 }
 
@@ -148,7 +184,54 @@ typedef struct {
     pl_span at;
     pl_operand_rule *operands;
     int32_t *results;
+    pl_size_bound *bounds;
 } check;
+
+static pl_size_source source_of(pl_compiler *c, const pl_recipe *recipe, int size)
+{
+    for (int operand = 0; operand < c->operand_count; operand++) {
+        const pl_shape *shape = &c->registry->types.at[c->operands[operand].type]->shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->dim[axis] == pl_free_size(size))
+                return (pl_size_source){operand, axis, c->size_names[size]};
+    }
+    if (recipe->form != PL_FORM_SEGMENT)
+        pl_reject(c, "the size %s would come from an empty list, so it is not known",
+                  pl_length_phrase(c, pl_free_size(size)));
+    return (pl_size_source){.operand = -1};
+}
+
+static void keep_sizes(pl_compiler *c, check *found)
+{
+    pl_recipe *recipe = found->recipe;
+    pl_arena *storage = &c->registry->state->storage;
+    bool is_reduction = recipe->form == PL_FORM_SEGMENT && recipe->what < PL_SEGMENT_STACK;
+    recipe->generic = c->free_axes->lengths.count > is_reduction;
+    recipe->size_count = c->free_axes->size_count;
+    pl_size_source *sizes = pl_take(storage, pl_size_source, recipe->size_count);
+    for (int size = 0; size < recipe->size_count; size++)
+        sizes[size] = source_of(c, recipe, size);
+    recipe->sizes = sizes;
+    recipe->bounds = found->bounds = pl_take(storage, pl_size_bound, c->bounds.count);
+    pl_each(bound, &c->bounds) {
+        bound->complaint = pl_str_copy(storage, pl_str_of(bound->complaint)).at;
+        found->bounds[recipe->bound_count++] = *bound;
+    }
+}
+
+/* A trace serves for training and otherwise, so it is refused only for what would fail in both. */
+static void keep_common_bounds(pl_compiler *c, check *found)
+{
+    int32_t kept = 0;
+    for (int32_t i = 0; i < found->recipe->bound_count; i++) {
+        bool common = false;
+        pl_each(bound, &c->bounds)
+            common |= bound->when == found->bounds[i].when && bound->margin == found->bounds[i].margin;
+        if (common)
+            found->bounds[kept++] = found->bounds[i];
+    }
+    found->recipe->bound_count = kept;
+}
 
 static void check_in_training(pl_compiler *c, void *context)
 {
@@ -167,6 +250,7 @@ static void check_in_training(pl_compiler *c, void *context)
         recipe->open |= results->item[i]->open || is_empty(results->item[i]);
     }
     recipe->draws = c->draws > 0;
+    keep_sizes(c, found);
 }
 
 /* The type that serves a result both in training and out of it. */
@@ -198,6 +282,7 @@ static void check_out_of_training(pl_compiler *c, void *context)
         if (found->operands[i].limit != c->operands[i].limit)
             found->operands[i].limit = 0;
     recipe->draws |= c->draws > 0;
+    keep_common_bounds(c, found);
 }
 
 bool pl_recipe_check(pl_registry *registry, pl_recipe *recipe, pl_span at, pl_error *err)
@@ -225,11 +310,16 @@ static void try_cell(pl_compiler *c, void *context)
             value += tried->step;
         }
     }
-    const pl_axes *axes = pl_declared_axes(c, cell, arguments);
+    pl_term sizes[PL_MAX_FREE_SIZES];
+    for (size_t i = 0; i < cell->sizes.count; i++) {
+        c->size_names[i] = cell->sizes.at[i].name;
+        sizes[i] = pl_term_size(c, pl_next_free_axis(c));
+    }
+    const pl_axes *axes = pl_declared_axes(c, cell, arguments, sizes);
     for (int i = 0; i < count; i++) {
         if (arguments[i])
             continue;
-        struct pl_term *tensor = pl_term_tensor(c, pl_ir_argument(c->program, pl_axes_size(c, &axes[i])), &axes[i]);
+        struct pl_term *tensor = next_argument(c, &axes[i]);
         tensor->wholeness = cell->arguments.at[i].kind == PL_ARG_TENSOR ? PL_REAL : PL_WHOLE;
         arguments[i] = tensor;
     }

@@ -8,6 +8,12 @@ void pl_reject_string(pl_compiler *c)
     pl_reject(c, "a string is used where no vocabulary is known; write VOCAB[string], or int(string) for a number");
 }
 
+void pl_reject_loop(pl_compiler *c, pl_dim length)
+{
+    pl_reject(c, "a cell cannot loop over the free size %s: work on the whole tensor, or loop in a def",
+              pl_length_phrase(c, length));
+}
+
 pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term)
 {
     if (term->kind == PL_TERM_TENSOR)
@@ -39,12 +45,14 @@ pl_term pl_as_sequence(pl_compiler *c, pl_term term)
     if (term->kind != PL_TERM_TENSOR || !pl_rank(term))
         pl_reject(c, "expected a list, a tuple or a tensor with rows, not %s", pl_show(c, term));
     int64_t count = pl_length(term, 0);
+    if (pl_dim_is_free(count))
+        pl_reject_loop(c, count);
     if (pl_model_size_unknown(c->model, count))
         pl_reject(c, "cannot unroll %s, as a vocabulary's size is not known when a model is traced", pl_show(c, term));
     pl_spend(c, count);
     pl_term *rows = pl_take(&c->arena, pl_term, count);
     for (int64_t i = 0; i < count; i++)
-        rows[i] = pl_take_one(c, term, 0, pl_term_number(c, (double)i));
+        rows[i] = pl_take_index(c, term, 0, pl_term_number(c, (double)i));
     return pl_term_group(c, PL_TERM_TUPLE, rows, count);
 }
 
@@ -66,24 +74,21 @@ int pl_as_axis(pl_compiler *c, pl_term term, int rank)
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-pl_axes pl_as_axes(pl_compiler *c, pl_term sizes, int64_t total)
+pl_axes pl_as_axes(pl_compiler *c, pl_term sizes, int *missing)
 {
     if (!pl_is_sequence(sizes))
-        return pl_as_axes(c, pl_term_group(c, PL_TERM_LIST, &sizes, 1), total);
+        return pl_as_axes(c, pl_term_group(c, PL_TERM_LIST, &sizes, 1), missing);
     pl_axes axes = {0};
-    int missing = -1;
     for (int i = 0; i < sizes->count; i++) {
         pl_term term = sizes->item[i];
-        int64_t size = pl_as_whole(c, term, "a size");
-        if (size == -1 && total && missing < 0)
-            missing = i;
+        pl_dim size = pl_as_length(c, term, "a size");
+        if (size == -1 && missing && *missing < 0)
+            *missing = i;
         else if (size < 0)
             pl_reject(c, "a size cannot be %lld", (long long)size);
-        pl_axes_insert(c, &axes, i, missing == i ? 1 : size, term->kind == PL_TERM_VOCAB ? term->vocab : -1);
+        pl_axes_insert(c, &axes, i, size < 0 ? 1 : size, term->kind == PL_TERM_VOCAB ? term->vocab : -1);
     }
-    int64_t known = pl_axes_size(c, &axes);
-    if (missing >= 0 && known)
-        axes.shape.dim[missing] = total / known;
+    pl_axes_size(c, &axes);
     return axes;
 }
 
@@ -104,9 +109,15 @@ pl_term pl_as_entry(pl_compiler *c, pl_term term, int32_t vocab)
     const char *name = c->model->vocabs.at[vocab].name;
     if (term->kind == PL_TERM_TEXT)
         return named_entry(c, term->text, vocab);
+    if (pl_is_sequence(term) && term->count) {
+        pl_term *entries = pl_take(&c->arena, pl_term, term->count);
+        for (int i = 0; i < term->count; i++)
+            entries[i] = pl_as_entry(c, term->item[i], vocab);
+        return pl_stack(c, pl_term_group(c, PL_TERM_LIST, entries, term->count));
+    }
     if (term->wholeness == PL_PLAIN)
         pl_reject(c, "expected a string of the vocabulary %s, not a number; write str(n) for its digits", name);
-    if (term->wholeness != PL_WHOLE || pl_rank(term) || (term->vocab >= 0 && term->vocab != vocab))
+    if (term->wholeness != PL_WHOLE || (term->vocab >= 0 && term->vocab != vocab))
         pl_reject(c, "expected a string or an entry of the vocabulary %s, not %s", name, pl_show(c, term));
     struct pl_term *entry = pl_term_copy(c, term);
     entry->vocab = vocab;
@@ -117,56 +128,10 @@ pl_term pl_as_entry(pl_compiler *c, pl_term term, int32_t vocab)
     return entry;
 }
 
-/* Lets the tracer catch a label that is out of range, where it still knows the example's line. */
-static void note_indexing(pl_compiler *c, pl_term index, int64_t length)
-{
-    pl_operand_rule *rule = &c->operands[index->operand];
-    if (index->wholeness == PL_PLAIN)
-        rule->type = PL_INDEX_TYPE;
-    if (c->program->block || pl_model_size_unknown(c->model, length) || (rule->limit && rule->limit <= length))
-        return;
-    rule->limit = length;
-    rule->limit_at = c->program->at;
-}
-
-static pl_term computed_index(pl_compiler *c, pl_term index, int64_t length)
-{
-    if (index->kind != PL_TERM_TENSOR || pl_rank(index))
-        pl_reject(c, "an index must be one whole number, not %s", pl_show(c, index));
-    if (index->wholeness == PL_REAL)
-        pl_reject(c, "an index must be a whole number, not a float; write int(x) to round it toward zero");
-    if (index->operand >= 0)
-        note_indexing(c, index, length);
-    if (index->operand >= 0 || index->vocab >= 0 || c->program->ops.at[index->ref].code == PL_OP_ARGMAX)
-        return index;
-    pl_term negative = pl_map(c, PL_FN_less, index, pl_term_number(c, 0), NULL);
-    return pl_map(c, PL_FN_multiply_add, negative, pl_term_number(c, (double)length), index);
-}
-
-pl_term pl_as_index(pl_compiler *c, pl_term term, const pl_axes *axes, int axis)
-{
-    int64_t length = axes->shape.dim[axis];
-    int32_t vocab = axes->vocab[axis];
-    bool text = term->kind == PL_TERM_TEXT || term->kind == PL_TERM_WORD;
-    if (text && vocab < 0)
-        pl_reject(c, "a string cannot index %s, as that size is not a vocabulary; write VOCAB[string] or int(string)",
-                  pl_shape_phrase(c, &axes->shape));
-    if (text || (vocab >= 0 && term->vocab >= 0 && term->kind != PL_TERM_VOCAB))
-        term = pl_as_entry(c, term, vocab);
-    if (!pl_is_number(term))
-        return computed_index(c, term, length);
-    int64_t index = pl_as_whole(c, term, "an index");
-    if (pl_model_size_unknown(c->model, length))
-        return pl_term_number(c, 0); /* it is checked when the model is bound, and nothing runs before that */
-    if (index < -length || index >= length)
-        pl_reject(c, "index %lld is out of range for %s", (long long)index, pl_shape_phrase(c, &axes->shape));
-    return pl_term_number(c, (double)(index < 0 ? index + length : index));
-}
-
 bool pl_is_true(pl_compiler *c, pl_term constant)
 {
     if (constant->kind == PL_TERM_TENSOR || constant->kind == PL_TERM_WORD)
-        pl_reject(c, "this condition must be a constant, as a cell's loops are unrolled");
+        pl_reject(c, "this condition must be a constant, as a cell's loops are unrolled; other loops belong in a def");
     return constant->number != 0 || constant->count || constant->text.length;
 }
 
@@ -178,7 +143,7 @@ static pl_term fill_gaps(pl_compiler *c, pl_term vector, int64_t size)
     for (int i = 0; i < pieces->count; i++)
         gaps += pieces->item[i]->open;
     int64_t room = size - (pl_size(vector) - gaps);
-    if (!gaps || room < gaps || room % gaps)
+    if (!gaps || pl_dim_is_free(size) || room < gaps || room % gaps)
         return vector;
     pl_axes gap = {.shape = {1, {room / gaps}}, .vocab = {-1}};
     pl_term *filled = pl_take(&c->arena, pl_term, pieces->count);
@@ -200,12 +165,13 @@ pl_term pl_fit(pl_compiler *c, pl_term tensor, const pl_axes *axes)
     if (!tensor->loose || pl_rank(tensor) != axes->shape.rank || pl_shape_equal(&tensor->axes.shape, &axes->shape))
         return tensor;
     for (int i = 0; i < pl_rank(tensor); i++)
-        if (pl_length(tensor, i) != axes->shape.dim[i] && !pl_model_size_unknown(c->model, axes->shape.dim[i]))
+        if (pl_length(tensor, i) != axes->shape.dim[i] &&
+            (pl_dim_is_free(pl_length(tensor, i)) || !pl_model_size_unknown(c->model, axes->shape.dim[i])))
             return tensor;
     return pl_term_filled(c, 0, axes); /* an unbound model never runs, so only the shape matters */
 }
 
-pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, int64_t size)
+pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, pl_dim size)
 {
     pl_axes axes = tensor->axes;
     axes.shape.rank = PL_MAX(axes.shape.rank, 1);

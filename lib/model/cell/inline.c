@@ -1,10 +1,13 @@
 /* Calls of cells: their arguments, their results and their grad clauses. */
 #include "model/cell/compiler.h"
 
-static void open_frame(pl_compiler *c, const pl_function *cell, const pl_term *arguments, bool constants_only)
+static void open_frame(pl_compiler *c, const pl_function *cell, const pl_term *arguments, const pl_term *sizes,
+                       bool constants_only)
 {
     pl_frame *frame = pl_take(&c->arena, pl_frame, 1);
     *frame = (pl_frame){.cell = cell, .called_at = c->program->at, .caller = c->frame};
+    for (size_t i = 0; i < cell->sizes.count; i++)
+        pl_scope_set(c, &frame->scope, pl_str_of(cell->sizes.at[i].name), sizes[i]);
     for (size_t i = 0; i < cell->arguments.count; i++)
         if (!constants_only || cell->arguments.at[i].kind == PL_ARG_CONST)
             pl_scope_set(c, &frame->scope, pl_str_of(cell->arguments.at[i].name), arguments[i]);
@@ -17,48 +20,91 @@ static void close_frame(pl_compiler *c)
     c->frame = c->frame->caller;
 }
 
-pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments)
+pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments, const pl_term *sizes)
 {
     pl_axes *axes = pl_take_zeroed(&c->arena, pl_axes, cell->arguments.count);
-    open_frame(c, cell, arguments, true);
+    open_frame(c, cell, arguments, sizes, true);
     for (size_t i = 0; i < cell->arguments.count; i++) {
         const pl_argument *argument = &cell->arguments.at[i];
         c->program->at = argument->at;
-        if (argument->kind == PL_ARG_TENSOR)
-            axes[i] = pl_as_axes(c, pl_evaluate(c, argument->shape), 0);
+        if (argument->shape)
+            axes[i] = pl_as_axes(c, pl_evaluate(c, argument->shape), NULL);
     }
     close_frame(c);
     return axes;
 }
 
-static _Noreturn void reject_argument(pl_compiler *c, const pl_function *cell, int i, const char *wanted, pl_term given)
+/* The argument's length on the first axis that is declared as this size, or NULL if only ZEROs have such an axis. */
+static pl_term find_size(pl_compiler *c, const pl_function *cell, const char *name, const pl_term *arguments)
 {
-    pl_reject(c, "%s takes %s as '%s', not %s", cell->name, wanted, cell->arguments.at[i].name, pl_show(c, given));
+    for (size_t i = 0; i < cell->arguments.count; i++) {
+        const pl_node *declared = cell->arguments.at[i].shape;
+        for (int axis = 0; declared && axis < declared->count && !arguments[i]->open; axis++) {
+            const pl_node *size = declared->child[axis];
+            if (size->kind != PL_NODE_NAME || !pl_str_is(size->text, name))
+                continue;
+            if (pl_rank(arguments[i]) != declared->count)
+                pl_reject(c, "%s takes %d ax%cs as '%s', not %s", cell->name, declared->count,
+                          declared->count == 1 ? 'i' : 'e', cell->arguments.at[i].name, pl_show(c, arguments[i]));
+            return pl_term_length(c, arguments[i], axis);
+        }
+    }
+    return NULL;
 }
 
-static pl_term tensor_argument(pl_compiler *c, const pl_function *cell, int i, pl_term given, const pl_axes *axes)
+static const pl_term *find_sizes(pl_compiler *c, const pl_function *cell, const pl_term *arguments)
 {
-    if (pl_is_number(given) && !axes->shape.rank)
-        return pl_term_number(c, given->number);
+    pl_term *sizes = pl_take(&c->arena, pl_term, cell->sizes.count);
+    for (size_t i = 0; i < cell->sizes.count; i++) {
+        const char *name = cell->sizes.at[i].name;
+        sizes[i] = find_size(c, cell, name, arguments);
+        if (!sizes[i])
+            sizes[i] = pl_term_size(c, pl_next_free_axis(c));
+        int size = pl_sole_size(sizes[i]->as_size);
+        if (size >= 0 && !c->size_names[size] && !c->frame)
+            c->size_names[size] = name;
+    }
+    return sizes;
+}
+
+static _Noreturn void reject_argument(pl_compiler *c, const pl_function *cell, int i, const pl_axes *axes,
+                                      pl_term given)
+{
+    const pl_argument *argument = &cell->arguments.at[i];
+    const char *kind = argument->kind == PL_ARG_INT     ? "int"
+                       : argument->kind == PL_ARG_VOCAB ? c->model->vocabs.at[argument->vocab].name
+                                                        : "";
+    const char *wanted = axes->shape.rank               ? pl_phrase(c, "%s%s", kind, pl_shape_phrase(c, &axes->shape))
+                         : argument->kind == PL_ARG_INT ? "an int"
+                         : *kind                        ? pl_phrase(c, "an entry of %s", kind)
+                                                        : "a scalar";
+    pl_reject(c, "%s takes %s as '%s', not %s", cell->name, wanted, argument->name, pl_show(c, given));
+}
+
+/* What the body sees of an argument that is not `const`. */
+static pl_term typed_argument(pl_compiler *c, const pl_function *cell, int i, pl_term given, const pl_axes *axes)
+{
+    const pl_argument *argument = &cell->arguments.at[i];
+    bool is_float = argument->kind == PL_ARG_TENSOR;
+    if (argument->kind == PL_ARG_VOCAB && !(given->open && axes->shape.rank))
+        given = pl_as_entry(c, given, argument->vocab);
+    if (pl_is_number(given) && !axes->shape.rank && (is_float || given->wholeness != PL_REAL))
+        return argument->kind == PL_ARG_VOCAB ? given : pl_term_number(c, given->number);
     if (given->kind == PL_TERM_TENSOR || pl_is_sequence(given))
         given = pl_fit(c, pl_as_maybe_empty(c, given), axes);
-    if (given->kind != PL_TERM_TENSOR || !pl_shape_equal(&given->axes.shape, &axes->shape))
-        reject_argument(c, cell, i, axes->shape.rank ? pl_shape_phrase(c, &axes->shape) : "a scalar", given);
-    return pl_term_tensor(c, given->ref, axes);
-}
-
-static pl_term int_argument(pl_compiler *c, const pl_function *cell, int i, pl_term given)
-{
-    if (pl_is_number(given) && given->wholeness != PL_REAL)
-        return pl_term_number(c, given->number);
-    if (given->kind != PL_TERM_TENSOR || pl_rank(given))
-        reject_argument(c, cell, i, "an int", given);
-    struct pl_term *whole = pl_term_tensor(c, given->ref, NULL);
-    if (given->wholeness != PL_WHOLE)
-        whole->ref = pl_ir_stop(c->program, given->ref);
-    whole->wholeness = PL_WHOLE;
-    whole->operand = given->operand;
-    return whole;
+    if (given->kind != PL_TERM_TENSOR || !pl_same_shape(c, &given->axes.shape, &axes->shape))
+        reject_argument(c, cell, i, axes, given);
+    struct pl_term *seen = pl_term_tensor(c, is_float ? pl_unchecked(c, given)->ref : given->ref, axes);
+    if (is_float)
+        return seen;
+    if (given->wholeness != PL_WHOLE && pl_size(given))
+        seen->ref = pl_ir_stop(c->program, given->ref);
+    seen->wholeness = PL_WHOLE;
+    seen->vocab = argument->vocab;
+    seen->operand = given->operand;
+    seen->from_start = given->from_start || given->operand >= 0;
+    seen->as_size = given->as_size;
+    return seen;
 }
 
 /* Moves each named argument to its place. */
@@ -80,22 +126,26 @@ static void order_arguments(pl_compiler *c, const pl_function *cell, pl_term *ar
     }
 }
 
-static void check_arguments(pl_compiler *c, const pl_function *cell, pl_term *arguments, int32_t count)
+/* Returns the free sizes. A def may leave a `const` argument to run time, which works unless the body needs it sooner.
+ */
+static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, pl_term *arguments, int32_t count)
 {
     order_arguments(c, cell, arguments, count);
-    for (int i = 0; i < count; i++)
-        if (cell->arguments.at[i].kind == PL_ARG_CONST && arguments[i]->ref != PL_NO_REF)
-            pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, cell->arguments.at[i].name);
-    const pl_axes *axes = pl_declared_axes(c, cell, arguments);
     for (int i = 0; i < count; i++) {
         const pl_argument *argument = &cell->arguments.at[i];
-        if (argument->kind == PL_ARG_TENSOR)
-            arguments[i] = tensor_argument(c, cell, i, arguments[i], &axes[i]);
-        else if (argument->kind == PL_ARG_INT)
-            arguments[i] = int_argument(c, cell, i, arguments[i]);
-        else if (argument->kind == PL_ARG_VOCAB)
-            arguments[i] = pl_as_entry(c, arguments[i], argument->vocab);
+        bool from_def = arguments[i]->operand >= 0 && arguments[i]->wholeness == PL_PLAIN;
+        if (argument->kind == PL_ARG_CONST && arguments[i]->ref != PL_NO_REF && !from_def && !arguments[i]->as_size)
+            pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, argument->name);
+        if (argument->free && pl_is_sequence(arguments[i]))
+            arguments[i] = argument->kind == PL_ARG_VOCAB ? pl_as_entry(c, arguments[i], argument->vocab)
+                                                          : pl_as_maybe_empty(c, arguments[i]);
     }
+    const pl_term *sizes = find_sizes(c, cell, arguments);
+    const pl_axes *axes = pl_declared_axes(c, cell, arguments, sizes);
+    for (int i = 0; i < count; i++)
+        if (cell->arguments.at[i].kind != PL_ARG_CONST)
+            arguments[i] = typed_argument(c, cell, i, arguments[i], &axes[i]);
+    return sizes;
 }
 
 /* A list of numbers is a tensor, as it is in a def. */
@@ -127,7 +177,8 @@ static pl_ref *seed_results(pl_compiler *c, const pl_function *cell, const pl_te
     pl_ref *seeds = pl_take(&c->arena, pl_ref, count);
     int floats = 0;
     for (int i = 0; i < count; i++) {
-        seeds[i] = results[i]->wholeness == PL_WHOLE ? PL_NO_REF : pl_ir_seed(c->program, pl_size(results[i]));
+        seeds[i] =
+            results[i]->wholeness == PL_WHOLE ? PL_NO_REF : pl_tensor_seed(c->program, results[i]->axes.shape).ref;
         if (seeds[i] != PL_NO_REF && floats++ < names->count)
             pl_assign(c, names->child[floats - 1], pl_term_tensor(c, seeds[i], &results[i]->axes));
     }
@@ -199,8 +250,7 @@ pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_
     for (const pl_frame *frame = c->frame; frame; frame = frame->caller)
         if (frame->cell == cell)
             pl_reject(c, "the cell %s calls itself; only a def can recurse", cell->name);
-    check_arguments(c, cell, arguments, count);
-    open_frame(c, cell, arguments, false);
+    open_frame(c, cell, arguments, check_arguments(c, cell, arguments, count), false);
     pl_term value = pl_execute(c, cell->body);
     if (!value) {
         c->program->at = cell->at;

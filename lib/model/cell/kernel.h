@@ -5,7 +5,7 @@
 #include "model/cell/recipe.h"
 #include "model/ir/kernel.h"
 
-/* Not for a SEGMENT. It fills in which arguments are `differentiable`. */
+/* It fills in which arguments are `differentiable`. */
 bool pl_recipe_kernel(pl_registry *registry, int32_t recipe, bool training, pl_kernel_options options,
                       pl_kernel *kernel, pl_error *err);
 

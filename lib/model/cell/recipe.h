@@ -74,6 +74,13 @@ typedef struct {
     const char *name;      /* a cell's for it, or NULL */
 } pl_size_source;
 
+/* What a call's sizes must satisfy: where `when` is positive, `margin` is not negative. */
+typedef struct {
+    pl_dim when, margin;
+    const char *complaint;
+    pl_span at;
+} pl_size_bound;
+
 typedef struct {
     pl_form form;
     int32_t what;
@@ -94,7 +101,9 @@ typedef struct {
     bool draws; /* it draws random numbers, at least when training */
     bool generic; /* a call needs pl_recipe_bind: an operand has free axes, or it is a STACK */
     int32_t size_count;
-    pl_size_source sizes[PL_MAX_FREE_SIZES];
+    const pl_size_source *sizes;
+    int32_t bound_count;
+    const pl_size_bound *bounds;
 } pl_recipe;
 
 /* The recipes and types met so far with one model. Pointers to them stay valid until the registry is freed. */
@@ -141,7 +150,7 @@ pl_str pl_recipe_spelling(pl_registry *registry, int32_t recipe);
 int32_t pl_recipe_parse(pl_registry *registry, pl_str spelling, const int32_t *operand_types, int count, pl_error *err);
 
 /* Starts `program`, and gives it an argument for each operand and the recipe's results. The caller frees it, also
- * after a failure. Not for a SEGMENT. */
+ * after a failure. A list is one argument. */
 bool pl_recipe_compile(pl_registry *registry, int32_t recipe, bool training, pl_program *program, pl_error *err);
 
 /* A tensor function or a plug-in's operation by name, or an operator as the syntax tree spells it; "neg" is unary

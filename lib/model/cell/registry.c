@@ -4,10 +4,6 @@
 #include "base/hash.h"
 #include "model/cell/compiler.h"
 
-enum { MAX_TOP = 1 << 20 };
-
-const char *const pl_segment_names[] = {"sum", "mean", "max", "min", "softmax", "top", "stack", "unstack"};
-
 typedef pl_recipe_key key;
 
 typedef struct {
@@ -192,32 +188,6 @@ static const char *name_of(pl_registry *registry, const pl_recipe *recipe)
     return kept;
 }
 
-static bool check_segment(pl_registry *registry, pl_recipe *recipe, pl_error *err)
-{
-    const pl_source *source = &registry->model->source;
-    const char *name = pl_segment_names[recipe->what];
-    bool top = recipe->what == PL_SEGMENT_TOP;
-    if (recipe->part_count != 1 + top || registry->recipes.at[recipe->parts[0]]->form != PL_FORM_OPERAND)
-        return pl_fail_at(err, source, recipe->at, "%s takes a list of tensors", name);
-    const pl_recipe *k = registry->recipes.at[recipe->parts[top]];
-    if (top && (k->form != PL_FORM_NUMBER || !(k->number >= 1 && k->number <= MAX_TOP) || k->number != (int)k->number))
-        return pl_fail_at(err, source, recipe->at, "top keeps a whole number of items, from 1 to %d", MAX_TOP);
-    int32_t given = registry->recipes.at[recipe->parts[0]]->what;
-    const pl_type *item = registry->types.at[given];
-    if (item->kind == PL_TYPE_TEXT || !item->size)
-        return pl_fail_at(err, source, recipe->at, "%s takes a list of tensors, not of %s", name,
-                          item->size ? "strings" : "empty lists");
-    bool kept = item->kind == PL_TYPE_FLOAT || (top && item->kind == PL_TYPE_INDEX);
-    int32_t type = kept ? given : pl_registry_type(registry, PL_TYPE_FLOAT, &item->shape, -1);
-    pl_operand_rule *rule = pl_take(&registry->state->storage, pl_operand_rule, 1);
-    *rule = (pl_operand_rule){.type = type};
-    recipe->operands = rule;
-    recipe->results = &rule->type;
-    recipe->operand_count = recipe->result_count = 1;
-    recipe->tuple = top || recipe->what == PL_SEGMENT_SOFTMAX;
-    return true;
-}
-
 static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recipe_notes *notes, pl_error *err)
 {
     *notes = (pl_recipe_notes){.depth = 1, .nodes = 1};
@@ -244,11 +214,16 @@ static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recip
 static const int32_t *declared_parts(pl_registry *registry, const pl_recipe *recipe)
 {
     int32_t *parts = pl_take(&registry->state->storage, int32_t, recipe->part_count);
+    const pl_function *cell = &registry->model->cells.at[recipe->what];
     bool changed = false;
     for (int i = 0, operand = 0; i < recipe->part_count; i++) {
         const pl_recipe *part = registry->recipes.at[recipe->parts[i]];
-        parts[i] = part->form == PL_FORM_OPERAND ? pl_recipe_operand(registry, recipe->operands[operand].type)
-                                                 : recipe->parts[i];
+        parts[i] = recipe->parts[i];
+        if (part->form == PL_FORM_OPERAND && cell->arguments.at[i].kind != PL_ARG_CONST) {
+            int32_t type = recipe->operands[operand].type;
+            uint8_t free = registry->types.at[type]->free | registry->types.at[part->what]->free;
+            parts[i] = pl_recipe_operand(registry, pl_type_freed(registry, type, free));
+        }
         changed |= parts[i] != recipe->parts[i];
         operand += part->operand_count;
     }
@@ -267,8 +242,7 @@ static __attribute__((noinline)) int32_t make_new(pl_registry *registry, const k
         return -1;
     }
     if (form == PL_FORM_PARAM || form == PL_FORM_BUILTIN || form == PL_FORM_CELL || form == PL_FORM_SEGMENT) {
-        if (!(form == PL_FORM_SEGMENT ? check_segment(registry, &recipe, err)
-                                      : pl_recipe_check(registry, &recipe, at, err)))
+        if (!pl_recipe_check(registry, &recipe, at, err))
             return -1;
         recipe.name = name_of(registry, &recipe);
     }

@@ -32,9 +32,16 @@ struct pl_registry_state {
     int32_t plugin_count;
 };
 
+/* In one tensor. A cell may work on a whole table of weights, and the sizes that stand in for unknown ones are large.
+ */
+static inline int64_t pl_most_numbers(const pl_model *model)
+{
+    return model->bound ? PL_MAX(1 << 28, model->weight_count) : (int64_t)1 << 60;
+}
+
 extern const char *const pl_segment_names[PL_SEGMENT_COUNT];
 
-/* Works out the operands and results of a PARAM, BUILTIN or CELL, in the registry's storage. `at` is where it is
+/* Works out the operands and results of a recipe that can be called, in the registry's storage. `at` is where it is
  * called. */
 bool pl_recipe_check(pl_registry *registry, pl_recipe *recipe, pl_span at, pl_error *err);
 bool pl_cell_check(pl_registry *registry, int32_t cell, pl_error *err);

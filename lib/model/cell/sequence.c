@@ -39,6 +39,9 @@ pl_term pl_do_len(pl_compiler *c, const pl_term *in, int variant)
 pl_term pl_do_range(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
+    for (int i = 0; i < 2; i++)
+        if (in[i] && in[i]->as_size)
+            pl_reject_loop(c, in[i]->as_size);
     int64_t start = in[1] ? pl_as_whole(c, in[0], "a range's start") : 0;
     int64_t stop = pl_as_whole(c, in[1] ? in[1] : in[0], "a range's end");
     int64_t step = in[2] ? pl_as_whole(c, in[2], "a range's step") : 1;

@@ -1,5 +1,6 @@
 /* Making terms, and saying what is wrong with them. */
 #include "model/cell/compiler.h"
+#include "model/cell/registry.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -27,7 +28,7 @@ void pl_reject(pl_compiler *c, const char *format, ...)
     pl_error_set(c->err, "%s", message);
     pl_source_locate(&c->model->source, c->program->at, c->err);
     add_callers(c);
-    longjmp(c->failed, 1);
+    longjmp(c->stop, PL_FAILED);
 }
 
 const char *pl_phrase(pl_compiler *c, const char *format, ...)
@@ -43,7 +44,7 @@ const char *pl_phrase(pl_compiler *c, const char *format, ...)
 const char *pl_shape_phrase(pl_compiler *c, const pl_shape *shape)
 {
     c->text.count = 0;
-    pl_model_put_shape(&c->text, c->model, shape);
+    pl_model_put_named_shape(&c->text, c->model, shape, c->size_names);
     return pl_str_copy(&c->arena, (pl_str){c->text.at, c->text.count}).at;
 }
 
@@ -56,13 +57,15 @@ const char *pl_show(pl_compiler *c, pl_term term)
         return pl_phrase(c, "the vocabulary %s", c->model->vocabs.at[term->vocab].name);
     case PL_TERM_TEXT:
     case PL_TERM_WORD:
-        return "a string";
+        return pl_rank(term) ? "a list of strings" : "a string";
     case PL_TERM_LIST:
     case PL_TERM_TUPLE:
         return pl_phrase(c, "a %s of %d", term->kind == PL_TERM_LIST ? "list" : "tuple", term->count);
     case PL_TERM_TENSOR:
         if (pl_rank(term))
             return pl_shape_phrase(c, &term->axes.shape);
+        if (term->as_size)
+            return pl_phrase(c, "the size %s", pl_length_phrase(c, term->as_size));
         if (term->vocab >= 0)
             return pl_phrase(c, "an entry of %s", c->model->vocabs.at[term->vocab].name);
         return term->wholeness == PL_WHOLE ? "an int" : term->wholeness == PL_PLAIN ? "a number" : "a scalar";
@@ -96,7 +99,8 @@ struct pl_term *pl_term_copy(pl_compiler *c, pl_term term)
 
 struct pl_term *pl_term_new(pl_compiler *c, pl_term_kind kind)
 {
-    return pl_term_copy(c, &(struct pl_term){.kind = kind, .ref = PL_NO_REF, .vocab = -1, .operand = -1});
+    return pl_term_copy(
+        c, &(struct pl_term){.kind = kind, .ref = PL_NO_REF, .vocab = -1, .operand = -1, .unchecked = PL_NO_REF});
 }
 
 struct pl_term *pl_term_number(pl_compiler *c, double number)
@@ -137,13 +141,14 @@ struct pl_term *pl_term_derive(pl_compiler *c, pl_term source, pl_ref ref, const
     term->wholeness = source->wholeness;
     term->vocab = source->vocab;
     term->loose = source->loose;
+    term->from_start = source->from_start;
     return term;
 }
 
 pl_term pl_term_filled(pl_compiler *c, double number, const pl_axes *axes)
 {
-    int64_t size = pl_axes_size(c, axes);
-    return pl_term_tensor(c, size ? pl_ir_constant(c->program, number, size) : PL_NO_REF, axes);
+    return pl_term_tensor(c, pl_axes_size(c, axes) ? pl_tensor_full(c->program, number, axes->shape).ref : PL_NO_REF,
+                          axes);
 }
 
 pl_term pl_term_vocab(pl_compiler *c, int32_t vocab)
@@ -169,10 +174,10 @@ pl_term pl_term_param(pl_compiler *c, int32_t param)
 pl_term pl_term_length(pl_compiler *c, pl_term tensor, int axis)
 {
     int32_t vocab = tensor->axes.vocab[axis];
-    return vocab >= 0 ? pl_term_vocab(c, vocab) : pl_term_number(c, (double)pl_length(tensor, axis));
+    return vocab >= 0 ? pl_term_vocab(c, vocab) : pl_term_size(c, pl_length(tensor, axis));
 }
 
-void pl_axes_insert(pl_compiler *c, pl_axes *axes, int axis, int64_t size, int32_t vocab)
+void pl_axes_insert(pl_compiler *c, pl_axes *axes, int axis, pl_dim size, int32_t vocab)
 {
     if (axes->shape.rank == PL_MAX_RANK)
         pl_reject(c, "a tensor has at most %d axes", PL_MAX_RANK);
@@ -196,14 +201,27 @@ pl_axes pl_axes_without(const pl_axes *axes, int axis)
     return rest;
 }
 
+static int64_t size_of(const pl_shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!shape->dim[axis])
+            return 0;
+    return pl_shape_row_axes(shape) ? -1 : pl_shape_size(shape);
+}
+
+int64_t pl_size(pl_term term)
+{
+    return size_of(&term->axes.shape);
+}
+
 int64_t pl_axes_size(pl_compiler *c, const pl_axes *axes)
 {
-    /* The sizes that stand in for unknown ones are large. A cell may work on a whole table of weights. */
-    int64_t max_size = c->model->bound ? PL_MAX(1 << 28, c->model->weight_count) : (int64_t)1 << 60;
-    int64_t size = 1;
-    for (int i = 0; i < axes->shape.rank; i++)
-        if (__builtin_mul_overflow(size, axes->shape.dim[i], &size) || size > max_size)
+    int64_t fixed = 1;
+    for (int i = 0; i < axes->shape.rank; i++) {
+        int64_t length = pl_dim_is_free(axes->shape.dim[i]) ? 1 : axes->shape.dim[i];
+        if (__builtin_mul_overflow(fixed, length, &fixed) || fixed > pl_most_numbers(c->model))
             pl_reject(c, "a tensor of shape %s is too large: it may hold 2^28 numbers, or as many as the weights",
                       pl_shape_phrase(c, &axes->shape));
-    return size;
+    }
+    return size_of(&axes->shape);
 }

@@ -12,13 +12,12 @@ static void define(pl_source *source, pl_str name, const char *text)
         if (pl_str_is(name, old->name)) {
             free(old->text);
             old->text = pl_copy_text(text);
-            old->value = pl_parse_number(text);
             return;
         }
     }
     pl_bytes copy = {0};
     pl_put(&copy, name);
-    pl_push(&source->defines, (pl_define){copy.at, pl_copy_text(text), pl_parse_number(text)});
+    pl_push(&source->defines, (pl_define){copy.at, pl_copy_text(text)});
 }
 
 bool pl_source_define(pl_source *source, const char *assignment, pl_error *err)

@@ -20,7 +20,6 @@ typedef struct {
 /* -D NAME=TEXT. What the text means depends on the kind of value that the model declares. */
 typedef struct {
     char *name, *text;
-    double value; /* going: use `text` */
 } pl_define;
 
 typedef struct {
