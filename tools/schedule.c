@@ -20,12 +20,12 @@ static bool schedule(void *context, pl_error *err)
 
 int main(int argc, char **argv)
 {
-    request r = {0};
+    request r = {.batching.passes_skipped = true};
     const char *policy = "default";
     int64_t seed = 0;
     const cli_option options[] = {
         {"batch", 'b', CLI_COUNT, &r.batching.size, "N", "examples in a batch (64; plans keep their batches)"},
-        {"max-calls", 0, CLI_COUNT, &r.batching.max_calls, "N", "end a batch before it passes N calls"},
+        {"max-calls", 0, CLI_COUNT, &r.batching.max_calls, "N", "end a batch before it passes N calls, or rows"},
         {"by-length", 0, CLI_FLAG, &r.batching.by_length, NULL, "put examples of like size together"},
         {"shuffle", 0, CLI_FLAG, &r.batching.shuffle, NULL, "take the examples in a random order"},
         {"seed", 0, CLI_WHOLE, &seed, "N", "choose that order (0)"},

@@ -10,8 +10,17 @@ typedef enum { PL_WRITE_RESULTS, PL_WRITE_TAPE, PL_WRITE_JSON, PL_WRITE_SUMMARY,
 /* Told of the examples done after each batch. */
 typedef void pl_progress(void *context, int64_t examples);
 
-/* The session must gather outputs, unless the form is a summary. `predictions` is for PL_WRITE_TEXT. */
-bool pl_run_forward(pl_session *session, pl_batches *batches, pl_forward_form form, const pl_text_writer *predictions,
-                    const char *path, pl_progress *progress, void *context, pl_error *err);
+typedef struct {
+    pl_forward_form form;
+    const pl_text_writer *predictions; /* for PL_WRITE_TEXT */
+    bool answers_skipped; /* each example that was skipped gets a line: its error in JSON, and an empty one in text */
+    bool prompt;          /* each batch is written at once */
+    pl_progress *progress;
+    void *context;
+} pl_forward_options;
+
+/* The session must gather outputs, unless the form is a summary. */
+bool pl_run_forward(pl_session *session, pl_batches *batches, const pl_forward_options *options, const char *path,
+                    pl_error *err);
 
 #endif

@@ -11,6 +11,7 @@ typedef struct {
     pl_session *session;
     pl_table batch;
     pl_bytes text;
+    pl_skipped_list skipped;
     bool idle;
 } lane;
 
@@ -33,6 +34,8 @@ static int take_batch(void *context, const pl_item *item, pl_error *err)
         return -1;
     int status = pl_batches_next(p->batches, &l->batch, err);
     p->ended = !status;
+    pl_skipped_drop(&l->skipped, l->skipped.count);
+    pl_batches_take_skipped(p->batches, &l->skipped);
     l->idle = status > 0 && pl_batches_idle(p->batches);
     return status;
 }
@@ -57,6 +60,8 @@ static bool deliver_batch(void *context, const pl_item *item, pl_error *err)
         return false;
     if (l->session->in_lane)
         pl_session_report_skipped(l->session);
+    if (work->note_skipped)
+        work->note_skipped(work->context, &l->skipped);
     return !work->deliver ||
            work->deliver(work->context, l->session, (pl_str){l->text.at, l->text.count}, l->idle, err);
 }
@@ -95,6 +100,7 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
         pl_session_free(i ? p.lanes[i].session : NULL);
         pl_table_free(&p.lanes[i].batch);
         pl_release(&p.lanes[i].text);
+        pl_skipped_free(&p.lanes[i].skipped);
     }
     free(p.lanes);
     return ok;

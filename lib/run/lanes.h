@@ -20,6 +20,8 @@ typedef struct {
     /* For training, where a batch must wait for the step before it. In place of those two, this gets each batch in
      * turn, with the session to run it on. */
     bool (*run)(void *context, pl_session *session, const pl_table *batch, pl_error *err);
+    /* Optional. It comes before `deliver`, with what earlier stages skipped up to the batch's end. */
+    void (*note_skipped)(void *context, const pl_skipped_list *skipped);
     bool one_thread; /* all these are called on the caller's */
 } pl_lane_work;
 

@@ -28,6 +28,7 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
     const char *policy = options->replan || !batches ? NULL : pl_header_get(pl_batches_header(batches), "policy");
     if ((batches && !check_model(checkpoint, batches, err)) || (policy && !pl_policy_parse(policy, &own.policy, err)))
         return NULL;
+    own.engine.emits_only = batches; /* a caller with none may build graphs, and read any slot */
     own.engine.literal |= own.policy == PL_POLICY_NONE;
     pl_worker *worker = pl_worker_new(checkpoint, &own, err);
     if (!worker)
@@ -86,11 +87,10 @@ void pl_session_free(pl_session *session)
     pl_graph_free(&session->graph);
     pl_results_free(&session->results);
     pl_table_free(&session->good);
-    pl_arena_free(&session->causes);
     pl_release(&session->histories);
     pl_release(&session->infos);
     pl_release(&session->slices.starts);
-    pl_release(&session->skipped);
+    pl_skipped_free(&session->skipped);
     pl_release(&session->emits);
     free(session);
 }
@@ -335,20 +335,19 @@ static bool make_room(const attempt *a)
 static bool skip_example(attempt *a, const pl_table *given, size_t example, pl_error *err)
 {
     pl_session *session = a->session;
-    const pl_trace_info *info = &session->infos.at[example];
-    pl_skipped bad = {example, info->id, pl_str_copy(&session->causes, info->kept),
-                      pl_str_copy(&session->causes, pl_str_of(err->text))};
-    size_t rank = 0;
-    for (; rank < session->skipped.count && session->skipped.at[rank].place <= bad.place; rank++)
-        bad.place++;
-    pl_extend(&session->skipped, 1);
-    pl_skipped *skipped = session->skipped.at;
-    memmove(skipped + rank + 1, skipped + rank, (session->skipped.count - 1 - rank) * sizeof bad);
-    skipped[rank] = bad;
+    pl_skipped_list *skipped = &session->skipped;
+    size_t position = skipped->count;
+    for (; position && skipped->at[position - 1].place > (int64_t)example; position--)
+        skipped->at[position - 1].place--;
+    pl_skipped_insert(skipped, position,
+                      (pl_skipped){session->infos.at[example].id, (int64_t)example, pl_str_of(err->text)});
     pl_longs good = {0};
-    for (size_t place = 0; place < given->examples; place++)
-        if (place - good.count == session->skipped.count || skipped[place - good.count].place != place)
+    for (size_t place = 0, bad = 0; place < given->examples; place++) {
+        if (bad < skipped->count && skipped->at[bad].place == (int64_t)good.count)
+            bad++;
+        else
             pl_push(&good, (int64_t)place);
+    }
     err->example = 0;
     bool ok = pl_table_gather(&session->good, given, good.at, good.count, err);
     pl_release(&good);
@@ -364,8 +363,7 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
                  .may_retry = !session->seed && !session->after_slice};
     a.steps = batches && !session->options.replan ? pl_batches_steps(batches, batch) : NULL;
     session->batch = batch;
-    session->skipped.count = 0;
-    pl_arena_reset(&session->causes);
+    pl_skipped_drop(&session->skipped, session->skipped.count);
     while (!pl_guard(try_batch, &a, err)) {
         if (!a.may_retry)
             return false;

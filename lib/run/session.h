@@ -7,13 +7,6 @@
 #include "run/results.h"
 #include "run/slices.h"
 
-/* An example that failed, and was left out of its batch. */
-typedef struct {
-    size_t place; /* in the batch as it was given */
-    int64_t id;
-    pl_str kept, cause;
-} pl_skipped;
-
 typedef struct pl_session pl_session;
 
 struct pl_session {
@@ -30,7 +23,7 @@ struct pl_session {
     int64_t stretch_losses;      /* the terms that this one has added to the losses */
     pl_slices slices;
     PL_VEC(pl_history) histories; /* by slice, if it `keeps_history` */
-    PL_VEC(pl_skipped) skipped;   /* in order */
+    pl_skipped_list skipped;      /* by its place among the `infos` */
 
     /* The caller may set these. A hook stops the run by failing. */
     bool reverses;           /* each slice runs backward */
@@ -49,7 +42,6 @@ struct pl_session {
     bool in_lane; /* the other workers are busy with other batches */
     const pl_table *batch;
     pl_table good; /* stands in for a batch that had bad examples */
-    pl_arena causes;
     PL_VEC(pl_emit) emits;
 };
 

@@ -27,7 +27,7 @@ typedef struct {
     {"checkpoint", 'c', CLI_TEXT, &(compute)->checkpoint_path, "CKPT", "the model and its weights"},                   \
     CLI_OUTPUT(&(compute)->output),                                                                                    \
     {"batch", 'b', CLI_COUNT, &(compute)->batching.size, "N", "examples in a batch"},                                  \
-    {"max-calls", 0, CLI_COUNT, &(compute)->batching.max_calls, "N", "end a batch before it passes N calls"},          \
+    {"max-calls", 0, CLI_COUNT, &(compute)->batching.max_calls, "N", "end a batch before it passes N calls, or rows"}, \
     {"seed", 0, CLI_WHOLE, &(compute)->seed, "N", "choose the random draws"},                                          \
     {"threads", 'j', CLI_COUNT, &(compute)->threads, "N", "use N threads (all cores, up to 8)"},                       \
     {"device", 0, CLI_TEXT, &(compute)->options.engine.device, "NAME", "cpu (the default), cuda or cuda:N"},           \

@@ -2,10 +2,13 @@
  * put in order and cut into batches there, and those too few for a batch start the next window. */
 #include "batch/loader/batches.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "batch/loader/inputs.h"
 #include "batch/loader/order.h"
 #include "batch/trace/trace.h"
+
+#include <math.h>
 
 enum { DEFAULT_MEMORY = 64 << 20 };
 
@@ -24,7 +27,13 @@ struct pl_batches {
     pl_longs starts; /* batches + 1 places in `order` */
     pl_longs turns;  /* the order of the batches */
     pl_longs chosen; /* the examples of the last few batches */
-    size_t given;
+    size_t given;    /* of the turns */
+    int64_t examples_given;
+    pl_skipped_list skipped;
+
+    bool overdue;    /* the examples at hand make a batch, however few */
+    double empty_at; /* when the pipe was last known to be empty */
+    double oldest;   /* the earliest time at which the examples too few for a batch can have come */
 };
 
 static uint64_t next_key(pl_batches *b)
@@ -52,7 +61,7 @@ static size_t cut_anew(const pl_batches *b, size_t start)
                 return start + (calls > b->options.max_calls && i ? i : i + 1);
         }
     }
-    return most == (size_t)b->options.size || b->ended ? start + most : 0;
+    return most == (size_t)b->options.size || b->ended || b->overdue ? start + most : 0;
 }
 
 /* Likewise for a batch that the input has marked. */
@@ -116,6 +125,7 @@ static bool refill(pl_batches *b, pl_error *err)
 {
     if (!drop_given(b, err))
         return false;
+    bool waiting = b->window.examples;
     do {
         pl_table *target = b->window.examples ? &b->frame : &b->window;
         if (!pl_inputs_read(&b->inputs, target, &b->ended, err))
@@ -123,15 +133,48 @@ static bool refill(pl_batches *b, pl_error *err)
         if (target == &b->frame && !pl_table_copy_examples(&b->window, target, 0, target->examples, err))
             return false;
     } while (reorders(b) && !b->ended && pl_table_bytes(&b->window) < b->options.memory);
-    return arrange(b, err);
+    bool ok = arrange(b, err);
+    if (!waiting || b->turns.count)
+        b->oldest = b->empty_at;
+    return ok;
+}
+
+static bool cut_overdue(pl_batches *b, pl_error *err)
+{
+    b->overdue = true;
+    bool ok = drop_given(b, err) && arrange(b, err);
+    b->overdue = false;
+    return ok;
+}
+
+static bool skipped_are_due(const pl_batches *b)
+{
+    return b->skipped.count && (b->skipped.at->place <= b->examples_given || (b->ended && b->given == b->turns.count));
 }
 
 /* Reads until a batch is complete or the pass is over. Returns false instead if that would wait and it may not. */
 static bool look_ahead(pl_batches *b, bool may_wait)
 {
     while (b->given == b->turns.count && !b->ended && !b->failed) {
-        if (!may_wait && pl_inputs_idle(&b->inputs))
-            return false;
+        if (!pl_inputs_wait(&b->inputs, 0)) {
+            bool pending = b->starts.count && (size_t)pl_last(&b->starts) < b->order.count;
+            b->empty_at = pl_seconds();
+            double left =
+                b->options.hurried && pending && !b->keeps ? b->oldest + b->options.wait - b->empty_at : INFINITY;
+            if (left <= 0) {
+                b->failed = !cut_overdue(b, &b->failure);
+                continue;
+            }
+            if (skipped_are_due(b))
+                return true;
+            if (!may_wait)
+                return false;
+            if (!pl_inputs_wait(&b->inputs, left))
+                continue;
+            b->empty_at = pl_seconds();
+        } else if (b->skipped.count >= PL_DEFAULT_BATCH && skipped_are_due(b)) {
+            return true;
+        }
         b->failed = !refill(b, &b->failure);
     }
     return true;
@@ -148,7 +191,7 @@ static int await_batch(pl_batches *b, pl_error *err)
     look_ahead(b, true);
     if (b->failed)
         *err = b->failure;
-    return b->failed ? -1 : b->given < b->turns.count;
+    return b->failed ? -1 : b->given < b->turns.count || skipped_are_due(b);
 }
 
 /* The next batch's two bounds in the order. */
@@ -162,8 +205,13 @@ int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err)
     int status = await_batch(batches, err);
     if (status <= 0)
         return status;
+    if (batches->given == batches->turns.count) {
+        pl_table_clear(batch);
+        return 1;
+    }
     const int64_t *bounds = next_bounds(batches);
     batches->given++;
+    batches->examples_given += bounds[1] - bounds[0];
     return copy_places(batches, (size_t)bounds[0], (size_t)bounds[1], batch, err) ? 1 : -1;
 }
 
@@ -172,19 +220,32 @@ int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_
     int status = await_batch(batches, err);
     if (status <= 0)
         return status;
+    pl_longs *chosen = &batches->chosen;
+    chosen->count = sizes->count = 0;
+    if (batches->given == batches->turns.count)
+        return 1;
     size_t enough =
         reorders(batches) ? batches->window.examples * PL_FRAME_BYTES / pl_table_bytes(&batches->window) : SIZE_MAX;
     size_t first = (size_t)*next_bounds(batches);
-    pl_longs *chosen = &batches->chosen;
-    chosen->count = sizes->count = 0;
     do {
         const int64_t *bounds = next_bounds(batches);
         pl_push(sizes, bounds[1] - bounds[0]);
         pl_append(chosen, batches->order.at + bounds[0], (size_t)pl_last(sizes));
     } while (++batches->given < batches->turns.count && chosen->count < enough);
+    batches->examples_given += (int64_t)chosen->count;
     bool ok = reorders(batches) ? pl_table_gather(few, &batches->window, chosen->at, chosen->count, err)
                                 : pl_table_view(few, &batches->window, first, chosen->count, err);
     return ok ? 1 : -1;
+}
+
+void pl_batches_take_skipped(pl_batches *batches, pl_skipped_list *list)
+{
+    const pl_skipped_list *all = &batches->skipped;
+    int64_t end = batches->ended && batches->given == batches->turns.count ? INT64_MAX : batches->examples_given;
+    size_t count = 0;
+    for (; count < all->count && all->at[count].place <= end; count++)
+        pl_skipped_insert(list, list->count, all->at[count]);
+    pl_skipped_drop(&batches->skipped, count);
 }
 
 bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err)
@@ -255,6 +316,8 @@ pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *
     pl_batches *b = pl_new(pl_batches, 1);
     bool ok = pl_inputs_open(&b->inputs, paths, count, kinds, err);
     pl_batches_recut(b, options);
+    b->inputs.skipped = options->passes_skipped ? &b->skipped : NULL;
+    b->empty_at = pl_seconds();
     if (ok && (options->repeated || reorders(b)))
         ok = pl_inputs_survey(&b->inputs, b->options.memory, options->repeated, &b->window, &b->resident, err) &&
              pl_batches_rewind(b, 0, err);
@@ -311,6 +374,7 @@ void pl_batches_free(pl_batches *batches)
     pl_release(&batches->starts);
     pl_release(&batches->turns);
     pl_release(&batches->chosen);
+    pl_skipped_free(&batches->skipped);
     free(batches);
 }
 

@@ -2,19 +2,23 @@
 #ifndef PL_BATCHES_H
 #define PL_BATCHES_H
 
-#include "io/store/stream.h"
+#include "batch/loader/skipped.h"
 #include "model/lang/source.h"
 
 enum { PL_DEFAULT_BATCH = 64 };
 
 typedef struct {
     int64_t size;      /* examples in a batch; 0 keeps the input's batches, or takes the default for traces */
-    int64_t max_calls; /* if not 0, a batch also ends before it would pass this many calls; it needs no `size` */
+    int64_t max_calls; /* if not 0, a batch also ends before it would pass this many calls, counted as rows; it needs no
+                          `size` */
     bool by_length;    /* examples of like size go together */
     bool shuffle;
     uint64_t seed;
     bool repeated; /* more than one pass will be made, so a stream is spooled */
     size_t memory; /* bytes of examples to hold for shuffling and between passes; 0 for the default */
+    bool hurried;  /* a batch from a live pipe also ends once its oldest example has waited `wait` seconds */
+    double wait;
+    bool passes_skipped; /* see pl_batches_take_skipped; not if `repeated` or reordered */
 } pl_batch_options;
 
 typedef struct pl_batches pl_batches;
@@ -40,12 +44,14 @@ void pl_batches_recut(pl_batches *batches, const pl_batch_options *options);
 
 /* Starts a pass. Its order depends only on the data, the options and `pass`. Pass 0 is started by opening. */
 bool pl_batches_rewind(pl_batches *batches, int64_t pass, pl_error *err);
-/* Replaces `batch` by the next one. Returns 1, 0 at the end of the pass, or -1. Waiting for input never ends a batch,
- * and a complete batch never waits. */
+/* Replaces `batch` by the next one. Returns 1, 0 at the end of the pass, or -1. A complete batch never waits. */
 int pl_batches_next(pl_batches *batches, pl_table *batch, pl_error *err);
 /* The same for about a frame's worth of the batches that are at hand, whose sizes replace `sizes`. The table may borrow
  * from `batches` until the next call of any of these. */
 int pl_batches_next_few(pl_batches *batches, pl_table *few, pl_longs *sizes, pl_error *err);
+/* Moves to `list` the examples that earlier stages skipped, up to the end of the batches given so far. So that they
+ * need not wait for a later example, a batch may be empty. */
+void pl_batches_take_skipped(pl_batches *batches, pl_skipped_list *list);
 /* Whether the next call would wait for a live pipe: the time to flush what has been written. */
 bool pl_batches_idle(pl_batches *batches);
 /* The column "steps" of the batch just given, or NULL if the input has none or was cut anew. */

@@ -103,14 +103,19 @@ bool pl_inputs_read(pl_inputs *inputs, pl_table *frame, bool *ended, pl_error *e
     if (status == 0) {
         pl_table_clear(frame);
         inputs->next++;
+        inputs->read_before = inputs->read;
+    } else if (status > 0) {
+        inputs->read += (int64_t)frame->examples;
+        if (inputs->skipped)
+            pl_skipped_read(inputs->skipped, frame, inputs->read_before);
     }
     *ended = inputs->next == inputs->readers.count;
     return status >= 0;
 }
 
-bool pl_inputs_idle(pl_inputs *inputs)
+bool pl_inputs_wait(pl_inputs *inputs, double seconds)
 {
-    return !inputs->surveyed && pl_table_reader_idle(inputs->readers.at[inputs->next]);
+    return inputs->surveyed || pl_table_reader_wait(inputs->readers.at[inputs->next], seconds);
 }
 
 int64_t pl_inputs_examples(const pl_inputs *inputs)

@@ -2,7 +2,7 @@
 #ifndef PL_INPUTS_H
 #define PL_INPUTS_H
 
-#include "io/store/stream.h"
+#include "batch/loader/skipped.h"
 #include "model/lang/source.h"
 
 typedef struct {
@@ -14,8 +14,10 @@ typedef struct {
 typedef struct {
     PL_VEC(pl_table_reader *) readers;
     pl_source source;
-    bool batched; /* none is mere traces */
-    size_t next;  /* the reader, or after a survey the block, to be read next */
+    bool batched;              /* none is mere traces */
+    size_t next;               /* the reader, or after a survey the block, to be read next */
+    int64_t read, read_before; /* examples so far, and those of the earlier readers */
+    pl_skipped_list *skipped;  /* the caller's, which gets what the inputs tell of; or NULL */
     bool surveyed;
     PL_VEC(pl_input_block) blocks;
     pl_longs order;        /* of the blocks in this pass */
@@ -31,8 +33,8 @@ bool pl_inputs_survey(pl_inputs *inputs, size_t memory, bool hash, pl_table *all
 void pl_inputs_restart(pl_inputs *inputs, bool shuffle, uint64_t key);
 /* Replaces `frame` by the next one, which may be empty, and sets `*ended` if no other follows. */
 bool pl_inputs_read(pl_inputs *inputs, pl_table *frame, bool *ended, pl_error *err);
-bool pl_inputs_idle(pl_inputs *inputs);
-int64_t pl_inputs_examples(const pl_inputs *inputs); /* -1 if not known */
+bool pl_inputs_wait(pl_inputs *inputs, double seconds); /* whether there is something to read by then */
+int64_t pl_inputs_examples(const pl_inputs *inputs);    /* -1 if not known */
 void pl_inputs_close(pl_inputs *inputs);
 
 #endif

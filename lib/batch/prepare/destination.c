@@ -26,9 +26,22 @@ bool pl_destination_open(pl_destination *destination, const pl_prepare_options *
     return destination->writer || destination->file;
 }
 
+bool pl_destination_skip(pl_destination *destination, int64_t id, const char *cause, pl_error *err)
+{
+    enum { MOST_HELD = 1024 };
+    pl_skipped_list *list = &destination->skipped;
+    int64_t place = destination->written + (int64_t)destination->frame.examples;
+    if (destination->writer)
+        pl_skipped_insert(list, list->count, (pl_skipped){id, place, pl_str_of(cause)});
+    return list->count < MOST_HELD || pl_destination_flush(destination, err);
+}
+
 bool pl_destination_flush(void *context, pl_error *err)
 {
     pl_destination *destination = context;
+    if (!pl_skipped_write(&destination->skipped, destination->writer, err))
+        return false;
+    destination->written += (int64_t)destination->frame.examples;
     bool ok = destination->writer
                   ? !destination->frame.examples || pl_table_writer_put(destination->writer, &destination->frame, err)
                   : !destination->text.count ||
@@ -63,5 +76,6 @@ void pl_destination_free(pl_destination *destination)
         pl_output_free(destination->file);
     pl_table_free(&destination->frame);
     pl_release(&destination->text);
+    pl_skipped_free(&destination->skipped);
     pl_stats_free(destination->stats);
 }

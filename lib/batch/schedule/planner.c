@@ -33,6 +33,7 @@ typedef struct {
     pl_table_writer *writer;
     pl_table frame;
     pl_longs sizes; /* of the frame's batches */
+    pl_skipped_list skipped;
 } plan_writer;
 
 static bool plan_frame(plan_writer *w, pl_policy policy, pl_error *err)
@@ -58,6 +59,11 @@ static bool write_batches(plan_writer *w, pl_batches *batches, pl_policy policy,
     int status;
     for (int64_t number = 0; (status = pl_batches_next_few(batches, &w->frame, &w->sizes, err)) > 0;
          number += (int64_t)w->sizes.count) {
+        pl_batches_take_skipped(batches, &w->skipped);
+        if (!pl_skipped_write(&w->skipped, w->writer, err))
+            return false;
+        if (!w->sizes.count)
+            continue;
         pl_batch_mark(&w->frame, number, &w->sizes);
         if (!plan_frame(w, policy, err) || !pl_table_writer_put(w->writer, &w->frame, err))
             return false;
@@ -78,6 +84,7 @@ bool pl_write_plans(pl_batches *batches, pl_policy policy, const char *path, pl_
     pl_table_writer_free(w.writer);
     pl_header_free(&header);
     pl_release(&w.sizes);
+    pl_skipped_free(&w.skipped);
     pl_table_free(&w.frame);
     pl_planner_close(&w.planner);
     return ok;
