@@ -104,7 +104,7 @@ bool pl_maker_filter(pl_maker *maker, const pl_example *example, bool *wanted, p
 bool pl_maker_add(pl_maker *maker, pl_example example, int64_t id, pl_error *err)
 {
     pl_arena_reset(&maker->parsed);
-    if (!pl_example_finish(&example, &maker->parsed, err))
+    if (example.unparsed && !pl_example_finish(&example, &maker->parsed, err))
         return false;
     pl_trace_info info = {.id = id, .file = pl_str_of(example.file), .line = example.line};
     if (maker->options->product == PL_PREPARE_TRACES)
