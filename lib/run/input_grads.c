@@ -182,11 +182,6 @@ bool pl_input_grads_gather(pl_input_grads *grads, const pl_graph *graph, pl_engi
     return ok;
 }
 
-bool pl_input_grads_add(pl_input_grads *grads, const pl_worker *worker, pl_error *err)
-{
-    return pl_input_grads_gather(grads, &worker->graph, worker->engine, !worker->truncated, err);
-}
-
 static int by_id(const void *a, const void *b)
 {
     const pl_field_run *x = a;

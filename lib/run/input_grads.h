@@ -2,7 +2,7 @@
 #ifndef PL_INPUT_GRADS_H
 #define PL_INPUT_GRADS_H
 
-#include "run/worker.h"
+#include "engine/engine.h"
 
 typedef struct {
     int64_t id;
@@ -47,7 +47,6 @@ bool pl_input_grads_begin(pl_input_grads *grads, const pl_graph *graph, pl_error
 /* Call it after each stretch's backward pass. */
 bool pl_input_grads_gather(pl_input_grads *grads, const pl_graph *graph, pl_engine *engine, bool ends_batch,
                            pl_error *err);
-bool pl_input_grads_add(pl_input_grads *grads, const pl_worker *worker, pl_error *err);
 /* As the WHOLE columns input_grads/FIELD, in the order of the examples' ids. */
 void pl_input_grads_write(pl_input_grads *grads, pl_table *table);
 void pl_input_grads_free(pl_input_grads *grads);

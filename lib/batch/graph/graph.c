@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#pragma weak pl_recipe_bind
-
 void pl_graph_truncate(pl_graph *graph)
 {
     graph->slots.count = graph->calls.count = graph->operands.count = 0;

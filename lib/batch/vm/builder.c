@@ -34,29 +34,140 @@ static bool same_as_last_time(const pl_vm *vm, pl_form form, int32_t what, const
     return same;
 }
 
-bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
+static int32_t make_recipe(pl_vm *vm, pl_form form, int32_t what, const int32_t *parts, size_t count)
 {
     pl_instruction *at = vm->at;
-    size_t count = vm->parts.count - first;
-    const int32_t *parts = count ? vm->parts.at + first : NULL;
-    int32_t recipe = at->recipe;
-    if (!same_as_last_time(vm, form, what, parts, count)) {
-        if (at->node->at.file < 0)
-            return pl_vm_fail(vm, "the expression cannot use tensors");
-        recipe = pl_recipe_make(vm->tracer->registry, form, what, parts, (int)count, at->node->at, vm->err);
-        vm->located = recipe < 0;
-        if (recipe < 0)
-            return false;
-        if (form >= PL_FORM_BUILTIN) {
-            at->recipe = recipe;
-            at->parts.count = 0;
-            for (size_t i = 0; i < count; i++)
-                pl_push(&at->parts, parts[i]);
-        }
+    if (same_as_last_time(vm, form, what, parts, count))
+        return at->recipe;
+    if (at->node->at.file < 0) {
+        pl_error_set(vm->err, "the expression cannot use tensors");
+        return -1;
     }
+    int32_t recipe = pl_recipe_make(vm->tracer->registry, form, what, parts, (int)count, at->node->at, vm->err);
+    vm->located = recipe < 0;
+    if (recipe >= 0 && form >= PL_FORM_BUILTIN) {
+        at->recipe = recipe;
+        at->parts.count = 0;
+        for (size_t i = 0; i < count; i++)
+            pl_push(&at->parts, parts[i]);
+    }
+    return recipe;
+}
+
+static int32_t operand_type(pl_vm *vm, int32_t operand)
+{
+    if (operand >= 0)
+        return vm->graph->slots.at[operand].type;
+    pl_shape shape;
+    pl_value texts = vm->strings.at[~operand];
+    return pl_vm_is_texts(texts, &shape) ? pl_vm_list_type(vm, PL_TYPE_TEXT, texts, &shape, -1) : PL_TEXT_TYPE;
+}
+
+void pl_build_free_axes(pl_vm *vm, uint8_t free)
+{
+    pl_registry *registry = vm->tracer->registry;
+    if (registry->recipes.at[pl_last(&vm->parts)]->form != PL_FORM_OPERAND)
+        return;
+    int32_t type = operand_type(vm, pl_last(&vm->operands));
+    if (registry->types.at[type]->free != free)
+        pl_last(&vm->parts) = pl_recipe_operand(registry, pl_type_freed(registry, type, free));
+}
+
+/* The recipe with its operands' real lengths compiled in. It takes its operands from `*operands` on. */
+static int32_t fix_recipe(pl_vm *vm, int32_t number, const int32_t **operands)
+{
+    pl_registry *registry = vm->tracer->registry;
+    const pl_recipe *recipe = registry->recipes.at[number];
+    if (recipe->form == PL_FORM_OPERAND)
+        return pl_recipe_operand(registry, pl_type_freed(registry, operand_type(vm, *(*operands)++), 0));
+    if (!recipe->operand_count)
+        return number;
+    int32_t *parts = pl_new(int32_t, (size_t)recipe->part_count);
+    bool ok = true;
+    for (int i = 0; ok && i < recipe->part_count; i++)
+        ok = (parts[i] = fix_recipe(vm, recipe->parts[i], operands)) >= 0;
+    number =
+        ok ? pl_recipe_make(registry, recipe->form, recipe->what, parts, recipe->part_count, recipe->at, vm->err) : -1;
+    free(parts);
+    return number;
+}
+
+/* The operands of the parts from `first` on. */
+static size_t count_operands(const pl_vm *vm, size_t first)
+{
+    size_t count = 0;
+    for (size_t i = first; i < vm->parts.count; i++)
+        count += (size_t)vm->tracer->registry->recipes.at[vm->parts.at[i]]->operand_count;
+    return count;
+}
+
+bool pl_build_fix(pl_vm *vm, size_t first)
+{
+    size_t count = count_operands(vm, first);
+    const int32_t *operands = count ? vm->operands.at + (vm->operands.count - count) : NULL;
+    for (size_t i = first; count && i < vm->parts.count; i++)
+        if ((vm->parts.at[i] = fix_recipe(vm, vm->parts.at[i], &operands)) < 0) {
+            vm->located = true;
+            return false;
+        }
+    return true;
+}
+
+/* Checks an expression against its operands' real types, and finds its own. */
+static bool bind_expression(pl_vm *vm, const pl_recipe *recipe)
+{
+    int32_t count = recipe->operand_count;
+    vm->types.count = 0;
+    int32_t *types = pl_extend(&vm->types, (size_t)count + (size_t)recipe->result_count);
+    for (int32_t i = 0; i < count; i++)
+        types[i] = operand_type(vm, vm->operands.at[vm->operands.count - (size_t)(count - i)]);
+    int64_t sizes[PL_MAX_FREE_SIZES];
+    if (!pl_recipe_bind(vm->tracer->registry, recipe, types, 0, sizes, types + count, vm->err))
+        return false;
+    vm->result_type = recipe->result_count ? types[count] : PL_FLOAT_TYPE;
+    return true;
+}
+
+/* An expression is compiled once for all lengths if it can be, and else for the lengths at hand. */
+static int32_t make_expression(pl_vm *vm, int32_t builtin, size_t first)
+{
+    pl_tracer *tracer = vm->tracer;
+    size_t count = vm->parts.count - first;
+    pl_push(&vm->parts, pl_vm_place(vm));
+    pl_push(&vm->parts, builtin);
+    vm->parts.count -= 2;
+    const int32_t *parts = vm->parts.at + first;
+    pl_str key = {(const char *)parts, (count + 2) * sizeof *parts};
+    bool known_misfit = tracer->misfits.names.count && pl_names_find(&tracer->misfits, key) >= 0;
+    int32_t number = known_misfit ? -1 : make_recipe(vm, PL_FORM_BUILTIN, builtin, parts, count);
+    if (number < 0)
+        pl_names_add(&tracer->misfits, key);
+    else if (tracer->registry->recipes.at[number]->generic && bind_expression(vm, tracer->registry->recipes.at[number]))
+        return number;
+    if (number < 0 || tracer->registry->recipes.at[number]->generic)
+        number = pl_build_fix(vm, first) ? make_recipe(vm, PL_FORM_BUILTIN, builtin, parts, count) : -1;
+    if (number >= 0 && tracer->registry->recipes.at[number]->result_count)
+        vm->result_type = tracer->registry->recipes.at[number]->results[0];
+    return number;
+}
+
+bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
+{
+    size_t count = vm->parts.count - first;
+    int32_t recipe = form == PL_FORM_BUILTIN ? make_expression(vm, what, first)
+                                             : make_recipe(vm, form, what, count ? vm->parts.at + first : NULL, count);
+    if (recipe < 0)
+        return false;
     vm->parts.count = first;
     add_part(vm, recipe, 1);
     return true;
+}
+
+bool pl_build_size(pl_vm *vm, int64_t size)
+{
+    size_t first = vm->parts.count;
+    return pl_build_value(vm, pl_vm_size(vm, size)) &&
+           pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->len_builtin, first);
 }
 
 static bool check_generation(pl_vm *vm, uint32_t generation)
@@ -91,13 +202,20 @@ static bool add_lazy(pl_vm *vm, pl_value value)
 }
 
 /* Lists inside lists are the only recursion here, and a tensor's rank bounds it. */
-static bool add_items(pl_vm *vm, pl_value list, uint32_t form, bool (*add)(pl_vm *, pl_value))
+bool pl_vm_descend(pl_vm *vm)
 {
     if (vm->nesting == PL_MAX_RANK)
         return pl_vm_fail(vm, "these lists are nested too deep for a tensor, which has at most %d axes", PL_MAX_RANK);
-    size_t first = vm->parts.count;
-    bool ok = true;
     vm->nesting++;
+    return true;
+}
+
+static bool add_items(pl_vm *vm, pl_value list, uint32_t form, bool (*add)(pl_vm *, pl_value))
+{
+    size_t first = vm->parts.count;
+    if (!pl_vm_descend(vm))
+        return false;
+    bool ok = true;
     for (uint32_t i = 0; ok && i < list.length; i++)
         ok = pl_vm_step(vm) && add(vm, list.items[i]);
     vm->nesting--;
@@ -118,7 +236,7 @@ static bool find_data(pl_vm *vm, pl_value list, pl_value *tensor)
     return known || !pl_vm_is_data(list, &shape) || pl_vm_data(vm, list, &shape, tensor);
 }
 
-static bool add_stacked(pl_vm *vm, pl_value list)
+bool pl_vm_check_items(pl_vm *vm, pl_value list)
 {
     for (uint32_t i = 0; i < list.length; i++) {
         pl_value item = list.items[i];
@@ -129,14 +247,38 @@ static bool add_stacked(pl_vm *vm, pl_value list)
             return pl_vm_fail(vm, "a tensor needs rows of one length, but row 0 has %u items and row %u has %u",
                               list.items[0].length, i, item.length);
     }
+    return true;
+}
+
+static bool add_stacked(pl_vm *vm, pl_value list)
+{
     size_t first = vm->parts.count;
-    return pl_build_items(vm, list) && pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->stack_builtin, first);
+    return pl_vm_check_items(vm, list) && pl_build_items(vm, list) &&
+           pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->stack_builtin, first);
+}
+
+static bool add_strings(pl_vm *vm, pl_value strings)
+{
+    pl_push(&vm->strings, strings);
+    int32_t operand = ~((int32_t)vm->strings.count - 1);
+    return add_operand(vm, operand, operand_type(vm, operand));
+}
+
+/* A list that is written out is stacked within the expression. Any other is stacked by a call, for all lengths. */
+static bool find_tensor(pl_vm *vm, pl_value list, pl_value *tensor)
+{
+    return find_data(vm, list, tensor) &&
+           (tensor->kind == PL_TENSOR || pl_is_written(list) || pl_vm_stack(vm, list, tensor));
 }
 
 static bool add_list(pl_vm *vm, pl_value list)
 {
-    pl_value data;
-    return find_data(vm, list, &data) && (data.kind == PL_TENSOR ? add_tensor(vm, data) : add_stacked(vm, list));
+    pl_value tensor;
+    pl_shape shape;
+    if (list.length && pl_vm_is_texts(list, &shape))
+        return add_strings(vm, list);
+    return find_tensor(vm, list, &tensor) &&
+           (tensor.kind == PL_TENSOR ? add_tensor(vm, tensor) : add_stacked(vm, list));
 }
 
 static bool find_entry(pl_vm *vm, int32_t vocab, pl_str text, int32_t *slot)
@@ -144,6 +286,16 @@ static bool find_entry(pl_vm *vm, int32_t vocab, pl_str text, int32_t *slot)
     vm->graph_bytes += sizeof(pl_slot);
     *slot = pl_graph_entry(vm->graph, vocab, text, vm->err);
     return *slot >= 0;
+}
+
+static bool find_entries(pl_vm *vm, int32_t vocab, pl_value strings, int32_t *slot)
+{
+    if (strings.kind == PL_STRING)
+        return find_entry(vm, vocab, pl_value_text(strings), slot);
+    if (!pl_vm_index_list(vm, strings, vocab, 0, &strings))
+        return false;
+    *slot = pl_as_tensor(strings).slot;
+    return true;
 }
 
 bool pl_build_value(pl_vm *vm, pl_value value)
@@ -161,8 +313,7 @@ bool pl_build_value(pl_vm *vm, pl_value value)
         return pl_is_open_number(value) ? add_open_number(vm, value)
                                         : add_operand(vm, pl_vm_literal(vm, value), PL_NUMBER_TYPE);
     case PL_STRING:
-        pl_push(&vm->strings, pl_value_text(value));
-        return add_operand(vm, ~((int32_t)vm->strings.count - 1), PL_TEXT_TYPE);
+        return add_strings(vm, value);
     case PL_LIST:
     case PL_TUPLE:
         return add_list(vm, value);
@@ -208,13 +359,13 @@ const pl_recipe *pl_build_call(pl_vm *vm, pl_build_mark mark, int32_t *first_res
     const pl_recipe *recipe = registry->recipes.at[number];
     size_t count = vm->operands.count - mark.operands;
     int32_t *operands = count ? vm->operands.at + mark.operands : NULL;
-    if (recipe->open && recipe->result_count && registry->types.at[recipe->results[0]]->size > 1) {
+    if (recipe->open && !recipe->generic && recipe->result_count && registry->types.at[recipe->results[0]]->size > 1) {
         pl_vm_lacks_shape(vm);
         return NULL;
     }
     for (size_t i = 0; i < count; i++)
-        if (operands[i] < 0 && !find_entry(vm, registry->types.at[recipe->operands[i].type]->vocab,
-                                           vm->strings.at[~operands[i]], &operands[i]))
+        if (operands[i] < 0 && !find_entries(vm, registry->types.at[recipe->operands[i].type]->vocab,
+                                             vm->strings.at[~operands[i]], &operands[i]))
             return NULL;
     *first_result = pl_graph_call(vm->graph, vm->example, number, operands, (int32_t)count, vm->err);
     if (*first_result < 0) {
@@ -246,6 +397,7 @@ static pl_value make_lazy(pl_vm *vm, pl_build_mark mark)
     size_t count = vm->operands.count - mark.operands;
     pl_lazy *lazy = pl_arena_take(&vm->values, lazy_size(count));
     *lazy = (pl_lazy){.recipe = vm->parts.at[mark.parts],
+                      .type = vm->result_type,
                       .terms = vm->terms - mark.terms,
                       .generation = (uint32_t)vm->generation,
                       .count = (int32_t)count};
@@ -349,7 +501,7 @@ bool pl_vm_force(pl_vm *vm, pl_value value, pl_value *tensor)
         return known || force_and_remember(vm, value, tensor);
     case PL_LIST:
     case PL_TUPLE:
-        return find_data(vm, value, tensor) && (tensor->kind == PL_TENSOR || force_and_remember(vm, value, tensor));
+        return find_tensor(vm, value, tensor) && (tensor->kind == PL_TENSOR || force_and_remember(vm, value, tensor));
     case PL_ENTRY:
         if (!find_entry(vm, (int32_t)value.length, *(const pl_str *)value.object, &slot))
             return false;

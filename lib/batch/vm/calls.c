@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-/* Indexing a weight with this few rows, or with matrices for rows, picks a layer: calls batch by the index. */
-enum { MOST_LAYERS = 16 };
 enum { MOST_ZEROS = 1 << 24 }; /* in a literal */
 
 bool pl_build_word(pl_vm *vm, pl_value value, int32_t vocab)
@@ -24,6 +22,38 @@ static bool add_keyword(pl_vm *vm, pl_str name, pl_value value)
            pl_build_group(vm, PL_FORM_KEYWORD, 0, first);
 }
 
+static bool is_named(const pl_instruction *at, const char *const *names)
+{
+    while (at->action == PL_DO_FUNCTION && *names && !pl_str_is(at->node->text, *names))
+        names++;
+    return at->action == PL_DO_FUNCTION && *names;
+}
+#define IS_NAMED(at, ...) is_named(at, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool has_free_length(const pl_vm *vm, pl_value tensor, double length)
+{
+    const pl_type *type = pl_is_tensor(tensor) ? pl_vm_type(vm, tensor) : NULL;
+    for (int axis = 0; type && axis < type->shape.rank; axis++)
+        if (type->free >> axis & 1 && (double)type->shape.dim[axis] == length)
+            return true;
+    return false;
+}
+
+/* Whether the argument is a length that may differ from example to example, and need not be compiled in. */
+static bool is_free_size(const pl_vm *vm, const pl_value *args, int position)
+{
+    const pl_instruction *at = vm->at;
+    double size = args[position].number;
+    if (at->action != PL_DO_FUNCTION || args[position].kind != PL_NUMBER || at->inputs[position] < 0 ||
+        !(size >= 0 && size <= PL_LARGEST_INDEX && size == floor(size)))
+        return false;
+    if (IS_NAMED(at, "reshape"))
+        return has_free_length(vm, args[0], size);
+    return IS_NAMED(at, "zeros", "ones", "noise", "arange") ||
+           (position == 2 &&
+            IS_NAMED(at, "segment_sum", "segment_mean", "segment_max", "segment_min", "segment_softmax"));
+}
+
 /* Elsewhere a single number is broadcast, or is what is wanted. */
 static bool wants_vector(const pl_instruction *at, int position)
 {
@@ -33,11 +63,14 @@ static bool wants_vector(const pl_instruction *at, int position)
     return at->native == pl_vm_joined || pl_str_is(name, "dot") || (!position && !pl_str_is(name, "one_hot"));
 }
 
-static bool add_argument(pl_vm *vm, pl_value value, int position)
+static bool add_argument(pl_vm *vm, const pl_value *args, int position)
 {
+    pl_value value = args[position];
     const pl_instruction *at = vm->at;
     if (position >= at->positional)
         return add_keyword(vm, at->node->child[position]->text, value);
+    if (is_free_size(vm, args, position))
+        return pl_build_size(vm, (int64_t)value.number);
     /* A number that is written in the model is the same in every call, so compiling it in splits no batch. */
     bool written = value.kind == PL_NUMBER && at->inputs[position] < 0;
     if (written || pl_builtin_is_static(vm->tracer->registry, at->builtin, position))
@@ -46,14 +79,6 @@ static bool add_argument(pl_vm *vm, pl_value value, int position)
         value.origin &= ~PL_OPEN;
     return pl_build_value(vm, value);
 }
-
-static bool is_named(const pl_instruction *at, const char *const *names)
-{
-    while (at->action == PL_DO_FUNCTION && *names && !pl_str_is(at->node->text, *names))
-        names++;
-    return at->action == PL_DO_FUNCTION && *names;
-}
-#define IS_NAMED(at, ...) is_named(at, (const char *const[]){__VA_ARGS__, NULL})
 
 /* Whether the result depends on how many numbers the open value `args[0]` stands for, and nothing here tells. */
 static bool needs_shape(const pl_vm *vm, const pl_value *args, int count)
@@ -69,7 +94,7 @@ static bool needs_shape(const pl_vm *vm, const pl_value *args, int count)
                        IS_NAMED(at, "split", "layer_norm", "argmax", "argmin", "var", "std")));
 }
 
-static bool end_builtin(pl_vm *vm, pl_build_mark mark, const pl_value *args, int count, pl_value *out)
+bool pl_build_end_builtin(pl_vm *vm, pl_build_mark mark, const pl_value *args, int count, pl_value *out)
 {
     if (count && pl_vm_is_open(vm, args[0]) && needs_shape(vm, args, count))
         return pl_vm_lacks_shape(vm);
@@ -85,9 +110,9 @@ bool pl_vm_apply(pl_vm *vm, pl_value *args, int count, pl_value *out)
         return pl_vm_fail(vm, "%s needs a list, not %s", vm->at->node->text.at, pl_kind_name(args[0]));
     pl_build_mark mark = pl_build_begin(vm);
     for (int i = 0; i < count; i++)
-        if (!add_argument(vm, args[i], i))
+        if (!add_argument(vm, args, i))
             return false;
-    return end_builtin(vm, mark, args, count, out);
+    return pl_build_end_builtin(vm, mark, args, count, out);
 }
 
 bool pl_vm_apply_to_operands(pl_vm *vm, pl_value *args, int count, pl_value *out)
@@ -96,7 +121,7 @@ bool pl_vm_apply_to_operands(pl_vm *vm, pl_value *args, int count, pl_value *out
     for (int i = 0; i < count; i++)
         if (!pl_build_value(vm, args[i]))
             return false;
-    return end_builtin(vm, mark, args, count, out);
+    return pl_build_end_builtin(vm, mark, args, count, out);
 }
 
 /* A function along an axis. Given a list and no axis, it works across the list, as sum and max do. */
@@ -114,9 +139,9 @@ bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
     }
     pl_build_mark mark = pl_build_begin(vm);
     for (int i = 0; i < count; i++)
-        if (!add_argument(vm, args[i], i))
+        if (!add_argument(vm, args, i))
             return false;
-    return add_keyword(vm, pl_str_of("axis"), pl_number(0)) && end_builtin(vm, mark, args, count, out);
+    return add_keyword(vm, pl_str_of("axis"), pl_number(0)) && pl_build_end_builtin(vm, mark, args, count, out);
 }
 
 pl_native *pl_vm_tensor_function(const pl_instruction *at)
@@ -146,23 +171,65 @@ bool pl_vm_builtin(pl_vm *vm, pl_value *args, int count, pl_value *out)
     return true;
 }
 
+/* Joins any number of tensors of any lengths by way of their rows, which needs no recipe for their number. */
+static bool concat_rows(pl_vm *vm, pl_value list, pl_value *out)
+{
+    pl_value all = pl_list(&vm->values, 0);
+    for (uint32_t i = 0; i < list.length; i++) {
+        pl_value rows;
+        if (!pl_vm_rows(vm, list.items[i], &rows) || !pl_vm_join(vm, all, rows, &all))
+            return false;
+    }
+    *out = list.items[0];
+    return !all.length || pl_vm_force(vm, all, out);
+}
+
+static bool stack_nothing(pl_vm *vm, int32_t item_type, pl_value *out)
+{
+    pl_registry *registry = vm->tracer->registry;
+    const pl_type *item = registry->types.at[item_type];
+    pl_shape shape = {.rank = item->shape.rank + 1};
+    if (shape.rank > PL_MAX_RANK)
+        return pl_vm_fail(vm, "a tensor has at most %d axes", PL_MAX_RANK);
+    memcpy(shape.dim + 1, item->shape.dim, (size_t)item->shape.rank * sizeof *shape.dim);
+    *out = pl_vm_zero(vm, pl_type_freed(registry, pl_registry_type(registry, PL_TYPE_FLOAT, &shape, item->vocab), 1));
+    return true;
+}
+
 /* For concat and stack, a list that stands alone holds the pieces. */
 bool pl_vm_joined(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     pl_shape shape;
     bool listed = vm->at->positional && pl_is_sequence(args[0]);
     bool with_axis = listed && vm->at->positional == 2 && args[1].kind == PL_NUMBER && !pl_vm_is_data(args[0], &shape);
-    if (!listed || (vm->at->positional != 1 && !with_axis))
-        return pl_vm_apply(vm, args, count, out);
-    if (pl_vm_is_padding(args[0])) {
+    listed &= vm->at->positional == 1 || with_axis;
+    pl_value pieces =
+        listed ? args[0] : (pl_value){.kind = PL_TUPLE, .length = (uint32_t)vm->at->positional, .items = args};
+    bool stacks = vm->at->builtin == vm->tracer->stack_builtin;
+    if (stacks && count == 1 && pl_item_type(pieces) >= 0)
+        return stack_nothing(vm, pl_item_type(pieces), out);
+    if (listed && (pl_vm_is_padding(pieces) || !pieces.length)) {
         *out = pl_open_zero();
         return true;
     }
+    uint32_t with_free_rows = 0;
+    bool has_lists = false;
+    bool has_free = false;
+    for (const pl_value *piece = pieces.items; piece < pieces.items + pieces.length; piece++) {
+        uint8_t free = pl_is_tensor(*piece) ? pl_vm_type(vm, *piece)->free : 0;
+        with_free_rows += free & 1;
+        has_free |= free != 0;
+        has_lists |= pl_is_sequence(*piece);
+    }
+    if (count == 1 && !pl_is_written(pieces) && (stacks || with_free_rows == pieces.length))
+        return stacks ? pl_vm_force(vm, pieces, out) : concat_rows(vm, pieces, out);
     pl_build_mark mark = pl_build_begin(vm);
-    bool ok = pl_build_items(vm, args[0]);
-    for (int i = 1; ok && i < count; i++)
-        ok = add_argument(vm, args[i], i);
-    return ok && end_builtin(vm, mark, args, count, out);
+    bool ok = !listed || pl_build_items(vm, pieces);
+    for (int i = listed; ok && i < count; i++)
+        ok = add_argument(vm, args, i);
+    /* Lists of numbers that are joined to fixed tensors are features, whose number does not change. */
+    return ok && (has_free || !has_lists || pl_build_fix(vm, mark.parts)) &&
+           pl_build_end_builtin(vm, mark, args, count, out);
 }
 
 static bool is_plain_shape(const pl_value *sizes, size_t count, pl_shape *shape)
@@ -174,7 +241,7 @@ static bool is_plain_shape(const pl_value *sizes, size_t count, pl_shape *shape)
             return false;
         double size = sizes[i].number;
         total *= size;
-        if (!(size >= 1 && total <= MOST_ZEROS && size == floor(size)))
+        if (!(size >= 0 && size <= MOST_ZEROS && total <= MOST_ZEROS && size == floor(size)))
             return false;
         shape->dim[i] = (int64_t)size;
     }
@@ -189,58 +256,13 @@ bool pl_vm_zeros(pl_vm *vm, pl_value *args, int count, pl_value *out)
     if (vm->at->positional != count ||
         !is_plain_shape(listed ? args[0].items : args, listed ? args[0].length : (size_t)count, &shape))
         return pl_vm_apply(vm, args, count, out);
-    *out = pl_vm_zero(vm, pl_registry_type(vm->tracer->registry, PL_TYPE_FLOAT, &shape, -1));
+    uint8_t free = 0;
+    for (int i = 0; i < count && !listed; i++)
+        free |= (uint8_t)((vm->at->inputs[i] >= 0) << i);
+    pl_registry *registry = vm->tracer->registry;
+    int32_t type = pl_registry_type(registry, PL_TYPE_FLOAT, &shape, -1);
+    *out = pl_vm_zero(vm, free ? pl_type_freed(registry, type, free) : type);
     return true;
-}
-
-static int32_t vocab_of_axis(const pl_vm *vm, pl_value tensor, int axis)
-{
-    const pl_recipe *recipe = tensor.kind == PL_WEIGHT ? vm->tracer->registry->recipes.at[tensor.length] : NULL;
-    return recipe && recipe->form == PL_FORM_PARAM ? vm->tracer->model->params.at[recipe->what].axis_vocab[axis] : -1;
-}
-
-static bool add_index(pl_vm *vm, pl_value tensor, int axis, pl_value index, bool written)
-{
-    if (index.kind == PL_NULL)
-        return pl_build_static(vm, index);
-    if (!pl_is_number(index))
-        return pl_build_value(vm, index);
-    if (pl_is_open_number(index))
-        index.origin = 0;
-    const pl_shape *shape = pl_is_tensor(tensor) ? &pl_vm_type(vm, tensor)->shape : NULL;
-    if (!shape || axis >= shape->rank)
-        return pl_build_static(vm, index);
-    int32_t vocab = vocab_of_axis(vm, tensor, axis);
-    if (vocab >= 0)
-        return pl_build_word(vm, index, vocab);
-    int64_t length = shape->dim[axis];
-    if (tensor.kind == PL_WEIGHT ? length <= MOST_LAYERS || shape->rank > 2 : written)
-        return pl_build_static(vm, index);
-    if (index.number < 0 && pl_model_size_unknown(vm->tracer->model, length))
-        return pl_vm_stop(vm, PL_VM_UNKNOWN);
-    if (index.number < 0 && index.number >= (double)-length)
-        index = pl_number(index.number + (double)length);
-    return pl_build_value(vm, index);
-}
-
-/* The indices are the last of the instruction's inputs. */
-bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
-{
-    const int32_t *inputs = vm->at->inputs + (vm->at->count - count);
-    pl_build_mark mark = pl_build_begin(vm);
-    bool ok = pl_build_value(vm, args[0]);
-    for (int i = 1, axis = 0; ok && i < count; axis += args[i++].kind != PL_NULL)
-        ok = add_index(vm, args[0], axis, args[i], inputs[i] < 0);
-    return ok && end_builtin(vm, mark, args, count, out);
-}
-
-bool pl_vm_row(pl_vm *vm, pl_value tensor, int64_t row, pl_value *out)
-{
-    pl_value index = {.kind = PL_NUMBER, .origin = PL_WAS_INDEX, .number = (double)row};
-    pl_build_mark mark = pl_build_begin(vm);
-    return pl_build_value(vm, tensor) && add_index(vm, tensor, 0, index, false) &&
-           pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->index_builtin, mark.parts) &&
-           pl_build_end(vm, mark, true, out);
 }
 
 bool pl_vm_close(pl_vm *vm, pl_value open, int32_t type, pl_value *tensor)

@@ -2,6 +2,8 @@
  * then the call goes straight into the graph. */
 #include "batch/vm/builder.h"
 
+#include <math.h>
+
 static bool is_matrix(const pl_vm *vm, pl_value value)
 {
     return value.kind == PL_WEIGHT && pl_vm_type(vm, value)->shape.rank >= 2;
@@ -21,6 +23,34 @@ static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const p
     }
 }
 
+/* A list for an argument such as int[e] or words[n]. Its items may be plain, computed, or some of each. */
+static bool force_indices(pl_vm *vm, pl_value list, int32_t vocab, pl_value *tensor)
+{
+    if (!pl_vm_index_list(vm, list, vocab, 0, tensor))
+        return false;
+    pl_value items;
+    if (tensor->kind == PL_TENSOR || !pl_vm_list(vm, list.length, &items))
+        return tensor->kind == PL_TENSOR;
+    for (uint32_t i = 0; i < list.length; i++) {
+        pl_value item = list.items[i];
+        if (vocab >= 0 && item.kind == PL_NUMBER && item.origin == PL_WAS_INDEX &&
+            !pl_vm_entry_text(vm, vocab, item.number, &item))
+            return false;
+        int32_t slot = 0;
+        if (vocab >= 0 && item.kind == PL_STRING)
+            slot = pl_graph_entry(vm->graph, vocab, pl_value_text(item), vm->err);
+        else if (vocab < 0 && pl_is_number(item) && item.number == floor(item.number))
+            slot = pl_graph_data(vm->graph, vm->example, PL_INDEX_TYPE, &(float){(float)item.number}, NULL);
+        else if (!pl_is_tensor(item) && item.kind != PL_ENTRY)
+            return pl_vm_fail(vm, "expected a list of %s, but item %u is %s", vocab < 0 ? "whole numbers" : "strings",
+                              i, pl_kind_name(item));
+        if (slot < 0)
+            return false;
+        items.items[i] = pl_is_tensor(item) || item.kind == PL_ENTRY ? item : pl_vm_tensor(vm, slot);
+    }
+    return pl_vm_force(vm, items, tensor);
+}
+
 static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, pl_value value)
 {
     const pl_argument *argument = &cell->arguments.at[position];
@@ -29,9 +59,14 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
         return pl_vm_fail(vm, "the argument '%s' of %s needs %s, not %s", argument->name, cell->name,
                           argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
     }
-    if (pl_vm_is_padding(value))
+    bool has_axes = argument->shape && argument->shape->count;
+    if (has_axes && argument->kind != PL_ARG_TENSOR && pl_is_sequence(value))
+        return force_indices(vm, value, argument->kind == PL_ARG_VOCAB ? argument->vocab : -1, &value) &&
+               pl_build_value(vm, value);
+    if ((pl_vm_is_padding(value) && !(argument->free & 1)) ||
+        (argument->free & 1 && pl_is_sequence(value) && !value.length))
         value = pl_open_zero();
-    if (pl_is_open_number(value) && !(argument->kind == PL_ARG_TENSOR && argument->shape->count))
+    if (pl_is_open_number(value) && !has_axes)
         value.origin &= ~PL_OPEN;
     if (argument->kind == PL_ARG_CONST)
         return pl_build_static(vm, value);
@@ -65,6 +100,21 @@ static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args,
     return true;
 }
 
+/* An empty list went in as zeros of any shape. Now that the call is made, they must have turned out to have no rows. */
+static bool has_no_rows(pl_vm *vm, const pl_function *cell, int32_t position)
+{
+    const pl_call *call = &pl_last(&vm->graph->calls);
+    const pl_recipe *recipe = vm->tracer->registry->recipes.at[call->recipe];
+    int32_t operand = call->first_operand;
+    for (int32_t i = 0; i < position; i++)
+        operand += vm->tracer->registry->recipes.at[recipe->parts[i]]->operand_count;
+    if (cell->arguments.at[position].kind != PL_ARG_TENSOR)
+        return true;
+    int64_t rows = pl_slot_type(vm->graph, vm->graph->operands.at[operand])->shape.dim[0];
+    return !rows || pl_vm_fail(vm, "the argument '%s' of %s has 0 rows, but the others say %lld",
+                               cell->arguments.at[position].name, cell->name, (long long)rows);
+}
+
 const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result)
 {
     pl_instruction *at = vm->at;
@@ -72,13 +122,18 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
     at->cached_recipe = -1;
     choose_compiled_in(vm, cell, args);
     pl_build_mark mark = pl_build_begin(vm);
-    for (int32_t i = 0; i < at->count; i++)
+    for (int32_t i = 0; i < at->count; i++) {
         if (!add_argument(vm, cell, i, args[i]))
             return NULL;
+        pl_build_free_axes(vm, cell->arguments.at[i].free);
+    }
     if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
         return NULL;
     const pl_recipe *recipe = pl_build_call(vm, mark, first_result);
-    if (recipe && fill_cache(vm, cell, args, recipe))
+    for (int32_t i = 0; recipe && recipe->generic && i < at->count; i++)
+        if (pl_is_sequence(args[i]) && !args[i].length && !has_no_rows(vm, cell, i))
+            return NULL;
+    if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe))
         at->cached_recipe = at->recipe;
     return recipe;
 }

@@ -51,7 +51,7 @@ typedef enum {
     PL_DO_NEXT,     /* gives the next item of the loop whose state is at `a` and jumps back, or goes on */
     PL_DO_MARK,     /* a comprehension marks its start, gathers its items, and then makes a list of them */
     PL_DO_GATHER,
-    PL_DO_GATHERED,
+    PL_DO_GATHERED, /* `what`, if not 0, is the type of every item */
 
     PL_DO_DEF, /* def `what`, whose frame starts at register `b` */
     PL_DO_RETURN,
@@ -86,6 +86,13 @@ typedef struct {
 static inline const pl_value *pl_scope_input(pl_scope scope, int32_t number)
 {
     return number < 0 ? &scope.constants[~number] : &scope.registers[number];
+}
+
+static inline bool pl_are_constants(const int32_t *inputs, int count)
+{
+    while (count && inputs[count - 1] < 0)
+        count--;
+    return !count;
 }
 
 typedef struct pl_instruction pl_instruction;
@@ -128,7 +135,8 @@ struct pl_tracer {
     PL_VEC(pl_value) constants;
     PL_VEC(pl_routine) routines; /* the model's defs, and then the added expressions */
     int32_t main;
-    int32_t index_builtin, stack_builtin, add_builtin;
+    int32_t index_builtin, stack_builtin, add_builtin, len_builtin;
+    pl_names misfits;     /* expressions that cannot be compiled with free sizes */
     uint64_t generations; /* begun so far, by all VMs */
     pl_arena storage;
 };

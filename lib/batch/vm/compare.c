@@ -41,7 +41,7 @@ static bool compare_surface(pl_vm *vm, pl_value a, pl_value b, bool needs_order,
         double right;
         if (!pl_vm_number(vm, a, "what is compared", &left) || !pl_vm_number(vm, b, "what is compared", &right))
             return false;
-        *order = left == right ? a.excess - b.excess : left - right;
+        *order = left == right && isfinite(left) ? a.excess - b.excess : order_of(left, right);
     } else if (a.kind == PL_STRING && b.kind == PL_STRING) {
         *order = text_order(vm, a, b);
     } else if (needs_order && !(a.kind == b.kind && (pl_is_sequence(a) || vm->cursors.count))) {

@@ -434,6 +434,7 @@ pl_tracer *pl_tracer_new(pl_registry *registry, pl_error *err)
     tracer->index_builtin = pl_builtin_find(registry, pl_str_of("[]"));
     tracer->stack_builtin = pl_builtin_find(registry, pl_str_of("stack"));
     tracer->add_builtin = pl_builtin_find(registry, pl_str_of("+"));
+    tracer->len_builtin = pl_builtin_find(registry, pl_str_of("len"));
     bool ok = find_main(tracer, err);
     pl_each(def, &tracer->model->defs)
         ok = ok && compile_def(tracer, def, err);
@@ -470,6 +471,7 @@ void pl_tracer_free(pl_tracer *tracer)
     pl_release(&tracer->code);
     pl_release(&tracer->constants);
     pl_release(&tracer->routines);
+    pl_names_free(&tracer->misfits);
     pl_arena_free(&tracer->storage);
     free(tracer);
 }

@@ -242,12 +242,39 @@ static void compile_clauses(pl_def_compiler *c, const pl_node *node, int first)
     c->variables.count = scope;
 }
 
+/* The type of a call of a cell that gives one tensor with axes, whose shape no argument can change; or else 0. */
+static int32_t fixed_result_type(pl_def_compiler *c, const pl_node *call)
+{
+    pl_registry *registry = c->tracer->registry;
+    int32_t number = call->kind == PL_NODE_CALL ? pl_model_index(registry->model, PL_IS_CELL, call->text) : -1;
+    const pl_function *cell = number < 0 ? NULL : &registry->model->cells.at[number];
+    if (!cell || cell->sizes.count)
+        return 0;
+    int32_t *parts = pl_take(&c->tracer->storage, int32_t, cell->arguments.count);
+    for (size_t i = 0; i < cell->arguments.count; i++) {
+        pl_argument_kind kind = cell->arguments.at[i].kind;
+        if (kind == PL_ARG_CONST)
+            return 0;
+        parts[i] = pl_recipe_operand(registry, kind == PL_ARG_TENSOR ? PL_ZERO_TYPE : PL_INDEX_TYPE);
+    }
+    pl_error unwanted;
+    number = pl_recipe_make(registry, PL_FORM_CELL, number, parts, (int)cell->arguments.count, call->at, &unwanted);
+    const pl_recipe *recipe = number < 0 ? NULL : registry->recipes.at[number];
+    if (!recipe || recipe->tuple || recipe->result_count != 1 || recipe->results[0] > INT16_MAX)
+        return 0;
+    const pl_type *type = registry->types.at[recipe->results[0]];
+    return type->kind == PL_TYPE_FLOAT && type->shape.rank ? recipe->results[0] : 0;
+}
+
 static int32_t compile_comprehension(pl_def_compiler *c, const pl_node *node, goal to)
 {
     int32_t mark = pl_def_registers(c, 1);
     pl_def_add(c, PL_DO_MARK, node, mark, NULL, 0);
     compile_clauses(c, node, 1);
-    return produce(c, PL_DO_GATHERED, node, to, &mark, 1)->result;
+    int32_t type = c->failed ? 0 : fixed_result_type(c, node->child[0]);
+    pl_instruction *made = produce(c, PL_DO_GATHERED, node, to, &mark, 1);
+    made->what = type;
+    return made->result;
 }
 
 static int count_positional(const pl_node *call)

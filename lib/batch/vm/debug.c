@@ -64,7 +64,7 @@ static bool add_plain(pl_vm *vm, pl_value value, bool quoted)
     pl_bytes *out = &vm->debug.text;
     if (pl_is_tensor(value))
         return add_tensor(vm, PL_DEBUG_TENSOR, value);
-    if (value.kind == PL_NUMBER && !value.excess) {
+    if (value.kind == PL_NUMBER && (!value.excess || isinf(value.number))) {
         pl_put_number(out, value.number, false);
     } else if (value.kind == PL_STRING && !quoted) {
         pl_put_printable(out, pl_value_text(value));

@@ -181,7 +181,7 @@ static PL_NATIVE(to_text)
         *out = pl_string(pl_value_text(value));
         return true;
     }
-    if (value.kind != PL_BOOL && pl_is_numeric(value) && !value.excess) {
+    if (value.kind != PL_BOOL && pl_is_numeric(value) && (!value.excess || isinf(value.number))) {
         double number;
         if (!pl_vm_number(vm, value, "the argument of str", &number))
             return false;

@@ -69,20 +69,17 @@ bool pl_vm_items(pl_vm *vm, pl_value value, pl_value *items)
     }
     if (value.kind == PL_STRING)
         return pl_vm_chars(vm, value, items);
+    if (pl_is_tensor(value))
+        return pl_vm_rows(vm, value, items);
     int64_t length;
     if (!pl_vm_length(vm, value, &length) || !pl_vm_list(vm, (double)length, items))
-        return false;
-    /* Each row would otherwise compute the whole again. */
-    if (value.kind == PL_LAZY && !pl_vm_force(vm, value, &value))
         return false;
     bool ok = true;
     for (int64_t i = 0; ok && i < length; i++) {
         if (value.kind == PL_RECORD)
             items->items[i] = pl_string(value.record->keys[i]);
-        else if (value.kind == PL_VOCAB)
-            ok = pl_vm_entry_text(vm, (int32_t)value.length, (double)i, &items->items[i]);
         else
-            ok = pl_vm_row(vm, value, i, &items->items[i]);
+            ok = pl_vm_entry_text(vm, (int32_t)value.length, (double)i, &items->items[i]);
     }
     return ok;
 }
@@ -180,19 +177,25 @@ static bool strided(pl_vm *vm, pl_value whole, int64_t start, int64_t step, int6
 bool pl_vm_slice(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     (void)count;
-    pl_value whole = args[0];
-    if (pl_is_tensor(whole) || pl_is_open_number(whole))
-        return pl_vm_subscript(vm, (pl_value[]){whole, {.kind = PL_SLICE, .length = 3, .items = args + 1}}, 2, out);
+    if (!pl_is_tensor(args[0]) && !pl_is_open_number(args[0]))
+        return pl_vm_slice_plain(vm, args[0], args + 1, out);
+    pl_value slice = {
+        .kind = PL_SLICE, .excess = pl_are_constants(vm->at->inputs + 1, 3), .length = 3, .items = args + 1};
+    return pl_vm_subscript(vm, (pl_value[]){args[0], slice}, 2, out);
+}
+
+bool pl_vm_slice_plain(pl_vm *vm, pl_value whole, const pl_value *bounds, pl_value *out)
+{
     int64_t length;
     int64_t step = 1;
     if (!length_to_index(vm, whole, &length) ||
-        (args[3].kind != PL_NULL && !pl_vm_whole(vm, args[3], "a slice's step", &step)))
+        (bounds[2].kind != PL_NULL && !pl_vm_whole(vm, bounds[2], "a slice's step", &step)))
         return false;
     if (!step)
         return pl_vm_fail(vm, "a slice's step cannot be 0");
     int64_t start = step < 0 ? length - 1 : 0;
     int64_t stop = step < 0 ? -1 : length;
-    if (!slice_bound(vm, args[1], length, step, &start) || !slice_bound(vm, args[2], length, step, &stop))
+    if (!slice_bound(vm, bounds[0], length, step, &start) || !slice_bound(vm, bounds[1], length, step, &stop))
         return false;
     if (step != 1)
         return strided(vm, whole, start, step, pl_range_count(start, stop, step), out);

@@ -1,17 +1,20 @@
 /* Plain numbers, and lists of them, as literals of the graph. */
 #include "batch/vm/vm.h"
 
-static bool has_shape(pl_value list, const int64_t *sizes, int64_t rank)
+#include <math.h>
+
+static bool has_shape(pl_value list, const int64_t *sizes, int64_t rank, bool of_strings)
 {
     if (!pl_is_sequence(list) || list.length != sizes[0])
         return false;
-    for (uint32_t i = 0; i < list.length; i++)
-        if (rank == 1 ? !pl_is_number(list.items[i]) : !has_shape(list.items[i], sizes + 1, rank - 1))
+    for (const pl_value *item = list.items; item < list.items + list.length; item++)
+        if (rank > 1 ? !has_shape(*item, sizes + 1, rank - 1, of_strings)
+                     : !(of_strings ? item->kind == PL_STRING : pl_is_number(*item)))
             return false;
     return true;
 }
 
-bool pl_vm_is_data(pl_value list, pl_shape *shape)
+static bool is_rectangular(pl_value list, pl_shape *shape, bool of_strings)
 {
     *shape = (pl_shape){0};
     double size = 1;
@@ -21,7 +24,17 @@ bool pl_vm_is_data(pl_value list, pl_shape *shape)
             break;
         size *= first.length;
     }
-    return shape->rank && size <= INT32_MAX && has_shape(list, shape->dim, shape->rank);
+    return shape->rank && size <= INT32_MAX && has_shape(list, shape->dim, shape->rank, of_strings);
+}
+
+bool pl_vm_is_data(pl_value list, pl_shape *shape)
+{
+    return is_rectangular(list, shape, false);
+}
+
+bool pl_vm_is_texts(pl_value list, pl_shape *shape)
+{
+    return is_rectangular(list, shape, true);
 }
 
 bool pl_vm_is_padding(pl_value list)
@@ -49,18 +62,87 @@ static void flatten(pl_vm *vm, pl_value list, int64_t rank)
     }
 }
 
-bool pl_vm_data(pl_vm *vm, pl_value list, const pl_shape *shape, pl_value *tensor)
+int32_t pl_vm_list_type(pl_vm *vm, pl_type_kind kind, pl_value list, const pl_shape *shape, int32_t vocab)
+{
+    int32_t type = pl_registry_type(vm->tracer->registry, kind, shape, vocab);
+    return pl_is_written(list) ? type : pl_type_freed(vm->tracer->registry, type, 1);
+}
+
+static bool make_room(pl_vm *vm, const pl_shape *shape)
 {
     size_t bytes = (size_t)pl_shape_size(shape) * sizeof(float);
-    if (!pl_vm_afford(vm, 3 * (double)bytes))
-        return false;
     vm->graph_bytes += bytes;
-    vm->floats.count = vm->origins.count = 0;
+    vm->floats.count = vm->origins.count = vm->texts.count = 0;
+    return pl_vm_afford(vm, 2 * (double)bytes);
+}
+
+bool pl_vm_data(pl_vm *vm, pl_value list, const pl_shape *shape, pl_value *tensor)
+{
+    if (!make_room(vm, shape))
+        return false;
     flatten(vm, list, shape->rank);
-    int32_t type = pl_registry_type(vm->tracer->registry, PL_TYPE_DATA, shape, -1);
+    int32_t type = pl_vm_list_type(vm, PL_TYPE_DATA, list, shape, -1);
     *tensor = pl_vm_tensor(vm, pl_graph_data(vm->graph, vm->example, type, vm->floats.at, vm->origins.at));
     pl_vm_remember(vm, list, *tensor);
     return true;
+}
+
+static bool flatten_indices(pl_vm *vm, pl_value list, int64_t length)
+{
+    for (const pl_value *item = list.items; item < list.items + list.length; item++) {
+        if (item->kind == PL_STRING) {
+            pl_push(&vm->texts, pl_value_text(*item));
+        } else if (pl_is_sequence(*item)) {
+            if (!flatten_indices(vm, *item, length))
+                return false;
+        } else if (fabs(item->number) <= PL_LARGEST_INDEX && item->number == (int32_t)item->number) {
+            pl_push(&vm->floats,
+                    (float)(item->number < 0 && item->number >= (double)-length ? item->number + (double)length
+                                                                                : item->number));
+        } else {
+            return pl_vm_fail(vm, "a list of indices takes whole numbers, of size %d at most, not %.15g",
+                              PL_LARGEST_INDEX, item->number);
+        }
+    }
+    return true;
+}
+
+static bool has_negative(pl_value list)
+{
+    for (const pl_value *item = list.items; item < list.items + list.length; item++)
+        if (pl_is_sequence(*item) || (item->kind == PL_NUMBER && item->number < 0))
+            return true;
+    return false;
+}
+
+bool pl_vm_index_list(pl_vm *vm, pl_value list, int32_t vocab, int64_t length, pl_value *tensor)
+{
+    pl_value key = {.kind = PL_ENTRY, .length = list.length, .items = list.items};
+    /* A list of numbers is stored once. A vocabulary counts each use of a string. */
+    bool lasts = vocab < 0 && (!length || !has_negative(list));
+    const pl_value *known = lasts ? pl_vm_recall(vm, key) : NULL;
+    *tensor = known ? *known : (pl_value){.kind = PL_NULL};
+    pl_shape shape;
+    if (known || !is_rectangular(list, &shape, vocab >= 0))
+        return true;
+    if (!make_room(vm, &shape) || !flatten_indices(vm, list, length))
+        return false;
+    int32_t type = pl_vm_list_type(vm, PL_TYPE_INDEX, list, &shape, vocab);
+    int32_t slot = vocab < 0 ? pl_graph_data(vm->graph, vm->example, type, vm->floats.at, NULL)
+                             : pl_graph_entries(vm->graph, type, vm->texts.at, vm->err);
+    if (slot < 0)
+        return false;
+    *tensor = pl_vm_tensor(vm, slot);
+    if (lasts)
+        pl_vm_remember(vm, key, *tensor);
+    return true;
+}
+
+pl_value pl_vm_size(pl_vm *vm, int64_t size)
+{
+    pl_registry *registry = vm->tracer->registry;
+    return pl_vm_zero(
+        vm, pl_type_freed(registry, pl_registry_type(registry, PL_TYPE_FLOAT, &(pl_shape){1, {size}}, -1), 1));
 }
 
 pl_value pl_vm_zero(pl_vm *vm, int32_t type)
@@ -80,8 +162,9 @@ const pl_type *pl_vm_type(const pl_vm *vm, pl_value tensor)
     const pl_registry *registry = vm->tracer->registry;
     if (tensor.kind == PL_TENSOR)
         return registry->types.at[pl_as_tensor(tensor).type];
-    int32_t recipe = tensor.kind == PL_LAZY ? ((const pl_lazy *)tensor.object)->recipe : (int32_t)tensor.length;
-    return registry->types.at[registry->recipes.at[recipe]->results[0]];
+    if (tensor.kind == PL_LAZY)
+        return registry->types.at[((const pl_lazy *)tensor.object)->type];
+    return registry->types.at[registry->recipes.at[tensor.length]->results[0]];
 }
 
 bool pl_vm_is_open(const pl_vm *vm, pl_value value)

@@ -217,6 +217,8 @@ static bool end_comprehension(pl_vm *vm, pl_scope s, const pl_instruction *at)
     for (uint32_t i = 0; i < list->length; i++)
         copy(&list->items[i], &vm->gathered.at[mark + i]);
     vm->gathered.count = mark;
+    if (!list->length && at->what > 0)
+        list->excess = (int16_t)~at->what; /* see pl_item_type */
     return true;
 }
 
@@ -319,6 +321,8 @@ QUICK pl_instruction *perform(pl_vm *vm, pl_scope *in, pl_instruction *at)
         return THEN_NEXT(call_native(vm, s, get_setting));
     case PL_DO_SEQUENCE:
         s.registers[at->result] = make_sequence(vm, s, at, (uint32_t)at->what);
+        s.registers[at->result].excess =
+            at->what != PL_SLICE || pl_are_constants(at->inputs, 3); /* see pl_is_written */
         return at + 1;
     case PL_DO_RECORD:
         return THEN_NEXT(call_native(vm, s, make_record));

@@ -40,12 +40,20 @@ bool pl_vm_read(pl_vm *vm, pl_value value, pl_value *numbers)
     const pl_value *known = pl_vm_recall(vm, tensor);
     const pl_slot *slot = &vm->graph->slots.at[pl_as_tensor(tensor).slot];
     int64_t size = pl_vm_type(vm, tensor)->size;
+    const pl_call *call = slot->source < 0 ? NULL : &vm->graph->calls.at[slot->source];
+    const pl_recipe *recipe = call ? vm->tracer->registry->recipes.at[call->recipe] : NULL;
     if (known) {
         *numbers = *known;
+    } else if (call && recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_UNSTACK && size == 1) {
+        /* One pause serves all the elements of a vector. */
+        if (!pl_vm_read(vm, pl_vm_tensor(vm, vm->graph->operands.at[call->first_operand]), numbers))
+            return false;
+        numbers->items += pl_as_tensor(tensor).slot - call->first_result;
+        numbers->length = 1;
     } else if (slot->source == PL_SLOT_WHOLE) {
         *numbers = as_numbers(vm, &(float){(float)slot->data}, 1);
     } else if (pl_model_size_unknown(vm->tracer->model, size) ||
-               (vm->options.mode == PL_VM_AHEAD && (slot->source >= 0 || slot->source == PL_SLOT_ENTRY))) {
+               (vm->options.mode == PL_VM_AHEAD && (slot->source >= 0 || slot->source <= PL_SLOT_ENTRY))) {
         return pl_vm_stop(vm, PL_VM_UNKNOWN);
     } else if (!pl_vm_afford(vm, (double)size * sizeof(pl_value))) {
         return false;

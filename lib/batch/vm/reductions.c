@@ -2,11 +2,22 @@
  * calls, and over one tensor they are tensor functions. */
 #include "batch/vm/builder.h"
 
-/* The tensors of a segment call wait above the unfinished comprehensions. */
+/* Room for the tensors of a segment call. An item that is itself a list is stacked meanwhile, and needs its own. */
 static pl_value *staged(pl_vm *vm, size_t count)
 {
-    pl_reserve(&vm->gathered, vm->gathered.count + count);
-    return vm->gathered.at + vm->gathered.count;
+    pl_reserve(&vm->staged[vm->nesting], count);
+    return vm->staged[vm->nesting].at;
+}
+
+static bool force_item(pl_vm *vm, pl_value *item)
+{
+    if (!pl_is_sequence(*item))
+        return pl_vm_force(vm, *item, item);
+    if (!pl_vm_descend(vm))
+        return false;
+    bool ok = pl_vm_force(vm, *item, item);
+    vm->nesting--;
+    return ok;
 }
 
 static bool same_shape(const pl_vm *vm, const pl_type *common, const pl_type *other)
@@ -24,7 +35,8 @@ static bool different_shapes(pl_vm *vm, const pl_type *common, const pl_type *ot
     pl_model_put_shape(&vm->text, vm->tracer->model, &other->shape);
     pl_printf(&vm->text, " and another is ");
     pl_model_put_shape(&vm->text, vm->tracer->model, &common->shape);
-    return pl_vm_fail(vm, "%s needs items of one shape, but item %u is %s", vm->at->node->text.at, place, vm->text.at);
+    return pl_vm_fail(vm, "%s needs items of one shape, but item %u is %s",
+                      vm->at->action == PL_DO_FUNCTION ? vm->at->node->text.at : "a tensor", place, vm->text.at);
 }
 
 /* Makes a tensor of each item, and gives the type that they share, or else a FLOAT type that suits them all. If all are
@@ -41,7 +53,7 @@ static bool unify(pl_vm *vm, pl_value list, pl_value *tensors, int32_t *type)
             continue;
         if (pl_vm_is_open(vm, tensors[i]))
             open_expressions |= !pl_is_open_zero(tensors[i]);
-        else if (!pl_vm_force(vm, tensors[i], &tensors[i]))
+        else if (!force_item(vm, &tensors[i]))
             return false;
         else if (found == PL_ZERO_TYPE || (registry->types.at[found]->kind != PL_TYPE_FLOAT &&
                                            pl_vm_type(vm, tensors[i])->kind == PL_TYPE_FLOAT))
@@ -50,12 +62,21 @@ static bool unify(pl_vm *vm, pl_value list, pl_value *tensors, int32_t *type)
     *type = found;
     if (found == PL_ZERO_TYPE && !open_expressions)
         return true;
-    for (uint32_t i = 0; i < list.length; i++)
-        alike &= tensors[i].kind == PL_TENSOR && pl_as_tensor(tensors[i]).type == found;
-    if (alike)
+    bool whole = true;
+    uint8_t free = registry->types.at[found]->free;
+    for (uint32_t i = 0; i < list.length; i++) {
+        const pl_type *own = tensors[i].kind == PL_TENSOR ? pl_vm_type(vm, tensors[i]) : NULL;
+        alike &= own == registry->types.at[found];
+        whole &= own && own->kind == PL_TYPE_INDEX;
+        if (own) /* the rows of a table of numbers mostly have one length in all examples */
+            free &= own->kind == PL_TYPE_DATA ? 0 : own->free;
+    }
+    if (alike && free == registry->types.at[found]->free)
         return true;
     if (registry->types.at[found]->kind != PL_TYPE_FLOAT)
-        *type = pl_registry_type(registry, PL_TYPE_FLOAT, &registry->types.at[found]->shape, -1);
+        *type =
+            pl_registry_type(registry, whole ? PL_TYPE_INDEX : PL_TYPE_FLOAT, &registry->types.at[found]->shape, -1);
+    *type = pl_type_freed(registry, *type, free);
     for (uint32_t i = 0; i < list.length; i++) {
         if (pl_vm_is_open(vm, tensors[i]) && !pl_vm_close(vm, tensors[i], *type, &tensors[i]))
             return false;
@@ -78,6 +99,21 @@ static bool call_segment(pl_vm *vm, pl_segment segment, int32_t type, int64_t k,
            pl_build_group(vm, PL_FORM_SEGMENT, (int32_t)segment, mark.parts) && pl_build_call(vm, mark, first);
 }
 
+bool pl_vm_call_stack(pl_vm *vm, pl_value list, pl_value *tensor)
+{
+    int32_t type;
+    int32_t slot;
+    *tensor = (pl_value){.kind = PL_NULL};
+    if (!unify(vm, list, staged(vm, list.length), &type))
+        return false;
+    if (type == PL_ZERO_TYPE)
+        return true;
+    if (!call_segment(vm, PL_SEGMENT_STACK, type, 0, list.length, &slot))
+        return false;
+    *tensor = pl_vm_tensor(vm, slot);
+    return true;
+}
+
 /* Like unify, for where zeros alone stand for single numbers. */
 static bool unify_closed(pl_vm *vm, pl_value list, pl_value *tensors, int32_t *type)
 {
@@ -96,7 +132,7 @@ static bool reduce_cached(pl_vm *vm, pl_segment segment, pl_value list, pl_value
 {
     pl_graph *graph = vm->graph;
     const pl_recipe *last = vm->at->recipe < 0 ? NULL : graph->registry->recipes.at[vm->at->recipe];
-    if (!last || last->form != PL_FORM_SEGMENT || last->what != (int32_t)segment)
+    if (!last || last->form != PL_FORM_SEGMENT || last->what != (int32_t)segment || last->generic)
         return false;
     int32_t type = graph->registry->recipes.at[vm->at->parts.at[0]]->what;
     int32_t first = pl_graph_place(graph->operands.count + list.length) - (int32_t)list.length;
@@ -165,7 +201,7 @@ static bool find_extreme(pl_vm *vm, pl_segment segment, pl_value list, pl_value 
 static bool reduce(pl_vm *vm, pl_segment segment, pl_value list, pl_value *out)
 {
     if (!list.length) {
-        *out = pl_open_zero();
+        *out = pl_item_type(list) < 0 ? pl_open_zero() : pl_vm_zero(vm, pl_item_type(list));
         return true;
     }
     if (reduce_cached(vm, segment, list, out))
@@ -250,11 +286,11 @@ bool pl_vm_softmax(pl_vm *vm, pl_value *args, int count, pl_value *out)
     return true;
 }
 
-static bool list_of_zeros(pl_vm *vm, int64_t count, pl_value *out)
+static bool list_of_zeros(pl_vm *vm, int64_t count, int32_t type, pl_value *out)
 {
     *out = pl_list(&vm->values, (size_t)count);
     for (int64_t i = 0; i < count; i++)
-        out->items[i] = pl_open_zero();
+        out->items[i] = type < 0 ? pl_open_zero() : pl_vm_zero(vm, type);
     return true;
 }
 
@@ -279,7 +315,7 @@ bool pl_vm_top(pl_vm *vm, pl_value *args, int count, pl_value *out)
         !unify(vm, items, tensors + n, &type))
         return false;
     if (type == PL_ZERO_TYPE || !k)
-        return list_of_zeros(vm, k, out);
+        return list_of_zeros(vm, k, pl_item_type(items), out);
     int32_t first;
     if (!call_segment(vm, PL_SEGMENT_TOP, type, k, 2 * n, &first))
         return false;

@@ -28,12 +28,14 @@ void pl_vm_free(pl_vm *vm)
         return;
     pl_each(region, &vm->regions)
         free(region->at);
-    void *arrays[] = {vm->registers.at, vm->frames.at,     vm->gathered.at,   vm->awaited.at,   vm->carried.at,
-                      vm->regions.at,   vm->memos.at,      vm->strings.at,    vm->arguments.at, vm->parts.at,
-                      vm->operands.at,  vm->floats.at,     vm->origins.at,    vm->cursors.at,   vm->runs.at,
-                      vm->text.at,      vm->debug.text.at, vm->debug.marks.at};
+    void *arrays[] = {vm->registers.at, vm->frames.at, vm->gathered.at, vm->awaited.at,    vm->carried.at,
+                      vm->regions.at,   vm->memos.at,  vm->strings.at,  vm->arguments.at,  vm->parts.at,
+                      vm->operands.at,  vm->floats.at, vm->origins.at,  vm->cursors.at,    vm->runs.at,
+                      vm->text.at,      vm->types.at,  vm->texts.at,    vm->debug.text.at, vm->debug.marks.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
+    for (size_t i = 0; i < PL_COUNT(vm->staged); i++)
+        pl_release(&vm->staged[i]);
     pl_arena_free(&vm->values);
     pl_arena_free(&vm->spare);
     pl_arena_free(&vm->lasting);
@@ -68,15 +70,17 @@ static pl_value own_key(const pl_vm *vm, pl_value key)
 
 pl_value *pl_vm_recall(pl_vm *vm, pl_value key)
 {
-    pl_value *found = find_memo(vm, key);
-    return found || !vm->debug.depth ? found : find_memo(vm, own_key(vm, key));
+    pl_value *found = find_memo(vm, own_key(vm, key));
+    return found || !vm->debug.depth ? found : find_memo(vm, key);
 }
 
 void pl_vm_remember(pl_vm *vm, pl_value key, pl_value value)
 {
     key = own_key(vm, key);
-    if ((size_t)pl_names_add(&vm->memo_keys, bytes_of(&key)) == vm->memos.count)
-        pl_push(&vm->memos, value);
+    size_t number = (size_t)pl_names_add(&vm->memo_keys, bytes_of(&key));
+    if (number == vm->memos.count)
+        pl_extend(&vm->memos, 1);
+    vm->memos.at[number] = value;
 }
 
 bool pl_vm_afford(pl_vm *vm, double bytes)

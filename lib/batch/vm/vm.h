@@ -37,7 +37,7 @@ typedef union {
 
 /* An operand is a slot or, if negative, the complement of a place in the VM's `strings`. */
 typedef struct {
-    int32_t recipe;
+    int32_t recipe, type;
     int32_t terms; /* the expression's size */
     uint32_t generation;
     int32_t count;
@@ -134,12 +134,16 @@ struct pl_vm {
     pl_text_place places[2];     /* for a short and a long string */
     pl_names memo_keys;          /* within a generation: a list's or a weight's tensor, and a tensor's number */
     PL_VEC(pl_value) memos;
-    PL_VEC(pl_str) strings;
+    PL_VEC(pl_value) strings; /* operands that wait for a vocabulary: strings, and lists of them */
 
     /* Scratch for one instruction. */
     PL_VEC(pl_value) arguments;
     pl_ints parts, operands;
     int32_t terms, nesting;
+    int32_t result_type;                      /* the real one, of the expression that was built last */
+    PL_VEC(pl_value) staged[PL_MAX_RANK + 1]; /* by nesting */
+    pl_ints types;
+    PL_VEC(pl_str) texts;
     PL_VEC(float) floats;
     PL_VEC(uint32_t) origins;
     PL_VEC(pl_vm_cursor) cursors;
@@ -187,6 +191,19 @@ static inline pl_value pl_derived(pl_value result, const pl_value *from, size_t 
 static inline bool pl_is_sequence(pl_value value)
 {
     return value.kind == PL_LIST || value.kind == PL_TUPLE;
+}
+
+/* Whether the model's text gives this list's length or this slice's bounds, which are then the same in every example.
+ */
+static inline bool pl_is_written(pl_value value)
+{
+    return value.kind == PL_TUPLE || value.excess > 0;
+}
+
+/* The type that an empty list's items would have had, where its comprehension calls a cell; or -1. */
+static inline int32_t pl_item_type(pl_value list)
+{
+    return !list.length && list.excess < 0 ? ~list.excess : -1;
 }
 
 static inline bool pl_is_tensor(pl_value value)
@@ -290,6 +307,7 @@ bool pl_vm_sort(pl_vm *vm, pl_value list, bool descending); /* in place, and sta
 
 /* indexing.c */
 pl_native pl_vm_index, pl_vm_slice;
+bool pl_vm_slice_plain(pl_vm *vm, pl_value whole, const pl_value *bounds, pl_value *out);
 bool pl_vm_field(pl_vm *vm, pl_value record, pl_str key, const pl_value **field);
 bool pl_vm_tensor_field(pl_vm *vm, pl_value tensor, pl_value *out); /* x.T or x.shape */
 bool pl_vm_length(pl_vm *vm, pl_value value, int64_t *length);
@@ -370,8 +388,22 @@ bool pl_vm_is_open(const pl_vm *vm, pl_value value); /* an open number, or an ex
 bool pl_vm_lacks_shape(pl_vm *vm);                   /* fails */
 bool pl_vm_check_scalar(pl_vm *vm, pl_value tensor, const char *purpose);
 
+/* A list of whole numbers, or with a vocabulary of strings, as an INDEX; negative numbers have `length` added. Gives
+ * null for any other list. */
+bool pl_vm_index_list(pl_vm *vm, pl_value list, int32_t vocab, int64_t length, pl_value *tensor);
+int32_t pl_vm_list_type(pl_vm *vm, pl_type_kind kind, pl_value list, const pl_shape *shape, int32_t vocab);
+bool pl_vm_is_texts(pl_value list, pl_shape *shape);
+pl_value pl_vm_size(pl_vm *vm, int64_t size); /* zeros of that free length */
+
+/* rows.c */
+bool pl_vm_stack(pl_vm *vm, pl_value list, pl_value *tensor);
+bool pl_vm_rows(pl_vm *vm, pl_value tensor, pl_value *list);
+pl_native pl_vm_subscript;
+
 /* builder.c */
 pl_value pl_vm_results(pl_vm *vm, int32_t first, int32_t count, uint32_t kind);
+bool pl_vm_check_items(pl_vm *vm, pl_value list); /* could they be the rows of a tensor? */
+bool pl_vm_descend(pl_vm *vm);                    /* into a nested list; the caller then lowers `nesting` */
 bool pl_vm_keep(pl_vm *vm, pl_value *value);
 /* Makes a PL_TENSOR of any tensor, number, entry, or list of those. */
 bool pl_vm_force(pl_vm *vm, pl_value value, pl_value *tensor);
@@ -383,13 +415,15 @@ const pl_recipe *pl_vm_cell_cached(pl_vm *vm, pl_scope scope, int32_t *first_res
 
 /* calls.c */
 pl_native *pl_vm_tensor_function(const pl_instruction *at); /* for a function of cells that defs have no form of */
-pl_native pl_vm_across, pl_vm_apply, pl_vm_apply_to_operands, pl_vm_builtin, pl_vm_joined, pl_vm_zeros, pl_vm_subscript;
-bool pl_vm_row(pl_vm *vm, pl_value tensor, int64_t row, pl_value *out);
+pl_native pl_vm_across, pl_vm_apply, pl_vm_apply_to_operands, pl_vm_builtin, pl_vm_joined, pl_vm_zeros;
 /* An open value as a tensor of `type`. */
 bool pl_vm_close(pl_vm *vm, pl_value open, int32_t type, pl_value *tensor);
 
 /* reductions.c */
 pl_native pl_vm_sum, pl_vm_mean, pl_vm_max, pl_vm_min, pl_vm_softmax, pl_vm_top;
+
+/* Calls stack on a list, or gives null if it holds only open zeros. */
+bool pl_vm_call_stack(pl_vm *vm, pl_value list, pl_value *tensor);
 
 /* emit.c */
 bool pl_vm_emit(pl_vm *vm, pl_value value);

@@ -1,0 +1,109 @@
+#!/usr/bin/env bats
+# Tensors whose sizes differ from example to example, as defs see them. Expected values are a matter of arithmetic.
+load common
+
+PRELUDE='input jsonl
+vocab words
+param embed[words, 2] = constant(1)
+param position[6, 2] = constant(0.5)
+param w[2] = constant(2)
+cell twice(x: [2]) { return w * x }
+cell scale[n](x: [n, 2]) { return w * x }
+cell both[n](a: [n, 2], b: [n, 2]) { return sum(a * b) + n }
+cell gather[n, e](x: [n, 2], rows: int[e]) { return x[rows] }
+cell look[n](forms: words[n]) { return embed[forms], forms }'
+
+# prepare BODY EXAMPLE...
+prepare() {
+    printf '%s\ndef main(e) {\n%s\n}\n' "$PRELUDE" "$1" >m.pleat
+    printf '%s\n' "${@:2}" >data.jsonl
+    parse-to-trace -m m.pleat data.jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+}
+
+# expect FILTER JSON...: for each example, that part of its outputs.
+expect() {
+    schedule traces.h5 | run-forward -c start.h5 --json | jq -c ".outputs | $1" >actual
+    printf '%s\n' "${@:2}" | jq -c . | diff - actual
+}
+
+steps() {
+    inspect --batch 0 --json traces.h5 | wc -l
+}
+
+@test "a free argument takes a tensor, a list of tensors, or lists of numbers, of any length" {
+    prepare 'hs = [twice(x) for x in e]
+        output r = [both(e, e), both(hs, e), both(scale(e), hs), both(stack(hs), sum([]))]' \
+        '[[1, 2], [3, 4]]' '[[1, 0]]' '[]'
+    expect '.r[0]' '[32,62,122,2]' '[2,3,5,1]' '[0,0,0,0]'
+    assert_fails 1 'data.jsonl:1: ' prepare 'loss both(e, e[1:])' '[[1, 2], [3, 4]]'
+    assert_fails 1 "'b' of both has 0 rows, but the others say 1" prepare 'loss both(e, [])' '[[1, 2]]'
+}
+
+@test "a tensor is the list of its rows" {
+    prepare 'x = scale(e.x)
+        output rows = [sum(twice(row)) for row in x] + [len(x)]
+        output picked = [x[i][0] for i in range(len(x))] + [x[-1, 1], x[e.a, 0]]
+        output cut = sum(x[e.a:e.b], 0) + sum(x[:e.b, 0]) + sum(x[::2]) + sum(x[1:9])
+        output whole = [int(k) for k in argmax(x, -1)]
+        output joined = concat([x[:k] for k in range(3)])' \
+        '{"x": [[1, 2], [4, 3], [5, 6], [0, 1], [2, 1]], "a": 1, "b": 3}' '{"x": [[7, 1]], "a": 0, "b": 0}'
+    expect '[.rows, .picked, .cut, .whole, .joined] | map(.[0])' \
+        '[[12,28,44,4,12,5],[2,8,10,0,4,2,8],[116,116],[1,0,1,1,0],[[2,4],[2,4],[8,6]]]' \
+        '[[32,1],[14,2,14],[16,16],[0],[[14,2],[14,2]]]'
+}
+
+@test "a def's expressions batch across lengths" {
+    local body='x = scale(e); n = len(x); hs = [twice(row) for row in x]
+        y = tanh(x + position[:n] + zeros(n, 2)) * ones(n, 1) / n
+        loss sum(mean(stack(hs)[n - 2:n], 0)) + sum(softmax(y @ x.T) @ stack(hs)) + sum(y[range(n - 1)])
+        loss sum(segment_sum(x, [0] * n, n)) + sum(reshape(x, n, 1, 2)) + sum(e @ w)'
+    prepare "$body" '[[1, 2], [3, 4], [5, 6]]'
+    local alone
+    alone=$(steps)
+    prepare "$body" '[[1, 2], [3, 4], [5, 6]]' '[[1, 0], [0, 1], [1, 1], [0, 0]]' '[[1, 1], [2, 0], [0, 1], [1, 2], [3, 1]]'
+    [[ $(steps) == "$alone" ]]
+    run-backward -c start.h5 --check --input-grads traces.h5 -o gradients.h5
+}
+
+@test "where an expression cannot be had for all lengths, it means what NumPy means" {
+    prepare 'x = scale(e); output r = reshape(x, -1); output s = x + x[:1] * scale([[1, 1]]) + sum(x[:4], 0)' \
+        '[[1, 2], [3, 4]]' '[[5, 6]]'
+    expect '[.r[0], .s[0]]' '[[2,4,6,8],[[14,24],[18,28]]]' '[[10,12],[[40,48]]]'
+    assert_fails 1 'index 2 is out of range' prepare 'output r = scale(e)[2]' '[[1, 2]]'
+}
+
+@test "an index list is stored once, as integers, and sizes count rows" {
+    prepare 'x = scale(e.x); for i in range(3) { output r = gather(x, e.rows) }' \
+        '{"x": [[1, 2], [3, 4]], "rows": [1, 1, 0, 1]}'
+    expect '.r[2]' '[[6,8],[6,8],[2,4],[6,8]]'
+    [[ $(dataset traces.h5 indices/values) == '1 1 0 1' && $(dataset traces.h5 rows/values) == 14 ]]
+    assert_fails 1 'takes whole numbers' prepare 'output r = gather(e, [0.5])' '[[1, 2]]'
+    prepare 'x = scale(e); output r = gather(x, [argmax(x[0]), 0]); output r = x[[i - 1 for i in range(2)]]' '[[1, 2], [3, 4]]'
+    expect .r '[[[6,8],[2,4]],[[6,8],[2,4]]]'
+}
+
+@test "lists of strings are entries, which vocabularies count and tapes keep" {
+    prepare 'x, forms = look(e); for form in forms { output form: words = form }; loss sum(x) + sum(embed[e])' \
+        '["b", "a", "a"]' '[]'
+    [[ $(dataset start.h5 vocab/words) == '"<unk>" "a" "b"' ]]
+    expect .form '["b","a","a"]' '[]'
+    run-forward -c start.h5 --tape traces.h5 >tape
+    inspect --example 0 tape | grep -F 'look(words[["b", "a", "a"]])'
+    run-backward -c start.h5 tape -o gradients.h5
+    assert_close 0 <(dataset gradients.h5 grads/embed) 0 0 4 4 2 2
+}
+
+@test "an empty list of a cell's results has their shape" {
+    prepare 'hs = [twice(x) for x in e]; m = mean(hs)
+        output r = [sum((m - 1) ** 2), len(concat(m, w)), stack(hs).shape[1], len(top(1, [], hs)[0])]' '[]'
+    expect '.r[0]' '[2,4,2,2]'
+}
+
+@test "every function of a list works across the list" {
+    prepare 'hs = [log(twice(x)) for x in e]
+        output r = [exp(log_softmax(hs)), stack(softmax(hs)), [exp(logsumexp(hs)), argmax(hs) + 2 * argmin(hs)]]' \
+        '[[1, 3], [3, 1]]'
+    run-forward -c start.h5 --json traces.h5 | jq '.outputs.r | flatten[]' >actual
+    assert_close 1e-5 actual 0.25 0.75 0.75 0.25 0.25 0.75 0.75 0.25 8 8 1 2
+}
