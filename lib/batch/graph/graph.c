@@ -243,23 +243,38 @@ static bool check_indices(pl_graph *graph, const pl_recipe *recipe, int32_t *ope
     return true;
 }
 
+void pl_graph_grow(pl_graph *graph, size_t operands, size_t slots)
+{
+    pl_reserve(&graph->operands, (size_t)pl_graph_place(operands) + 1);
+    pl_reserve(&graph->slots, (size_t)pl_graph_place(slots) + 1);
+    pl_reserve(&graph->calls, graph->calls.count + 1);
+}
+
+int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, pl_error *err)
+{
+    const pl_recipe *called = graph->registry->recipes.at[recipe];
+    const int32_t *types = called->results;
+    if (called->generic &&
+        !(types = pl_graph_bind(graph, called, graph->operands.at + graph->operands.count, count, err)))
+        return -1;
+    pl_call call = {.recipe = recipe, .first_operand = (int32_t)graph->operands.count, .operand_count = count};
+    int32_t results = pl_call_results(graph, &call);
+    pl_graph_reserve(graph, (size_t)count, (size_t)results);
+    return pl_graph_put_call(graph, example, recipe, count, results, types, called->form != PL_FORM_SEGMENT);
+}
+
 int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const int32_t *operands, int32_t count,
                       pl_error *err)
 {
     const pl_recipe *called = graph->registry->recipes.at[recipe];
-    int32_t first_operand = pl_graph_place(graph->operands.count + (size_t)count) - count;
-    pl_reserve(&graph->operands, (size_t)first_operand + (size_t)count);
-    int32_t *taken = graph->operands.at + first_operand;
+    pl_graph_reserve(graph, (size_t)count, 0);
+    int32_t *taken = graph->operands.at + graph->operands.count;
     for (int32_t i = 0; i < count; i++)
         taken[i] = operands[i];
     if (called->form != PL_FORM_SEGMENT &&
         (!check_indices(graph, called, taken, err) || (called->generic && !shape_zeros(graph, called, taken, err))))
         return -1;
-    const int32_t *types = called->results;
-    if (called->generic && !(types = pl_graph_bind(graph, called, taken, count, err)))
-        return -1;
-    graph->operands.count += (size_t)count;
-    return pl_graph_close_call(graph, example, recipe, first_operand, count, types);
+    return pl_graph_close_call(graph, example, recipe, count, err);
 }
 
 int64_t pl_call_rows(const pl_graph *graph, const pl_call *call)

@@ -185,21 +185,36 @@ static inline int32_t pl_graph_place(size_t count)
     return (int32_t)count;
 }
 
-/* The end of pl_graph_call, for operands that are checked and in place. `types` are the results': the recipe's, or else
- * from pl_graph_bind. */
-static inline int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t first_operand,
-                                          int32_t count, const int32_t *types)
+void pl_graph_grow(pl_graph *graph, size_t operands, size_t slots);
+
+/* Makes room for one more call, and this many more operands and slots. */
+static inline void pl_graph_reserve(pl_graph *graph, size_t operands, size_t slots)
+{
+    operands += graph->operands.count;
+    slots += graph->slots.count;
+    if (operands >= graph->operands.capacity || slots >= graph->slots.capacity ||
+        graph->calls.count == graph->calls.capacity || (operands | slots) > INT32_MAX)
+        pl_graph_grow(graph, operands, slots);
+}
+
+/* Adds a call that has room, and whose checked operands lie just past the graph's. Result i has the type
+ * `types[i * stride]`. Returns the first one's slot. */
+static inline int32_t pl_graph_put_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count,
+                                        int32_t results, const int32_t *types, ptrdiff_t stride)
 {
     pl_graph_example *own = &graph->examples.at[example];
-    int32_t number = (int32_t)graph->calls.count;
-    pl_call call = {recipe, example, own->calls++ - own->unnumbered, first_operand, count, (int32_t)graph->slots.count};
-    ptrdiff_t stride = graph->registry->recipes.at[recipe]->form != PL_FORM_SEGMENT;
-    int32_t results = pl_call_results(graph, &call);
-    pl_graph_place(graph->slots.count + (size_t)results);
-    for (pl_slot *slot = pl_extend(&graph->slots, (size_t)results); results--; slot++, types += stride)
-        *slot = (pl_slot){number, *types, 0};
-    *pl_extend(&graph->calls, 1) = call;
-    return call.first_result;
+    size_t call = graph->calls.count++;
+    size_t first = graph->slots.count;
+    graph->calls.at[call] = (pl_call){
+        recipe, example, own->calls++ - own->unnumbered, (int32_t)graph->operands.count, count, (int32_t)first};
+    graph->operands.count += (size_t)count;
+    graph->slots.count += (size_t)results;
+    for (pl_slot *slot = graph->slots.at + first; results--; slot++, types += stride)
+        *slot = (pl_slot){(int32_t)call, *types, 0};
+    return (int32_t)first;
 }
+
+/* The same for any recipe, which it binds if need be. -1 if that fails. */
+int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, pl_error *err);
 
 #endif

@@ -96,20 +96,15 @@ static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_erro
     if (!tag)
         return false;
     int32_t count = unread->row[1];
-    int32_t first_operand = (int32_t)graph->operands.count;
-    int32_t *operands = graph->operands.at + first_operand;
+    int32_t *operands = graph->operands.at + graph->operands.count;
     if (count < 0 || count > unread->values_end - unread->values ||
         !place_operands(loader, unread->values, operands, count))
         return damaged(err, "a call reads a value that does not come before it");
     if (!(tag->word == PL_TAG_CALL ? sign_call : sign_segment)(loader, tag, operands, count, err) ||
         !check_indices(graph, &tag->last, operands, err))
         return false;
-    const pl_recipe *recipe = graph->registry->recipes.at[tag->last.recipe];
-    const int32_t *types = recipe->results;
-    if (recipe->generic && !(types = pl_graph_bind(graph, recipe, operands, count, err)))
+    if (pl_graph_close_call(graph, loader->example, tag->last.recipe, count, err) < 0)
         return false;
-    pl_graph_close_call(graph, loader->example, tag->last.recipe, first_operand, count, types);
-    graph->operands.count += (size_t)count;
     unread->row += 2;
     unread->values += count;
     return true;

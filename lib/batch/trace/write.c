@@ -25,6 +25,7 @@ struct pl_trace_writer {
     uint64_t example; /* counted from 1 */
     /* Counts within the example. */
     int32_t strings, text_length, values, numbers, indices;
+    bool has_generic; /* among its calls */
 };
 typedef pl_trace_writer writer;
 
@@ -161,6 +162,7 @@ static pl_str spell_tag(writer *w, pl_tag_word word, int32_t which)
 
 static __attribute__((noinline)) int32_t add_tag(writer *w, known *entry, pl_tag_word word, int32_t which)
 {
+    w->has_generic |= word == PL_TAG_CALL && w->graph->registry->recipes.at[which]->generic;
     if (!entry->tag.at)
         entry->tag = spell_tag(w, word, which);
     return note(w, entry, add_string(w, entry->tag));
@@ -268,31 +270,36 @@ static void need_literals(writer *w, const pl_ints *operands, selection emits)
             need_slot(w, w->graph->emits.at[selected(emits, i)].value);
 }
 
-static void write_calls(writer *w, selection calls, const pl_ints *operands)
+static inline __attribute__((always_inline)) void write_calls(writer *w, selection calls, const pl_ints *operands)
 {
-    int32_t *row = add_rows(w, PL_TRACE_CALLS, calls.count);
-    int64_t rows = 0;
-    int32_t *value = add_rows(w, PL_TRACE_OPERANDS, operands->count);
+    int32_t *restrict row = add_rows(w, PL_TRACE_CALLS, calls.count);
+    int32_t *restrict value = add_rows(w, PL_TRACE_OPERANDS, operands->count);
+    const pl_call *all = w->graph->calls.at;
+    w->has_generic = false;
     for (size_t i = 0; i < calls.count; i++) {
-        const pl_call *call = &w->graph->calls.at[selected(calls, i)];
+        const pl_call *call = &all[selected(calls, i)];
         *row++ = tag_of(w, PL_TAG_CALL, call->recipe);
         *row++ = call->operand_count;
-        rows += w->graph->registry->recipes.at[call->recipe]->generic ? pl_call_rows(w->graph, call) : 1;
     }
-    if (rows != (int64_t)calls.count)
+    const int32_t *value_of = w->value_of.at;
+    for (const int32_t *slot = operands->at, *end = slot ? slot + operands->count : NULL; slot != end; slot++)
+        *value++ = value_of[*slot];
+    int64_t rows = 0;
+    for (size_t i = 0; w->has_generic && i < calls.count; i++)
+        rows += pl_call_rows(w->graph, &all[selected(calls, i)]);
+    if (rows > (int64_t)calls.count)
         memcpy(add_rows(w, PL_TRACE_ROWS, 1), &rows, sizeof rows);
-    for (size_t i = 0; i < operands->count; i++)
-        value[i] = w->value_of.at[operands->at[i]];
 }
 
-static void write_emits(writer *w, selection emits)
+static inline __attribute__((always_inline)) void write_emits(writer *w, selection emits)
 {
     static const pl_tag_word words[] = {
         [PL_EMIT_LOSS] = PL_TAG_LOSS, [PL_EMIT_METRIC] = PL_TAG_METRIC, [PL_EMIT_TENSOR] = PL_TAG_OUTPUT,
         [PL_EMIT_BOOL] = PL_TAG_BOOL, [PL_EMIT_TEXT] = PL_TAG_TEXT,     [PL_EMIT_JSON] = PL_TAG_JSON};
-    int32_t *row = add_rows(w, PL_TRACE_EMITS, emits.count);
+    int32_t *restrict row = add_rows(w, PL_TRACE_EMITS, emits.count);
+    const pl_emit *all = w->graph->emits.at;
     for (size_t i = 0; i < emits.count; i++) {
-        const pl_emit *emit = &w->graph->emits.at[selected(emits, i)];
+        const pl_emit *emit = &all[selected(emits, i)];
         *row++ = tag_of(w, words[emit->kind], emit->kind == PL_EMIT_LOSS ? 0 : emit->name);
         if (emit->kind <= PL_EMIT_TENSOR)
             *row++ = w->value_of.at[emit->value];
@@ -364,16 +371,34 @@ static void start_example(writer *w, const pl_trace_info *info)
     add_bytes(w, PL_TRACE_KEPT, info->kept);
 }
 
-/* Numbers the results of all the graph's calls, after the literals. */
-static void number_all_results(writer *w)
+/* Stores the literals that are read, and numbers the results after them. Vocabularies count every entry, also those
+ * that no call reads. */
+static void number_all_values(writer *w, const pl_graph *graph)
 {
-    int32_t *value_of = w->value_of.at;
-    int32_t next = w->values;
+    w->graph = graph;
+    pl_fill(&w->value_of, graph->slots.count, 0);
+    int32_t *restrict value_of = w->value_of.at;
+    const pl_slot *slots = graph->slots.at;
+    for (size_t i = 0, count = graph->operands.count; i < count; i++)
+        value_of[graph->operands.at[i]] = 1;
+    pl_each(emit, &graph->emits)
+        if (emit->kind <= PL_EMIT_TENSOR)
+            value_of[emit->value] = 1;
+    w->operands.count = 0;
+    int32_t *restrict literals = pl_extend(&w->operands, graph->slots.count);
+    size_t count = 0;
     for (size_t slot = 0; slot < w->value_of.count; slot++) {
-        bool is_result = w->graph->slots.at[slot].source >= 0;
-        value_of[slot] += next & -(int32_t)is_result;
-        next += is_result;
+        literals[count] = (int32_t)slot;
+        count += slots[slot].source < 0;
     }
+    for (size_t i = 0; i < count; i++) {
+        const pl_slot *slot = &slots[literals[i]];
+        value_of[literals[i]] = value_of[literals[i]] || slot->source <= PL_SLOT_ENTRY ? store_literal(w, slot) : -1;
+    }
+    int32_t next = w->values;
+    for (size_t i = 0, slot = 0; i <= count; i++, slot++)
+        for (size_t end = i < count ? (size_t)literals[i] : w->value_of.count; slot < end; slot++)
+            value_of[slot] = next++;
 }
 
 void pl_trace_write(pl_trace_writer *w, const pl_trace_info *info, const pl_graph *graph)
@@ -381,13 +406,7 @@ void pl_trace_write(pl_trace_writer *w, const pl_trace_info *info, const pl_grap
     start_example(w, info);
     if (graph) {
         selection emits = {NULL, graph->emits.count};
-        take_graph(w, graph);
-        /* Vocabularies count every entry, also those that no call reads. */
-        for (size_t slot = 0; slot < graph->slots.count; slot++)
-            if (graph->slots.at[slot].source <= PL_SLOT_ENTRY)
-                need_slot(w, (int32_t)slot);
-        need_literals(w, &graph->operands, emits);
-        number_all_results(w);
+        number_all_values(w, graph);
         write_calls(w, (selection){NULL, graph->calls.count}, &graph->operands);
         write_emits(w, emits);
         write_inputs(w, (selection){NULL, graph->fields.count}, (selection){NULL, graph->origins.count},

@@ -31,11 +31,6 @@ bool pl_build_fix(pl_vm *vm, size_t first);
 /* Takes back the memory of lazy values that are now parts. Nothing else refers to one that is not open. */
 void pl_build_used(pl_vm *vm, const pl_value *args, int count);
 
-static inline size_t pl_call_bytes(const pl_recipe *recipe, size_t operands)
-{
-    return sizeof(pl_call) + (operands + (size_t)recipe->result_count) * sizeof(pl_slot);
-}
-
 /* Both end an expression that is down to one part. The first calls it. The second gives a value, which is not a call
  * yet if it need not be. */
 const pl_recipe *pl_build_call(pl_vm *vm, pl_build_mark mark, int32_t *first_result);

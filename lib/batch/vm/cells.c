@@ -79,12 +79,17 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
 /* False unless every argument is of a kind that pl_vm_cell_cached knows. */
 static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args, const pl_recipe *recipe)
 {
-    const pl_operand_rule *rule = recipe->operands;
+    int32_t operand = 0;
+    if (vm->at->count > 64)
+        return false;
+    vm->at->unfinished = 0;
+    vm->at->all_tensors = true;
     for (int32_t i = 0; i < vm->at->count; i++) {
         const pl_argument *argument = &cell->arguments.at[i];
         pl_cached_argument *cached = &vm->at->cache[i];
         cached->value = args[i];
         cached->vocab = argument->vocab;
+        vm->at->all_tensors &= args[i].kind == PL_TENSOR;
         if (pl_is_open_number(args[i]))
             return false;
         if (cached->compiled_in) {
@@ -92,7 +97,12 @@ static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args,
                 return false;
         } else if (args[i].kind == PL_TENSOR ||
                    args[i].kind == (argument->kind == PL_ARG_VOCAB ? PL_STRING : PL_NUMBER)) {
-            cached->is_index = vm->tracer->registry->types.at[rule++->type]->kind == PL_TYPE_INDEX;
+            const pl_operand_rule *rule = &recipe->operands[operand];
+            cached->operand = operand++;
+            cached->is_index = vm->tracer->registry->types.at[rule->type]->kind == PL_TYPE_INDEX;
+            cached->plain_below =
+                (int32_t)PL_MIN(cached->is_index && rule->limit ? rule->limit : INT32_MAX, PL_LARGEST_WHOLE + 1);
+            vm->at->unfinished |= (uint64_t)(cached->is_index || args[i].kind != PL_TENSOR) << i;
         } else {
             return false;
         }
@@ -119,7 +129,7 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
 {
     pl_instruction *at = vm->at;
     const pl_function *cell = &vm->tracer->model->cells.at[at->what];
-    at->cached_recipe = -1;
+    at->cached = NULL;
     choose_compiled_in(vm, cell, args);
     pl_build_mark mark = pl_build_begin(vm);
     for (int32_t i = 0; i < at->count; i++) {
@@ -134,74 +144,60 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
         if (pl_is_sequence(args[i]) && !args[i].length && !has_no_rows(vm, cell, i))
             return NULL;
     if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe))
-        at->cached_recipe = at->recipe;
+        at->cached = recipe;
     return recipe;
 }
 
-/* Checks the arguments against the cache, and takes the slots of the tensors among them. Returns the number of
- * operands, or -1. */
-static inline int32_t match_cache(const pl_vm *vm, pl_scope scope, int32_t *operands, bool *unfinished)
+/* Checks the arguments against the cache, and takes the slots of the tensors among them. */
+static inline bool match_cache(const pl_vm *vm, pl_scope scope, int32_t *operands)
 {
     const pl_instruction *at = vm->at;
     const pl_cached_argument *cached = at->cache;
-    int32_t count = 0;
     for (const int32_t *input = at->inputs, *end = input + at->count; input < end; input++, cached++) {
         const pl_value *value = pl_scope_input(scope, *input);
         if (value->kind != cached->value.kind)
-            return -1;
+            return false;
         if (value->kind == PL_TENSOR) {
             if (!pl_vm_is_ready(vm, *value, pl_as_tensor(cached->value).type))
-                return -1;
-            operands[count++] = pl_as_tensor(*value).slot;
-            *unfinished |= cached->is_index;
+                return false;
+            operands[cached->operand] = pl_as_tensor(*value).slot;
         } else if (pl_is_open_number(*value) || (cached->compiled_in && (value->object != cached->value.object ||
                                                                          value->length != cached->value.length))) {
-            return -1;
-        } else if (!cached->compiled_in) {
-            count++;
-            *unfinished = true;
-        }
-    }
-    return count;
-}
-
-/* Makes literals of the strings and numbers, and checks the indices. */
-static __attribute__((noinline)) bool finish_operands(pl_vm *vm, pl_scope scope, const pl_recipe *recipe,
-                                                      int32_t *operands)
-{
-    const pl_instruction *at = vm->at;
-    for (int32_t i = 0, position = 0; i < at->count; i++) {
-        const pl_cached_argument *cached = &at->cache[i];
-        const pl_value *value = pl_scope_input(scope, at->inputs[i]);
-        if (cached->compiled_in)
-            continue;
-        int32_t *slot = &operands[position];
-        if (value->kind == PL_STRING)
-            *slot = pl_graph_entry(vm->graph, cached->vocab, pl_value_text(*value), vm->err);
-        else if (value->kind == PL_NUMBER)
-            *slot = pl_vm_literal(vm, *value);
-        if (cached->is_index && *slot >= 0)
-            *slot = pl_graph_index(vm->graph, recipe, position, *slot, vm->err);
-        if (*slot < 0)
             return false;
-        position++;
+        }
     }
     return true;
 }
 
-const pl_recipe *pl_vm_cell_cached(pl_vm *vm, pl_scope scope, int32_t *first_result)
+/* Makes a literal of a string or a number, and checks an index. Returns the slot to use, or -1. */
+static __attribute__((noinline)) int32_t finish_operand(pl_vm *vm, const pl_cached_argument *cached,
+                                                        const pl_value *value)
+{
+    int32_t slot = value->kind == PL_STRING   ? pl_graph_entry(vm->graph, cached->vocab, pl_value_text(*value), vm->err)
+                   : value->kind == PL_NUMBER ? pl_vm_literal(vm, *value)
+                                              : pl_as_tensor(*value).slot;
+    return cached->is_index && slot >= 0 ? pl_graph_index(vm->graph, vm->at->cached, cached->operand, slot, vm->err)
+                                         : slot;
+}
+
+bool pl_vm_fill_operands(pl_vm *vm, pl_scope scope, int32_t *operands)
 {
     const pl_instruction *at = vm->at;
     pl_graph *graph = vm->graph;
-    const pl_recipe *recipe = graph->registry->recipes.at[at->cached_recipe];
-    int32_t first = pl_graph_place(graph->operands.count + (size_t)at->count) - at->count;
-    pl_reserve(&graph->operands, (size_t)(first + at->count));
-    bool unfinished = false;
-    int32_t count = match_cache(vm, scope, graph->operands.at + first, &unfinished);
-    if (count < 0 || (unfinished && !finish_operands(vm, scope, recipe, graph->operands.at + first)))
-        return NULL;
-    graph->operands.count += (size_t)count;
-    vm->graph_bytes += pl_call_bytes(recipe, (size_t)count);
-    *first_result = pl_graph_close_call(graph, vm->example, at->cached_recipe, first, count, recipe->results);
-    return recipe;
+    if (!match_cache(vm, scope, operands))
+        return false;
+    for (uint64_t left = at->unfinished; left; left &= left - 1) {
+        const pl_cached_argument *cached = &at->cache[__builtin_ctzll(left)];
+        const pl_value *value = pl_scope_input(scope, at->inputs[cached - at->cache]);
+        int32_t *slot = &operands[cached->operand];
+        /* An index has no gradient, so its origin does not matter. */
+        if (value->kind == PL_NUMBER && (cached->is_index || !value->origin) && !signbit(value->number) &&
+            value->number < cached->plain_below && value->number == (int32_t)value->number) {
+            *slot = (int32_t)graph->slots.count;
+            graph->slots.at[graph->slots.count++] = (pl_slot){PL_SLOT_WHOLE, PL_NUMBER_TYPE, (int32_t)value->number};
+        } else if ((*slot = finish_operand(vm, cached, value)) < 0) {
+            return false;
+        }
+    }
+    return true;
 }

@@ -58,6 +58,7 @@ typedef enum {
     PL_DO_RETURN_TUPLE,
     PL_DO_CELL,
     PL_DO_LEN,
+    PL_DO_INT,
     PL_DO_FUNCTION,
     PL_DO_EMIT, /* `what` is the output or metric, and `b` a pl_emit_kind */
 
@@ -73,6 +74,8 @@ enum { PL_LOOP_ITEMS, PL_LOOP_NEXT, PL_LOOP_LEFT, PL_LOOP_REGISTERS };
 typedef struct {
     pl_value value;
     int32_t vocab;
+    int32_t operand;     /* its place among the call's, unless it is compiled in */
+    int32_t plain_below; /* a whole number under this needs no check */
     bool compiled_in, is_index;
     bool is_state; /* it is a variable that the def assigns more than once */
 } pl_cached_argument;
@@ -119,13 +122,16 @@ struct pl_instruction {
     uint64_t keys_generation;
     int32_t recipe;
     pl_ints parts;
-    int32_t cached_recipe; /* the recipe that a cell's `cache` leads to, or -1 */
+    const pl_recipe *cached; /* the `recipe` that a cell's `cache` leads to, or NULL */
+    uint64_t unfinished;     /* a bit for each of its arguments that becomes a literal, or is checked as an index */
+    bool all_tensors;
     pl_cached_argument *cache;
 };
 
 typedef struct {
     int32_t entry;
-    int32_t variables, registers;
+    int32_t variables; /* 0 if none can be read before it is assigned, so that none needs clearing */
+    int32_t registers;
 } pl_routine;
 
 struct pl_tracer {

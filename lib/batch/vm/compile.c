@@ -61,8 +61,7 @@ pl_instruction *pl_def_add(pl_def_compiler *c, pl_action action, const pl_node *
                                                .node = node,
                                                .builtin = -1,
                                                .positional = count,
-                                               .recipe = -1,
-                                               .cached_recipe = -1});
+                                               .recipe = -1});
     return &pl_last(&c->tracer->code);
 }
 
@@ -401,6 +400,12 @@ static bool compile_routine(pl_def_compiler *c, const pl_node *body, const pl_no
         compile_statement(c, body);
     compile_return(c, result);
     routine.registers = c->most;
+    bool reads_unset = false;
+    for (size_t i = (size_t)routine.entry; i < c->tracer->code.count; i++)
+        reads_unset |= c->tracer->code.at[i].action == PL_DO_CHECK;
+    pl_each(variable, &c->variables)
+        reads_unset |= variable->sole != 0;
+    routine.variables = reads_unset ? routine.variables : 0;
     pl_push(&c->tracer->routines, routine);
     pl_release(&c->variables);
     pl_release(&c->exits);

@@ -394,6 +394,8 @@ static int32_t compile_call(pl_def_compiler *c, const pl_node *node, goal to)
     if (info && (info->native == pl_vm_print || info->native == pl_vm_assert))
         return compile_debug(c, node, to, info->native);
     pl_action action = pl_def_calls(c, node, "len") && node->count ? PL_DO_LEN : PL_DO_FUNCTION;
+    if (pl_def_calls(c, node, "int"))
+        action = PL_DO_INT;
     c->borrowed = action == PL_DO_LEN ? node->child[0] : NULL;
     const int32_t *inputs = pl_def_values(c, node, info && !info->on_tensors);
     pl_instruction *made = produce(c, action, node, to, inputs, node->count);

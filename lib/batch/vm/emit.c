@@ -3,13 +3,6 @@
 
 #include <math.h>
 
-static inline bool add_emit(pl_vm *vm, pl_emit_kind kind, int32_t value)
-{
-    vm->graph_bytes += sizeof(pl_emit);
-    pl_push(&vm->graph->emits, (pl_emit){.example = vm->example, .kind = kind, .name = vm->at->what, .value = value});
-    return true;
-}
-
 static const char *scalar_name(pl_emit_kind kind)
 {
     return kind == PL_EMIT_LOSS ? "a loss" : "a metric";
@@ -21,7 +14,7 @@ static bool emit_tensor(pl_vm *vm, pl_emit_kind kind, pl_value value)
     if (!pl_vm_force(vm, value, &tensor))
         return false;
     return (kind != PL_EMIT_LOSS || pl_vm_check_scalar(vm, tensor, scalar_name(kind))) &&
-           add_emit(vm, kind, pl_as_tensor(tensor).slot);
+           pl_vm_add_emit(vm, kind, pl_as_tensor(tensor).slot);
 }
 
 static bool emit_text(pl_vm *vm, pl_emit_kind kind, pl_str text)
@@ -29,7 +22,7 @@ static bool emit_text(pl_vm *vm, pl_emit_kind kind, pl_str text)
     size_t known = vm->graph->texts.names.count;
     int32_t number = pl_names_add(&vm->graph->texts, text);
     vm->graph_bytes += (size_t)number == known ? text.length : 0;
-    return add_emit(vm, kind, number);
+    return pl_vm_add_emit(vm, kind, number);
 }
 
 /* Rounding is expected of a fraction, but not of an identifier or a count. */
@@ -62,7 +55,7 @@ static bool is_tensor_row(pl_vm *vm, pl_value list, bool *tensor)
 static bool emit_output(pl_vm *vm, pl_value value)
 {
     if (value.kind == PL_BOOL)
-        return add_emit(vm, PL_EMIT_BOOL, value.number != 0);
+        return pl_vm_add_emit(vm, PL_EMIT_BOOL, value.number != 0);
     if (value.kind == PL_STRING)
         return emit_text(vm, PL_EMIT_TEXT, pl_value_text(value));
     bool tensor = value.kind == PL_NUMBER ? fits_float(value) : pl_is_numeric(value);
@@ -73,21 +66,14 @@ static bool emit_output(pl_vm *vm, pl_value value)
     return pl_vm_json(vm, value) && emit_text(vm, PL_EMIT_JSON, (pl_str){vm->text.at, vm->text.count});
 }
 
-static __attribute__((noinline)) bool emit_any(pl_vm *vm, pl_emit_kind kind, pl_value value)
+bool pl_vm_emit(pl_vm *vm, pl_value value)
 {
+    pl_emit_kind kind = (pl_emit_kind)vm->at->b;
     if (kind == PL_EMIT_TENSOR)
         return emit_output(vm, value);
     if (!pl_is_numeric(value))
         return pl_vm_fail(vm, "%s must be one number, not %s", scalar_name(kind), pl_kind_name(value));
     return emit_tensor(vm, kind, value);
-}
-
-bool pl_vm_emit(pl_vm *vm, pl_value value)
-{
-    pl_emit_kind kind = (pl_emit_kind)vm->at->b;
-    pl_tensor tensor = pl_as_tensor(value);
-    bool ready = pl_vm_is_ready(vm, value, kind == PL_EMIT_TENSOR ? tensor.type : PL_FLOAT_TYPE);
-    return ready ? add_emit(vm, kind, tensor.slot) : emit_any(vm, kind, value);
 }
 
 bool pl_vm_collect(pl_vm *vm, pl_value *args, int count, pl_value *out)

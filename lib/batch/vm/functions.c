@@ -3,7 +3,6 @@
 #include "batch/vm/vm.h"
 #include "io/read/reader.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 
@@ -149,10 +148,6 @@ static PL_NATIVE(to_float)
 
 static PL_NATIVE(to_int)
 {
-    if (args[0].kind == PL_STRING && args[0].length == 1 && isdigit((unsigned char)args[0].text[0])) { /* most labels */
-        *out = pl_number(args[0].text[0] - '0');
-        return true;
-    }
     if (!convert(vm, args[0], true, out))
         return false;
     if (!isfinite(out->number))

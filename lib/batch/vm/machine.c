@@ -44,7 +44,7 @@ static pl_value make_sequence(pl_vm *vm, pl_scope s, const pl_instruction *at, u
     return made;
 }
 
-static bool unpack(pl_vm *vm, pl_scope s, const pl_instruction *at)
+QUICK bool unpack(pl_vm *vm, pl_scope s, const pl_instruction *at)
 {
     pl_value items;
     copy(&items, pl_scope_input(s, at->a));
@@ -233,8 +233,11 @@ QUICK pl_instruction *call_def(pl_vm *vm, pl_scope *s, pl_instruction *at)
         return NULL;
     pl_push(&vm->frames, (pl_vm_frame){at, vm->base});
     size_t base = vm->base + (size_t)at->b;
-    while (vm->registers.count < base + (size_t)routine->registers)
-        pl_push(&vm->registers, (pl_value){.kind = PL_NULL}); /* a sweep looks at every register */
+    size_t needed = base + (size_t)routine->registers;
+    if (vm->registers.count < needed) { /* a sweep looks at every register */
+        size_t added = needed - vm->registers.count;
+        memset(pl_extend(&vm->registers, added), 0, added * sizeof(pl_value));
+    }
     s->registers = vm->registers.at + vm->base;
     copy_inputs(*s, at, vm->registers.at + base);
     s->registers = vm->registers.at + base;
@@ -266,12 +269,43 @@ QUICK pl_instruction *return_to_caller(pl_vm *vm, pl_scope *s, const pl_instruct
     return frame.call + 1;
 }
 
+/* Whether the arguments are tensors of the cached types, which is the commonest call. */
+QUICK bool take_tensors(const pl_vm *vm, pl_scope s, const pl_instruction *at, int32_t *restrict operands)
+{
+    for (int32_t i = 0, count = at->count; i < count; i++) {
+        const pl_value *value = &s.registers[at->inputs[i]];
+        if (!pl_vm_is_ready(vm, *value, pl_as_tensor(at->cache[i].value).type))
+            return false;
+        operands[i] = pl_as_tensor(*value).slot;
+    }
+    return true;
+}
+
+QUICK const pl_recipe *call_cached(pl_vm *vm, pl_scope s, const pl_instruction *at, int32_t *first)
+{
+    const pl_recipe *recipe = at->cached;
+    pl_graph *graph = vm->graph;
+    pl_graph_reserve(graph, (size_t)at->count, 2 * (size_t)at->count + (size_t)recipe->result_count);
+    int32_t *operands = graph->operands.at + graph->operands.count;
+    if (!(at->all_tensors && !at->unfinished ? take_tensors(vm, s, at, operands)
+                                             : pl_vm_fill_operands(vm, s, operands)))
+        return NULL;
+    vm->graph_bytes += pl_call_bytes(recipe, (size_t)recipe->operand_count);
+    *first = pl_graph_put_call(graph, vm->example, at->recipe, recipe->operand_count, recipe->result_count,
+                               recipe->results, 1);
+    return recipe;
+}
+
 QUICK pl_instruction *call_cell(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     int32_t first;
-    const pl_recipe *recipe = at->cached_recipe < 0 ? NULL : pl_vm_cell_cached(vm, s, &first);
-    if (!recipe && !(recipe = pl_vm_cell(vm, arguments(vm, s, at), &first)))
-        return NULL;
+    const pl_recipe *recipe = at->cached ? call_cached(vm, s, at, &first) : NULL;
+    if (!recipe) {
+        int32_t slot;
+        if (!(recipe = pl_vm_cell(vm, arguments(vm, s, at), &slot)))
+            return NULL;
+        first = slot; /* which can then stay in a register */
+    }
     const pl_instruction *unpacking = at + 1;
     if (recipe->tuple && at->fused && unpacking->count == recipe->result_count) {
         for (int32_t i = 0; i < recipe->result_count; i++)
@@ -283,6 +317,25 @@ QUICK pl_instruction *call_cell(pl_vm *vm, pl_scope s, pl_instruction *at)
     else
         s.registers[at->result] = pl_vm_tensor(vm, first);
     return at + 1;
+}
+
+QUICK bool emit(pl_vm *vm, pl_scope s, const pl_instruction *at)
+{
+    const pl_value *value = pl_scope_input(s, at->a);
+    pl_tensor tensor = pl_as_tensor(*value);
+    if (pl_vm_is_ready(vm, *value, at->b == PL_EMIT_LOSS ? PL_FLOAT_TYPE : tensor.type))
+        return pl_vm_add_emit(vm, (pl_emit_kind)at->b, tensor.slot);
+    return pl_vm_emit(vm, *value);
+}
+
+/* Most labels are one digit. */
+QUICK bool get_int(pl_vm *vm, pl_scope s, const pl_instruction *at)
+{
+    const pl_value *value = pl_scope_input(s, at->a);
+    if (value->kind != PL_STRING || value->length != 1 || (unsigned)value->text[0] - '0' > 9)
+        return call_native(vm, s, at->native);
+    s.registers[at->result] = pl_number(value->text[0] - '0');
+    return true;
 }
 
 static bool get_setting(pl_vm *vm, pl_value *args, int count, pl_value *out)
@@ -390,10 +443,12 @@ QUICK pl_instruction *perform(pl_vm *vm, pl_scope *in, pl_instruction *at)
         return call_cell(vm, s, at);
     case PL_DO_LEN:
         return THEN_NEXT(get_length(vm, s, at));
+    case PL_DO_INT:
+        return THEN_NEXT(get_int(vm, s, at));
     case PL_DO_FUNCTION:
         return THEN_NEXT(call_native(vm, s, at->native));
     case PL_DO_EMIT:
-        return THEN_NEXT(pl_vm_emit(vm, *pl_scope_input(s, at->a)));
+        return THEN_NEXT(emit(vm, s, at));
     case PL_DO_DEBUG:
         s.registers[at->result] = (pl_value){.kind = PL_NULL};
         if (vm->options.mode == PL_VM_COLLECT)

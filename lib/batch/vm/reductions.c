@@ -135,17 +135,16 @@ static bool reduce_cached(pl_vm *vm, pl_segment segment, pl_value list, pl_value
     if (!last || last->form != PL_FORM_SEGMENT || last->what != (int32_t)segment || last->generic)
         return false;
     int32_t type = graph->registry->recipes.at[vm->at->parts.at[0]]->what;
-    int32_t first = pl_graph_place(graph->operands.count + list.length) - (int32_t)list.length;
-    pl_reserve(&graph->operands, (size_t)first + list.length);
+    pl_graph_reserve(graph, list.length, 1);
+    int32_t *operands = graph->operands.at + graph->operands.count;
     for (uint32_t i = 0; i < list.length; i++) {
         if (!pl_vm_is_ready(vm, list.items[i], type))
             return false;
-        graph->operands.at[(size_t)first + i] = pl_as_tensor(list.items[i]).slot;
+        operands[i] = pl_as_tensor(list.items[i]).slot;
     }
-    graph->operands.count += list.length;
     vm->graph_bytes += pl_call_bytes(last, list.length);
     *out = pl_vm_tensor(
-        vm, pl_graph_close_call(graph, vm->example, vm->at->recipe, first, (int32_t)list.length, last->results));
+        vm, pl_graph_put_call(graph, vm->example, vm->at->recipe, (int32_t)list.length, 1, last->results, 0));
     return true;
 }
 

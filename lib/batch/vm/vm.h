@@ -408,10 +408,15 @@ bool pl_vm_keep(pl_vm *vm, pl_value *value);
 /* Makes a PL_TENSOR of any tensor, number, entry, or list of those. */
 bool pl_vm_force(pl_vm *vm, pl_value value, pl_value *tensor);
 
-/* cells.c. The second is a short cut for an instruction with a cached recipe; when it gives NULL, the first must be
- * called. */
+/* cells.c. The second puts the operands of a call whose arguments are like those in its cache. The graph has room for
+ * two slots for each. If it gives false, the first must be called. */
 const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result);
-const pl_recipe *pl_vm_cell_cached(pl_vm *vm, pl_scope scope, int32_t *first_result);
+bool pl_vm_fill_operands(pl_vm *vm, pl_scope scope, int32_t *operands);
+
+static inline size_t pl_call_bytes(const pl_recipe *recipe, size_t operands)
+{
+    return sizeof(pl_call) + (operands + (size_t)recipe->result_count) * sizeof(pl_slot);
+}
 
 /* calls.c */
 pl_native *pl_vm_tensor_function(const pl_instruction *at); /* for a function of cells that defs have no form of */
@@ -427,6 +432,15 @@ bool pl_vm_call_stack(pl_vm *vm, pl_value list, pl_value *tensor);
 
 /* emit.c */
 bool pl_vm_emit(pl_vm *vm, pl_value value);
+
+static inline bool pl_vm_add_emit(pl_vm *vm, pl_emit_kind kind, int32_t value)
+{
+    vm->graph_bytes += sizeof(pl_emit);
+    *pl_extend(&vm->graph->emits, 1) =
+        (pl_emit){.example = vm->example, .kind = kind, .name = vm->at->what, .value = value};
+    return true;
+}
+
 pl_native pl_vm_collect;
 
 /* pieces.c */
