@@ -85,8 +85,10 @@ static int32_t compile_name(pl_def_compiler *c, const pl_node *node, goal to)
     }
     pl_symbol symbol = pl_model_find(c->tracer->model, node->text);
     pl_value value;
-    if (pl_model_constant(c->tracer->model, node->text, &value))
+    if (pl_model_constant(c->tracer->model, node->text, &value)) {
+        value.excess = value.kind == PL_LIST; /* see pl_is_written */
         return constant(c, value);
+    }
     if (symbol.what == PL_IS_VOCAB)
         return constant(c, (pl_value){.kind = PL_VOCAB, .length = (uint32_t)symbol.index});
     if (symbol.what == PL_IS_PARAM) {
