@@ -84,6 +84,8 @@ static bool add_argument(pl_vm *vm, const pl_value *args, int position)
 static bool needs_shape(const pl_vm *vm, const pl_value *args, int count)
 {
     const pl_instruction *at = vm->at;
+    if (args[0].kind == PL_LAZY && !pl_vm_type(vm, args[0])->size) /* an empty slice */
+        return false;
     if (at->action == PL_DO_MATMUL || IS_NAMED(at, "dot"))
         return count == 2 && pl_vm_is_open(vm, args[1]) && !pl_is_open_zero(args[0]) && !pl_is_open_zero(args[1]);
     if (IS_NAMED(at, "sum", "cumsum"))
