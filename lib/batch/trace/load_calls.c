@@ -131,35 +131,38 @@ static inline bool are_usual(const pl_signature *signature, const int32_t *value
 static __attribute__((noinline)) void load_usual_calls(const pl_trace_loader *loader, unread_calls *unread)
 {
     pl_graph *graph = loader->graph;
+    pl_tag *const *tags = loader->tag_of.at;
+    size_t strings = loader->tag_of.count;
     pl_slot *own = graph->slots.at + loader->first_slot;
     size_t known = graph->slots.count - loader->first_slot;
     size_t room = PL_MIN(graph->slots.capacity, (size_t)INT32_MAX) - loader->first_slot;
-    int32_t *numbers = &graph->examples.at[loader->example].calls;
+    pl_graph_example *example = &graph->examples.at[loader->example];
+    pl_call next = {0, loader->example, example->calls, (int32_t)graph->operands.count, 0, (int32_t)graph->slots.count};
+    pl_call *restrict calls = graph->calls.at;
     int32_t call = (int32_t)graph->calls.count;
-    int32_t first_call = call - *numbers;
-    const int32_t *row = unread->row;
-    const int32_t *values = unread->values;
-    int32_t first_operand = (int32_t)graph->operands.count;
-    for (; row < unread->end && is_string(loader, row[0]) && loader->tag_of.at[row[0]]; row += 2, call++) {
-        const pl_signature *last = &loader->tag_of.at[row[0]]->last;
-        uint32_t count = (uint32_t)row[1];
+    unread_calls left = *unread;
+    for (; left.row < left.end && below(left.row[0], strings) && tags[left.row[0]]; left.row += 2, call++) {
+        const pl_signature *last = &tags[left.row[0]]->last;
+        uint32_t count = (uint32_t)left.row[1];
         size_t results = (size_t)last->result_count;
-        if (count - last->least >= last->choices || count > unread->values_end - values || known + results > room ||
-            !are_usual(last, values, count, own, known))
+        if (count - last->least >= last->choices || count > left.values_end - left.values || known + results > room ||
+            !are_usual(last, left.values, count, own, known))
             break;
-        graph->calls.at[call] = (pl_call){last->recipe,  loader->example, call - first_call,
-                                          first_operand, (int32_t)count,  (int32_t)(loader->first_slot + known)};
-        for (size_t i = 0; i < results; i++)
-            own[known++] = (pl_slot){call, last->results[i], 0};
-        values += count;
-        first_operand += (int32_t)count;
+        next.recipe = last->recipe;
+        next.operand_count = (int32_t)count;
+        calls[call] = next;
+        for (const int32_t *type = last->results, *end = type + results; type < end; type++)
+            own[known++] = (pl_slot){call, *type, 0};
+        left.values += count;
+        next.number++;
+        next.first_operand += (int32_t)count;
+        next.first_result += (int32_t)results;
     }
-    *numbers = call - first_call;
+    example->calls = next.number;
     graph->calls.count = (size_t)call;
-    graph->operands.count = (size_t)first_operand;
-    graph->slots.count = loader->first_slot + known;
-    unread->row = row;
-    unread->values = values;
+    graph->operands.count = (size_t)next.first_operand;
+    graph->slots.count = (size_t)next.first_result;
+    *unread = left;
 }
 
 /* Makes slots of all the values, before they have been checked. */
