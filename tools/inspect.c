@@ -1,11 +1,12 @@
 #include "inspect/inspect.h"
 #include "batch/loader/batches.h"
 #include "cli/cli.h"
+#include "inspect/curves.h"
 
 typedef struct {
     cli_list inputs;
     const char *output, *tensor, *cell, *checkpoint;
-    bool json, dot, pack, summary, model;
+    bool json, dot, pack, summary, model, html;
     int64_t example, batch, batch_size;
 } settings;
 
@@ -86,15 +87,21 @@ static bool pack(void *context, pl_error *err)
     return ok;
 }
 
+static bool draw_logs(void *context, pl_error *err)
+{
+    const settings *asked = context;
+    return inspect_curves(&asked->inputs, asked->output, err);
+}
+
 static void check_call(const settings *asked)
 {
     bool has_no_graph = asked->summary || asked->model || asked->tensor;
-    if (asked->pack + asked->summary + asked->model + !!asked->tensor + !!asked->cell + (asked->example >= 0) +
-            (asked->batch >= 0) >
+    if (asked->html + asked->pack + asked->summary + asked->model + !!asked->tensor + !!asked->cell +
+            (asked->example >= 0) + (asked->batch >= 0) >
         1)
-        cli_usage_error("choose one of --summary, --example, --batch, --tensor, --model, --cell and --pack");
-    if (asked->json + asked->dot + asked->pack > 1)
-        cli_usage_error("choose one of --json, --dot and --pack");
+        cli_usage_error("choose one of --summary, --example, --batch, --tensor, --model, --cell, --html and --pack");
+    if (asked->json + asked->dot + asked->html + asked->pack > 1)
+        cli_usage_error("choose one of --json, --dot, --html and --pack");
     if (asked->dot && has_no_graph)
         cli_usage_error("--dot draws an example, a batch or a cell");
     if (asked->checkpoint && (asked->example < 0 || asked->dot))
@@ -118,6 +125,7 @@ int main(int argc, char **argv)
         {"cell", 0, CLI_TEXT, &asked.cell, "NAME", "show a cell's forward and backward programs"},
         {"json", 0, CLI_FLAG, &asked.json, NULL, "write JSON Lines; alone, a line for each example"},
         {"dot", 0, CLI_FLAG, &asked.dot, NULL, "write a Graphviz graph, coloured by step"},
+        {"html", 0, CLI_FLAG, &asked.html, NULL, "draw the curves in logs of train, as one page"},
         {"pack", 0, CLI_FLAG, &asked.pack, NULL, "turn a stream into one HDF5 file"},
         CLI_OUTPUT(&asked.output),
         {0},
@@ -131,6 +139,7 @@ int main(int argc, char **argv)
         "  inspect --example 3 -c model.h5 train.h5\n"
         "  schedule -b 8 train.h5 | inspect --batch 0\n"
         "  inspect --tensor vocab/words model.h5\n"
+        "  inspect --html adam.jsonl sgd.jsonl -o curves.html\n"
         "  inspect --pack saved.stream -o results.h5",
         options,
     };
@@ -140,5 +149,5 @@ int main(int argc, char **argv)
     if (!asked.batch_size)
         asked.batch_size = PL_DEFAULT_BATCH;
     check_call(&asked);
-    return cli_run(asked.pack ? pack : show_inputs, &asked);
+    return cli_run(asked.pack ? pack : asked.html ? draw_logs : show_inputs, &asked);
 }
