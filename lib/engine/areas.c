@@ -43,23 +43,9 @@ static double floats_of(const pl_engine *engine, const pl_launch *launch, pl_cou
            (double)pl_count_before(launch, engine->index.at, lengths, launch->rows);
 }
 
-static void measure_segment(pl_engine *engine, pl_launch *launch, pl_launch_note *note)
-{
-    launch->arguments = pl_claim_index(engine, (size_t)note->operands);
-    launch->starts = pl_claim_index(engine, (size_t)launch->rows + 1);
-    engine->index.at[launch->starts + (size_t)launch->rows] = note->operands;
-    if ((double)launch->stride * ((double)launch->top * launch->rows + (double)note->operands) > MOST_FLOATS)
-        pl_out_of_memory(SIZE_MAX);
-    note->kept = pl_segment_first_result(launch, engine->index.at, launch->rows) * launch->stride;
-}
-
 void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *note)
 {
     const pl_stage *stage = launch->stage;
-    if (!stage) {
-        measure_segment(engine, launch, note);
-        return;
-    }
     size_t rows = (size_t)launch->rows;
     launch->arguments =
         pl_claim_index(engine, (size_t)note->operands + (stage->listed ? stage->feeds.count * rows : 0));
@@ -135,8 +121,7 @@ static void find_last_users(const pl_engine *engine)
         }
     }
     pl_each(emit, &engine->graph->emits)
-        if (emit->kind <= PL_EMIT_TENSOR && emit->value >= engine->first_slot &&
-            (size_t)emit->value < engine->value_of.count)
+        if (emit->kind <= PL_EMIT_TENSOR && (size_t)emit->value < engine->value_of.count)
             use_until(engine, engine->value_of.at[emit->value], INT32_MAX);
 }
 

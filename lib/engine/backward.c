@@ -164,49 +164,20 @@ static void reverse_stage(pl_engine *engine, pl_launch *launch)
             reverse_feed(engine, launch, i, stage->feed_gradients.at[i]);
 }
 
-static void reverse_segment_task(pl_engine *engine, const pl_launch *launch, const pl_task *task)
-{
-    size_t seeds = launch->seeds + (size_t)pl_segment_first_result(launch, engine->index.at, task->row);
-    for (int32_t i = 0; i < pl_result_count(engine, launch, task); i++)
-        engine->index.at[seeds + (size_t)i] = collect(engine, task->first_value + i, launch->size);
-    bool shared = launch->segment == PL_SEGMENT_SUM || launch->segment == PL_SEGMENT_MEAN;
-    int64_t own = shared ? task->row : engine->index.at[launch->starts + (size_t)task->row];
-    int64_t first = launch->segment == PL_SEGMENT_SUM ? engine->index.at[seeds]
-                                                      : launch->base[PL_AREA_GRADIENT] + own * launch->stride;
-    int64_t stride = shared ? 0 : launch->stride;
-    for (int32_t i = launch->segment == PL_SEGMENT_TOP ? task->argument_count / 2 : 0; i < task->argument_count; i++)
-        flow_into(engine, engine->arguments.at[task->first_argument + i], first + i * stride);
-}
-
-static int64_t gradient_floats(const pl_launch *launch, const pl_launch_note *note)
-{
-    if (launch->stage)
-        return note->gradient;
-    if (launch->segment == PL_SEGMENT_SUM)
-        return 0;
-    return launch->stride * (launch->segment == PL_SEGMENT_MEAN ? launch->rows : note->operands);
-}
-
 static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
 {
     find_active_rows(engine, launch, note);
     if (!launch->active_count)
         return;
     launch->wanted = note->unit->wanted_sinks;
-    launch->base[PL_AREA_GRADIENT] = pl_claim(&engine->top, gradient_floats(launch, note));
+    launch->base[PL_AREA_GRADIENT] = pl_claim(&engine->top, note->gradient);
     int64_t before_sums = engine->top;
     launch->first_sum = engine->sums.count;
-    launch->seeds = engine->index.count;
-    pl_extend(&engine->index,
-              (size_t)(launch->stage ? (int64_t)launch->stage->program.results.count * launch->rows
-                                     : pl_segment_first_result(launch, engine->index.at, launch->rows)));
-    if (launch->stage)
-        reverse_stage(engine, launch);
-    for (size_t i = 0; !launch->stage && i < engine->active.count; i++)
-        reverse_segment_task(engine, launch, &engine->active.at[i]);
+    launch->seeds = pl_claim_index(engine, launch->stage->program.results.count * (size_t)launch->rows);
+    reverse_stage(engine, launch);
     launch->sum_count = engine->sums.count - launch->first_sum;
     engine->high_water = PL_MAX(engine->high_water, engine->top);
-    if (launch->stage ? !launch->stage->holds_seeds : launch->segment != PL_SEGMENT_SUM)
+    if (!launch->stage->holds_seeds)
         engine->top = before_sums; /* the next launch writes over them, while they are still in cache */
 }
 

@@ -7,8 +7,8 @@ static void add_step(pl_demand *demand, const pl_compiled *compiled, double call
 {
     pl_each(unit, &compiled->units) {
         const pl_stage *stage = unit->common.stage;
-        int64_t floats = stage ? stage->width[PL_AREA_KEPT] + stage->width[PL_AREA_GRADIENT] : unit->common.stride;
-        double cost = (double)(stage ? stage->forward.cost : unit->common.size);
+        int64_t floats = stage->width[PL_AREA_KEPT] + stage->width[PL_AREA_GRADIENT];
+        double cost = (double)stage->forward.cost;
         demand->floats += calls * (double)(TAPE_FLOATS + floats);
         demand->cost += calls * cost;
         demand->cost_of_a_row += cost;
@@ -52,7 +52,7 @@ bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *
             return false;
         add_step(demand, compiled, starts[1] - starts[0]);
         const pl_stage *body = pl_last(&compiled->units).common.stage;
-        if (body && body->forward.counted_costs.count)
+        if (body->forward.counted_costs.count)
             add_rows(engine, demand, body, graph, plan->order.at + starts[0], starts[1] - starts[0]);
         demand->weights += compiled->counted ? 0 : (double)compiled->weights;
         compiled->counted = true;

@@ -52,7 +52,7 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
     return new_engine(checkpoint, registry, options, NULL, err);
 }
 
-pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err)
+pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err)
 {
     pl_engine_options options = owner->options;
     options.pool = pool;
@@ -132,15 +132,6 @@ bool pl_engine_fetch_weights(pl_engine *engine, pl_checkpoint *checkpoint, pl_er
     return !engine->device->methods->fetch || engine->device->methods->fetch(engine->device, checkpoint, err);
 }
 
-static pl_unit segment_unit(const pl_registry *registry, const pl_recipe *recipe)
-{
-    int64_t size = registry->types.at[recipe->results[0]]->size;
-    pl_launch common = {.segment = (pl_segment)recipe->what, .size = size, .stride = pl_row_stride(size)};
-    if (common.segment == PL_SEGMENT_TOP)
-        common.top = (int64_t)registry->recipes.at[recipe->parts[1]]->number;
-    return (pl_unit){.common = common, .mergeable = true, .on_lists = true, .widest = size};
-}
-
 static bool add_stage_unit(const pl_engine *engine, pl_compiled *compiled, const pl_stage *stage, bool hoisted,
                            pl_error *err)
 {
@@ -189,19 +180,17 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
         return engine->compiled.at[recipe];
     pl_compiled *compiled = pl_new(pl_compiled, 1);
     const pl_recipe *called = engine->registry->recipes.at[recipe];
-    if (called->form == PL_FORM_SEGMENT && called->what < PL_SEGMENT_STACK && !called->generic) {
-        pl_push(&compiled->units, segment_unit(engine->registry, engine->registry->recipes.at[recipe]));
-    } else if (!add_stage_units(engine, compiled, recipe, err)) {
+    if (!add_stage_units(engine, compiled, recipe, err)) {
         free_compiled(compiled);
         return NULL;
     }
     pl_each(unit, &compiled->units) {
-        compiled->weights += unit->common.stage ? unit->common.stage->forward.weights : 0;
+        compiled->weights += unit->common.stage->forward.weights;
         unit->number = ++engine->unit_count;
-        unit->common.size_count = unit->hoisted || !unit->common.stage ? 0 : called->size_count;
+        unit->common.size_count = unit->hoisted ? 0 : called->size_count;
         /* Equal arguments do not mean equal sizes, as zeros of any shape are one value. */
         unit->mergeable &=
-            !engine->options.literal && unit->common.size_count <= (unit->common.stage && unit->common.stage->listed);
+            !engine->options.literal && unit->common.size_count <= unit->common.stage->listed;
         unit->recallable =
             unit->mergeable && !unit->on_lists && unit->common.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
         unit->common.meter = engine->options.metered ? &compiled->meter : NULL;

@@ -63,14 +63,14 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
                          pl_error *err);
 /* An engine for another thread, with a registry of its own. It shares the packed weights of its owner, which tells it
  * when the weights change, and frees it. */
-pl_engine *pl_engine_helper_for(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
+pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);
 
 bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *plan, pl_demand *demand, pl_error *err);
 
-/* Forgets all values, and starts on a graph whose calls are yet to run, and read no slot before `first_slot`. */
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_rng_state rng);
+/* Forgets all values, and starts on a graph whose calls are yet to run. */
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng);
 /* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
 /* The same in two halves. The first leaves the device alone, but for compiling, and so may pl_engine_plan_backward. */

@@ -2,19 +2,17 @@
 #include "base/clock.h"
 #include "engine/tape.h"
 
-void pl_engine_begin(pl_engine *engine, const pl_graph *graph, int32_t first_slot, pl_rng_state rng)
+void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
 {
     pl_memo_begin(engine, rng.epoch);
     engine->graph = graph;
     engine->rng = rng;
-    engine->first_slot = first_slot;
     pl_each(whole, &engine->wholes_used)
         engine->whole_value.at[*whole] = 0;
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
     engine->arguments.count = engine->launches.count = engine->notes.count = 0;
     engine->members.count = engine->index.count = engine->sums.count = 0;
     pl_hash_clear(&engine->equal_tasks);
-    pl_extend(&engine->value_of, (size_t)first_slot);
     engine->top = engine->memo.room;
     engine->zeros = 0;
     engine->planned_backward = false;
@@ -66,26 +64,6 @@ static int64_t take_literals(pl_engine *engine)
 }
 
 /* These place a run of consecutive tasks of one launch, whose arguments are therefore consecutive too. */
-static void place_segment_tasks(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
-{
-    pl_launch_note *note = &engine->notes.at[first->launch];
-    int64_t *index = engine->index.at;
-    pl_tape_value *values = engine->values.at;
-    const int32_t *arguments = engine->arguments.at + first->first_argument;
-    int64_t *addresses = index + launch->arguments + note->placed;
-    int32_t count = end[-1].first_argument + end[-1].argument_count - first->first_argument;
-    for (int32_t i = 0; i < count; i++)
-        addresses[i] = values[arguments[i]].address;
-    for (const pl_task *task = first; task < end; task++) {
-        index[launch->starts + (size_t)task->row] = note->placed + (task->first_argument - first->first_argument);
-        int64_t address =
-            launch->base[PL_AREA_KEPT] + pl_segment_first_result(launch, index, task->row) * launch->stride;
-        for (int32_t i = pl_result_count(engine, launch, task); i--;)
-            values[task->first_value + i].address = address + i * launch->stride;
-    }
-    note->placed += count;
-}
-
 static void place_list_arguments(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
     pl_launch_note *note = &engine->notes.at[first->launch];
@@ -126,7 +104,7 @@ static void place_listed_results(pl_engine *engine, const pl_launch *launch, con
         engine->values.at[task->first_value + i].address = address + i * size;
 }
 
-static void place_stage_tasks(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
+static void place_run(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
     const pl_stage *stage = launch->stage;
     pl_tape_value *values = engine->values.at;
@@ -200,7 +178,7 @@ static void place_tasks(pl_engine *engine, size_t first_task)
         while (t < engine->tasks.count && tasks[t].launch == tasks[first].launch)
             t++;
         const pl_launch *launch = &engine->launches.at[tasks[first].launch];
-        (launch->stage ? place_stage_tasks : place_segment_tasks)(engine, launch, tasks + first, tasks + t);
+        place_run(engine, launch, tasks + first, tasks + t);
     }
 }
 

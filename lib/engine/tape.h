@@ -11,7 +11,7 @@
 
 enum { PL_ZERO_VALUE };
 
-/* A stage of a recipe's kernel, or a recipe that is a segment operation. */
+/* A stage of a recipe's kernel. */
 typedef struct {
     pl_launch common; /* what all its launches have in common */
     int32_t number;   /* among all units, from 1 */
@@ -76,7 +76,6 @@ struct pl_engine {
     const pl_graph *graph;
     pl_rng_state rng;
     int64_t round;
-    int32_t first_slot;
     pl_ints value_of;    /* by slot */
     pl_ints whole_value; /* by whole number; 0 if it has none yet */
     pl_ints wholes_used;
@@ -163,10 +162,6 @@ static inline int64_t pl_floats_in(const pl_engine *engine, const pl_launch *lau
 
 static inline int32_t pl_result_count(const pl_engine *engine, const pl_launch *launch, const pl_task *task)
 {
-    if (!launch->stage)
-        return launch->segment == PL_SEGMENT_SOFTMAX ? task->argument_count
-               : launch->segment == PL_SEGMENT_TOP   ? (int32_t)launch->top
-                                                     : 1;
     const pl_program *program = &launch->stage->program;
     return (int32_t)(program->lists_result ? pl_count_in(launch, engine->index.at, program->items, task->row)
                                            : (int64_t)program->results.count);

@@ -15,7 +15,7 @@ static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_
     w->graph.registry = w->registry = pl_registry_new(checkpoint->model, err);
     w->tracer = w->registry ? pl_tracer_new(w->registry, err) : NULL;
     if (w->tracer)
-        w->engine = owner ? pl_engine_helper_for(owner, w->registry, engine->pool, err)
+        w->engine = owner ? pl_engine_helper(owner, w->registry, engine->pool, err)
                           : pl_engine_new(checkpoint, w->registry, engine, err);
     if (!w->engine) {
         pl_worker_free(w);
@@ -262,7 +262,7 @@ static void begin_stretch(pl_worker *w)
         resume_vms(w);
     }
     w->rng = (pl_rng_state){w->options.seed, w->checkpoint->steps, w->checkpoint->epochs};
-    pl_engine_begin(w->engine, &w->graph, 0, w->rng);
+    pl_engine_begin(w->engine, &w->graph, w->rng);
 }
 
 static bool run_stretch(pl_worker *w, pl_error *err)

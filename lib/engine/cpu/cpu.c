@@ -82,39 +82,6 @@ int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
     return pl_cpu_threads_worth(cost, (int)PL_MIN(pl_pool_threads(cpu->pool), most));
 }
 
-typedef struct {
-    const pl_cpu *cpu;
-    const pl_frame *frame;
-    int64_t count;
-    int parts;
-} segment_job;
-
-static void segment_part(void *context, int part, int thread)
-{
-    const segment_job *job = context;
-    const pl_frame *frame = job->frame;
-    int32_t *scratch = (int32_t *)job->cpu->threads[thread].scratch.at;
-    int64_t end = pl_part_start(job->count, 1, part + 1, job->parts);
-    for (int64_t i = pl_part_start(job->count, 1, part, job->parts); i < end; i++) {
-        if (frame->backward)
-            job->cpu->kernels.segment_backward(frame, frame->index[frame->launch->active + (size_t)i], scratch);
-        else
-            job->cpu->kernels.segment_forward(frame, i, scratch);
-    }
-}
-
-static void run_segment(pl_cpu *cpu, const pl_frame *frame)
-{
-    const pl_launch *launch = frame->launch;
-    if (frame->backward && launch->segment == PL_SEGMENT_SUM)
-        return;
-    int64_t rows = frame->backward ? launch->active_count : launch->rows;
-    double cost = pl_cost_of_reading(frame->index[launch->starts + (size_t)launch->rows], launch->size);
-    segment_job job = {cpu, frame, rows, pl_cpu_parts(cpu, cost, rows)};
-    pl_cpu_reserve_scratch(cpu, launch->top);
-    pl_pool_run(cpu->pool, job.parts, segment_part, &job);
-}
-
 static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool backward, pl_fault *fault, pl_error *err)
 {
     pl_frame frame = pl_cpu_frame(cpu, work, number, backward);
@@ -123,9 +90,7 @@ static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool bac
     fault->launch = number;
     if (backward && launch->sum_count)
         pl_cpu_run_sums(cpu, &frame, work->sums + launch->first_sum, launch->sum_count);
-    if (!launch->stage)
-        run_segment(cpu, &frame);
-    else if (!pl_cpu_run_stage(cpu, &frame, fault, err))
+    if (!pl_cpu_run_stage(cpu, &frame, fault, err))
         return false;
     if (launch->meter)
         launch->meter->seconds[backward] += pl_seconds() - start;
@@ -150,7 +115,7 @@ static bool backward(pl_device *device, const pl_work *work, pl_gradients *gradi
         if (!work->launches[i].active_count)
             continue;
         ok = run_launch(cpu, work, i, true, fault, err);
-        if (!prepared || !prepared->stage->sinks.count)
+        if (!prepared->stage->sinks.count)
             continue;
         if (!prepared->launches.count)
             pl_push(&waiting, prepared);

@@ -72,8 +72,6 @@ typedef struct {
     void (*sum)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
     /* to[r][i] += from[r][i], row after row, for i in [first, end). */
     void (*accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
-    void (*segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
-    void (*segment_backward)(const pl_frame *frame, int64_t row, int32_t *scratch);
     /* Does `rounds` rounds of independent multiply-adds, and returns their number. */
     double (*burn)(int64_t rounds);
 } pl_kernels;

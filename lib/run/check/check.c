@@ -122,7 +122,7 @@ static bool compare_engine(checker *c, int32_t rules, pl_error *err)
     pl_gradients gradients;
     pl_gradients_init(&gradients, model);
     pl_schedule(&plan, &worker->graph, 0, worker->options.policy);
-    pl_engine_begin(engine, &worker->graph, 0, worker->rng);
+    pl_engine_begin(engine, &worker->graph, worker->rng);
     bool ok = pl_engine_forward(engine, &plan, true, err) &&
               pl_engine_backward(engine, worker->seeds.at, worker->seeds.count, &gradients, err);
     double largest = 0;

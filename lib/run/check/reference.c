@@ -34,11 +34,6 @@ typedef struct {
     int64_t sizes[PL_MAX_FREE_SIZES];
 } frame;
 
-static bool is_old_segment(const pl_recipe *recipe)
-{
-    return recipe->form == PL_FORM_SEGMENT && recipe->what < PL_SEGMENT_STACK && !recipe->generic;
-}
-
 pl_reference *pl_reference_new(const pl_graph *graph, bool training, pl_rng_state rng, pl_error *err)
 {
     pl_reference *r = pl_new(pl_reference, 1);
@@ -47,7 +42,7 @@ pl_reference *pl_reference_new(const pl_graph *graph, bool training, pl_rng_stat
     r->slots = pl_new(const double *, graph->slots.count);
     pl_each(call, &graph->calls) {
         compiled *c = &r->recipes[call->recipe];
-        if (c->uses || is_old_segment(graph->registry->recipes.at[call->recipe]))
+        if (c->uses)
             continue;
         if (!pl_recipe_compile(graph->registry, call->recipe, training, &c->program, err)) {
             pl_reference_free(r);
@@ -293,7 +288,7 @@ static double *new_slot(pl_reference *r, int32_t slot)
     return values;
 }
 
-static bool evaluate_cell(pl_reference *r, const pl_call *call, pl_error *err)
+static bool evaluate_call(pl_reference *r, const pl_call *call, pl_error *err)
 {
     const compiled *c = &r->recipes[call->recipe];
     frame f = {r, &c->program, call, pl_take_zeroed(&r->scratch, const double *, c->program.ops.count), {0}};
@@ -308,64 +303,6 @@ static bool evaluate_cell(pl_reference *r, const pl_call *call, pl_error *err)
         memcpy(new_slot(r, call->first_result + i), result, (size_t)size * sizeof *result);
     }
     return true;
-}
-
-/* Element i of each of the operands. */
-static double *across(pl_reference *r, const int32_t *operands, int32_t count, int64_t i)
-{
-    double *items = pl_take(&r->scratch, double, count);
-    for (int32_t item = 0; item < count; item++)
-        items[item] = r->graph->slots.at[operands[item]].source == PL_SLOT_ZERO ? 0 : r->slots[operands[item]][i];
-    return items;
-}
-
-static void evaluate_top(pl_reference *r, const int32_t *operands, int32_t count, double **results, int32_t k,
-                         int64_t size)
-{
-    double *scores = across(r, operands, count, 0);
-    for (int32_t rank = 0; rank < PL_MIN(k, count); rank++) {
-        int64_t best = place_of_largest(r, scores, count);
-        scores[best] = -INFINITY;
-        for (int64_t i = 0; i < size; i++)
-            results[rank][i] = *across(r, operands + count + best, 1, i);
-    }
-}
-
-static void reduce_items(pl_reference *r, pl_segment segment, double *items, int32_t count, double **results, int64_t i)
-{
-    if (segment == PL_SEGMENT_SUM || segment == PL_SEGMENT_MEAN) {
-        results[0][i] = total(items, count) / (segment == PL_SEGMENT_MEAN ? count : 1);
-        return;
-    }
-    double sign = segment == PL_SEGMENT_MIN ? -1 : 1;
-    for (int32_t item = 0; item < count; item++)
-        items[item] *= sign;
-    double best = items[place_of_largest(r, items, count)];
-    results[0][i] = sign * best;
-    if (segment != PL_SEGMENT_SOFTMAX)
-        return;
-    for (int32_t item = 0; item < count; item++)
-        items[item] = exp(items[item] - best);
-    double sum = total(items, count);
-    for (int32_t item = 0; item < count; item++)
-        results[item][i] = items[item] / sum;
-}
-
-static void evaluate_segment(pl_reference *r, const pl_call *call, const pl_recipe *recipe)
-{
-    const int32_t *operands = r->graph->operands.at + call->first_operand;
-    int32_t count = pl_call_results(r->graph, call);
-    int64_t size = r->graph->registry->types.at[recipe->results[0]]->size;
-    double **results = pl_take(&r->scratch, double *, count);
-    for (int32_t i = 0; i < count; i++)
-        results[i] = new_slot(r, call->first_result + i);
-    r->cost += 4 * (double)size * call->operand_count;
-    if (recipe->what == PL_SEGMENT_TOP)
-        evaluate_top(r, operands, call->operand_count / 2, results, count, size);
-    else
-        for (int64_t i = 0; i < size; i++)
-            reduce_items(r, (pl_segment)recipe->what, across(r, operands, call->operand_count, i), call->operand_count,
-                         results, i);
 }
 
 bool pl_reference_evaluate(pl_reference *reference, const double *weights, const double *numbers, pl_error *err)
@@ -385,11 +322,8 @@ bool pl_reference_evaluate(pl_reference *reference, const double *weights, const
             new_slot(reference, slot);
     }
     pl_each(call, &graph->calls) {
-        const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
         pl_arena_reset(&reference->scratch);
-        if (is_old_segment(recipe))
-            evaluate_segment(reference, call, recipe);
-        else if (!evaluate_cell(reference, call, err))
+        if (!evaluate_call(reference, call, err))
             return false;
     }
     return true;

@@ -10,7 +10,5 @@ const pl_kernels ISA(pl_kernels) = {
     .pieces = ISA(pl_run_pieces),
     .sum = ISA(pl_add_up),
     .accumulate = ISA(pl_accumulate),
-    .segment_forward = ISA(pl_segment_forward),
-    .segment_backward = ISA(pl_segment_backward),
     .burn = ISA(pl_burn),
 };

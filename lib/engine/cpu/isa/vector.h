@@ -237,7 +237,5 @@ void ISA(pl_contract)(const pl_axis_job *job, int64_t first, int64_t end);
 bool ISA(pl_move_rows)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);
 void ISA(pl_start_scatter)(const pl_axis_job *job);
 void ISA(pl_finish_scatter)(const pl_axis_job *job);
-void ISA(pl_segment_forward)(const pl_frame *frame, int64_t row, int32_t *scratch);
-void ISA(pl_segment_backward)(const pl_frame *frame, int64_t row, int32_t *scratch);
 
 #endif
