@@ -183,8 +183,10 @@ static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch
 
 void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t count)
 {
-    if (engine->device->methods->submit)
+    if (engine->launched && engine->device->methods->submit)
         engine->device->methods->submit(engine->device);
+    if (engine->planned_backward)
+        return;
     double start = pl_seconds();
     engine->planned_backward = true;
     engine->seeds_address = engine->top;

@@ -62,6 +62,23 @@ pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *po
     return helper;
 }
 
+pl_engine *pl_engine_partner(pl_engine *owner, pl_registry *registry)
+{
+    pl_engine *partner = pl_new(pl_engine, 1);
+    *partner = (pl_engine){.checkpoint = owner->checkpoint,
+                           .registry = registry,
+                           .options = owner->options,
+                           .device = owner->device,
+                           .borrows_device = true};
+    pl_push(&owner->helpers, partner);
+    return partner;
+}
+
+bool pl_engine_has_compiled(const pl_engine *engine, int32_t recipe)
+{
+    return (size_t)recipe < engine->compiled.count && engine->compiled.at[recipe];
+}
+
 static void free_compiled(pl_compiled *compiled)
 {
     if (!compiled)
@@ -79,7 +96,8 @@ void pl_engine_free(pl_engine *engine)
     pl_each(helper, &engine->helpers)
         pl_engine_free(*helper);
     pl_release(&engine->helpers);
-    engine->device->methods->free(engine->device);
+    if (!engine->borrows_device)
+        engine->device->methods->free(engine->device);
     pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)
         free_compiled(*compiled);
@@ -189,8 +207,7 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
         unit->number = ++engine->unit_count;
         unit->common.size_count = unit->hoisted ? 0 : called->size_count;
         /* Equal arguments do not mean equal sizes, as zeros of any shape are one value. */
-        unit->mergeable &=
-            !engine->options.literal && unit->common.size_count <= unit->common.stage->listed;
+        unit->mergeable &= !engine->options.literal && unit->common.size_count <= unit->common.stage->listed;
         unit->recallable =
             unit->mergeable && !unit->on_lists && unit->common.stage->feeds.count <= PL_MOST_MEMO_ARGUMENTS;
         unit->common.meter = engine->options.metered ? &compiled->meter : NULL;
@@ -211,11 +228,12 @@ bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)
     if (fault.op == PL_NO_REF)
         return false;
     const pl_stage *stage = engine->launches.at[fault.launch].stage;
+    int32_t task = engine->members.at[engine->notes.at[fault.launch].first_member + (size_t)PL_MAX(fault.row, 0)];
+    const pl_call *call = &engine->graph->calls.at[engine->tasks.at[task].call];
+    if (engine->options.finiteness)
+        pl_error_prefix(err, "in %s", engine->registry->recipes.at[call->recipe]->name);
     pl_source_locate(&engine->checkpoint->model->source, stage->program.ops.at[fault.op].at, err);
-    if (fault.row < 0)
-        return false;
-    int32_t task = engine->members.at[engine->notes.at[fault.launch].first_member + (size_t)fault.row];
-    return pl_graph_blame(engine->graph, engine->graph->calls.at[engine->tasks.at[task].call].example, err);
+    return fault.row >= 0 && pl_graph_blame(engine->graph, call->example, err);
 }
 
 bool pl_engine_read(pl_engine *engine, const int32_t *slots, size_t count, float *values, pl_error *err)
@@ -240,8 +258,7 @@ int64_t pl_engine_footprint(const pl_engine *engine)
 
 const pl_meter *pl_engine_meter(const pl_engine *engine, int32_t recipe)
 {
-    bool ran = (size_t)recipe < engine->compiled.count && engine->compiled.at[recipe];
-    return ran ? &engine->compiled.at[recipe]->meter : NULL;
+    return pl_engine_has_compiled(engine, recipe) ? &engine->compiled.at[recipe]->meter : NULL;
 }
 
 double pl_engine_host_seconds(const pl_engine *engine, int direction)

@@ -64,6 +64,10 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
 /* An engine for another thread, with a registry of its own. It shares the packed weights of its owner, which tells it
  * when the weights change, and frees it. */
 pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
+/* A helper on its owner's own device. While another engine is using that, it may only begin, and lay out calls of
+ * recipes that it has compiled. */
+pl_engine *pl_engine_partner(pl_engine *owner, pl_registry *registry);
+bool pl_engine_has_compiled(const pl_engine *engine, int32_t recipe);
 void pl_engine_free(pl_engine *engine);
 void pl_engine_weights_changed(pl_engine *engine);
 

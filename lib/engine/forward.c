@@ -15,7 +15,7 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
     pl_hash_clear(&engine->equal_tasks);
     engine->top = engine->memo.room;
     engine->zeros = 0;
-    engine->planned_backward = false;
+    engine->launched = engine->planned_backward = false;
     pl_push(&engine->values, (pl_tape_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
 }
 
@@ -214,6 +214,7 @@ bool pl_engine_launch(pl_engine *engine, pl_error *err)
     pl_device *device = engine->device;
     pl_work work = pl_engine_work(engine, engine->first_launch);
     pl_fault fault = {.op = PL_NO_REF};
+    engine->launched = true;
     return device->methods->reserve(device, engine->high_water, err) &&
            device->methods->write(device, engine->upload_address, engine->upload.at, engine->upload.count, err) &&
            (device->methods->forward(device, &work, &fault, err) || pl_engine_blame(engine, fault, err)) &&

@@ -67,6 +67,7 @@ struct pl_engine {
     pl_registry *registry;
     pl_engine_options options;
     pl_device *device;
+    bool borrows_device;
     PL_VEC(pl_engine *) helpers;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
     int32_t unit_count;
@@ -98,7 +99,7 @@ struct pl_engine {
     pl_ints stage_values; /* for the step at hand: each stage's first result, by call */
     pl_longs runs;
 
-    bool planned_backward;
+    bool launched, planned_backward;
     PL_VEC(float) seed_floats;
     int64_t seeds_address;
     size_t first_inflow;
