@@ -78,7 +78,7 @@ FUNCTIONS = (
         "erf": erf,
         "segment_softmax": segment_softmax,
         "softmax": lambda x, axis=-1: np.exp(log_softmax(x, axis)),
-        "binary_cross_entropy": lambda x, y: -y * np.log(sigmoid(x)) - (1 - y) * np.log(sigmoid(-x)),
+        "binary_cross_entropy": lambda x, y: -np.log(sigmoid(x) ** y * sigmoid(-x) ** (1 - y)),
         "softplus": lambda x: np.logaddexp(0, x),
         "relu": lambda x: np.maximum(x, 0),
         "leaky_relu": lambda x, slope=0.01: np.where(x > 0, x, slope * x),

@@ -86,7 +86,7 @@ static pl_term call_cell(pl_compiler *c, const pl_recipe *recipe, pl_term *argum
     pl_term value = pl_inline_cell(c, recipe->what, arguments, recipe->part_count);
     for (int i = 0; i < recipe->part_count; i++) {
         const pl_recipe *part = c->registry->recipes.at[recipe->parts[i]];
-        if (part->form == PL_FORM_OPERAND)
+        if (part->form == PL_FORM_OPERAND && c->model->cells.at[recipe->what].arguments.at[i].kind != PL_ARG_CONST)
             c->operands[operand].type = pl_type_of(c, arguments[i]);
         operand += part->operand_count;
     }

@@ -271,6 +271,12 @@ pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_
 /* What a call hands back: a tensor, or a TUPLE of them. */
 pl_term pl_as_results(pl_compiler *c, pl_term value);
 
+/* ---- assert.c ---- */
+
+void pl_asserts_begin(pl_compiler *c);
+pl_term pl_assert(pl_compiler *c, const pl_term *arguments, int32_t count);
+pl_term pl_after_asserts(pl_compiler *c, pl_term returned);
+
 /* ---- compile.c, segment.c ---- */
 
 pl_axes pl_operand_axes(pl_compiler *c, const pl_type *type); /* with the next lengths for its free axes */

@@ -64,7 +64,7 @@ static int32_t callee(pl_compiler *c, pl_str name)
         return symbol.index;
     if (symbol.what == PL_IS_DEF)
         pl_reject(c, "a cell cannot call the def '%s'", name.at);
-    if (pl_builtin_find(c->registry, name) >= 0)
+    if (pl_builtin_find(c->registry, name) >= 0 || pl_str_is(name, "assert"))
         return -1;
     if (pl_str_is(name, "{}"))
         reject_record(c);
@@ -77,6 +77,8 @@ static pl_term call(pl_compiler *c, const pl_node *node)
 {
     int32_t cell = callee(c, node->text);
     pl_term *arguments = children(c, node);
+    if (cell < 0 && pl_str_is(node->text, "assert"))
+        return pl_assert(c, arguments, node->count);
     return cell >= 0 ? pl_inline_cell(c, cell, arguments, node->count)
                      : pl_call_named(c, node->text.at, arguments, node->count);
 }

@@ -141,6 +141,11 @@ static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, p
                                                           : pl_as_maybe_empty(c, arguments[i]);
     }
     const pl_term *sizes = find_sizes(c, cell, arguments);
+    for (int i = 0; i < count && !c->frame; i++) {
+        bool left_open = cell->arguments.at[i].kind == PL_ARG_CONST && arguments[i]->operand >= 0;
+        pl_term size = left_open ? find_size(c, cell, cell->arguments.at[i].name, arguments) : NULL;
+        arguments[i] = size ? size : arguments[i];
+    }
     const pl_axes *axes = pl_declared_axes(c, cell, arguments, sizes);
     for (int i = 0; i < count; i++)
         if (cell->arguments.at[i].kind != PL_ARG_CONST)
@@ -251,6 +256,7 @@ pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_
         if (frame->cell == cell)
             pl_reject(c, "the cell %s calls itself; only a def can recurse", cell->name);
     open_frame(c, cell, arguments, check_arguments(c, cell, arguments, count), false);
+    pl_asserts_begin(c);
     pl_term value = pl_execute(c, cell->body);
     if (!value) {
         c->program->at = cell->at;

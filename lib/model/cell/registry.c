@@ -31,11 +31,11 @@ static inline bool key_matches(const void *context, int32_t item)
     return same;
 }
 
-/* -1 if it is new. */
-static inline int32_t find_recipe(const struct pl_registry_state *state, const key *wanted)
+/* NULL if it is new. */
+static inline key *find_key(const struct pl_registry_state *state, const key *wanted)
 {
     int32_t item = pl_hash_find(&state->key_table, hash_of(wanted), key_matches, &(search){state->keys.at, wanted});
-    return item < 0 ? -1 : state->keys.at[item].recipe;
+    return item < 0 ? NULL : &state->keys.at[item];
 }
 
 static const int32_t *keep_ints(pl_registry *registry, const int32_t *ints, int count)
@@ -133,18 +133,18 @@ int32_t pl_recipe_number(pl_registry *registry, double number)
     int32_t bits[2];
     memcpy(bits, &number, sizeof bits);
     key wanted = {.parts = bits, .form = PL_FORM_NUMBER, .count = 2};
-    int32_t found = find_recipe(registry->state, &wanted);
-    if (found >= 0)
-        return found;
+    const key *found = find_key(registry->state, &wanted);
+    if (found)
+        return found->recipe;
     return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_NUMBER, .number = number}));
 }
 
 int32_t pl_recipe_text(pl_registry *registry, pl_str text)
 {
     key wanted = {.form = PL_FORM_TEXT, .what = pl_names_add(&registry->state->texts, text)};
-    int32_t found = find_recipe(registry->state, &wanted);
-    if (found >= 0)
-        return found;
+    const key *found = find_key(registry->state, &wanted);
+    if (found)
+        return found->recipe;
     pl_str kept = registry->state->texts.names.at[wanted.what];
     return remember(registry, wanted, add_leaf(registry, (pl_recipe){.form = PL_FORM_TEXT, .text = kept}));
 }
@@ -230,8 +230,7 @@ static const int32_t *declared_parts(pl_registry *registry, const pl_recipe *rec
     return changed ? parts : NULL;
 }
 
-/* Kept apart, so that a lookup does not pay for this function's frame. */
-static __attribute__((noinline)) int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl_error *err)
+static int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl_error *err)
 {
     pl_form form = wanted->form;
     pl_recipe recipe = {.form = form, .what = wanted->what, .part_count = wanted->count, .parts = wanted->parts};
@@ -247,9 +246,26 @@ static __attribute__((noinline)) int32_t make_new(pl_registry *registry, const k
         recipe.name = name_of(registry, &recipe);
     }
     const int32_t *declared = form == PL_FORM_CELL ? declared_parts(registry, &recipe) : NULL;
-    int32_t number = declared ? pl_recipe_make(registry, form, recipe.what, declared, recipe.part_count, at, err)
+    return declared ? pl_recipe_make(registry, form, recipe.what, declared, recipe.part_count, at, err)
                               : add_recipe(registry, &recipe, notes);
-    return number < 0 ? -1 : remember(registry, *wanted, number);
+}
+
+/* Failures are remembered too, as a def answers some by asking for another recipe, each time that it comes by. This is
+ * kept apart, so that a lookup does not pay for its frame. */
+static __attribute__((noinline)) int32_t make_and_remember(pl_registry *registry, key *wanted, pl_span at, pl_error *err)
+{
+    const key *failed = find_key(registry->state, wanted);
+    if (failed && !memcmp(&failed->failed_at, &at, sizeof at)) {
+        pl_error_set(err, "%s", failed->failure);
+        return -1;
+    }
+    bool is_new = !failed;
+    int32_t recipe = make_new(registry, wanted, at, err);
+    if (is_new && recipe < 0) {
+        wanted->failure = pl_str_copy(&registry->state->storage, pl_str_of(err->text)).at;
+        wanted->failed_at = at;
+    }
+    return is_new ? remember(registry, *wanted, recipe) : recipe;
 }
 
 int32_t pl_recipe_make(pl_registry *registry, pl_form form, int32_t what, const int32_t *parts, int count, pl_span at,
@@ -258,8 +274,8 @@ int32_t pl_recipe_make(pl_registry *registry, pl_form form, int32_t what, const 
     key wanted = {.parts = parts, .form = form, .what = what, .count = count};
     if (form == PL_FORM_BUILTIN || form == PL_FORM_SEGMENT)
         wanted.at = at;
-    int32_t found = find_recipe(registry->state, &wanted);
-    return found >= 0 ? found : make_new(registry, &wanted, at, err);
+    const key *found = find_key(registry->state, &wanted);
+    return found && found->recipe >= 0 ? found->recipe : make_and_remember(registry, &wanted, at, err);
 }
 
 pl_registry *pl_registry_new(const pl_model *model, pl_error *err)

@@ -19,7 +19,9 @@ typedef struct {
     pl_form form;
     int32_t what, count;
     pl_span at;
-    int32_t recipe;
+    int32_t recipe; /* -1 if it cannot be made */
+    pl_span failed_at;
+    const char *failure;
 } pl_recipe_key;
 
 struct pl_registry_state {

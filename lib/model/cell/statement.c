@@ -87,7 +87,7 @@ static pl_term run_statement(pl_compiler *c, const pl_node *node, rest *todo)
     c->program->at = node->at;
     switch (node->kind) {
     case PL_NODE_RETURN:
-        return pl_evaluate(c, node->child[0]);
+        return pl_after_asserts(c, pl_evaluate(c, node->child[0]));
     case PL_NODE_IF:
         return run_if(c, node, todo);
     case PL_NODE_EXPRESSION:
