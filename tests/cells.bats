@@ -169,3 +169,50 @@ EOF
     echo '[1]' | parse-to-trace -m open.pleat -o full.h5
     assert_fails 1 "its length is not known" parse-to-trace -m open.pleat <<<'[]'
 }
+
+@test "whole numbers in a cell are exact, or an error that names the cell and the limit" {
+    model '[2000, 3]' '[-2000, 3]' <<'END'
+cell hash(a: int, b: int) { return (a * 7919 + b) % 1000, a * a * a / 1e9, (a * 7919 + b) // 7 }
+cell divide(a: [], b: []) { return a % b, a // b }
+def main(x) {
+    for y in hash(x[0], x[1]) + divide(16777215, 3.5) + divide(1, 0.1) { output y = y }
+}
+END
+    outputs '.y[]' >values
+    assert_close 1e-8 values 3 8 2262571 0 4793490 0.09999999 9 3 -8 -2262571 0 4793490 0.09999999 9
+    echo '[20001, 3]' | parse-to-trace -m model.pleat -o large.h5
+    assert_fails 1 '2^24' run-forward -c start.h5 --json large.h5
+    assert_fails 1 'hash' run-forward -c start.h5 --json large.h5
+}
+
+@test "sizes that disagree or do not fit name the call, the example and the sizes" {
+    model '{"x": [1, 2], "y": [3, 4], "i": [1]}' <<'END'
+param position[3]
+cell pair[n, e](x: [n], y: [n], i: int[e]) { return (x * y + position[:n])[i] + x[0] }
+def main(example) { output y = pair(example.x, example.y, example.i) }
+END
+    refused() { assert_fails 1 "$2" parse-to-trace -m model.pleat <<<"$1"; }
+    refused '{"x": [1, 2], "y": [3], "i": []}' "pair takes [n] as 'y', where n is 2 (from 'x'), not [1]"
+    refused '{"x": [1, 2], "y": [3], "i": []}' ':1: model.pleat:4'
+    refused '{"x": [1, 2, 3, 4], "y": [1, 2, 3, 4], "i": []}' 'from 0 to n is out of range for [3], where n is 4'
+    refused '{"x": [], "y": [], "i": []}' 'index 0 is out of range for [n], where n is 0'
+    for index in 2 -1; do
+        echo "{\"x\": [1, 2], \"y\": [3, 4], \"i\": [0, $index]}" | cat examples.jsonl - >wrong.jsonl
+        parse-to-trace -m model.pleat wrong.jsonl -o wrong.h5
+        assert_fails 1 "wrong.jsonl:2: model.pleat:3:75: the index $index is out of range" run-forward -c start.h5 --json wrong.h5
+    done
+}
+
+@test "an assert in a cell changes no result, and stops only the calls that reach it" {
+    model '[1, 2]' '[-5]' '[]' <<'END'
+cell root[n](x: [n]) {
+    if n > 1 { assert x > 0, "a root of a negative number" }
+    return sqrt(abs(x * x)), n
+}
+def main(x) { output y = root(x)[0] }
+END
+    outputs '.y[][]' >values
+    assert_close 1e-6 values 1 2 5
+    echo '[3, -1]' | parse-to-trace -m model.pleat -o wrong.h5
+    assert_fails 1 'a root of a negative number' run-forward -c start.h5 --json wrong.h5
+}

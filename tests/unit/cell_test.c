@@ -46,12 +46,15 @@ static void close_model(fixture *f)
     pl_model_free(f->model);
 }
 
-/* "i" is an INDEX, "n" a NUMBER, "t" a TEXT, "z" a ZERO, "s" a float, "m" [3, 4], "d" a list of 4, and "5" [5]. */
+/* "i" is an INDEX, "n" a NUMBER, "t" a TEXT, "z" a ZERO, "s" a float, "m" [3, 4], "d" a list of 4, "I" int[3], and "5"
+ * [5]. */
 static int32_t type_for(pl_registry *registry, char letter)
 {
     const char *fixed = strchr("sintz", letter);
     if (fixed)
         return (int32_t)(strlen("sintz") - strlen(fixed));
+    if (letter == 'I')
+        return pl_registry_type(registry, PL_TYPE_INDEX, &(pl_shape){1, {3}}, -1);
     if (letter == 'd')
         return pl_registry_type(registry, PL_TYPE_DATA, &(pl_shape){1, {4}}, -1);
     return pl_registry_type(registry, PL_TYPE_FLOAT,
@@ -185,6 +188,43 @@ static void test_cells(void)
     }
 }
 
+static const char *const free_bodies[][2] = {
+    {"return x @ y.T, concat(x, y)[1:], x[i], reshape(x, -1, 2, 2), n", "[n, m] [n + m - 1, 4] [m, 4] [n, 2, 2] int"},
+    {"return embed[forms], argmax(x @ out.T, -1), concat(words[\"<s>\"], forms)", "[n, 4] tags[n] words[n + 1]"},
+    {"return zeros(2 * n + 1 - m), arange(m, m + n), x[n - 1]", "[2 * n - m + 1] int[n] [4]"},
+
+    {"return x + y", "!m.pleat:17:10: the shapes [n, 4] and [m, 4] do not match"},
+    {"return x @ w", "!cannot multiply [n, 4] by [3, 8]"},
+    {"return twice(x[:, 0])", "!twice takes [4] as 'x', not [n]"},
+    {"return g(x, y, i[1:], forms)", "!calls itself"},
+    {"return sum([row for row in x])", "!cannot loop over the free size n: work on the whole tensor, or loop in a def"},
+    {"for k in range(m + 1) { x = x * k }\nreturn x", "!cannot loop over the free size m + 1"},
+    {"return reshape(x, -1)", "!each free size must stay an axis of its own"},
+    {"return x[:n // 2]", "!a sum of free sizes and constants"},
+    {"return x[::2]", "!the step 1 or -1"},
+    {"return x[n]", "!index n is out of range for [n, 4]"},
+    {"return split(x, 2)", "!cannot split the free axis of [n, 4]"},
+    {"return segment_sum(x, i, n)", "!expected a group for each row of [n, 4], not [m]"},
+    {"return cross_entropy(x, i)", "!the scores [n, 4] need the labels [n]"},
+    {"return out[forms]", "!vocabulary tags, not"},
+    {"return x if n > 1 else y", "!gives [n, 4], and the other [m, 4]"},
+    {"assert H > 4, \"too narrow\"\nreturn x", "!this assert failed: too narrow"},
+};
+
+static void test_free_sizes(void)
+{
+    for (size_t i = 0; i < PL_COUNT(free_bodies); i++) {
+        pl_bytes text = {0};
+        pl_printf(&text, "return x }\ncell g[n, m](x: [n, H], y: [m, H], i: int[m], forms: words[n]) {\n%s",
+                  free_bodies[i][0]);
+        fixture f = open_model(text.at);
+        expect(&f, f.registry ? parse(&f, "(cell g _1 _1 _1 _1)", "mmII") : -1, false, free_bodies[i][0],
+               free_bodies[i][1]);
+        close_model(&f);
+        pl_release(&text);
+    }
+}
+
 #define OP(name, parts) "(builtin " name " 0:13:1 " parts ")"
 
 static const char *const recipes[][3] = {
@@ -224,6 +264,16 @@ static const char *const recipes[][3] = {
     {OP("not%20in", "_ (list 1 2.5)"), "s", "[] -> []"},
     {OP("zeros", "(vocab tags)"), "", "-> [tags]"},
     {OP("dropout", "_ 0.5 'a%20%28mask%29"), "4", "[4] -> drawn [4]"},
+    {OP("+", "_1 _1"), "45", "[n] [n] -> [n]"},
+    {OP("@", "(param w) _1"), "4", "[8] -> [3]"},
+    {OP("*", OP("concat", "_1 _1") " _1"), "444", "[n] [m] [n + m] -> [n + m]"},
+    {OP("-", "_1 " OP("[]", "_1 (slice 1 (null) (null))")), "44", "[n - 1] [n] -> [n - 1]"},
+    {OP("zeros", OP("len", "_1") " 2"), "m", "[n, 4] -> [n, 2]"},
+    {OP("+", "_1 " OP("concat", "_1 _1")), "z44", "!damaged"},
+    {"(cell head _ _1)", "n5", "[] [n] -> [8]"},
+    {"(segment stack 0:13:1 _1)", "I", "int[m] -> int[n, m]"},
+    {"(segment unstack 0:13:1 _3)", "m", "[n, m] -> [m]"},
+    {"(segment unstack 0:13:1 _)", "m", "!first axis is free"},
     {"(segment mean 0:13:1 _)", "d", "[4] -> [4]"},
     {"(segment top 0:13:1 _ 2.5)", "4", "!whole number"},
     {OP("tanh", "(segment sum 0:13:1 _)"), "4", "!cannot be part"},
@@ -304,6 +354,7 @@ static void test_bound(void)
 int main(void)
 {
     test_cells();
+    test_free_sizes();
     test_bound();
     fixture f = open_model("return x");
     REQUIRE(f.registry, f.err);

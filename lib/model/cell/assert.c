@@ -24,7 +24,8 @@ pl_term pl_assert(pl_compiler *c, const pl_term *arguments, int32_t count)
 {
     if (count < 1 || count > 2 || (count == 2 && arguments[1]->kind != PL_TERM_TEXT))
         pl_reject(c, "in a cell, assert takes a condition, and perhaps a string");
-    const char *message = count == 1 ? "this assert failed" : pl_phrase(c, "this assert failed: %.*s", PL_STR_ARG(arguments[1]->text));
+    const char *message =
+        count == 1 ? "this assert failed" : pl_phrase(c, "this assert failed: %.*s", PL_STR_ARG(arguments[1]->text));
     pl_term condition = arguments[0];
     if (condition->kind != PL_TERM_TENSOR && pl_is_true(c, condition))
         return pl_term_new(c, PL_TERM_NULL);
@@ -33,7 +34,8 @@ pl_term pl_assert(pl_compiler *c, const pl_term *arguments, int32_t count)
     pl_term wrong = pl_reduce(c, PL_REDUCE_MAX, pl_as_tensor(c, pl_do_not(c, &condition, 0)), PL_ALL_AXES, false);
     pl_names *texts = &c->registry->state->texts; /* the program borrows the message */
     int32_t kept = pl_names_add(texts, pl_str_of(message));
-    pl_term chain = guarded(c, pl_scope_find(&c->frame->scope, CHAIN), pl_do_not(c, &wrong, 0), texts->names.at[kept].at);
+    pl_term chain =
+        guarded(c, pl_scope_find(&c->frame->scope, CHAIN), pl_do_not(c, &wrong, 0), texts->names.at[kept].at);
     pl_scope_set(c, &c->frame->scope, CHAIN, chain);
     return pl_term_new(c, PL_TERM_NULL);
 }

@@ -127,7 +127,7 @@ static void order_arguments(pl_compiler *c, const pl_function *cell, pl_term *ar
 }
 
 /* Returns the free sizes. A def may leave a `const` argument to run time, which works unless the body needs it sooner.
- */
+ * If it is the size of an axis, it then becomes a free size. */
 static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, pl_term *arguments, int32_t count)
 {
     order_arguments(c, cell, arguments, count);

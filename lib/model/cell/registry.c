@@ -247,12 +247,13 @@ static int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl
     }
     const int32_t *declared = form == PL_FORM_CELL ? declared_parts(registry, &recipe) : NULL;
     return declared ? pl_recipe_make(registry, form, recipe.what, declared, recipe.part_count, at, err)
-                              : add_recipe(registry, &recipe, notes);
+                    : add_recipe(registry, &recipe, notes);
 }
 
 /* Failures are remembered too, as a def answers some by asking for another recipe, each time that it comes by. This is
  * kept apart, so that a lookup does not pay for its frame. */
-static __attribute__((noinline)) int32_t make_and_remember(pl_registry *registry, key *wanted, pl_span at, pl_error *err)
+static __attribute__((noinline)) int32_t make_and_remember(pl_registry *registry, key *wanted, pl_span at,
+                                                           pl_error *err)
 {
     const key *failed = find_key(registry->state, wanted);
     if (failed && !memcmp(&failed->failed_at, &at, sizeof at)) {
