@@ -17,8 +17,8 @@ cell look[n](forms: words[n]) { return embed[forms], forms }'
 prepare() {
     printf '%s\ndef main(e) {\n%s\n}\n' "$PRELUDE" "$1" >m.pleat
     printf '%s\n' "${@:2}" >data.jsonl
-    parse-to-trace -m m.pleat data.jsonl -o traces.h5
-    checkpoint init traces.h5 -o start.h5
+    parse-to-trace -m m.pleat data.jsonl -o traces.h5 &&
+        checkpoint init traces.h5 -o start.h5
 }
 
 # expect FILTER JSON...: for each example, that part of its outputs.
@@ -91,7 +91,7 @@ steps() {
     run-forward -c start.h5 --tape traces.h5 >tape
     inspect --example 0 tape | grep -F 'look(words[["b", "a", "a"]])'
     run-backward -c start.h5 tape -o gradients.h5
-    assert_close 0 <(dataset gradients.h5 grads/embed) 0 0 4 4 2 2
+    assert_close 0 <(dataset gradients.h5 grads/embed) 4 4 2 2
 }
 
 @test "an empty list of a cell's results has their shape" {
@@ -106,4 +106,19 @@ steps() {
         '[[1, 3], [3, 1]]'
     run-forward -c start.h5 --json traces.h5 | jq '.outputs.r | flatten[]' >actual
     assert_close 1e-5 actual 0.25 0.75 0.75 0.25 0.25 0.75 0.75 0.25 8 8 1 2
+}
+
+@test "lists and sizes that were edited wrongly are refused" {
+    prepare 'x = scale(e.x); loss sum(gather(x, e.rows)) + both(x, [twice(row) for row in x]) + sum(look(e.words)[0])' \
+        '{"x": [[1, 2], [3, 4]], "rows": [1, 1, 0], "words": ["a"]}'
+    while IFS='|' read -r edit message; do
+        cp traces.h5 bad.h5
+        in_h5 bad.h5 "$edit"
+        assert_fails 1 "$message" run-forward -c start.h5 bad.h5
+    done <<'END'
+f['indices/values'][0] = 2|data.jsonl:1:
+f['indices/values'][3] = 1000|not among its strings
+f['literals/values'][1, 1] = 2|index list is out of range
+t = bytes(f['text/values'][:]).replace(b'indices 3', b'indices 9'); f['text/values'][:] = list(t)|out of range
+END
 }

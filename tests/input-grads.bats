@@ -78,3 +78,12 @@ END
     run-backward -c start.h5 --input-grads --check --upstream up.h5 --no-loss traces.h5 -o theirs.h5
     assert_close 0 <(dataset theirs.h5 input_grads/h; dataset theirs.h5 input_grads/x) 10 7 0
 }
+
+@test "a const argument that is only a factor has its gradient, and one that is a size still works" {
+    printf '%s\n' 'input jsonl' 'param w[] = constant(3)' 'cell times(k: const) { return k * k * w }' \
+        'cell many(k: const) { return sum(w * ones(k)) }' 'def main(e) { loss times(e.a) + many(e.n) }' >m.pleat
+    printf '%s\n' '{"a": 2, "n": 1}' '{"a": 0.5, "n": 4}' | parse-to-trace -m m.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    run-backward -c start.h5 --input-grads --check traces.h5 -o gradients.h5
+    assert_close 0 <(dataset gradients.h5 input_grads/a && dataset gradients.h5 grads/w) 12 3 9.25
+}

@@ -312,7 +312,7 @@ static void test_calls(void)
     makes("h = h0; for i in range(3) { h = project(w, h) }", 4, 2);
     makes("for k in [0, 0, 1, 1] { a = project(layers[k], zeros(2)) }", 4, 2);
     makes("for k in [0, 1, 1, 0] { a = layers[k] @ example.x }", 4, 2);
-    makes("for k in [0, 1, 1, 0] { a = scale(k, example.x) }", 4, 2);
+    makes("for k in [0, 1, 1, 0] { a = scale(k, example.x) }", 4, 1);
     makes("d = dropout(h0, 0.5); a = d + d; b = d * d", 3, 3);
     makes("z = sigmoid(sum([])); a = step(z)", 1, 1);
     makes("hs = [word(s) for s in tokens(example.s)]; a = mean(hs + [example.x, sum([])])", 3, 2);

@@ -4,9 +4,18 @@
 
 #include <math.h>
 
+enum { LARGEST_VARYING = 1 << 16 };
+
 static bool is_matrix(const pl_vm *vm, pl_value value)
 {
     return value.kind == PL_WEIGHT && pl_vm_type(vm, value)->shape.rank >= 2;
+}
+
+/* A `const` argument that may vary is an operand, so that its calls batch, compile once and pass on its gradient. But
+ * constants are worked out in double precision, which a large number may need. */
+static inline bool varies(const pl_cached_argument *cached, pl_value value)
+{
+    return cached->may_vary && value.kind == PL_NUMBER && fabs(value.number) <= LARGEST_VARYING;
 }
 
 /* Matrices of weights are compiled in, and so are the biases that come with them. Any other vector of weights is an
@@ -19,7 +28,8 @@ static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const p
     for (int32_t i = 0; i < vm->at->count; i++) {
         pl_cached_argument *cached = &vm->at->cache[i];
         bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !cached->is_state;
-        cached->compiled_in = cell->arguments.at[i].kind == PL_ARG_CONST || is_bias || is_matrix(vm, args[i]);
+        cached->compiled_in = (cell->arguments.at[i].kind == PL_ARG_CONST && !varies(cached, args[i])) || is_bias ||
+                              is_matrix(vm, args[i]);
     }
 }
 
@@ -69,7 +79,7 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
     if (pl_is_open_number(value) && !has_axes)
         value.origin &= ~PL_OPEN;
     if (argument->kind == PL_ARG_CONST)
-        return pl_build_static(vm, value);
+        return vm->at->cache[position].compiled_in ? pl_build_static(vm, value) : pl_build_value(vm, value);
     if (argument->kind == PL_ARG_VOCAB)
         return pl_build_word(vm, value, argument->vocab);
     bool forced = value.kind == PL_WEIGHT ? !vm->at->cache[position].compiled_in : pl_is_sequence(value);
@@ -125,6 +135,32 @@ static bool has_no_rows(pl_vm *vm, const pl_function *cell, int32_t position)
                                cell->arguments.at[position].name, cell->name, (long long)rows);
 }
 
+/* Tries again with no `const` argument as an operand: the cell may need one as a size or a count. */
+static bool compile_constants_in(pl_vm *vm, const pl_value *args, pl_build_mark mark)
+{
+    pl_instruction *at = vm->at;
+    pl_registry *registry = vm->tracer->registry;
+    size_t kept = mark.operands;
+    size_t next = mark.operands;
+    for (int32_t i = 0; i < at->count; i++) {
+        int32_t *part = &vm->parts.at[mark.parts + (size_t)i];
+        bool dropped = varies(&at->cache[i], args[i]);
+        for (int32_t left = registry->recipes.at[*part]->operand_count; left--; next++)
+            if (!dropped)
+                vm->operands.at[kept++] = vm->operands.at[next];
+        if (dropped) {
+            *part = pl_recipe_number(registry, args[i].number);
+            at->cache[i].compiled_in = true;
+        }
+    }
+    vm->operands.count = kept;
+    if (kept == next || !pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
+        return false;
+    for (int32_t i = 0; i < at->count; i++)
+        at->cache[i].may_vary = false;
+    return true;
+}
+
 const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result)
 {
     pl_instruction *at = vm->at;
@@ -137,7 +173,7 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
             return NULL;
         pl_build_free_axes(vm, cell->arguments.at[i].free);
     }
-    if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
+    if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts) && !compile_constants_in(vm, args, mark))
         return NULL;
     const pl_recipe *recipe = pl_build_call(vm, mark, first_result);
     for (int32_t i = 0; recipe && recipe->generic && i < at->count; i++)
@@ -161,8 +197,9 @@ static inline bool match_cache(const pl_vm *vm, pl_scope scope, int32_t *operand
             if (!pl_vm_is_ready(vm, *value, pl_as_tensor(cached->value).type))
                 return false;
             operands[cached->operand] = pl_as_tensor(*value).slot;
-        } else if (pl_is_open_number(*value) || (cached->compiled_in && (value->object != cached->value.object ||
-                                                                         value->length != cached->value.length))) {
+        } else if (pl_is_open_number(*value) || (cached->may_vary && varies(cached, *value) == cached->compiled_in) ||
+                   (cached->compiled_in &&
+                    (value->object != cached->value.object || value->length != cached->value.length))) {
             return false;
         }
     }

@@ -77,6 +77,7 @@ typedef struct {
     int32_t operand;     /* its place among the call's, unless it is compiled in */
     int32_t plain_below; /* a whole number under this needs no check */
     bool compiled_in, is_index;
+    bool may_vary; /* a `const` argument that is not written here, and that its cell only does arithmetic with */
     bool is_state; /* it is a variable that the def assigns more than once */
 } pl_cached_argument;
 
