@@ -25,7 +25,6 @@
     X(moves, "engine/cuda/gpu/moves.cuh")       \
     X(products, "engine/cuda/gpu/products.cuh") \
     X(row, "engine/cuda/gpu/row.cuh")           \
-    X(segments, "engine/cuda/gpu/segments.cuh") \
     X(sinks, "engine/cuda/gpu/sinks.cuh")       \
     X(sort, "engine/cuda/gpu/sort.cuh")         \
     X(step, "engine/cuda/gpu/step.cuh")         \

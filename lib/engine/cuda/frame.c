@@ -18,8 +18,6 @@ int64_t pl_cuda_prelude_floats(const pl_cuda *cuda, const pl_launch *launch, con
 pl_cuda_passing pl_cuda_lay_out_passing(const pl_cuda *cuda, const pl_launch *launch, bool backward)
 {
     const pl_stage *stage = launch->stage;
-    if (!stage)
-        return (pl_cuda_passing){.end = PL_ROUND_UP(launch->top * launch->rows, PL_ALIGNMENT)};
     const pl_cuda_pass *pass = &((const pl_cuda_stage *)launch->prepared)->passes[backward];
     pl_cuda_passing at = {.tiles = stage->width[PL_AREA_PASSING] * launch->rows};
     for (size_t i = 0; i < stage->buffers.count; i++)

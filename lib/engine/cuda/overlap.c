@@ -10,7 +10,7 @@ typedef struct {
 
 bool pl_overlap_suits(const pl_launch *launch)
 {
-    return launch->stage && !launch->size_count && launch->rows <= MOST_ROWS;
+    return !launch->size_count && launch->rows <= MOST_ROWS;
 }
 
 pl_extent pl_sums_extent(const pl_work *work, const pl_launch *launch)

@@ -2,8 +2,6 @@
 #include "base/clock.h"
 #include "engine/cuda/state.h"
 
-_Static_assert(PL_GPU_segment_top - PL_GPU_segment_sum == PL_SEGMENT_TOP, "a segment's kind names its function");
-
 double pl_cuda_clock(pl_cuda *cuda, const pl_meter *meter)
 {
     if (!meter)
@@ -22,28 +20,6 @@ static void send_index(pl_cuda *cuda, const pl_work *work)
         pl_cuda_write(cuda, pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, first), work->index + first,
                       (work->index_count - first) * sizeof(int64_t));
     cuda->index_count = work->index_count;
-}
-
-static void run_segment(pl_cuda *cuda, const pl_launch *launch, int64_t passing, bool backward)
-{
-    if (backward && launch->segment == PL_SEGMENT_SUM)
-        return;
-    pl_gpu_segment segment = {.memory = cuda->buffers[PL_BUFFER_MEMORY].at,
-                              .results = pl_cuda_at(cuda, PL_BUFFER_MEMORY, float, launch->base[PL_AREA_KEPT]),
-                              .gradients = pl_cuda_at(cuda, PL_BUFFER_MEMORY, float, launch->base[PL_AREA_GRADIENT]),
-                              .items = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->arguments),
-                              .starts = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->starts),
-                              .seeds = pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->seeds),
-                              .active = backward ? pl_cuda_at(cuda, PL_BUFFER_INDEX, int64_t, launch->active) : 0,
-                              .best = pl_cuda_at(cuda, PL_BUFFER_PASSING, float, passing),
-                              .size = launch->size,
-                              .stride = launch->stride,
-                              .top = launch->top,
-                              .count = backward ? launch->active_count : launch->rows,
-                              .team = pl_cuda_team(launch->size)};
-    pl_cuda_add(cuda, (pl_gpu_function)(PL_GPU_segment_sum + launch->segment),
-                pl_blocks_for(segment.count, PL_GPU_THREADS / segment.team))
-        ->segment = segment;
 }
 
 static bool run_stage(pl_cuda *cuda, const pl_work *work, size_t number, int64_t passing, bool backward,
@@ -72,7 +48,7 @@ static bool reserve_passing(pl_cuda *cuda, const pl_work *work, bool backward, p
     int64_t most = 0;
     for (size_t i = work->first; i < work->end; i++) {
         const pl_launch *launch = &work->launches[i];
-        if (launch->stage && !backward && !pl_cuda_check_extent(cuda, launch, err))
+        if (!backward && !pl_cuda_check_extent(cuda, launch, err))
             return false;
         int64_t floats = pl_cuda_lay_out_passing(cuda, launch, backward).end;
         most = PL_MAX(most, floats * (pl_overlap_suits(launch) ? PL_MOST_AT_ONCE : 1));
@@ -103,10 +79,7 @@ static bool run_launches(pl_cuda *cuda, const pl_work *work, bool backward, pl_f
         if (backward)
             pl_cuda_run_sums(cuda, work, launch);
         queue->wave++;
-        if (launch->stage)
-            ok = run_stage(cuda, work, number, passing, backward, fault, err);
-        else
-            run_segment(cuda, launch, passing, backward);
+        ok = run_stage(cuda, work, number, passing, backward, fault, err);
         passing += pl_cuda_lay_out_passing(cuda, launch, backward).end;
         if (launch->meter)
             launch->meter->seconds[backward] += pl_cuda_clock(cuda, launch->meter) - start;

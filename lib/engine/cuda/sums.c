@@ -5,8 +5,8 @@ enum { MOST_FOR_A_TEAM = 512 }; /* floats of a sum, as each turn waits for memor
 
 static bool can_make_own_sums(const pl_launch *launch)
 {
-    const pl_cuda_pass *pass = launch->stage ? &((pl_cuda_stage *)launch->prepared)->passes[PL_BACKWARD] : NULL;
-    return pass && pass->sections.count && pass->sections.at->makes_sums && pass->sections.at->serves & launch->wanted;
+    const pl_cuda_pass *pass = &((const pl_cuda_stage *)launch->prepared)->passes[PL_BACKWARD];
+    return pass->sections.count && pass->sections.at->makes_sums && pass->sections.at->serves & launch->wanted;
 }
 
 /* Lets each active call add up its own seeds, which saves a wave. It fails unless the sums are in the order of the

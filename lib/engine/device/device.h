@@ -18,14 +18,14 @@ typedef struct {
     int64_t to, size, first, count;
 } pl_sum;
 
-/* One stage, or one segment operation, over a number of rows. The size_t fields are places in the work's index. */
+/* One stage, over a number of rows. The size_t fields are places in the work's index. */
 typedef struct {
-    const pl_stage *stage; /* NULL for a segment operation */
+    const pl_stage *stage;
     void *prepared;
     pl_meter *meter; /* or NULL */
     int32_t rows;
     int64_t base[PL_AREA_COUNT]; /* of HANDED, KEPT and GRADIENT; the shorter-lived areas are the device's own */
-    size_t arguments;            /* addresses by feed, then by row. A segment's are its operands, end to end */
+    size_t arguments;            /* addresses by feed, then by row */
     size_t keys;                 /* if the stage draws: each row's call key, then each row's example key */
 
     /* With free sizes. A row of the launch is still a call, whose values may have rows of their own. The entry in
@@ -35,15 +35,9 @@ typedef struct {
     size_t totals;  /* for each of the stage's `free_parts`: its sum over the calls before each call, and over all */
     size_t buffers; /* by buffer of HANDED, KEPT or GRADIENT: where it starts, from the area's base */
 
-    /* A segment's results lie `stride` apart in KEPT, and its gradients in GRADIENT: one for each row of a MEAN, none
-     * for a SUM, and else one for each operand. */
-    pl_segment segment;
-    size_t starts; /* rows + 1 places among its operands */
-    int64_t size, stride, top;
-
     /* Going backward, `sums` come first. */
     size_t first_sum, sum_count;
-    size_t seeds;  /* the addresses of the results' gradients: by result, then by row; a segment's in order */
+    size_t seeds;  /* the addresses of the results' gradients: by result, then by row */
     size_t active; /* the rows that have any gradient */
     int32_t active_count;
     uint64_t wanted; /* pl_serves_* bits */
@@ -127,14 +121,6 @@ static inline int64_t pl_buffer_address(const pl_launch *launch, const int64_t *
     const pl_buffer *stored = &launch->stage->buffers.at[buffer];
     return launch->base[stored->area] + index[launch->buffers + (size_t)buffer] +
            pl_count_before(launch, index, stored->floats, call);
-}
-
-/* The number of the first result of a segment's row. */
-static inline int64_t pl_segment_first_result(const pl_launch *launch, const int64_t *index, int64_t row)
-{
-    if (launch->segment == PL_SEGMENT_SOFTMAX)
-        return index[launch->starts + (size_t)row];
-    return launch->segment == PL_SEGMENT_TOP ? row * launch->top : row;
 }
 
 #endif

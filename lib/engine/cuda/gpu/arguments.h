@@ -173,19 +173,6 @@ typedef struct {
     int32_t count, team;
 } pl_gpu_sums;
 
-typedef struct {
-    PL_GPU(float) memory;
-    PL_GPU(float) results;
-    PL_GPU(float) gradients;
-    PL_GPU(int64_t) items;
-    PL_GPU(int64_t) starts;
-    PL_GPU(int64_t) seeds;
-    PL_GPU(int64_t) active; /* null going forward */
-    PL_GPU(int32_t) best;   /* scratch: `top` for each row */
-    int64_t size, stride, top;
-    int32_t count, team;
-} pl_gpu_segment;
-
 /* One pass of a merge sort of distinct words: it makes sorted runs of `run` words into longer ones. */
 typedef struct {
     PL_GPU(uint64_t) from;
@@ -249,14 +236,12 @@ typedef struct {
     int32_t flip_a, flip_b, adds;
 } pl_gpu_gemm;
 
-/* The functions that are the same for every model, with their arguments. The segments' are in pl_segment's order. */
+/* The functions that are the same for every model, with their arguments. */
 /* clang-format off */
-#define PL_GPU_FUNCTIONS(X)                                                                                          \
-    X(copy_words, copy) X(copy_runs, gather) X(list_calls, listing) X(exchange, exchange) X(product, product)            \
-    X(sums, sums) X(segment_sum, segment) X(segment_mean, segment) X(segment_max, segment) X(segment_min, segment)   \
-    X(segment_softmax, segment) X(segment_top, segment)                                                              \
-    X(list_entries, sink) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) X(merge_runs, sort)        \
-    X(contract, axes) X(sort_axis, axes) X(scan_axis, axes) \
+#define PL_GPU_FUNCTIONS(X)                                                                                   \
+    X(copy_words, copy) X(copy_runs, gather) X(list_calls, listing) X(exchange, exchange) X(sums, sums)       \
+    X(product, product) X(contract, axes) X(sort_axis, axes) X(scan_axis, axes)                               \
+    X(list_entries, sink) X(merge_runs, sort) X(pack_entries, sink) X(sink_outer, sink) X(sink_columns, sink) \
     X(clear_gradients, step) X(measure, step) X(update, step)
 /* clang-format on */
 #define PL_AS_GPU_FUNCTION(name, arguments) PL_GPU_##name,
@@ -276,7 +261,6 @@ typedef struct {
         pl_gpu_product product;
         pl_gpu_axes axes;
         pl_gpu_sums sums;
-        pl_gpu_segment segment;
         pl_gpu_sort sort;
         pl_gpu_sink sink;
         pl_gpu_step step;

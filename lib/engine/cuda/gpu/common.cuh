@@ -2,7 +2,6 @@
 #pragma once
 #include "engine/cuda/gpu/moves.cuh"
 #include "engine/cuda/gpu/products.cuh"
-#include "engine/cuda/gpu/segments.cuh"
 #include "engine/cuda/gpu/sinks.cuh"
 #include "engine/cuda/gpu/step.cuh"
 #include "engine/cuda/gpu/wide.cuh"
