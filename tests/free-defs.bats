@@ -122,3 +122,21 @@ f['literals/values'][1, 1] = 2|index list is out of range
 t = bytes(f['text/values'][:]).replace(b'indices 3', b'indices 9'); f['text/values'][:] = list(t)|out of range
 END
 }
+
+@test "a const argument that is a length, or only a number, splits no batch" {
+    PRELUDE+='
+cell scaled(by: const, x: [2]) { return by * x }
+cell attend(n: const, by: const, x: [n, 2]) { return scaled(by, softmax(x @ w) @ x / n) }
+cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
+    prepare 'hs = [twice(x) for x in e]; output r = attend(len(hs), len(hs) * 3, stack(hs))' '[[1, 1]]' '[[1, 2], [2, 1]]'
+    expect '.r[0]' '[6,6]' '[9,9]'
+    [[ $(steps) == 3 ]]
+    prepare 'output r = unrolled(len(e), [twice(x) for x in e])' '[[1, 1]]' '[[1, 2], [2, 1]]'
+    expect '.r[0]' '[2,2]' '[6,6]'
+}
+
+@test "slices stop at the ends of a free axis, and may be empty" {
+    prepare 'x = scale(e); n = len(x)
+        output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1])]' '[[1, 2], [4, 4]]' '[]'
+    expect '.r[0]' '[10,22,16,24]' '[0,0,0,0]'
+}

@@ -63,14 +63,13 @@ static int32_t operand_type(pl_vm *vm, int32_t operand)
     return pl_vm_is_texts(texts, &shape) ? pl_vm_list_type(vm, PL_TYPE_TEXT, texts, &shape, -1) : PL_TEXT_TYPE;
 }
 
-void pl_build_free_axes(pl_vm *vm, uint8_t free)
+void pl_build_free_axes(pl_vm *vm, size_t part, uint8_t free)
 {
     pl_registry *registry = vm->tracer->registry;
-    if (registry->recipes.at[pl_last(&vm->parts)]->form != PL_FORM_OPERAND)
-        return;
-    int32_t type = operand_type(vm, pl_last(&vm->operands));
-    if (registry->types.at[type]->free != free)
-        pl_last(&vm->parts) = pl_recipe_operand(registry, pl_type_freed(registry, type, free));
+    const pl_recipe *recipe = registry->recipes.at[vm->parts.at[part]];
+    if (recipe->form == PL_FORM_OPERAND && registry->types.at[recipe->what]->free != free)
+        vm->parts.at[part] =
+            pl_recipe_operand(registry, pl_type_freed(registry, operand_type(vm, pl_last(&vm->operands)), free));
 }
 
 /* The recipe with its operands' real lengths compiled in. It takes its operands from `*operands` on. */
@@ -128,27 +127,29 @@ static bool bind_expression(pl_vm *vm, const pl_recipe *recipe)
     return true;
 }
 
+/* Gives the recipe if it can be made, and takes the operands at hand; or else -1. */
+static int32_t try_recipe(pl_vm *vm, pl_form form, int32_t what, size_t first)
+{
+    size_t count = vm->parts.count - first;
+    int32_t number = make_recipe(vm, form, what, count ? vm->parts.at + first : NULL, count);
+    const pl_recipe *recipe = number < 0 ? NULL : vm->tracer->registry->recipes.at[number];
+    if (recipe && recipe->generic)
+        return bind_expression(vm, recipe) ? number : -1;
+    if (recipe && recipe->result_count)
+        vm->result_type = recipe->results[0];
+    return number;
+}
+
+bool pl_build_fits(pl_vm *vm, pl_form form, int32_t what, size_t first)
+{
+    return try_recipe(vm, form, what, first) >= 0;
+}
+
 /* An expression is compiled once for all lengths if it can be, and else for the lengths at hand. */
 static int32_t make_expression(pl_vm *vm, int32_t builtin, size_t first)
 {
-    pl_tracer *tracer = vm->tracer;
-    size_t count = vm->parts.count - first;
-    pl_push(&vm->parts, pl_vm_place(vm));
-    pl_push(&vm->parts, builtin);
-    vm->parts.count -= 2;
-    const int32_t *parts = vm->parts.at + first;
-    pl_str key = {(const char *)parts, (count + 2) * sizeof *parts};
-    bool known_misfit = tracer->misfits.names.count && pl_names_find(&tracer->misfits, key) >= 0;
-    int32_t number = known_misfit ? -1 : make_recipe(vm, PL_FORM_BUILTIN, builtin, parts, count);
-    if (number < 0)
-        pl_names_add(&tracer->misfits, key);
-    else if (tracer->registry->recipes.at[number]->generic && bind_expression(vm, tracer->registry->recipes.at[number]))
-        return number;
-    if (number < 0 || tracer->registry->recipes.at[number]->generic)
-        number = pl_build_fix(vm, first) ? make_recipe(vm, PL_FORM_BUILTIN, builtin, parts, count) : -1;
-    if (number >= 0 && tracer->registry->recipes.at[number]->result_count)
-        vm->result_type = tracer->registry->recipes.at[number]->results[0];
-    return number;
+    int32_t number = try_recipe(vm, PL_FORM_BUILTIN, builtin, first);
+    return number >= 0 || !pl_build_fix(vm, first) ? number : try_recipe(vm, PL_FORM_BUILTIN, builtin, first);
 }
 
 bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
@@ -158,6 +159,7 @@ bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
                                              : make_recipe(vm, form, what, count ? vm->parts.at + first : NULL, count);
     if (recipe < 0)
         return false;
+    vm->located = false;
     vm->parts.count = first;
     add_part(vm, recipe, 1);
     return true;

@@ -24,8 +24,10 @@ bool pl_build_items(pl_vm *vm, pl_value list); /* as a LIST of values */
 void pl_build_type(pl_vm *vm, int32_t type);   /* an OPERAND part alone */
 /* Replaces the parts from `first` on by one. */
 bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first);
-/* If the last part is an operand, these are its free axes. */
-void pl_build_free_axes(pl_vm *vm, uint8_t free);
+/* Whether that would succeed, and the recipe would take the operands. */
+bool pl_build_fits(pl_vm *vm, pl_form form, int32_t what, size_t first);
+/* If this part is the last operand, gives it these free axes. */
+void pl_build_free_axes(pl_vm *vm, size_t part, uint8_t free);
 /* Compiles the real lengths of their operands into the parts from `first` on. */
 bool pl_build_fix(pl_vm *vm, size_t first);
 /* Takes back the memory of lazy values that are now parts. Nothing else refers to one that is not open. */

@@ -135,7 +135,7 @@ bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
         across = !pl_str_is(at->node->child[i]->text, "axis");
     if (!across)
         return pl_vm_apply(vm, args, count, out);
-    if (!args[0].length && IS_NAMED(at, "log_softmax", "cumsum", "argsort")) {
+    if (!args[0].length && IS_NAMED(at, "log_softmax", "cumsum", "sort", "argsort")) {
         *out = args[0];
         return true;
     }
@@ -148,7 +148,8 @@ bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 
 pl_native *pl_vm_tensor_function(const pl_instruction *at)
 {
-    bool has_axis = IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "argsort");
+    bool has_axis =
+        IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort");
     return has_axis ? pl_vm_across : pl_vm_builtin;
 }
 

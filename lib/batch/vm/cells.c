@@ -4,18 +4,9 @@
 
 #include <math.h>
 
-enum { LARGEST_VARYING = 1 << 16 };
-
 static bool is_matrix(const pl_vm *vm, pl_value value)
 {
     return value.kind == PL_WEIGHT && pl_vm_type(vm, value)->shape.rank >= 2;
-}
-
-/* A `const` argument that may vary is an operand, so that its calls batch, compile once and pass on its gradient. But
- * constants are worked out in double precision, which a large number may need. */
-static inline bool varies(const pl_cached_argument *cached, pl_value value)
-{
-    return cached->may_vary && value.kind == PL_NUMBER && fabs(value.number) <= LARGEST_VARYING;
 }
 
 /* Matrices of weights are compiled in, and so are the biases that come with them. Any other vector of weights is an
@@ -28,8 +19,10 @@ static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const p
     for (int32_t i = 0; i < vm->at->count; i++) {
         pl_cached_argument *cached = &vm->at->cache[i];
         bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !cached->is_state;
-        cached->compiled_in = (cell->arguments.at[i].kind == PL_ARG_CONST && !varies(cached, args[i])) || is_bias ||
-                              is_matrix(vm, args[i]);
+        cached->varied = pl_const_varies(cached->use, args[i]);
+        cached->compiled_in = cell->arguments.at[i].kind == PL_ARG_CONST
+                                  ? !cached->varied && !pl_const_is_length(vm, cell, args, i)
+                                  : is_bias || is_matrix(vm, args[i]);
     }
 }
 
@@ -61,6 +54,17 @@ static bool force_indices(pl_vm *vm, pl_value list, int32_t vocab, pl_value *ten
     return pl_vm_force(vm, items, tensor);
 }
 
+/* A list that holds no numbers, and so cannot show all the axes that the argument has. */
+static bool is_hollow(const pl_argument *argument, pl_value value)
+{
+    int rank = 1;
+    pl_value first = value;
+    for (; argument->free && pl_is_sequence(first) && first.length; first = first.items[0])
+        rank++;
+    pl_shape shape;
+    return argument->free && pl_is_sequence(first) && rank < argument->shape->count && pl_vm_is_data(value, &shape);
+}
+
 static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, pl_value value)
 {
     const pl_argument *argument = &cell->arguments.at[position];
@@ -70,11 +74,12 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
                           argument->kind == PL_ARG_VOCAB ? "a string" : wanted, pl_kind_name(value));
     }
     bool has_axes = argument->shape && argument->shape->count;
+    if (is_hollow(argument, value))
+        return pl_build_value(vm, pl_open_zero());
     if (has_axes && argument->kind != PL_ARG_TENSOR && pl_is_sequence(value))
         return force_indices(vm, value, argument->kind == PL_ARG_VOCAB ? argument->vocab : -1, &value) &&
                pl_build_value(vm, value);
-    if ((pl_vm_is_padding(value) && !(argument->free & 1)) ||
-        (argument->free & 1 && pl_is_sequence(value) && !value.length))
+    if (pl_vm_is_padding(value) && !(argument->free & 1))
         value = pl_open_zero();
     if (pl_is_open_number(value) && !has_axes)
         value.origin &= ~PL_OPEN;
@@ -120,45 +125,51 @@ static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args,
     return true;
 }
 
-/* An empty list went in as zeros of any shape. Now that the call is made, they must have turned out to have no rows. */
-static bool has_no_rows(pl_vm *vm, const pl_function *cell, int32_t position)
+/* A list without numbers went in as zeros of any shape. Now that the call is made, they must have its lengths. */
+static bool check_hollow(pl_vm *vm, const pl_function *cell, int32_t position, pl_value list)
 {
     const pl_call *call = &pl_last(&vm->graph->calls);
     const pl_recipe *recipe = vm->tracer->registry->recipes.at[call->recipe];
     int32_t operand = call->first_operand;
     for (int32_t i = 0; i < position; i++)
         operand += vm->tracer->registry->recipes.at[recipe->parts[i]]->operand_count;
-    if (cell->arguments.at[position].kind != PL_ARG_TENSOR)
-        return true;
-    int64_t rows = pl_slot_type(vm->graph, vm->graph->operands.at[operand])->shape.dim[0];
-    return !rows || pl_vm_fail(vm, "the argument '%s' of %s has 0 rows, but the others say %lld",
-                               cell->arguments.at[position].name, cell->name, (long long)rows);
+    const pl_shape *wanted = &pl_slot_type(vm->graph, vm->graph->operands.at[operand])->shape;
+    pl_shape given;
+    pl_vm_is_data(list, &given);
+    for (int axis = 0; axis < given.rank; axis++)
+        if (given.dim[axis] != wanted->dim[axis])
+            return pl_vm_fail(vm, "the argument '%s' of %s has %lld %s, but the others say %lld",
+                              cell->arguments.at[position].name, cell->name, (long long)given.dim[axis],
+                              axis ? "items in each" : "rows", (long long)wanted->dim[axis]);
+    return true;
 }
 
-/* Tries again with no `const` argument as an operand: the cell may need one as a size or a count. */
-static bool compile_constants_in(pl_vm *vm, const pl_value *args, pl_build_mark mark)
+static bool has_varying_constants(const pl_instruction *at, const pl_function *cell)
 {
-    pl_instruction *at = vm->at;
-    pl_registry *registry = vm->tracer->registry;
-    size_t kept = mark.operands;
-    size_t next = mark.operands;
-    for (int32_t i = 0; i < at->count; i++) {
-        int32_t *part = &vm->parts.at[mark.parts + (size_t)i];
-        bool dropped = varies(&at->cache[i], args[i]);
-        for (int32_t left = registry->recipes.at[*part]->operand_count; left--; next++)
-            if (!dropped)
-                vm->operands.at[kept++] = vm->operands.at[next];
-        if (dropped) {
-            *part = pl_recipe_number(registry, args[i].number);
-            at->cache[i].compiled_in = true;
-        }
-    }
-    vm->operands.count = kept;
-    if (kept == next || !pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
-        return false;
     for (int32_t i = 0; i < at->count; i++)
-        at->cache[i].may_vary = false;
-    return true;
+        if (cell->arguments.at[i].kind == PL_ARG_CONST && !at->cache[i].compiled_in)
+            return true;
+    return false;
+}
+
+/* Replaces the operands of `const` arguments by their values: the cell may need one as a size or a count. */
+static void compile_constants_in(pl_vm *vm, const pl_function *cell, const pl_value *args, pl_build_mark mark)
+{
+    pl_registry *registry = vm->tracer->registry;
+    size_t next = vm->operands.count = mark.operands;
+    for (int32_t i = 0; i < vm->at->count; i++) {
+        size_t part = mark.parts + (size_t)i;
+        int32_t operands = registry->recipes.at[vm->parts.at[part]]->operand_count;
+        if (cell->arguments.at[i].kind == PL_ARG_CONST && operands) {
+            vm->parts.at[part] = pl_recipe_number(registry, args[i].number);
+            vm->at->cache[i].compiled_in = true;
+            next++;
+            continue;
+        }
+        while (operands--)
+            vm->operands.at[vm->operands.count++] = vm->operands.at[next++];
+        pl_build_free_axes(vm, part, cell->arguments.at[i].free);
+    }
 }
 
 const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result)
@@ -167,17 +178,20 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
     const pl_function *cell = &vm->tracer->model->cells.at[at->what];
     at->cached = NULL;
     choose_compiled_in(vm, cell, args);
+    bool varying = has_varying_constants(at, cell);
     pl_build_mark mark = pl_build_begin(vm);
     for (int32_t i = 0; i < at->count; i++) {
         if (!add_argument(vm, cell, i, args[i]))
             return NULL;
-        pl_build_free_axes(vm, cell->arguments.at[i].free);
+        pl_build_free_axes(vm, vm->parts.count - 1, varying ? pl_free_axes(vm, cell, i) : cell->arguments.at[i].free);
     }
-    if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts) && !compile_constants_in(vm, args, mark))
+    if (varying && !pl_build_fits(vm, PL_FORM_CELL, at->what, mark.parts))
+        compile_constants_in(vm, cell, args, mark);
+    if (!pl_build_group(vm, PL_FORM_CELL, at->what, mark.parts))
         return NULL;
     const pl_recipe *recipe = pl_build_call(vm, mark, first_result);
     for (int32_t i = 0; recipe && recipe->generic && i < at->count; i++)
-        if (pl_is_sequence(args[i]) && !args[i].length && !has_no_rows(vm, cell, i))
+        if (is_hollow(&cell->arguments.at[i], args[i]) && !check_hollow(vm, cell, i, args[i]))
             return NULL;
     if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe))
         at->cached = recipe;
@@ -197,7 +211,8 @@ static inline bool match_cache(const pl_vm *vm, pl_scope scope, int32_t *operand
             if (!pl_vm_is_ready(vm, *value, pl_as_tensor(cached->value).type))
                 return false;
             operands[cached->operand] = pl_as_tensor(*value).slot;
-        } else if (pl_is_open_number(*value) || (cached->may_vary && varies(cached, *value) == cached->compiled_in) ||
+        } else if (pl_is_open_number(*value) ||
+                   (cached->use < PL_CONST_CHOOSES && pl_const_varies(cached->use, *value) != cached->varied) ||
                    (cached->compiled_in &&
                     (value->object != cached->value.object || value->length != cached->value.length))) {
             return false;

@@ -70,6 +70,13 @@ typedef enum {
 /* A loop's registers. Over a range, the first is its step. */
 enum { PL_LOOP_ITEMS, PL_LOOP_NEXT, PL_LOOP_LEFT, PL_LOOP_REGISTERS };
 
+/* What a cell does with a `const` argument, at the most. */
+typedef enum {
+    PL_CONST_COMPUTES,
+    PL_CONST_BRANCHES,
+    PL_CONST_CHOOSES, /* a layer, say; or else the number is written in the call, or this is no `const` argument */
+} pl_const_use;
+
 /* What an argument of a cell was last time. Only its kind, its type, or what is compiled in still means anything. */
 typedef struct {
     pl_value value;
@@ -77,7 +84,8 @@ typedef struct {
     int32_t operand;     /* its place among the call's, unless it is compiled in */
     int32_t plain_below; /* a whole number under this needs no check */
     bool compiled_in, is_index;
-    bool may_vary; /* a `const` argument that is not written here, and that its cell only does arithmetic with */
+    pl_const_use use;
+    bool varied;   /* as pl_const_varies said */
     bool is_state; /* it is a variable that the def assigns more than once */
 } pl_cached_argument;
 
@@ -90,13 +98,6 @@ typedef struct {
 static inline const pl_value *pl_scope_input(pl_scope scope, int32_t number)
 {
     return number < 0 ? &scope.constants[~number] : &scope.registers[number];
-}
-
-static inline bool pl_are_constants(const int32_t *inputs, int count)
-{
-    while (count && inputs[count - 1] < 0)
-        count--;
-    return !count;
 }
 
 typedef struct pl_instruction pl_instruction;
@@ -143,7 +144,6 @@ struct pl_tracer {
     PL_VEC(pl_routine) routines; /* the model's defs, and then the added expressions */
     int32_t main;
     int32_t index_builtin, stack_builtin, add_builtin, len_builtin;
-    pl_names misfits;     /* expressions that cannot be compiled with free sizes */
     uint64_t generations; /* begun so far, by all VMs */
     pl_arena storage;
 };

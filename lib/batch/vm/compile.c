@@ -476,7 +476,6 @@ void pl_tracer_free(pl_tracer *tracer)
     pl_release(&tracer->code);
     pl_release(&tracer->constants);
     pl_release(&tracer->routines);
-    pl_names_free(&tracer->misfits);
     pl_arena_free(&tracer->storage);
     free(tracer);
 }

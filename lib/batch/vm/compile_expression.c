@@ -86,7 +86,7 @@ static int32_t compile_name(pl_def_compiler *c, const pl_node *node, goal to)
     pl_symbol symbol = pl_model_find(c->tracer->model, node->text);
     pl_value value;
     if (pl_model_constant(c->tracer->model, node->text, &value)) {
-        value.excess = value.kind == PL_LIST; /* see pl_is_written */
+        value.excess = value.kind == PL_LIST ? PL_WRITTEN : 0;
         return constant(c, value);
     }
     if (symbol.what == PL_IS_VOCAB)
@@ -323,22 +323,6 @@ static const int32_t *declared_inputs(pl_def_compiler *c, const pl_node *call, c
     return ordered;
 }
 
-/* Whether `name` occurs where it may choose something: in a subscript, a condition, a division with a remainder, or an
- * argument of a cell. */
-static bool chooses(const pl_model *model, const pl_node *node, const char *name, bool inside)
-{
-    if (node->kind == PL_NODE_NAME)
-        return inside && pl_str_is(node->text, name);
-    inside |= (node->kind == PL_NODE_CALL && pl_model_index(model, PL_IS_CELL, node->text) >= 0) ||
-              (node->kind == PL_NODE_BINARY && (pl_str_is(node->text, "%") || pl_str_is(node->text, "//")));
-    for (int i = 0; i < node->count; i++) {
-        bool is_condition = !i && (node->kind == PL_NODE_IF || node->kind == PL_NODE_CHOICE);
-        if (chooses(model, node->child[i], name, inside || is_condition || (i && node->kind == PL_NODE_INDEX)))
-            return true;
-    }
-    return false;
-}
-
 static int32_t compile_declared_call(pl_def_compiler *c, const pl_node *node, goal to, pl_symbol symbol)
 {
     const pl_model *model = c->tracer->model;
@@ -354,8 +338,8 @@ static int32_t compile_declared_call(pl_def_compiler *c, const pl_node *node, go
             made->cache[i].is_state |= variable->rebound && variable->place == inputs[i];
     for (int i = 0; i < node->count && !is_def && !c->failed; i++) {
         const pl_function *cell = &model->cells.at[symbol.index];
-        made->cache[i].may_vary = cell->arguments.at[i].kind == PL_ARG_CONST && inputs[i] >= 0 && !cell->grad_body &&
-                                  !chooses(model, cell->body, cell->arguments.at[i].name, false);
+        bool computed = cell->arguments.at[i].kind == PL_ARG_CONST && inputs[i] >= 0;
+        made->cache[i].use = computed ? pl_const_use_of(model, cell, i) : PL_CONST_CHOOSES;
     }
     return made->result;
 }

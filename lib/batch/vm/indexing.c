@@ -180,7 +180,7 @@ bool pl_vm_slice(pl_vm *vm, pl_value *args, int count, pl_value *out)
     if (!pl_is_tensor(args[0]) && !pl_is_open_number(args[0]))
         return pl_vm_slice_plain(vm, args[0], args + 1, out);
     pl_value slice = {
-        .kind = PL_SLICE, .excess = pl_are_constants(vm->at->inputs + 1, 3), .length = 3, .items = args + 1};
+        .kind = PL_SLICE, .excess = pl_written_bounds(vm->at->inputs + 1), .length = 3, .items = args + 1};
     return pl_vm_subscript(vm, (pl_value[]){args[0], slice}, 2, out);
 }
 

@@ -374,8 +374,7 @@ QUICK pl_instruction *perform(pl_vm *vm, pl_scope *in, pl_instruction *at)
         return THEN_NEXT(call_native(vm, s, get_setting));
     case PL_DO_SEQUENCE:
         s.registers[at->result] = make_sequence(vm, s, at, (uint32_t)at->what);
-        s.registers[at->result].excess =
-            at->what != PL_SLICE || pl_are_constants(at->inputs, 3); /* see pl_is_written */
+        s.registers[at->result].excess = (int16_t)(at->what == PL_SLICE ? pl_written_bounds(at->inputs) : PL_WRITTEN);
         return at + 1;
     case PL_DO_RECORD:
         return THEN_NEXT(call_native(vm, s, make_record));

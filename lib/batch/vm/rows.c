@@ -58,13 +58,15 @@ static bool add_index_list(pl_vm *vm, pl_value list, int64_t length)
     return pl_build_value(vm, indices.kind == PL_TENSOR ? indices : list);
 }
 
-/* In table[:n] and x[:n], n is a free size. */
+/* In table[:n] and x[1:n], n is a free size. */
 static bool is_prefix(const pl_vm *vm, pl_value tensor, int axis, pl_value slice)
 {
     const pl_type *type = pl_vm_type(vm, tensor);
     const pl_value *stop = &slice.items[1];
-    return !pl_is_written(slice) && slice.items[0].kind == PL_NULL && slice.items[2].kind == PL_NULL &&
-           stop->kind == PL_NUMBER && stop->number >= 0 && stop->number == floor(stop->number) &&
+    if (slice.items[0].kind != PL_NULL && !(slice.items[0].kind == PL_NUMBER && slice.items[0].number >= 0))
+        return false;
+    return slice.excess == PL_WRITTEN_START && slice.items[2].kind == PL_NULL && stop->kind == PL_NUMBER &&
+           stop->number >= 0 && stop->number == floor(stop->number) &&
            !pl_model_size_unknown(vm->tracer->model, type->shape.dim[axis]) &&
            (type->free >> axis & 1 || (tensor.kind == PL_WEIGHT && !axis && type->shape.rank > 1));
 }
@@ -75,6 +77,21 @@ static bool add_prefix(pl_vm *vm, pl_value slice, int64_t length)
     return pl_build_static(vm, slice.items[0]) &&
            pl_build_size(vm, (int64_t)fmin(slice.items[1].number, (double)length)) &&
            pl_build_static(vm, slice.items[2]) && pl_build_group(vm, PL_FORM_SLICE, 0, first);
+}
+
+/* A slice stops at the ends, as in Python; a recipe for all lengths would fail there. */
+static bool add_clamped(pl_vm *vm, pl_value slice, int64_t length)
+{
+    pl_value bounds[3] = {slice.items[0], slice.items[1], slice.items[2]};
+    for (int i = 0; i < 2; i++) {
+        int64_t place = 0;
+        if (bounds[i].kind != PL_NULL && !pl_vm_whole(vm, bounds[i], "a slice's bound", &place))
+            return false;
+        if (i ? place > length : place < -length)
+            bounds[i] = (pl_value){.kind = PL_NULL};
+    }
+    slice.items = bounds;
+    return pl_build_static(vm, slice);
 }
 
 static bool add_index(pl_vm *vm, pl_value tensor, int axis, pl_value index, bool written)
@@ -88,6 +105,8 @@ static bool add_index(pl_vm *vm, pl_value tensor, int axis, pl_value index, bool
         return add_index_list(vm, index, length);
     if (in_rank && index.kind == PL_SLICE && is_prefix(vm, tensor, axis, index))
         return add_prefix(vm, index, length);
+    if (in_rank && index.kind == PL_SLICE && index.items[2].kind == PL_NULL && pl_vm_type(vm, tensor)->free >> axis & 1)
+        return add_clamped(vm, index, length);
     if (!pl_is_number(index))
         return pl_build_value(vm, index);
     if (pl_is_open_number(index))
@@ -175,7 +194,10 @@ static bool goes_by_rows(pl_vm *vm, pl_value tensor, pl_value index, bool writte
         return false;
     const pl_type *type = pl_vm_type(vm, tensor);
     if (index.kind == PL_SLICE) {
-        bool strided = index.items[2].kind != PL_NULL;
+        pl_value step = index.items[2];
+        bool reverses = step.kind == PL_NUMBER && step.number == -1 && index.items[0].kind == PL_NULL &&
+                        index.items[1].kind == PL_NULL;
+        bool strided = step.kind != PL_NULL && !reverses;
         if (pl_is_written(index))
             return type->free & 1 && strided;
         return (type->free & 1 || type->shape.rank > 1) && (known_rows(vm, tensor) || !is_prefix(vm, tensor, 0, index));
@@ -218,21 +240,16 @@ static bool take_rows(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
     return true;
 }
 
-/* A recipe for all lengths fails on a place beyond a free axis, and only when it runs. Python stops a slice at the end,
- * and an index is better refused now. */
-static bool leaves_free_axis(const pl_vm *vm, pl_value tensor, int axis, pl_value index)
+/* Such a subscript is compiled for the length at hand, which refuses a bad index now and not when the call runs. */
+static bool needs_real_length(const pl_vm *vm, pl_value tensor, int axis, pl_value index)
 {
     const pl_type *type = pl_is_tensor(tensor) ? pl_vm_type(vm, tensor) : NULL;
     if (!type || axis >= type->shape.rank || !(type->free >> axis & 1))
         return false;
     double length = (double)type->shape.dim[axis];
-    if (index.kind == PL_NUMBER)
-        return index.number >= length || index.number < -length;
-    for (int i = 0; index.kind == PL_SLICE && !is_prefix(vm, tensor, axis, index) && i < 2; i++)
-        if (index.items[i].kind != PL_NULL &&
-            (index.items[i].kind != PL_NUMBER || fabs(index.items[i].number) > length))
-            return true;
-    return false;
+    if (index.kind == PL_SLICE)
+        return index.items[2].kind != PL_NULL && (index.items[0].kind != PL_NULL || index.items[1].kind != PL_NULL);
+    return index.kind == PL_NUMBER && (index.number >= length || index.number < -length);
 }
 
 /* The indices are the last of the instruction's inputs. */
@@ -248,7 +265,7 @@ bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
         args[0] = *out;
         if (args[1].kind == PL_SLICE) {
             static const pl_value absent[3];
-            args[1] = (pl_value){.kind = PL_SLICE, .excess = true, .length = 3, .object = absent};
+            args[1] = (pl_value){.kind = PL_SLICE, .excess = PL_WRITTEN, .length = 3, .object = absent};
         } else {
             first++;
         }
@@ -257,7 +274,7 @@ bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
     bool ok = pl_build_value(vm, args[0]);
     bool fixed = false;
     for (int i = first, axis = 0; ok && i < count; axis += args[i++].kind != PL_NULL) {
-        fixed |= leaves_free_axis(vm, args[0], axis, args[i]);
+        fixed |= needs_real_length(vm, args[0], axis, args[i]);
         ok = add_index(vm, args[0], axis, args[i], inputs[i] < 0);
     }
     return ok && (!fixed || pl_build_fix(vm, mark.parts)) && pl_build_end_builtin(vm, mark, args, count, out);

@@ -193,11 +193,17 @@ static inline bool pl_is_sequence(pl_value value)
     return value.kind == PL_LIST || value.kind == PL_TUPLE;
 }
 
-/* Whether the model's text gives this list's length or this slice's bounds, which are then the same in every example.
- */
+/* A list's or a slice's `excess` tells what the model's text fixes of it, which is then the same in every example. */
+enum { PL_WRITTEN = 1 /* its length, or its bounds */, PL_WRITTEN_START = -1 /* all but a slice's stop */ };
+
+static inline int16_t pl_written_bounds(const int32_t *inputs)
+{
+    return (int16_t)(inputs[0] >= 0 || inputs[2] >= 0 ? 0 : inputs[1] >= 0 ? PL_WRITTEN_START : PL_WRITTEN);
+}
+
 static inline bool pl_is_written(pl_value value)
 {
-    return value.kind == PL_TUPLE || value.excess > 0;
+    return value.kind == PL_TUPLE || value.excess == PL_WRITTEN;
 }
 
 /* The type that an empty list's items would have had, where its comprehension calls a cell; or -1. */
@@ -407,6 +413,13 @@ bool pl_vm_descend(pl_vm *vm);                    /* into a nested list; the cal
 bool pl_vm_keep(pl_vm *vm, pl_value *value);
 /* Makes a PL_TENSOR of any tensor, number, entry, or list of those. */
 bool pl_vm_force(pl_vm *vm, pl_value value, pl_value *tensor);
+
+/* constants.c */
+pl_const_use pl_const_use_of(const pl_model *model, const pl_function *cell, int position);
+bool pl_const_varies(pl_const_use use, pl_value value);
+/* As the n of `cell f(n: const, x: [n, H])`, which then is a free size. */
+bool pl_const_is_length(const pl_vm *vm, const pl_function *cell, const pl_value *args, int position);
+uint8_t pl_free_axes(const pl_vm *vm, const pl_function *cell, int position); /* of a tensor argument, in this call */
 
 /* cells.c. The second puts the operands of a call whose arguments are like those in its cache. The graph has room for
  * two slots for each. If it gives false, the first must be called. */
