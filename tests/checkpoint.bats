@@ -27,8 +27,8 @@ EOF
     [[ $(vocabulary 'vocab words max 4 with "</s>", "d"' "$text") == '<unk> c d </s>' ]]
 }
 
-@test "init counts up to an example's first read, and what it collects" {
-    [[ $(vocabulary 'vocab words' 'a b\nc d\nc e\n' 'n = int(score(word))') == '<unk> c a' ]]
+@test "init counts past an example's reads, and what it collects" {
+    [[ $(vocabulary 'vocab words' 'a b\nc d\nc e\n' 'n = int(score(word))') == '<unk> c a b d e' ]]
     [[ $(vocabulary 'vocab words' 'a b\n' $'collect(words, line.tokens)\nn = int(score(word))') == '<unk> a b' ]]
 }
 

@@ -31,7 +31,7 @@ static void put_text(pl_bytes *out, const pl_checkpoint *checkpoint)
     pl_printf(out, "model      %s\n", model->source.files.at[0].name);
     pl_each(constant, &model->constants) {
         pl_printf(out, "const      %s = ", constant->name);
-        pl_put_double(out, constant->value);
+        pl_value_put_json(out, constant->content);
         pl_printf(out, "\n");
     }
     pl_each(vocab, &model->vocabs)

@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "engine/cpu/cpu.h"
 
+#include <sys/auxv.h>
+
 extern const pl_kernels pl_kernels_base, pl_kernels_avx2, pl_kernels_avx512;
 
 const pl_kernels *pl_kernels_find(const char *name)
@@ -23,22 +25,69 @@ const pl_kernels *pl_kernels_find(const char *name)
     return NULL;
 }
 
-bool pl_kernels_use_bf16(pl_kernels *kernels)
+typedef __typeof__(*pl_kernels_base.pack) pack_function;
+typedef __typeof__(*pl_kernels_base.product) product_function;
+
+static bool use_products(pl_kernels *kernels, int panel, pack_function *pack, product_function *product)
 {
+    kernels->panel = panel;
+    kernels->pack = pack;
+    kernels->product = product;
+    return true;
+}
+
 #if defined(__x86_64__)
-    extern __typeof__(*kernels->pack) pl_pack_bf16;
-    extern __typeof__(*kernels->product) pl_multiply_bf16;
+static bool use_bf16(pl_kernels *kernels)
+{
+    extern pack_function pl_pack_bf16;
+    extern product_function pl_multiply_bf16;
     extern __typeof__(*kernels->outer) pl_add_outer_bf16;
-    if (kernels->tile == pl_kernels_avx512.tile && __builtin_cpu_supports("avx512bf16") &&
-        __builtin_cpu_supports("avx512bw")) {
-        kernels->pack = pl_pack_bf16;
-        kernels->product = pl_multiply_bf16;
-        kernels->outer = pl_add_outer_bf16;
-        return true;
-    }
-#endif
+    if (kernels->tile != pl_kernels_avx512.tile || !__builtin_cpu_supports("avx512bf16") ||
+        !__builtin_cpu_supports("avx512bw"))
+        return false;
+    kernels->outer = pl_add_outer_bf16;
+    return use_products(kernels, kernels->panel, pl_pack_bf16, pl_multiply_bf16);
+}
+
+static bool use_int8(pl_kernels *kernels)
+{
+    extern pack_function pl_pack_int8_avx2, pl_pack_int8_avx512;
+    extern product_function pl_multiply_int8_avx2, pl_multiply_int8_avx512;
+    if (kernels->tile == pl_kernels_avx512.tile && __builtin_cpu_supports("avx512vnni"))
+        return use_products(kernels, kernels->panel, pl_pack_int8_avx512, pl_multiply_int8_avx512);
+    return kernels->tile != pl_kernels_base.tile &&
+           use_products(kernels, pl_kernels_avx2.panel, pl_pack_int8_avx2, pl_multiply_int8_avx2);
+}
+#else
+static bool use_bf16(pl_kernels *kernels)
+{
     (void)kernels;
     return false;
+}
+
+static bool use_int8(pl_kernels *kernels)
+{
+    extern pack_function pl_pack_int8_base;
+    extern product_function pl_multiply_int8_base;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP &&
+           use_products(kernels, kernels->panel, pl_pack_int8_base, pl_multiply_int8_base);
+}
+#endif
+
+bool pl_kernels_round(pl_kernels *kernels, pl_precision precision, pl_error *err)
+{
+    if (precision == PL_FLOAT32 || (precision == PL_BF16 && use_bf16(kernels)) ||
+        (precision == PL_INT8 && use_int8(kernels)))
+        return true;
+    if (precision == PL_TF32)
+        return pl_fail(err, "--precision tf32 needs --device cuda");
+    return pl_fail(err, "--precision %s needs a processor with %s; here it would gain nothing",
+                   pl_precision_name(precision), precision == PL_BF16 ? "AVX-512 BF16" : "AVX2, or Arm's dot product");
+}
+
+bool pl_kernels_use_bf16(pl_kernels *kernels)
+{
+    return use_bf16(kernels);
 }
 
 const char *pl_cpu_kernel_name(void)

@@ -3,6 +3,7 @@
 #define PL_CPU_KERNELS_H
 
 #include "engine/cpu/frame.h"
+#include "engine/device/precision.h"
 
 /* y[r][first..end) = addend[r] + x[r] W, where both ends are multiples of the panel, or W's last column. */
 typedef struct {
@@ -78,7 +79,8 @@ typedef struct {
 
 /* Those of that name, or the best for NULL. NULL if this processor cannot run them. */
 const pl_kernels *pl_kernels_find(const char *name);
-/* Changes the products to ones that round their factors to bfloat16, if the processor and these kernels can. */
-bool pl_kernels_use_bf16(pl_kernels *kernels);
+/* Changes the products to ones that round their factors. Fails if the processor, or these kernels, cannot. */
+bool pl_kernels_round(pl_kernels *kernels, pl_precision precision, pl_error *err);
+bool pl_kernels_use_bf16(pl_kernels *kernels); /* going: use pl_kernels_round */
 
 #endif

@@ -5,11 +5,12 @@
 #include <stdbool.h>
 #include <string.h>
 
-typedef enum { PL_FLOAT32, PL_TF32, PL_BF16 } pl_precision;
+typedef enum { PL_FLOAT32, PL_TF32, PL_BF16, PL_INT8 } pl_precision;
 
 static inline const char *pl_precision_name(pl_precision precision)
 {
-    return precision == PL_TF32 ? "tf32" : precision == PL_BF16 ? "bf16" : "float32";
+    static const char *const names[] = {"float32", "tf32", "bf16", "int8"};
+    return names[precision];
 }
 
 /* An unknown name gives false, and float32. */
