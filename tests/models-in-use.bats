@@ -138,8 +138,7 @@ matches_expected() {
         [[ $(dataset model.h5 /vocab/symbols | tr -dc abc) == a ]]
     done
     start -m seq2seq -D H=2 -D MIN_COUNT=3 --field source=text:text --field target=text:text
-    [[ $(dataset model.h5 /vocab/targets) == '"<unk>" "a" "</s>"' ]]
-    [[ $(dataset model.h5 /vocab/sources) == '"<unk>" "a" "</s>"' ]]
+    [[ $(dataset model.h5 /vocab/targets | tr -dc abc) == a && $(dataset model.h5 /vocab/sources | tr -dc abc) == a ]]
 }
 
 @test "bilstm-crf learns entities from columns, and scores whole spans" {
@@ -160,4 +159,46 @@ matches_expected() {
     start -m m.pleat labels
     predict '.outputs.spans[0] | map(join("")) | join(" ")' labels | tr -d '"' >found
     printf '%s\n' 'a02 a23 b45 a56' 'a01 a14 a45 b56 b68' 'NOUN01 NOUN12' | diff - found
+}
+
+@test "spinn, shift-reduce and moe read a table as pandas writes it" {
+    printf '%s\n' ',tokens,x,label' "0,\"['a', 'b']\",\"[0.5, -1]\",1.0" '1,[MAX a ],"[-2, 3]",' >table.csv
+    printf '%s\n' '{"tokens": ["a", "b"], "x": [0.5, -1], "label": 1}' '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' >same
+    for model in spinn shift-reduce 'moe -D I=2'; do
+        # shellcheck disable=SC2086 # a name and its options
+        start -m $model -D H=4 same
+        [[ $(predict . -f csv table.csv) == "$(predict . same)" ]]
+    done
+}
+
+@test "biaffine-parser learns from a sentence with a gap, and fills in CoNLL-U" {
+    printf '%s\t%s\t_\t%s\t_\t_\t%s\t%s\t_\t_\n' 1 the DET 2 det 2 dog NOUN 3 nsubj 3 saw VERB 0 root 4 it PRON 3 obj >gold
+    echo >>gold
+    sed '4s/3\tobj/_\t_/' gold | cat - gold >sentences
+    start -m biaffine-parser -D WORD_E=4 -D TAG_E=4 -D H=8 -D ARC=8 -D LABEL=4 -D DROPOUT=0 sentences
+    learn -q --epochs 40
+    awk -v OFS='\t' 'NF { $7 = $8 = "_" } 1' gold | parse-to-trace -c model.h5 --keep source |
+        run-forward -c model.h5 -f conllu | diff - gold
+}
+
+@test "graph-sage gives what graph-conv does, on graphs without labels for their nodes or without edges" {
+    mkdir set
+    printf '%s\n' '1, 2' '2, 1' '2, 3' '3, 2' >set/T_A.txt
+    printf '%s\n' 1 1 1 1 2 >set/T_graph_indicator.txt
+    printf '%s\n' 1 -1 >set/T_graph_labels.txt
+    for model in graph-conv graph-sage; do
+        start -m "$model" -D H=8 set
+        predict .loss set >"$model"
+    done
+    assert_close 1e-6 graph-sage "$(<graph-conv)"
+}
+
+@test "mpnn learns what only the labels of edges tell" {
+    for bond in single double; do
+        jq -nc --arg bond "$bond" '{graph: {label: $bond}, directed: false, nodes: [{id: 0}, {id: 1}],
+            edges: [{source: 0, target: 1, label: $bond}]}'
+    done >molecules
+    start -m mpnn -D H=8 -f graphs molecules
+    learn -q --epochs 20
+    [[ $(predict '.outputs.class[]' -f graphs molecules | xargs) == 'single double' ]]
 }

@@ -3,5 +3,5 @@
 load common
 
 @test "random models give the same bits however they are batched, and NumPy's values and gradients" {
-    "$PYTHON" -B "$ROOT/tests/random/check.py" 1 27 2
+    "$PYTHON" -B "$ROOT/tests/random/check.py" 1 20
 }

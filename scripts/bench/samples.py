@@ -66,6 +66,11 @@ def graph(draw: Draw) -> list[set[int]]:
     return neighbors
 
 
+def edges(shape: list[set[int]]) -> list[tuple[int, int]]:
+    """Each once."""
+    return [(node, other) for node, near in enumerate(shape) for other in near if other < node]
+
+
 @dataclass(frozen=True)
 class Lines:
     """Files that lie line beside line. `arguments` are parse-to-trace's, with {0}, {1}... for the files."""
@@ -104,6 +109,37 @@ class Graphs:
         return ["-f", "tu", str(folder)]
 
 
+class OgbGraphs:
+    """A folder of OGB's raw files."""
+
+    def write(self, folder: Path, count: int, copies: int) -> list[str]:
+        graphs = list(map(graph, [Draw(1)] * count)) * copies
+        parts = {
+            "edge": [f"{node},{other}" for shape in graphs for node, other in edges(shape)],
+            "edge-feat": [other % 4 for shape in graphs for _, other in edges(shape)],
+            "node-feat": [len(near) for shape in graphs for near in shape],
+            "num-node-list": [len(shape) for shape in graphs],
+            "num-edge-list": [len(edges(shape)) for shape in graphs],
+            "graph-label": [len(shape) % 2 for shape in graphs],
+        }
+        for name, lines in parts.items():
+            (folder / f"{name}.csv").write_text("\n".join(map(str, lines)) + "\n")
+        return ["-f", "graphs", str(folder)]
+
+
+def node_link(draw: Draw) -> str:
+    shape = graph(draw)
+    nodes = [{"id": f"n{node}", "label": len(near)} for node, near in enumerate(shape)]
+    links = [{"source": f"n{node}", "target": f"n{other}", "label": other % 4} for node, other in edges(shape)]
+    return json.dumps({"directed": False, "graph": {"label": len(shape) % 2}, "nodes": nodes, "edges": links})
+
+
+def geometric(draw: Draw) -> str:
+    shape = graph(draw)
+    ends = list(zip(*edges(shape), *(pair[::-1] for pair in edges(shape))))
+    return json.dumps({"x": rows(draw, len(shape), 3), "edge_index": ends, "y": [len(shape) % 2]})
+
+
 def records(make: Callable[[Draw], dict[str, Any]]) -> Lines:
     return Lines("-f jsonl {0}", lambda draw: json.dumps(make(draw)))
 
@@ -120,7 +156,7 @@ def table(name: str, separator: str) -> Lines:
     return Lines(f"-f {name} --columns label,text {{0}}", lambda draw: f"1{separator}{' '.join(words(draw))}")
 
 
-Source = Lines | Graphs
+Source = Lines | Graphs | OgbGraphs
 TREES = Lines("-f trees {0}", tree)
 CONLLU = Lines("-f conllu {0}", sentence)
 TEXT = Lines("-f text {0}", lambda draw: " ".join(words(draw, 20)))
@@ -146,7 +182,12 @@ READERS: dict[str, Source] = {
     "tsv": table("tsv", "\t"),
     "csv": table("csv", ","),
     "jsonl": TOKENS,
+}
+GRAPH_READERS: dict[str, Source] = {
     "tu": Graphs(),
+    "graphs, node-link": Lines("-f graphs {0}", node_link),
+    "graphs, PyTorch Geometric": Lines("-f graphs {0}", geometric),
+    "graphs, OGB": OgbGraphs(),
 }
 
 
@@ -158,6 +199,7 @@ class Sample:
     examples: int  # in a usual input
     constants: str = ""  # NAME=VALUE ..., with {H} for H
     tree_or_chain: bool = True
+    model: str = ""  # a name or a file, unless the sample is named after it
 
     def write(self, folder: Path, hidden: int, count: int, copies: int = 1) -> list[str]:
         """parse-to-trace's arguments, but for the model's name."""
@@ -181,7 +223,16 @@ MODELS = {
     "moe": Sample(POINTS, 8000, f"I={ROW}", tree_or_chain=False),
     "graph-conv": Sample(Graphs(), 400, tree_or_chain=False),
     "protein": Sample(Graphs(), 300, tree_or_chain=False),
+    "graph-sage": Sample(Graphs(), 600, tree_or_chain=False),
+    "gat": Sample(Graphs(), 400, tree_or_chain=False),
+    "mpnn": Sample(Graphs(), 400, tree_or_chain=False),
+    "transformer-tagger": Sample(CONLLU, 300, tree_or_chain=False),
+    "biaffine-parser": Sample(CONLLU, 150, tree_or_chain=False),
     "shift-reduce": Sample(TOKENS, 400, tree_or_chain=False),
     "spinn": Sample(PARSES, 300, tree_or_chain=False),
     "seq2seq": Sample(TRANSLATIONS, 200, tree_or_chain=False),
+}
+VARIANTS = {
+    "seq2seq with a beam": Sample(TRANSLATIONS, 100, "BEAM=4", model="seq2seq"),
+    "other features": Sample(CONLLU, 500, model=str(Path(__file__).with_name("features.pleat"))),
 }

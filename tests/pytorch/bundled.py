@@ -34,7 +34,7 @@ def write(name: str) -> None:
     examples = Comparison(name, [], stored=False).examples
     checkpoint, (module, impl) = Checkpoint("model.h5", torch.device("cpu")), PEERS[name]
     for tensor in checkpoint.params.values():
-        tensor.requires_grad_()
+        tensor.requires_grad_().grad = torch.zeros_like(tensor)
 
     def loss(example: dict) -> float:
         if example.get("tokens") == []:  # which PyTorch's LSTM and attention do not take

@@ -28,11 +28,12 @@ class Setting:
     make_example: Callable
     constants: str
     exact_gradients: bool = True  # no straight-through rule, stopped gradient or truncation
+    any_spelling: bool = True  # of a label; if not, it is a string or null, as the model's own format gives it
 
 
 TABLE = {
-    "treelstm": Setting(examples.tree, "E=4 H=5"),
-    "tree-gru": Setting(examples.tree, "E=4 H=5"),
+    "treelstm": Setting(examples.tree, "E=4 H=5", any_spelling=False),
+    "tree-gru": Setting(examples.tree, "E=4 H=5", any_spelling=False),
     "lstm-block": Setting(examples.sequence, "I=3 H=5 PEEPHOLE=1 FORGET_BIAS=0.5 CELL_CLIP=0.6", exact_gradients=False),
     "dynamic-rnn": Setting(examples.sequence, "I=3 H=5"),
     "word-lm": Setting(examples.text_with_state, "H=5 BPTT=100"),
@@ -42,11 +43,16 @@ TABLE = {
     "bilstm-crf": Setting(examples.entities, "E=3 H=3 DROPOUT=0"),
     "child-sum": Setting(examples.scored_pair, "E=4 H=5 HEAD=3"),
     "graph-conv": Setting(examples.graph, "H=7"),
+    "graph-sage": Setting(examples.whole_graph, "H=5"),
+    "gat": Setting(examples.whole_graph, "H=6 HEADS=2 LAYERS=2", any_spelling=False),
+    "mpnn": Setting(examples.whole_graph, "H=4 EDGE_H=2 LAYERS=2 NODE_FEATURES=0 EDGE_FEATURES=0"),
+    "transformer-tagger": Setting(examples.sentence, "H=8 LONGEST=8 DROPOUT=0", any_spelling=False),
+    "biaffine-parser": Setting(examples.parsed_sentence, "WORD_E=3 TAG_E=2 H=3 ARC=3 LABEL=2 DROPOUT=0"),
     "protein": Setting(examples.graph, "NODE_FEATURES=2 EDGE_FEATURES=3 SCALE=0.5 H=7 EDGE_H=2 K=3 DENSE=9 DROPOUT=0"),
     "hm-lstm": Setting(examples.text, "H=6 BPTT=13 SKIP=1 BOUNDARY_BIAS=-0.1", exact_gradients=False),
     "shift-reduce": Setting(examples.labelled_tokens, "H=5 BASELINE=1.5", exact_gradients=False),
     "spinn": Setting(examples.tokens_or_tree, "H=5 TRACKER=3"),
-    "seq2seq": Setting(examples.translation, "E=4 H=5 SLACK=2"),
+    "seq2seq": Setting(examples.translation, "E=4 H=5 SLACK=2 BEAM=1"),
     "moe": Setting(examples.point, "I=3 H=6"),
 }
 
@@ -89,7 +95,7 @@ class Comparison:
         self.reference = getattr(models, name.replace("-", "_"))
         self.draw = np.random.default_rng(1)
         self.examples = [self.setting.make_example(self.draw, size) for size in SIZES]
-        self.pytorch = np.load(path) if stored and (path := STORED / f"{name}.npz").exists() else None
+        self.pytorch = np.load(path) if stored and not defines and (path := STORED / f"{name}.npz").exists() else None
         if self.pytorch:
             self.examples = json.loads(self.pytorch["examples"][()])
         constants = dict(define.split("=") for define in [*self.setting.constants.split(), *defines])
@@ -138,7 +144,7 @@ class Comparison:
         assert_close(file["loss"], self.pytorch["losses"], "PyTorch's losses")
         for name in self.params:
             expected = self.pytorch[f"gradient of {name}"]
-            scale = np.abs(expected).max()
+            scale = np.abs(expected).max() or 1
             assert_close(
                 self.read_gradient(file, name) / scale, expected / scale, f"PyTorch's gradient of {name}", 1e-4
             )
@@ -161,6 +167,8 @@ class Comparison:
             if self.pytorch:
                 self.check_pytorch(file)
             for name, value in self.params.items():
+                if self.pytorch and not self.pytorch[f"gradient of {name}"].any():  # these constants leave it unused
+                    continue
                 gradient, direction = self.read_gradient(file, name), self.draw.normal(size=value.shape)
                 slope = (loss({name: value + STEP * direction}) - loss({name: value - STEP * direction})) / (2 * STEP)
                 scale = np.linalg.norm(gradient)
@@ -172,9 +180,12 @@ class Comparison:
     def check_labels(self):
         """Labels may be missing, and either kind may be spelled in any of the ways that files have."""
         unlabelled = examples.without_labels(self.examples)
-        spelled = examples.respelled(self.examples), examples.without_labels(self.examples, examples.GAPS)
-        self.trace([*unlabelled, *spelled[0], *spelled[1]], "-c model.h5")
-        self.check_values([*unlabelled, *self.examples, *unlabelled])
+        given, meant = examples.without_labels(self.examples, [None]), unlabelled
+        if self.setting.any_spelling:
+            given += examples.without_labels(self.examples, examples.GAPS) + examples.respelled(self.examples)
+            meant = unlabelled * 2 + self.examples
+        self.trace(given, "-c model.h5")
+        self.check_values(meant)
 
     def check_all(self):
         self.check_values(self.examples)

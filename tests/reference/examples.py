@@ -4,8 +4,9 @@ import itertools
 import math
 
 LABELS = ("label", "upos", "target", "score")
+PARTS = ("tokens", "children")  # which have labels of their own
 ABSENT = object()
-GAPS = (None, "", math.nan)
+GAPS = (ABSENT, "", math.nan)
 WORDS = ["a", "the", "The", "cat", "sat", "naïve", "mats", "on"]
 
 
@@ -115,11 +116,9 @@ def relabelled(examples, change):
             return [visit(item) for item in value]
         if not isinstance(value, dict):
             return value
-        if "word" in value:  # a tree's reader gives null for every gap
-            label = change("label", value["label"])
-            return value | {"label": None if label in (ABSENT, *GAPS) else label, "children": visit(value["children"])}
-        fields = {key: change(key, item) if key in LABELS else item for key, item in value.items()}
-        return {key: visit(item) if key == "tokens" else item for key, item in fields.items() if item is not ABSENT}
+        labels = ("head", "deprel") if "head" in value else LABELS  # a parser reads the tags
+        fields = {key: change(key, item) if key in labels else item for key, item in value.items()}
+        return {key: visit(item) if key in PARTS else item for key, item in fields.items() if item is not ABSENT}
 
     return visit(examples)
 

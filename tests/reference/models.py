@@ -64,13 +64,13 @@ def classify_nodes(run, p, tree, leaf, inner):
             state = leaf(p.leaf_w @ p.embed[run.entry("words", node["word"])] + p.leaf_b)
         logits = p.out_w @ state[0] + p.out_b
         run.output("logits", logits)
-        if node["label"] is not None:
+        if "label" in node:
             judge(run, logits, int(node["label"]), "node_accuracy")
         return state, logits.argmax()
 
     guess = encode(tree)[1]
     run.output("class", guess)
-    if tree["label"] is not None:
+    if "label" in tree:
         run.metric("root_accuracy", guess == int(tree["label"]))
 
 
@@ -418,12 +418,19 @@ def seq2seq(run, p, k, pair):
             logits, state = step(previous, *state)
             run.loss += surprise(logits, run.entry("targets", word))
     if not run.training:
-        answer, word, state = [], "</s>", start
+
+        def longer(cost, words, state):
+            if words[-1:] == ["</s>"]:
+                return [(cost, words, state)]
+            logits, state = step(["</s>", *words][-1], *state)
+            return [
+                (cost + surprise(logits, at), [*words, word], state) for at, word in enumerate(run.vocabs["targets"])
+            ]
+
+        beam = [(0, [], start)]
         for _ in range(2 * len(source) + k.SLACK):
-            logits, state = step(word, *state)
-            if (word := run.string("targets", logits.argmax())) == "</s>":
-                break
-            answer.append(word)
+            beam = sorted((new for old in beam for new in longer(*old)), key=lambda new: new[0])[: k.BEAM]
+        for word in (answer := [word for word in beam[0][1] if word != "</s>"]):
             run.output("word", word)
         if "target" in pair:
             run.metric("accuracy", answer == target)
