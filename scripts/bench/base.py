@@ -18,6 +18,7 @@ from wide import HIDDEN, INFER, NEARLY, TRAIN, Place, model_places
 NO_SLOWER = Target("", "at least", 1 / NEARLY)
 ROUTES = {  # each with its number of cores, and of copies of the usual input
     "Trace": ("parse-to-trace -j 1 {input} -o {out}", 1, 4),
+    "Init": ("checkpoint init {traces} -o {out}", 1, 2),
     "Infer": (f"{INFER} -j 1", 1, 4),
     "Infer, 2 threads": (f"{INFER} -j 2", 2, 4),
     "Train": (f"{TRAIN} -j 1", 1, 2),

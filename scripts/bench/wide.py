@@ -15,8 +15,9 @@ from subprocess import CalledProcessError
 import report
 from cases import Target
 from pleat import RATE, Command, Cost, Files, best_cost, command, run
-from samples import MODELS, READERS, Sample
+from samples import GRAPH_READERS, MODELS, READERS, VARIANTS, Sample
 
+SAMPLES = MODELS | VARIANTS
 HIDDEN, SMALLEST_HIDDEN = 88, 16
 TINY, READER_EXAMPLES, TOOL_EXAMPLES = 2, 5000, 5000
 PASSES, BUDGET_SECONDS = 3, 0.15  # no pass starts after this
@@ -34,6 +35,7 @@ MEMORY_GROWTH = Target("a streaming tool's memory for ten times the data", "at m
 BATCHING = Target("speed at batch 64 over batch 1", "at least", 1)
 THREADS = Target("speed on two threads over one", "at least", 1)
 BF16 = Target("speed with `--precision bf16` over float32", "at least", 1)
+INT8 = Target("speed with `--precision int8` over float32", "at least", 1)
 
 TRAIN = f"train -q --optimizer sgd --lr {RATE} -c {{start}} {{traces}} -o {{out}}"
 INFER = "run-forward -c {start} {traces}"
@@ -52,14 +54,27 @@ STREAMING_TOOLS = {
     "checkpoint init": "checkpoint init {traces} -o {start}",
     "run-forward": "run-forward -c {start} {plans} -o {results}",
     "run-forward --json": "run-forward --json -c {start} {plans}",
+    "run-forward -f text": "run-forward -f text --outputs class -c {start} {plans}",
+    "run-forward -f trees": "parse-to-trace --keep source {input} | run-forward -f trees --outputs class -c {start}",
+    "run-forward --wait": "parse-to-trace --skip-bad {input} | run-forward --wait 5 --skip-bad --json -c {start}",
     "run-forward --tape": "run-forward --tape -c {start} {plans} -o {tape}",
     "run-backward": "run-backward -c {start} {tape} -o {gradients}",
     "checkpoint apply": "checkpoint apply -c {start} {gradients} -o {out}",
+    "checkpoint remodel": "checkpoint remodel -c {start} -D DROPOUT=0.1 -o {out}",
     "profile": "profile {plans}",
     "inspect": "inspect {plans}",
+    "inspect -c": "inspect --example 1 -c {start} {traces}",
     "reader hdf5": "parse-to-trace --dump --filter false -f hdf5 {results}",
 }
-SHUFFLING_TOOLS = {"schedule --shuffle": "schedule --shuffle {traces}", "train": TRAIN}  # which hold up to 64 MB
+HOLDING_TOOLS = {  # which keep up to 64 MB to shuffle, or a whole log
+    "schedule --shuffle": "schedule --shuffle {traces}",
+    "train": TRAIN,
+    "train --log-every": f"{TRAIN} --skip-bad --log-every 1 --log {{log}}",
+    "inspect --html": "inspect --html {log}",
+}
+TAGGING_TOOLS = {
+    "run-forward -f conllu": "parse-to-trace --keep source {input} | run-forward -f conllu --outputs upos=tag -c {start}"
+}
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,13 @@ class Wide:
         self.cores = sorted(os.sched_getaffinity(0))[:2]
         self.figures: dict[Target, dict[str, float]] = defaultdict(dict)
 
+    def usual(self, examples: int) -> int:
+        return TINY if self.options.tiny else examples
+
+    def three_sizes(self, examples: int) -> list[tuple[int, int]]:
+        """Examples, and copies of them."""
+        return [(TINY, 1), (self.usual(examples), 1), (self.usual(examples), 10)]
+
     def time(self, pipeline: Sequence[Command], passes: int = PASSES) -> Cost:
         cost = best_cost(pipeline, self.cores, 1 if self.options.quick else passes, BUDGET_SECONDS)
         return replace(cost, seconds=cost.cpu_seconds) if self.options.cpu_time else cost
@@ -102,19 +124,22 @@ class Wide:
         self.figures[TIME_GROWTH][subject] = large.seconds / usual.seconds
         if streams:
             self.figures[MEMORY_GROWTH][subject] = large.peak_mib / usual.peak_mib
-        if subject in STREAMING_TOOLS | SHUFFLING_TOOLS:
+        if subject in STREAMING_TOOLS | HOLDING_TOOLS | TAGGING_TOOLS:
             self.figures[START][subject] = 1e3 * tiny.seconds
         times = ", ".join(f"{1e3 * cost.seconds:,.0f}" for cost in (tiny, usual, large))
         return f"{times} ({usual.peak_mib:.0f}, {large.peak_mib:.0f})"
 
-    def compare_settings(self, subject: str, place: Place, route: str, bf16: bool = False, piped: bool = False) -> None:
+    def compare_settings(
+        self, subject: str, place: Place, route: str, bf16: bool = False, infers: bool = False
+    ) -> None:
         one, two = (f"{route} -b 64 -j {threads}" for threads in (1, 2))
         pairs = {BATCHING: (f"{route} -b 1 -j 1", one)}
         if len(self.cores) > 1:
             pairs[THREADS] = (one, two)
         if bf16:
             pairs[BF16] = (one, f"{one} --precision bf16")
-        if piped:
+        if infers:
+            pairs[INT8] = (one, f"{one} --precision int8")
             pairs[PIPELINE] = (one, f"{PIPED} -j 1")
             pairs[SHARED_PIPELINE] = (two, f"{PIPED} -j 2")
         # The routes take turns, so that a slow spell of the machine falls on all alike.
@@ -126,13 +151,13 @@ class Wide:
             self.figures[target][subject] = median(a.seconds / b.seconds for a, b in zip(costs[base], costs[other]))
 
     def time_model(self, model: str, sample: Sample, scratch: Path) -> str:
-        tiny, usual, large = places = model_places(scratch, model, HIDDEN, three_sizes(sample.examples))
-        [narrow] = model_places(scratch, model, SMALLEST_HIDDEN, [(sample.examples, 4)])
+        tiny, usual, large = places = model_places(scratch, model, HIDDEN, self.three_sizes(sample.examples))
+        [narrow] = model_places(scratch, model, SMALLEST_HIDDEN, [(self.usual(sample.examples), 4)])
         for place in (*places, narrow):
             place.prepare()
         cells = [self.scale(f"{model} {name}", places, route) for name, route in MODEL_ROUTES.items()]
         bf16 = has_bf16(tiny)
-        self.compare_settings(f"{model} infer", large, INFER, bf16, piped=True)
+        self.compare_settings(f"{model} infer", large, INFER, bf16, infers=True)
         self.compare_settings(f"{model} train", usual, TRAIN, bf16)
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} infer", narrow, INFER)
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} train", narrow, TRAIN)
@@ -141,27 +166,29 @@ class Wide:
     def time_models(self, scratch: Path) -> None:
         print(f"Models at H = {HIDDEN}: {SIZES}\n")
         print(report.heading(("Model", "Usual examples", *(name.capitalize() for name in MODEL_ROUTES))))
-        for model in filter(self.options.only.search, MODELS):
+        for model in filter(self.options.only.search, SAMPLES):
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                print(self.time_model(model, MODELS[model], Path(folder)), flush=True)
+                print(self.time_model(model, SAMPLES[model], Path(folder)), flush=True)
 
     def time_readers(self, scratch: Path) -> None:
-        for name, source in READERS.items():
+        for name, source in (READERS | GRAPH_READERS).items():
             if self.options.only.search(subject := f"reader {name}"):
-                count = READER_EXAMPLES // (5 if name == "tu" else 1)
+                count = READER_EXAMPLES // (5 if name in GRAPH_READERS else 1)
                 with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                    places = make_places(Path(folder), three_sizes(count), source.write)
+                    places = make_places(Path(folder), self.three_sizes(count), source.write)
                     cell = self.scale(subject, places, "parse-to-trace --dump --filter false {input}", streams=True)
                 print(report.row(subject, count, cell), flush=True)
 
     def time_tools(self, scratch: Path) -> None:
         """Each tool reads what an earlier one wrote, so they run all or none."""
-        tools = STREAMING_TOOLS | SHUFFLING_TOOLS
-        if any(map(self.options.only.search, tools)):
-            places = model_places(scratch, "treelstm", SMALLEST_HIDDEN, three_sizes(TOOL_EXAMPLES))
-            for name, route in tools.items():
-                cell = self.scale(name, places, route, streams=name in STREAMING_TOOLS)
-                print(report.row(name, TOOL_EXAMPLES, cell), flush=True)
+        for model, tools in ("treelstm", STREAMING_TOOLS | HOLDING_TOOLS), ("lstm-tagger", TAGGING_TOOLS):
+            if any(map(self.options.only.search, tools)):
+                places = model_places(scratch, model, SMALLEST_HIDDEN, self.three_sizes(TOOL_EXAMPLES))
+                for place in places:
+                    place.prepare()
+                for name, route in tools.items():
+                    cell = self.scale(name, places, route, streams=name not in HOLDING_TOOLS)
+                    print(report.row(name, TOOL_EXAMPLES, cell), flush=True)
 
     def time_sst(self, files: Files) -> None:
         sentence = files.data.with_name("sentence.txt")
@@ -190,15 +217,10 @@ class Wide:
 
     def time_generated(self, scratch: Path) -> None:
         self.time_models(scratch)
-        print(f"\nReaders, and tools on treelstm at H = {SMALLEST_HIDDEN}\n")
+        print(f"\nReaders, and tools on treelstm or lstm-tagger at H = {SMALLEST_HIDDEN}\n")
         print(report.heading(("Reader or tool", "Usual examples", SIZES)))
         self.time_readers(scratch)
         self.time_tools(scratch)
-
-
-def three_sizes(usual: int) -> list[tuple[int, int]]:
-    """Examples, and copies of them."""
-    return [(TINY, 1), (usual, 1), (usual, 10)]
 
 
 def make_places(scratch: Path, sizes: list[tuple[int, int]], write: Callable[..., list[str]]) -> list[Place]:
@@ -207,7 +229,9 @@ def make_places(scratch: Path, sizes: list[tuple[int, int]], write: Callable[...
 
 
 def model_places(scratch: Path, model: str, hidden: int, sizes: list[tuple[int, int]]) -> list[Place]:
-    return make_places(scratch, sizes, lambda folder, *size: ["-m", model, *MODELS[model].write(folder, hidden, *size)])
+    sample = SAMPLES[model]
+    chosen = ["-m", sample.model or model]
+    return make_places(scratch, sizes, lambda folder, *size: [*chosen, *sample.write(folder, hidden, *size)])
 
 
 def has_bf16(place: Place) -> bool:
