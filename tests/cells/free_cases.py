@@ -21,7 +21,7 @@ INDICES: dict[str, tuple[Shape, int | str]] = {
     "k": (["n"], 3),
     "h": (["n", 2], "m"),
 }
-WEIGHTS: dict[str, Shape] = {"w": [4, 3], "t": [20, 3]}
+WEIGHTS: dict[str, Shape] = {"w": [4, 3], "t": [24, 3]}
 
 # fmt: off
 NOT_EMPTY: list[Case] = [

@@ -259,7 +259,7 @@ static const char *const recipes[][3] = {
     {OP("@", "(param w) " OP("concat", "_ _")), "9z", "!cannot multiply [3, 8] by [10]"},
     {OP("sum", "_ (keyword 'axis -1)"), "m", "[3, 4] -> [3]"},
     {OP("layer_norm", "_ _"), "z4", "[] [4] -> [4]"},
-    {OP("layer_norm", "_ _"), "z0", "!is empty"},
+    {OP("layer_norm", "_ _"), "z0", "[] [0] -> open [0]"},
     {OP("[]", "_ (slice (null) (null) -2)"), "5", "[5] -> [3]"},
     {OP("not%20in", "_ (list 1 2.5)"), "s", "[] -> []"},
     {OP("zeros", "(vocab tags)"), "", "-> [tags]"},

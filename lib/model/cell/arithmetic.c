@@ -64,11 +64,10 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
         if (!pl_widen(c, &axes, &tensors[i]->axes))
             pl_reject(c, "the shapes %s and %s do not match", pl_shape_phrase(c, &before), pl_show(c, tensors[i]));
     }
-    pl_axes_size(c, &axes);
     pl_ir_tensor inputs[3];
     for (int i = 0; i < count; i++)
         inputs[i] = pl_lowered(tensors[i]);
-    struct pl_term *result = pl_term_tensor(c, pl_tensor_map(c->program, fn, inputs, axes.shape).ref, &axes);
+    struct pl_term *result = pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_map(c->program, fn, inputs, axes.shape)), &axes);
     inherit_openness(result, tensors, count);
     return result;
 }
@@ -87,7 +86,7 @@ static pl_term check_exact(pl_compiler *c, pl_term tensor)
 
 pl_term pl_exact(pl_compiler *c, pl_term tensor)
 {
-    return tensor->wholeness == PL_WHOLE ? check_exact(c, tensor) : tensor;
+    return tensor->wholeness == PL_WHOLE && pl_size(tensor) ? check_exact(c, tensor) : tensor;
 }
 
 pl_term pl_unchecked(pl_compiler *c, pl_term term)

@@ -136,7 +136,7 @@ static pl_term evaluate(pl_compiler *c, const pl_recipe *recipe)
     }
 }
 
-/* An empty slice is open: it is good only as a part of a concat. */
+/* An empty slice is open: it is good only as a part of another expression. */
 static bool is_empty(pl_term value)
 {
     return value->kind == PL_TERM_TENSOR && !pl_size(value);
@@ -170,7 +170,7 @@ static void fill_program(pl_compiler *c, void *context)
     c->program->at = recipe->at;
     pl_term results = compile(c, recipe, &tuple);
     for (int i = 0; i < results->count && recipe->form != PL_FORM_SEGMENT; i++)
-        pl_push(&c->program->results, pl_as_tensor(c, results->item[i])->ref);
+        pl_push(&c->program->results, pl_as_result(c, results->item[i])->ref);
 }
 
 bool pl_recipe_compile(pl_registry *registry, int32_t recipe, bool training, pl_program *program, pl_error *err)

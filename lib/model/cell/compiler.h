@@ -156,6 +156,10 @@ static inline pl_ir_tensor pl_lowered(pl_term tensor)
     return (pl_ir_tensor){tensor->ref, tensor->axes.shape};
 }
 
+/* The value of a tensor with these axes. An empty one is a constant, and then `building` is not evaluated. */
+#define PL_BUILD(c, axes, building) \
+    (pl_axes_size(c, axes) ? (building).ref : pl_tensor_full((c)->program, 0, (axes)->shape).ref)
+
 static inline bool pl_is_number(pl_term term)
 {
     return term->kind == PL_TERM_NUMBER || term->kind == PL_TERM_VOCAB;
@@ -187,7 +191,6 @@ const char *pl_length_phrase(pl_compiler *c, pl_dim length);
 
 _Noreturn void pl_reject_string(pl_compiler *c);
 _Noreturn void pl_reject_loop(pl_compiler *c, pl_dim length);
-pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term);
 pl_term pl_as_tensor(pl_compiler *c, pl_term term);
 pl_term pl_as_sequence(pl_compiler *c, pl_term term); /* a tensor gives its rows */
 int64_t pl_as_whole(pl_compiler *c, pl_term term, const char *what);
@@ -268,7 +271,8 @@ pl_term pl_branch(pl_compiler *c, pl_term condition, pl_arm *arm, const void *if
 pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments, const pl_term *sizes);
 /* Replaces `arguments` by what the cell's body sees. */
 pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_t count);
-/* What a call hands back: a tensor, or a TUPLE of them. */
+/* What a call hands back: a tensor, or a TUPLE of them. Only a free axis of a result may be empty. */
+pl_term pl_as_result(pl_compiler *c, pl_term value);
 pl_term pl_as_results(pl_compiler *c, pl_term value);
 
 /* ---- assert.c ---- */

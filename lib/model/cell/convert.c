@@ -14,7 +14,7 @@ void pl_reject_loop(pl_compiler *c, pl_dim length)
               pl_length_phrase(c, length));
 }
 
-pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term)
+pl_term pl_as_tensor(pl_compiler *c, pl_term term)
 {
     if (term->kind == PL_TERM_TENSOR)
         return term;
@@ -27,14 +27,6 @@ pl_term pl_as_maybe_empty(pl_compiler *c, pl_term term)
     struct pl_term *tensor = pl_term_derive(c, term, pl_ir_constant(c->program, term->number, 1), NULL);
     if (term->kind == PL_TERM_VOCAB)
         tensor->vocab = -1;
-    return tensor;
-}
-
-pl_term pl_as_tensor(pl_compiler *c, pl_term term)
-{
-    pl_term tensor = pl_as_maybe_empty(c, term);
-    if (!pl_size(tensor))
-        pl_reject(c, "a tensor of shape %s is empty", pl_show(c, tensor));
     return tensor;
 }
 

@@ -128,7 +128,7 @@ static pl_term field(pl_compiler *c, const pl_node *node)
         return pl_call_named(c, "transpose", &owner, 1);
     if (!pl_str_is(node->text, "shape"))
         pl_reject(c, "a tensor has the fields T and shape, but not '%s'", node->text.at);
-    owner = pl_as_maybe_empty(c, owner);
+    owner = pl_as_tensor(c, owner);
     pl_term *sizes = pl_take(&c->arena, pl_term, pl_rank(owner));
     for (int axis = 0; axis < pl_rank(owner); axis++)
         sizes[axis] = pl_term_length(c, owner, axis);

@@ -9,7 +9,7 @@ typedef struct {
 static grouping grouping_of(pl_compiler *c, pl_term x, pl_term groups, pl_term count)
 {
     grouping by = {.count = pl_as_axes(c, pl_term_group(c, PL_TERM_LIST, &count, 1), NULL)};
-    if (!by.count.shape.dim[0])
+    if (!by.count.shape.dim[0] && pl_size(x))
         pl_reject(c, "there must be at least one group");
     by.groups = pl_as_tensor(c, pl_as_labels(c, groups, &by.count, 0));
     if (!pl_rank(x) || pl_rank(by.groups) != 1 || !pl_same_length(c, pl_length(x, 0), pl_length(by.groups, 0)))
@@ -21,10 +21,10 @@ static pl_term combine(pl_compiler *c, pl_reduction how, pl_term x, const groupi
 {
     pl_axes axes = pl_axes_without(&x->axes, 0);
     pl_axes_insert(c, &axes, 0, by->count.shape.dim[0], by->count.vocab[0]);
-    pl_axes_size(c, &axes);
-    pl_ir_tensor combined =
-        pl_tensor_segment(c->program, how, pl_lowered(x), pl_lowered(by->groups), axes.shape.dim[0]);
-    struct pl_term *result = pl_term_tensor(c, combined.ref, &axes);
+    if (!pl_size(x))
+        return pl_term_filled(c, 0, &axes);
+    pl_ref ref = PL_BUILD(c, &axes, pl_tensor_segment(c->program, how, pl_lowered(x), pl_lowered(by->groups), axes.shape.dim[0]));
+    struct pl_term *result = pl_term_tensor(c, ref, &axes);
     result->wholeness = x->wholeness;
     return result;
 }

@@ -147,16 +147,16 @@ pl_term pl_take_places(pl_compiler *c, pl_term tensor, int axis, pl_term places)
     pl_axes axes = pl_axes_without(&tensor->axes, axis);
     for (int i = 0; i < pl_rank(places); i++)
         pl_axes_insert(c, &axes, axis + i, pl_length(places, i), places->axes.vocab[i]);
-    pl_axes_size(c, &axes);
-    pl_ref ref =
-        pl_size(tensor) ? pl_tensor_take(c->program, pl_lowered(tensor), pl_lowered(places), axis).ref : PL_NO_REF;
+    if (!pl_length(tensor, axis) && pl_size(places) > 0)
+        pl_reject(c, "%s is empty, so no index is in range", pl_show(c, tensor));
+    pl_ref ref = PL_BUILD(c, &axes, pl_tensor_take(c->program, pl_lowered(tensor), pl_lowered(places), axis));
     return pl_term_derive(c, tensor, ref, &axes);
 }
 
 pl_term pl_take_along(pl_compiler *c, pl_term tensor, pl_term places)
 {
-    return pl_term_derive(c, tensor, pl_tensor_take_along(c->program, pl_lowered(tensor), pl_lowered(places)).ref,
-                          &places->axes);
+    pl_ref ref = PL_BUILD(c, &places->axes, pl_tensor_take_along(c->program, pl_lowered(tensor), pl_lowered(places)));
+    return pl_term_derive(c, tensor, ref, &places->axes);
 }
 
 pl_term pl_take_index(pl_compiler *c, pl_term tensor, int axis, pl_term index)
@@ -164,7 +164,7 @@ pl_term pl_take_index(pl_compiler *c, pl_term tensor, int axis, pl_term index)
     /* For a few fixed places, slices and single lookups cost less than a gather. */
     if (pl_rank(index) && !pl_is_free(tensor) && pl_size(index) > 0 && pl_size(index) <= MOST_UNROLLED)
         index = pl_as_sequence(c, pl_as_labels(c, index, &tensor->axes, axis));
-    if (pl_is_sequence(index)) {
+    if (pl_is_sequence(index) && index->count) {
         pl_term *taken = pl_take(&c->arena, pl_term, index->count);
         for (int i = 0; i < index->count; i++)
             taken[i] = pl_take_index(c, tensor, axis, index->item[i]);
@@ -293,7 +293,7 @@ pl_term pl_do_index(pl_compiler *c, const pl_term *in, int variant)
 
 static struct pl_term *places_of(pl_compiler *c, const pl_axes *axes)
 {
-    pl_ref ref = pl_axes_size(c, axes) ? pl_tensor_arange(c->program, axes->shape.dim[0]).ref : PL_NO_REF;
+    pl_ref ref = PL_BUILD(c, axes, pl_tensor_arange(c->program, axes->shape.dim[0]));
     struct pl_term *places = pl_term_tensor(c, ref, axes);
     places->wholeness = PL_WHOLE;
     places->from_start = places->is_arange = true;
@@ -312,7 +312,7 @@ pl_term pl_do_arange(pl_compiler *c, const pl_term *in, int variant)
         pl_reject(c, step ? "a range with free sizes has the step 1 or -1" : "a range's step cannot be 0");
     pl_dim count = pl_dim_is_free(span) ? pl_add_lengths(c, 0, step, span) : pl_range_count(0, span, step);
     pl_term places = places_of(c, &(pl_axes){.shape = {1, {count}}, .vocab = {-1}});
-    if (!count || (!start && step == 1))
+    if (!start && step == 1)
         return places;
     return pl_binary(c, PL_FN_add, pl_binary(c, PL_FN_multiply, places, pl_term_number(c, (double)step)), first);
 }
@@ -321,9 +321,9 @@ pl_term pl_do_one_hot(pl_compiler *c, const pl_term *in, int variant)
 {
     (void)variant;
     pl_axes axes = pl_as_axes(c, pl_term_group(c, PL_TERM_LIST, &in[1], 1), NULL);
-    pl_term zeros = pl_as_tensor(c, pl_term_filled(c, 0, &axes));
+    pl_term zeros = pl_term_filled(c, 0, &axes);
     pl_term index = pl_as_tensor(c, as_index(c, in[0], &axes, 0));
-    if (!pl_rank(index) && !pl_is_free(zeros))
+    if (!pl_rank(index) && pl_size(zeros) > 0)
         return pl_term_tensor(c, pl_ir_put(c->program, zeros->ref, index->ref, pl_ir_constant(c->program, 1, 1)),
                               &axes);
     pl_term places = places_of(c, &axes);

@@ -91,13 +91,13 @@ static pl_term typed_argument(pl_compiler *c, const pl_function *cell, int i, pl
     if (pl_is_number(given) && !axes->shape.rank && (is_float || given->wholeness != PL_REAL))
         return argument->kind == PL_ARG_VOCAB ? given : pl_term_number(c, given->number);
     if (given->kind == PL_TERM_TENSOR || pl_is_sequence(given))
-        given = pl_fit(c, pl_as_maybe_empty(c, given), axes);
+        given = pl_fit(c, pl_as_tensor(c, given), axes);
     if (given->kind != PL_TERM_TENSOR || !pl_same_shape(c, &given->axes.shape, &axes->shape))
         reject_argument(c, cell, i, axes, given);
     struct pl_term *seen = pl_term_tensor(c, is_float ? pl_unchecked(c, given)->ref : given->ref, axes);
     if (is_float)
         return seen;
-    if (given->wholeness != PL_WHOLE && pl_size(given))
+    if (given->wholeness != PL_WHOLE)
         seen->ref = pl_ir_stop(c->program, given->ref);
     seen->wholeness = PL_WHOLE;
     seen->vocab = argument->vocab;
@@ -138,7 +138,7 @@ static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, p
             pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, argument->name);
         if (argument->free && pl_is_sequence(arguments[i]))
             arguments[i] = argument->kind == PL_ARG_VOCAB ? pl_as_entry(c, arguments[i], argument->vocab)
-                                                          : pl_as_maybe_empty(c, arguments[i]);
+                                                          : pl_as_tensor(c, arguments[i]);
     }
     const pl_term *sizes = find_sizes(c, cell, arguments);
     for (int i = 0; i < count && !c->frame; i++) {
@@ -162,15 +162,23 @@ static bool is_several(pl_term value)
     return several;
 }
 
+pl_term pl_as_result(pl_compiler *c, pl_term value)
+{
+    pl_term tensor = pl_as_tensor(c, value);
+    if (!pl_size(tensor))
+        pl_reject(c, "a tensor of shape %s is empty", pl_show(c, tensor));
+    return tensor;
+}
+
 pl_term pl_as_results(pl_compiler *c, pl_term value)
 {
     if (!is_several(value))
-        return pl_as_tensor(c, value);
+        return pl_as_result(c, value);
     pl_term *tensors = pl_take(&c->arena, pl_term, value->count);
     for (int i = 0; i < value->count; i++) {
         if (value->item[i]->kind == PL_TERM_TUPLE)
             pl_reject(c, "a cell returns tensors to a def, not a tuple inside a tuple");
-        tensors[i] = pl_as_tensor(c, value->item[i]);
+        tensors[i] = pl_as_result(c, value->item[i]);
     }
     return pl_term_group(c, PL_TERM_TUPLE, tensors, value->count);
 }

@@ -1,9 +1,7 @@
 /* Operations that rearrange a tensor's elements: views, joins and cuts. */
 #include "model/cell/builtins.h"
 
-/* An empty tensor has no value in the program. */
-#define REARRANGED(tensor, axes, lowering) \
-    pl_term_derive(c, tensor, pl_axes_size(c, axes) ? (lowering).ref : PL_NO_REF, axes)
+#define REARRANGED(tensor, axes, building) pl_term_derive(c, tensor, PL_BUILD(c, axes, building), axes)
 
 pl_term pl_reshaped(pl_compiler *c, pl_term tensor, const pl_axes *axes)
 {
@@ -88,8 +86,7 @@ static struct pl_term *join(pl_compiler *c, pl_term items, const pl_term *tensor
     }
     demand_whole_parts(c, tensors, items->count, axis, axes.shape.dim[axis]);
     axes.shape.dim[axis] = PL_MAX(axes.shape.dim[axis], 0);
-    if (pl_axes_size(c, &axes))
-        joined->ref = pl_tensor_concat(c->program, parts, count, axis).ref;
+    joined->ref = PL_BUILD(c, &axes, pl_tensor_concat(c->program, parts, count, axis));
     joined->axes = axes;
     joined->wholeness = pl_wholeness_of(items->item, items->count);
     return joined;
@@ -104,7 +101,7 @@ static pl_term *tensors_of(pl_compiler *c, pl_term items, pl_term *widest)
     pl_descend(c);
     *widest = pl_term_tensor(c, PL_NO_REF, NULL);
     for (int i = 0; i < items->count; i++) {
-        tensors[i] = pl_as_maybe_empty(c, items->item[i]);
+        tensors[i] = pl_as_tensor(c, items->item[i]);
         if (pl_rank(tensors[i]) > pl_rank(*widest))
             *widest = tensors[i];
     }
@@ -280,6 +277,8 @@ static pl_term reshape(pl_compiler *c, pl_term x, pl_axes axes, int missing)
         axes.shape.dim[missing] = numbers / room;
         room *= numbers / room;
     }
+    if (!pl_size(x) && !pl_axes_size(c, &axes))
+        return pl_reshaped(c, x, &axes);
     if (!pl_same_shape(c, &had, &wanted))
         pl_reject(c, "cannot reshape %s like this: each free size must stay an axis of its own", pl_show(c, x));
     pl_term fitted = x;

@@ -84,8 +84,8 @@ static void describe_arguments(pl_compiler *c, pl_plugin_call *plugin, const pl_
         if (call->input_count == PLEAT_MAX_TENSORS)
             pl_reject(c, "%s can take at most %d tensors", plugin->operation->name, PLEAT_MAX_TENSORS);
         pl_term tensor = pl_as_tensor(c, arguments[i]);
-        if (pl_is_free(tensor))
-            pl_reject(c, "%s is a plug-in's, and takes only fixed shapes, not %s; call it on each row from a def",
+        if (pl_size(tensor) <= 0)
+            pl_reject(c, "%s is a plug-in's, and takes only fixed shapes that hold numbers, not %s",
                       plugin->operation->name, pl_show(c, tensor));
         refs[call->input_count] = tensor->ref;
         pleat_tensor *input = &call->inputs[call->input_count++];

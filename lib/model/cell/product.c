@@ -12,8 +12,7 @@ static pl_term multiply(pl_compiler *c, pl_term a, pl_term b)
         pl_reject(c, "cannot multiply %s by %s: they hold different numbers of matrices", pl_show(c, a), pl_show(c, b));
     pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(a, pl_rank(a) - 2), a->axes.vocab[pl_rank(a) - 2]);
     pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, pl_rank(b) - 1), b->axes.vocab[pl_rank(b) - 1]);
-    pl_axes_size(c, &axes);
-    return pl_term_tensor(c, pl_tensor_matmul(c->program, pl_lowered(a), pl_lowered(b)).ref, &axes);
+    return pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_matmul(c->program, pl_lowered(a), pl_lowered(b))), &axes);
 }
 
 /* Sums over the last axis of `a` and the first of `b`, in one product. */
@@ -25,11 +24,12 @@ static pl_term contract(pl_compiler *c, pl_term a, pl_term b)
     pl_axes axes = pl_axes_without(&a->axes, pl_rank(a) - 1);
     for (int i = 1; i < pl_rank(b); i++)
         pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, i), b->axes.vocab[i]);
-    if (pl_rank(b) != 2)
-        b = pl_do_reshape(c,
-                          (pl_term[]){b, pl_term_group(c, PL_TERM_LIST,
-                                                       (pl_term[]){pl_term_length(c, b, 0), pl_term_number(c, -1)}, 2)},
-                          0);
+    if (pl_rank(b) == 1)
+        b = pl_add_axis(c, b, 1);
+    if (pl_rank(b) > 2) {
+        pl_term sizes = pl_term_group(c, PL_TERM_LIST, (pl_term[]){pl_term_length(c, b, 0), pl_term_number(c, -1)}, 2);
+        b = pl_do_reshape(c, (pl_term[]){b, sizes}, 0);
+    }
     return pl_reshaped(c, multiply(c, pl_rank(a) == 1 ? pl_add_axis(c, a, 0) : a, b), &axes);
 }
 

@@ -108,8 +108,6 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
 {
     if (pl_is_sequence(in[0]) && !in[1] && !in[2] && variant < PL_REDUCE_ARGMAX)
         return reduce_items(c, variant, in[0]);
-    if (variant == PL_REDUCE_SUM && !in[1] && in[0]->kind == PL_TERM_TENSOR && !pl_size(in[0]))
-        return pl_term_number(c, 0);
     pl_term x = pl_as_tensor(c, in[0]);
     if (in[1] && x->open && !pl_rank(x) && variant < PL_REDUCE_ARGMAX)
         return x;

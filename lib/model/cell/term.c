@@ -147,8 +147,7 @@ struct pl_term *pl_term_derive(pl_compiler *c, pl_term source, pl_ref ref, const
 
 pl_term pl_term_filled(pl_compiler *c, double number, const pl_axes *axes)
 {
-    return pl_term_tensor(c, pl_axes_size(c, axes) ? pl_tensor_full(c->program, number, axes->shape).ref : PL_NO_REF,
-                          axes);
+    return pl_term_tensor(c, PL_BUILD(c, axes, pl_tensor_full(c->program, number, axes->shape)), axes);
 }
 
 pl_term pl_term_vocab(pl_compiler *c, int32_t vocab)
