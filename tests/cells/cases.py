@@ -39,7 +39,7 @@ EXPRESSIONS: list[Case] = [
     "reshape(c, -1, 3)", "reshape(m, -1)", "transpose(c)", "transpose(c, [1, 2, 0])", "zeros(3) + x",
     "ones([2, 3]) * x", "concat([m, m], 1)", "stack([x, y], 1)", "x / len(m)",
     # Reductions
-    "s + sum(x[:0])", "z + mean(tanh(m[:0]), 0)", "z + x[:0] @ m[:0]",
+    "s + sum(x[:0])", "z + mean(tanh(m[:0]), 0)", "z + x[:0] @ m[:0]", "m[:0] * z",
     "sum(x)", "sum(m)", "sum(m, 0)", "sum(m, axis=1)", "sum(c, axis=-2)", "mean(m)", "mean(c, 0)",
     "m - mean(m, axis=1, keepdims=true)", "max(x)", "max(m, 0)", "max(c, axis=1)", "min(x)", "min(m, axis=-1)",
     ("max(s, t)", "maximum(s, t)"), ("min(s, 0.1, t)", "min([s, 0.1, t])"), ("max(x, y)", "maximum(x, y)"),

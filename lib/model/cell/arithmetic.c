@@ -67,7 +67,8 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
     pl_ir_tensor inputs[3];
     for (int i = 0; i < count; i++)
         inputs[i] = pl_lowered(tensors[i]);
-    struct pl_term *result = pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_map(c->program, fn, inputs, axes.shape)), &axes);
+    struct pl_term *result =
+        pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_map(c->program, fn, inputs, axes.shape)), &axes);
     inherit_openness(result, tensors, count);
     return result;
 }

@@ -136,12 +136,6 @@ static pl_term evaluate(pl_compiler *c, const pl_recipe *recipe)
     }
 }
 
-/* An empty slice is open: it is good only as a part of another expression. */
-static bool is_empty(pl_term value)
-{
-    return value->kind == PL_TERM_TENSOR && !pl_size(value);
-}
-
 /* Returns the results as a TUPLE, whether or not the recipe's are one. */
 static pl_term compile(pl_compiler *c, const pl_recipe *recipe, bool *tuple)
 {
@@ -153,9 +147,7 @@ static pl_term compile(pl_compiler *c, const pl_recipe *recipe, bool *tuple)
             recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP || recipe->what == PL_SEGMENT_UNSTACK;
         return pl_term_group(c, PL_TERM_TUPLE, value, 1);
     }
-    *value = evaluate(c, recipe);
-    if (!is_empty(*value))
-        *value = pl_as_results(c, *value);
+    *value = pl_as_results(c, evaluate(c, recipe));
     for (int i = 0; i < c->operand_count; i++)
         if (c->operands[i].type == PL_TEXT_TYPE)
             pl_reject_string(c);
@@ -170,7 +162,7 @@ static void fill_program(pl_compiler *c, void *context)
     c->program->at = recipe->at;
     pl_term results = compile(c, recipe, &tuple);
     for (int i = 0; i < results->count && recipe->form != PL_FORM_SEGMENT; i++)
-        pl_push(&c->program->results, pl_as_result(c, results->item[i])->ref);
+        pl_push(&c->program->results, results->item[i]->ref);
 }
 
 bool pl_recipe_compile(pl_registry *registry, int32_t recipe, bool training, pl_program *program, pl_error *err)
@@ -247,7 +239,7 @@ static void check_in_training(pl_compiler *c, void *context)
     recipe->result_count = results->count;
     for (int i = 0; i < results->count; i++) {
         found->results[i] = pl_type_of(c, results->item[i]);
-        recipe->open |= results->item[i]->open || is_empty(results->item[i]);
+        recipe->open |= results->item[i]->open;
     }
     recipe->draws = c->draws > 0;
     keep_sizes(c, found);

@@ -271,8 +271,7 @@ pl_term pl_branch(pl_compiler *c, pl_term condition, pl_arm *arm, const void *if
 pl_axes *pl_declared_axes(pl_compiler *c, const pl_function *cell, const pl_term *arguments, const pl_term *sizes);
 /* Replaces `arguments` by what the cell's body sees. */
 pl_term pl_inline_cell(pl_compiler *c, int32_t index, pl_term *arguments, int32_t count);
-/* What a call hands back: a tensor, or a TUPLE of them. Only a free axis of a result may be empty. */
-pl_term pl_as_result(pl_compiler *c, pl_term value);
+/* What a call hands back: a tensor, or a TUPLE of them. */
 pl_term pl_as_results(pl_compiler *c, pl_term value);
 
 /* ---- assert.c ---- */

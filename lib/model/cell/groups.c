@@ -23,7 +23,8 @@ static pl_term combine(pl_compiler *c, pl_reduction how, pl_term x, const groupi
     pl_axes_insert(c, &axes, 0, by->count.shape.dim[0], by->count.vocab[0]);
     if (!pl_size(x))
         return pl_term_filled(c, 0, &axes);
-    pl_ref ref = PL_BUILD(c, &axes, pl_tensor_segment(c->program, how, pl_lowered(x), pl_lowered(by->groups), axes.shape.dim[0]));
+    pl_ref ref = PL_BUILD(c, &axes,
+                          pl_tensor_segment(c->program, how, pl_lowered(x), pl_lowered(by->groups), axes.shape.dim[0]));
     struct pl_term *result = pl_term_tensor(c, ref, &axes);
     result->wholeness = x->wholeness;
     return result;

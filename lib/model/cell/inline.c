@@ -162,23 +162,15 @@ static bool is_several(pl_term value)
     return several;
 }
 
-pl_term pl_as_result(pl_compiler *c, pl_term value)
-{
-    pl_term tensor = pl_as_tensor(c, value);
-    if (!pl_size(tensor))
-        pl_reject(c, "a tensor of shape %s is empty", pl_show(c, tensor));
-    return tensor;
-}
-
 pl_term pl_as_results(pl_compiler *c, pl_term value)
 {
     if (!is_several(value))
-        return pl_as_result(c, value);
+        return pl_as_tensor(c, value);
     pl_term *tensors = pl_take(&c->arena, pl_term, value->count);
     for (int i = 0; i < value->count; i++) {
         if (value->item[i]->kind == PL_TERM_TUPLE)
             pl_reject(c, "a cell returns tensors to a def, not a tuple inside a tuple");
-        tensors[i] = pl_as_result(c, value->item[i]);
+        tensors[i] = pl_as_tensor(c, value->item[i]);
     }
     return pl_term_group(c, PL_TERM_TUPLE, tensors, value->count);
 }

@@ -10,8 +10,8 @@ pl_term pl_do_cumsum(pl_compiler *c, const pl_term *in, int variant)
     int axis = pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES);
     if (axis == PL_ALL_AXES)
         x = pl_as_vector(c, x);
-    struct pl_term *sums =
-        pl_term_tensor(c, PL_BUILD(c, &x->axes, pl_tensor_cumsum(c->program, pl_lowered(x), PL_MAX(axis, 0))), &x->axes);
+    struct pl_term *sums = pl_term_tensor(
+        c, PL_BUILD(c, &x->axes, pl_tensor_cumsum(c->program, pl_lowered(x), PL_MAX(axis, 0))), &x->axes);
     sums->wholeness = x->wholeness;
     return pl_exact(c, sums);
 }
@@ -21,7 +21,8 @@ pl_term pl_top_places(pl_compiler *c, pl_term x, pl_dim count)
     int last = pl_rank(x) - 1;
     pl_axes axes = pl_axes_without(&x->axes, last);
     pl_axes_insert(c, &axes, last, count, -1);
-    struct pl_term *places = pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_top(c->program, pl_lowered(x), count)), &axes);
+    struct pl_term *places =
+        pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_top(c->program, pl_lowered(x), count)), &axes);
     places->wholeness = PL_WHOLE;
     places->vocab = x->axes.vocab[last];
     places->from_start = true;
