@@ -12,7 +12,7 @@
  *   EMULATOR_GPUS, EMULATOR_MULTIPROCESSORS
  *   EMULATOR_ARCHITECTURE     90 for sm_90
  *   EMULATOR_CROWDED          cooperative launches are refused, and cuBLAS cannot start
- *   EMULATOR_IDLE             nothing is compiled or run, and all that is read is zero: what is left is the host's time
+ *   EMULATOR_IDLE             nothing is compiled or run, and what is read is all but zero: only the host takes time
  *   EMULATOR_TRAFFIC          a file to which a process adds a line of JSON with what it asked for */
 #ifndef EMULATOR_CARD_H
 #define EMULATOR_CARD_H
