@@ -102,7 +102,7 @@ static bool deliver(void *context, pl_session *session, pl_str text, bool idle, 
     results_writer *w = context;
     if (w->options.form == PL_WRITE_SUMMARY)
         pl_summary_add(&w->summary, &session->results);
-    if (w->options.answers_skipped)
+    if (w->options.answers_skipped && w->skipped_earlier->count + session->skipped.count)
         put_answers(w, session, text);
     else
         pl_put(&w->text, text);

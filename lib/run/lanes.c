@@ -3,6 +3,7 @@
 enum {
     TRIAL_BATCHES = 2,  /* an input of fewer does not repay more workers */
     MOST_GPU_LANES = 8, /* they only keep the card busy, and each has its own weights there */
+    MOST_TRAINING_LANES = 4,
     SMALL_GPU_FLOATS = 64 << 20,
 };
 static const double SMALL_CACHES = 1.5; /* a larger batch has steps long enough to share, and memory not to multiply */
@@ -12,6 +13,7 @@ typedef struct {
     pl_table batch;
     pl_bytes text;
     pl_skipped_list skipped;
+    int64_t step; /* of training, that its next batch will probably be for */
     bool idle;
 } lane;
 
@@ -19,6 +21,7 @@ typedef struct {
     pl_batches *batches;
     const pl_lane_work *work;
     lane *lanes;
+    int count;
     int64_t limit; /* of the batches in the loop at hand */
     bool ended;
 } pass;
@@ -45,6 +48,8 @@ static bool run_batch(void *context, const pl_item *item, pl_error *err)
     const pass *p = context;
     lane *l = &p->lanes[item->thread];
     l->text.count = 0;
+    if (p->work->run && p->count > 1)
+        pl_session_prepare(l->session, p->batches, &l->batch, l->step);
     if (p->work->run)
         return true;
     return pl_session_run(l->session, p->batches, &l->batch, err) &&
@@ -55,10 +60,11 @@ static bool deliver_batch(void *context, const pl_item *item, pl_error *err)
 {
     const pass *p = context;
     const pl_lane_work *work = p->work;
-    const lane *l = &p->lanes[item->thread];
+    lane *l = &p->lanes[item->thread];
     if (work->run && !work->run(work->context, l->session, &l->batch, err))
         return false;
-    if (l->session->in_lane)
+    l->step = l->session->checkpoint->steps + p->count - 1;
+    if (l->session->in_lane && !work->run)
         pl_session_report_skipped(l->session);
     if (work->note_skipped)
         work->note_skipped(work->context, &l->skipped);
@@ -72,8 +78,10 @@ static int count_lanes(const pl_session *session, const pl_lane_work *work)
     const pl_engine_options *engine = &session->options.engine;
     int threads = pl_pool_threads(engine->pool);
     double floats = (double)pl_engine_footprint(session->engine);
-    if (work->one_thread || work->run || pl_plugin_count() || session->slices.most_examples)
+    if (work->one_thread || pl_plugin_count() || session->slices.most_examples)
         return 1;
+    if (work->run) /* on the CPU, slices or steps keep the threads busy */
+        return pl_engine_on_cpu(engine) ? 1 : PL_MIN(threads, MOST_TRAINING_LANES);
     if (pl_engine_on_cpu(engine))
         return floats <= SMALL_CACHES * pl_cache_floats(3) ? threads : 1;
     floats += (double)session->checkpoint->model->weight_count;
@@ -83,15 +91,17 @@ static int count_lanes(const pl_session *session, const pl_lane_work *work)
 bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *work, pl_error *err)
 {
     pl_pool *pool = session->options.engine.pool;
-    pass p = {batches, work, pl_new(lane, (size_t)pl_pool_threads(pool)), TRIAL_BATCHES, false};
+    pass p = {batches, work, pl_new(lane, (size_t)pl_pool_threads(pool)), 1, TRIAL_BATCHES, false};
     pl_ordered_loop loop = {take_batch, run_batch, deliver_batch, &p, 1, !pl_engine_on_cpu(&session->options.engine)};
     p.lanes[0].session = session;
     bool ok = pl_pool_run_in_order(pool, &loop, err);
     if (ok && !p.ended) {
         p.limit = -1;
-        loop.threads = count_lanes(session, work);
+        loop.threads = p.count = count_lanes(session, work);
         for (int i = 1; ok && i < loop.threads; i++)
             ok = (p.lanes[i].session = pl_session_lane(session, (size_t)i, err));
+        for (int i = 0; i < loop.threads; i++)
+            p.lanes[i].step = session->checkpoint->steps + i;
         session->in_lane = loop.threads > 1;
         ok = ok && pl_pool_run_in_order(pool, &loop, err);
         session->in_lane = false;

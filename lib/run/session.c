@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/cpu/cpu.h"
+#include "run/explain.h"
 
 #include <math.h>
 
@@ -41,8 +42,9 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
 
 static bool add_workers(pl_session *session, size_t count, pl_error *err)
 {
+    bool trains_on_gpu = session->reverses && !pl_engine_on_cpu(&session->options.engine);
     while (session->workers.count < count) {
-        pl_worker *helper = pl_worker_helper(session->worker, err);
+        pl_worker *helper = pl_worker_helper(session->worker, trains_on_gpu, err);
         if (!helper)
             return false;
         pl_push(&session->workers, helper);
@@ -101,6 +103,7 @@ typedef struct {
     const pl_column *steps;  /* its stored plan, or NULL */
     bool truncates;          /* the model may, so that each slice keeps a worker to itself */
     bool first_stretch;      /* of this try */
+    bool prepared;           /* see pl_session_prepare */
     pl_gradients *gradients; /* their sum; NULL if it stays on the device */
     bool may_clear;          /* the sum held nothing when the stretch began */
     bool may_retry;          /* nothing has been done that cannot be done again */
@@ -172,9 +175,9 @@ static bool blame_in_batch(const pl_worker *w, pl_error *err)
 static bool run_forward(const attempt *a, pl_worker *w, size_t slice, pl_error *err)
 {
     const pl_session *session = a->session;
-    if ((a->first_stretch && !start_slice(a, w, slice, err)) || !pl_worker_forward(w, err))
+    if ((a->first_stretch && !a->prepared && !start_slice(a, w, slice, err)) || !pl_worker_forward(w, err))
         return false;
-    if (session->reverses && !session->seed)
+    if (session->reverses && !session->seed && !w->laid_out)
         pl_seed_losses(&w->seeds, &w->graph);
     return !session->seed || session->seed(w, session->context, err);
 }
@@ -304,7 +307,8 @@ static bool try_batch(void *context, pl_error *err)
         pl_push(&session->histories, (pl_history){0});
     pl_graph_clear(&session->graph);
     pl_fill(&session->graph.examples, examples, 0);
-    pl_fill(&session->infos, examples, 0);
+    if (!a->prepared)
+        pl_fill(&session->infos, examples, 0);
     pl_results_begin(&session->results, &session->graph);
     session->results.skipped = (int64_t)session->skipped.count;
     for (a->first_stretch = true; run_stretch(a, err); a->first_stretch = false)
@@ -356,12 +360,32 @@ static bool skip_example(attempt *a, const pl_table *given, size_t example, pl_e
     return ok;
 }
 
+static const pl_column *stored_steps(const pl_session *session, const pl_batches *batches, const pl_table *batch)
+{
+    return batches && !session->options.replan ? pl_batches_steps(batches, batch) : NULL;
+}
+
+void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, int64_t step)
+{
+    pl_worker *w = session->worker;
+    pl_error unwanted; /* running the batch will meet it again, in its turn */
+    session->prepared = NULL;
+    if (pl_tracer_truncates(w->tracer)) /* the journal is still that of the batch before */
+        return;
+    pl_fill(&session->infos, batch->examples, 0);
+    if (pl_worker_load(w, batch, 0, batch->examples, session->infos.at, &unwanted) &&
+        pl_worker_plan(w, stored_steps(session, batches, batch), &unwanted) && pl_worker_lay_out(w, step, &unwanted))
+        session->prepared = batch;
+}
+
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
     attempt a = {.session = session,
                  .truncates = pl_tracer_truncates(session->worker->tracer),
                  .may_retry = !session->seed && !session->after_slice};
-    a.steps = batches && !session->options.replan ? pl_batches_steps(batches, batch) : NULL;
+    a.steps = stored_steps(session, batches, batch);
+    a.prepared = session->prepared == batch;
+    session->prepared = NULL;
     session->batch = batch;
     pl_skipped_drop(&session->skipped, session->skipped.count);
     while (!pl_guard(try_batch, &a, err)) {
@@ -370,11 +394,12 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
         if (a.gradients && a.may_clear)
             pl_gradients_clear(a.gradients);
         a.gradients = NULL;
+        a.prepared = false;
         bool skips = err->example && session->options.report_skipped;
         if (!(skips ? skip_example(&a, batch, (size_t)err->example - 1, err) : err->no_memory && make_room(&a)))
             return false;
     }
-    if (!session->in_lane)
+    if (!session->in_lane || session->reverses) /* batches of training run in turn */
         pl_session_report_skipped(session);
     return true;
 }
@@ -387,11 +412,15 @@ void pl_session_report_skipped(const pl_session *session)
 
 bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t examples, pl_error *err)
 {
-    if (!session->gradients)
-        return pl_engine_start_step(session->engine, checkpoint, examples, err);
-    bool ok = pl_optimizer_step(checkpoint, session->gradients, examples, session->options.engine.pool, err);
-    pl_gradients_clear(session->gradients);
-    pl_session_weights_changed(session);
+    pl_gradients *own = session->gradients;
+    bool ok = own ? pl_optimizer_step(checkpoint, own, examples, session->options.engine.pool, err)
+                  : pl_engine_start_step(session->engine, checkpoint, examples, err);
+    if (!ok)
+        pl_explain_gradient(session, err);
+    if (own) {
+        pl_gradients_clear(own);
+        pl_session_weights_changed(session);
+    }
     return ok;
 }
 
@@ -405,6 +434,7 @@ bool pl_session_losses_finite(const pl_session *session, pl_error *err)
     for (size_t example = 0; example < session->results.losses.count; example++)
         if (!isfinite((float)session->results.losses.at[example])) {
             pl_error_set(err, "the loss is not finite");
+            pl_explain_loss(session, example, err);
             return pl_graph_blame(session->results.graph, (int32_t)example, err);
         }
     return true;

@@ -40,7 +40,7 @@ struct pl_session {
 
     PL_VEC(pl_worker *) workers;
     bool in_lane; /* the other workers are busy with other batches */
-    const pl_table *batch;
+    const pl_table *batch, *prepared;
     pl_table good; /* stands in for a batch that had bad examples */
     PL_VEC(pl_emit) emits;
 };
@@ -56,16 +56,19 @@ void pl_session_free(pl_session *session);
 /* Runs the batch that `batches` has just given, or any table of traces if that is NULL. If memory runs out on the CPU,
  * it tries smaller slices. */
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err);
-/* That reports the examples that it skips, except in a lane, which must wait for its turn to call this. */
+/* For training on a GPU, while another lane has the card: does the host's share of running this batch next, as far as
+ * that needs no weights. `step` is what the checkpoint's count of steps will probably be by then. */
+void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, int64_t step);
+/* A run reports the examples that it skips, except in a lane, which calls this in its turn. */
 void pl_session_report_skipped(const pl_session *session);
 
 /* One optimiser step on the gradients of this many examples, which it then clears. On a GPU it may only have begun; see
- * pl_engine_start_step. `checkpoint` is the session's own. */
+ * pl_engine_start_step. `checkpoint` is the session's own. A failure names the example and the cell to blame. */
 bool pl_session_update(pl_session *session, pl_checkpoint *checkpoint, int64_t examples, pl_error *err);
 /* Call it when anything else has changed the checkpoint's weights. */
 void pl_session_weights_changed(pl_session *session);
 
-/* Fails, naming the example, if a loss so far is not finite. */
+/* Fails, naming the example and the cell, if a loss so far is not finite. */
 bool pl_session_losses_finite(const pl_session *session, pl_error *err);
 /* Summed over the workers. */
 pl_totals pl_session_totals(const pl_session *session);

@@ -35,8 +35,11 @@ static double dense_weights(const pl_model *model)
     return floats;
 }
 
+/* A tape is cut as its traces were, though it also has the calls of their packed examples. */
 static int64_t size_of(pl_trace_sizes sizes, size_t example)
 {
+    if (sizes.packed && sizes.packed->offsets.at[example + 1] > sizes.packed->offsets.at[example])
+        sizes.calls = sizes.rows = NULL;
     return 1 + pl_trace_size(sizes, example);
 }
 

@@ -5,7 +5,7 @@
 #include <math.h>
 
 static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_options *options, pl_engine *owner,
-                              pl_error *err)
+                              bool partner, pl_error *err)
 {
     pl_worker *w = pl_new(pl_worker, 1);
     *w = (pl_worker){.checkpoint = checkpoint, .options = *options, .helper = owner};
@@ -15,8 +15,9 @@ static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_
     w->graph.registry = w->registry = pl_registry_new(checkpoint->model, err);
     w->tracer = w->registry ? pl_tracer_new(w->registry, err) : NULL;
     if (w->tracer)
-        w->engine = owner ? pl_engine_helper(owner, w->registry, engine->pool, err)
-                          : pl_engine_new(checkpoint, w->registry, engine, err);
+        w->engine = partner ? pl_engine_partner(owner, w->registry)
+                    : owner ? pl_engine_helper(owner, w->registry, engine->pool, err)
+                            : pl_engine_new(checkpoint, w->registry, engine, err);
     if (!w->engine) {
         pl_worker_free(w);
         return NULL;
@@ -28,12 +29,12 @@ static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_
 
 pl_worker *pl_worker_new(const pl_checkpoint *checkpoint, const pl_session_options *options, pl_error *err)
 {
-    return open_worker(checkpoint, options, NULL, err);
+    return open_worker(checkpoint, options, NULL, false, err);
 }
 
-pl_worker *pl_worker_helper(pl_worker *first, pl_error *err)
+pl_worker *pl_worker_helper(pl_worker *first, bool partner, pl_error *err)
 {
-    return open_worker(first->checkpoint, &first->options, first->engine, err);
+    return open_worker(first->checkpoint, &first->options, first->engine, partner, err);
 }
 
 void pl_worker_free(pl_worker *w)
@@ -78,7 +79,7 @@ static void clear(pl_worker *w)
     pl_graph_clear(&w->graph);
     pl_arena_reset(&w->values);
     w->running.count = w->cut.count = w->deferred.count = w->seeds.count = w->first = 0;
-    w->truncated = w->planned = false;
+    w->truncated = w->planned = w->laid_out = false;
     w->stretch = w->calls_run = 0;
 }
 
@@ -197,6 +198,28 @@ bool pl_worker_plan(pl_worker *w, const pl_column *steps, pl_error *err)
     return w->planned = true;
 }
 
+static void begin_engine(pl_worker *w, int64_t step)
+{
+    w->rng = (pl_rng_state){w->options.seed, step, w->checkpoint->epochs};
+    pl_engine_begin(w->engine, &w->graph, w->rng);
+}
+
+bool pl_worker_lay_out(pl_worker *w, int64_t step, pl_error *err)
+{
+    bool possible = !w->running.count && !w->cut.count;
+    for (size_t i = 0; possible && i < pl_plan_steps(&w->plan); i++)
+        possible = pl_engine_has_compiled(w->engine, w->graph.calls.at[w->plan.order.at[w->plan.starts.at[i]]].recipe);
+    if (!possible)
+        return true;
+    begin_engine(w, step);
+    if (!pl_engine_lay_out(w->engine, &w->plan, true, err))
+        return false;
+    pl_seed_losses(&w->seeds, &w->graph);
+    if (w->seeds.count)
+        pl_engine_plan_backward(w->engine, w->seeds.at, w->seeds.count);
+    return w->laid_out = true;
+}
+
 static bool run_plan(pl_worker *w, bool last, pl_error *err)
 {
     if (w->history)
@@ -204,7 +227,7 @@ static bool run_plan(pl_worker *w, bool last, pl_error *err)
     w->totals.rounds++;
     w->totals.calls += (int64_t)w->plan.order.count;
     w->totals.steps += (int64_t)pl_plan_steps(&w->plan);
-    return pl_engine_forward(w->engine, &w->plan, last, err);
+    return w->laid_out ? pl_engine_launch(w->engine, err) : pl_engine_forward(w->engine, &w->plan, last, err);
 }
 
 static bool replaying(const pl_worker *w)
@@ -261,8 +284,11 @@ static void begin_stretch(pl_worker *w)
         w->stretch++;
         resume_vms(w);
     }
-    w->rng = (pl_rng_state){w->options.seed, w->checkpoint->steps, w->checkpoint->epochs};
-    pl_engine_begin(w->engine, &w->graph, w->rng);
+    w->laid_out &= w->rng.step == w->checkpoint->steps; /* which chooses the random draws */
+    if (w->laid_out)
+        return;
+    w->seeds.count = 0;
+    begin_engine(w, w->checkpoint->steps);
 }
 
 static bool run_stretch(pl_worker *w, pl_error *err)

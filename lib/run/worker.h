@@ -53,7 +53,7 @@ typedef struct {
     pl_trace_loader *loader;
     pl_tracer *tracer;
     pl_plan plan;
-    bool planned;                       /* the next round */
+    bool planned, laid_out;             /* the next round */
     int32_t calls_run;                  /* of the graph's */
     int64_t stretch;                    /* from 0 */
     PL_VEC(pl_vm *) vms;                /* by example */
@@ -69,8 +69,9 @@ typedef struct {
 
 /* Borrows the checkpoint and the options' pool. */
 pl_worker *pl_worker_new(const pl_checkpoint *checkpoint, const pl_session_options *options, pl_error *err);
-/* A worker for another thread. Free it after `first`, whose engine frees its own. */
-pl_worker *pl_worker_helper(pl_worker *first, pl_error *err);
+/* A worker for another thread. Free it after `first`, whose engine frees its own. If it is a `partner`,
+ * the two take turns on one device. */
+pl_worker *pl_worker_helper(pl_worker *first, bool partner, pl_error *err);
 void pl_worker_free(pl_worker *worker);
 
 /* Starts on `count` examples from `first` on, and fills as many `infos`, which borrow from the batch. */
@@ -79,6 +80,9 @@ bool pl_worker_load(pl_worker *worker, const pl_table *batch, size_t first, size
 /* Optional: advances the examples and plans the first round, for which no weights are needed. `steps` is the batch's
  * stored plan, or NULL. */
 bool pl_worker_plan(pl_worker *worker, const pl_column *steps, pl_error *err);
+/* Optional after that: if the round is the only one and has no cell to compile, lays it out, forward and backward from
+ * the losses, for this step of training. It leaves the device alone. */
+bool pl_worker_lay_out(pl_worker *worker, int64_t step, pl_error *err);
 /* Runs the next stretch forward. Those that a journal replays are passed over. */
 bool pl_worker_forward(pl_worker *worker, pl_error *err);
 /* Runs backward from the seeds, which are then dropped. `gradients` is as for pl_engine_backward. */
