@@ -9,7 +9,7 @@
 static bool check_model(const pl_checkpoint *checkpoint, const pl_batches *batches, pl_error *err)
 {
     pl_model *traced = pl_model_load(pl_batches_source(batches), err);
-    bool ok = traced && pl_model_same(traced, pl_batches_name(batches), checkpoint->model, "the checkpoint", err);
+    bool ok = traced && pl_checkpoint_fits(checkpoint, traced, pl_batches_name(batches), err);
     pl_model_free(traced);
     return ok;
 }
@@ -61,6 +61,7 @@ pl_session *pl_session_lane(pl_session *session, size_t number, pl_error *err)
                          .options = session->workers.at[number]->options,
                          .reverses = session->reverses,
                          .gradients = session->gradients,
+                         .needs_finite_losses = session->needs_finite_losses,
                          .unsliced = session->unsliced,
                          .keeps_history = session->keeps_history,
                          .journal = session->journal,
@@ -253,7 +254,7 @@ static bool check_results(const pl_session *session, pl_error *err)
 {
     const pl_results *results = &session->results;
     pl_bytes text = {0};
-    bool ok = !session->reverses || pl_session_losses_finite(session, err);
+    bool ok = !(session->reverses || session->needs_finite_losses) || pl_session_losses_finite(session, err);
     pl_each(row, &results->rows) {
         text.count = 0;
         if (ok && session->checkpoint->model->outputs.at[row->emit.name].vocab >= 0)

@@ -29,6 +29,7 @@ struct pl_session {
     bool reverses;           /* each slice runs backward */
     pl_gradients *gradients; /* for that; NULL keeps them for pl_engine_step */
     bool unsliced, keeps_history;
+    bool needs_finite_losses; /* where examples are skipped, so is one whose loss is not; `reverses` implies it */
     pl_journal *journal;
     /* Gives a slice its seeds, which otherwise are its losses. It may run in several threads at once. */
     bool (*seed)(pl_worker *worker, void *context, pl_error *err);

@@ -62,7 +62,8 @@ static bool add_trace(pl_maker *maker, pl_trace_info *info, const pl_example *ex
 {
     if (!gather_kept(maker, example, err))
         return false;
-    pl_vm_options options = {.mode = PL_VM_AHEAD, .no_numbers = example->no_numbers};
+    pl_vm_options options = {
+        .mode = PL_VM_AHEAD, .no_numbers = example->no_numbers, .shortened = maker->options->shortened};
     pl_vm_status status = pl_lone_walk_run(&maker->walk, info, example->value, options, err);
     if (status == PL_VM_FAILED)
         return false;

@@ -27,7 +27,8 @@ typedef struct {
     void (*report_skipped)(const char *cause); /* NULL if a bad example is an error */
     pl_prepare_product product;
     const char *output;
-    int threads; /* the most to use on examples; no product depends on it */
+    int threads;                /* the most to use on examples; no product depends on it */
+    _Atomic int64_t *shortened; /* counts the inputs that the model cuts short, or is NULL */
 } pl_prepare_options;
 
 typedef struct {
