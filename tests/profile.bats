@@ -159,3 +159,19 @@ END
     assert_fails 2 'choose one of' profile --json --html
     assert_fails 2 'needs a checkpoint' profile --forward
 }
+
+@test "a call with free sizes counts as its rows, here and for --max-calls" {
+    cat >rows.pleat <<'END'
+input text
+vocab words
+param embed[words, 4] = normal(1)
+cell total[n](ws: words[n]) { return sum(embed[ws]) }
+def main(line) { loss total(line.tokens) }
+END
+    printf '%s\n' 'a b' 'a b c d e' x 'y z' | parse-to-trace -m rows.pleat -o t.h5
+    profile --json t.h5 >p.json
+    is '[.calls, .rows, .steps, .rows_per_step, .padded_calls, .padded_rows]' '[4,10,1,10,4,20]'
+    profile t.h5 | grep 'would take 2.00 times the rows'
+    schedule --max-calls 6 t.h5 | profile --json >p.json
+    is '[.batches, .padded_rows]' '[3,14]'
+}

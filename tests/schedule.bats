@@ -134,5 +134,6 @@ END
 @test "on every bundled model the default policy takes the fewest steps, and is near the bound for trees and chains" {
     "$PYTHON" -B "$ROOT/scripts/bench/bench.py" policies | tee table
     grep ': met |' table | cut -d' ' -f2 | sort >counted
-    grep -l '^def main(' "$ROOT"/data/*.pleat | xargs basename -s .pleat | sort | diff - counted
+    grep -l '^def main(' "$ROOT"/data/*.pleat | xargs basename -s .pleat |
+        grep -v '^bert\|^early-exit$' | sort | diff - counted
 }

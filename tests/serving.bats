@@ -76,7 +76,7 @@ EOF
         parse-to-trace -m roots.pleat xs.jsonl -o xs.h5
         checkpoint init xs.h5 -o start.h5
         for batch in 5 400; do
-            run -1 train -q -c start.h5 -b $batch --no-shuffle --optimizer sgd --lr 0 xs.h5 -o end.h5
+            run -1 train -q -c start.h5 -b $batch --no-shuffle --optimizer sgd --lr 1e-9 xs.h5 -o end.h5
             [[ $output == *"xs.jsonl:251: "*"$what: roots.pleat:"[45]*"in root: "*"$how"* ]]
         done
     done

@@ -54,3 +54,71 @@ EOF
         checkpoint diff piped.h5 trained.h5
     done
 }
+
+@test "a model that pauses, or truncates, runs in slices with the same results and steps" {
+    cat >walk.pleat <<'EOF'
+input jsonl
+const CUT = 0
+param w[8, 8] = normal(0.5)
+cell move(h: [8], x: []) { return dropout(tanh(w @ h + x), 0.1) }
+def main(xs) {
+    h = [0, 0, 0, 0, 0, 0, 0, 0]
+    for x in xs {
+        h = move(h, x)
+        if h[0] > 0 { h = move(h, -x) }
+        loss sum(h * h)
+        if CUT and x > 0.5 { h = truncate(h) }
+    }
+    output last = "after " + str(len(xs))
+}
+EOF
+    jq -nc 'range(40) | . as $i | [range(1 + $i % 7) | . + $i | sin]' >xs.jsonl
+    for cut in 0 1; do
+        parse-to-trace -m walk.pleat -D CUT=$cut xs.jsonl -o xs.h5
+        checkpoint init xs.h5 -o start.h5
+        profile -c start.h5 --json xs.h5 | jq -e '.batches == 1 and .slices == 2'
+        train=(train -q -c start.h5 --optimizer sgd --lr 0.1 --no-shuffle)
+        "${train[@]}" -j 1 xs.h5 -o one.h5
+        "${train[@]}" -j 3 xs.h5 -o three.h5
+        checkpoint diff one.h5 three.h5
+        schedule --policy none xs.h5 | "${train[@]}" -o whole.h5
+        checkpoint diff --tolerance 1e-5 one.h5 whole.h5
+        parse-to-trace xs.h5 xs.h5 xs.h5 xs.h5 -o more.h5
+        run-forward -c start.h5 -b 160 -j 2 --json more.h5 | cmp - <(run-forward -c start.h5 -b 1 -j 1 --json more.h5)
+    done
+}
+
+@test "--upstream and --input-grads reach every slice" {
+    start_sums
+    sed -i 's/loss term/output y = term/' sums.pleat
+    parse-to-trace -m sums.pleat sums.jsonl -o sums.h5
+    checkpoint init sums.h5 -o start.h5
+    in_h5 up.h5 'counts = np.arange(2000) % 40
+f["outputs/y/offsets"] = np.concatenate([[0], counts.cumsum()])
+f["outputs/y/values"] = np.repeat(np.arange(2000) % 3, counts).astype("f")'
+    run-backward -c start.h5 -b 2000 -j 3 --upstream up.h5 --input-grads sums.h5 -o gradients.h5
+    in_h5 gradients.h5 'wanted = np.repeat(np.arange(2000) % 3, np.arange(2000) % 40) * 128
+assert (f["input_grads/xs"][:].ravel() == wanted).all()'
+}
+
+@test "a batch that is too large for memory takes the same step in parts" {
+    [[ ! ${PLEAT_SANITIZED:-} ]] || skip "what a failed allocation cuts off is not freed"
+    cat >wide.pleat <<'EOF'
+input jsonl
+param w[200000] = constant(0.5)
+cell grow(h: [200000], x: []) { return tanh(w * h + x) }
+def main(x) {
+    h = w
+    for i in range(12) { h = grow(h, x) }
+    loss mean(h)
+}
+EOF
+    seq 0.1 0.1 0.8 | parse-to-trace -m wide.pleat -o xs.h5
+    checkpoint init xs.h5 -o start.h5
+    train=(train -q -c start.h5 -j 1 --optimizer sgd --lr 1000 xs.h5)
+    "${train[@]}" -o whole.h5
+    PLEAT_MEMORY_MB=100 "${train[@]}" -o parts.h5
+    checkpoint diff --tolerance 1e-5 whole.h5 parts.h5
+    run ! checkpoint diff --tolerance 1e-5 start.h5 parts.h5
+    PLEAT_MEMORY_MB=100 assert_fails 1 "out of memory" run-backward -c start.h5 --input-grads xs.h5 -o gradients.h5
+}

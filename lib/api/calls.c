@@ -70,6 +70,8 @@ typedef struct {
     pl_segment segment;
     const float *floats;
     const int64_t *sizes;
+    const int32_t *indices;
+    const char *const *texts;
     int32_t slot;
 } request;
 
@@ -89,14 +91,17 @@ static bool add_data(pleat_model *model, void *context, pl_error *err)
     request *call = context;
     if (call->count > PL_MAX_RANK)
         return pl_fail(err, "a tensor has from 0 to %d axes", PL_MAX_RANK);
-    if (!pl_api_given(call->floats, "the data", err) || (call->count && !pl_api_given(call->sizes, "the sizes", err)))
+    if (call->count && !pl_api_given(call->sizes, "the sizes", err))
         return false;
     pl_shape shape = {0};
-    for (int64_t room = INT32_MAX; shape.rank < (int64_t)call->count; room /= shape.dim[shape.rank++]) {
+    for (int64_t room = INT32_MAX; shape.rank < (int64_t)call->count; shape.rank++) {
         int64_t size = shape.dim[shape.rank] = call->sizes[shape.rank];
-        if (size < 1 || size > room)
-            return pl_fail(err, "a tensor's sizes must be at least 1, and their product at most %d", INT32_MAX);
+        if (size < 0 || size > room)
+            return pl_fail(err, "a tensor's sizes must be at least 0, and their product at most %d", INT32_MAX);
+        room /= PL_MAX(size, 1);
     }
+    if (pl_shape_size(&shape) && !pl_api_given(call->floats, "the data", err))
+        return false;
     int32_t type = pl_registry_type(model->session->worker->registry, PL_TYPE_FLOAT, &shape, -1);
     call->slot = pl_graph_data(&model->session->worker->graph, model->example, type, call->floats, NULL);
     return true;
@@ -105,6 +110,60 @@ static bool add_data(pleat_model *model, void *context, pl_error *err)
 pleat_value pleat_data(pleat_model *model, const float *values, int rank, const int64_t *sizes)
 {
     return build(model, add_data, &(request){.floats = values, .count = (size_t)rank, .sizes = sizes});
+}
+
+static int32_t list_type(pleat_model *model, size_t count, int32_t vocab, pl_error *err)
+{
+    if (count <= INT32_MAX)
+        return pl_registry_type(model->session->worker->registry, PL_TYPE_INDEX, &(pl_shape){1, {(int64_t)count}},
+                                vocab);
+    pl_error_set(err, "a list can have %d items at most", INT32_MAX);
+    return -1;
+}
+
+static bool add_indices(pleat_model *model, void *context, pl_error *err)
+{
+    enum { LARGEST_EXACT = 1 << 24 };
+    request *call = context;
+    int32_t type = list_type(model, call->count, -1, err);
+    if (type < 0 || (call->count && !pl_api_given(call->indices, "the list", err)))
+        return false;
+    pl_fill(&model->floats, call->count, 0);
+    for (size_t i = 0; i < call->count; i++) {
+        if (call->indices[i] < -LARGEST_EXACT || call->indices[i] > LARGEST_EXACT)
+            return pl_fail(err, "item %zu is %d, and an index can have a size of %d at most", i, call->indices[i],
+                           LARGEST_EXACT);
+        model->floats.at[i] = (float)call->indices[i];
+    }
+    call->slot = pl_graph_data(&model->session->worker->graph, model->example, type, model->floats.at, NULL);
+    return true;
+}
+
+pleat_value pleat_indices(pleat_model *model, const int32_t *values, size_t count)
+{
+    return build(model, add_indices, &(request){.indices = values, .count = count});
+}
+
+static bool add_entries(pleat_model *model, void *context, pl_error *err)
+{
+    request *call = context;
+    int32_t vocab = pl_api_find(model, call->name, PL_IS_VOCAB, err);
+    int32_t type = vocab < 0 ? -1 : list_type(model, call->count, vocab, err);
+    if (type < 0 || (call->count && !pl_api_given(call->texts, "the list", err)))
+        return false;
+    pl_arena_reset(&model->values);
+    pl_str *texts = pl_take(&model->values, pl_str, call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        if (!pl_api_given(call->texts[i], "a string", err))
+            return false;
+        texts[i] = pl_str_of(call->texts[i]);
+    }
+    return (call->slot = pl_graph_entries(&model->session->worker->graph, type, texts, err)) >= 0;
+}
+
+pleat_value pleat_entries(pleat_model *model, const char *vocab, const char *const *texts, size_t count)
+{
+    return build(model, add_entries, &(request){.name = vocab, .texts = texts, .count = count});
 }
 
 /* The argument's part of the recipe, or -1. Numbers for `const` arguments and weights are compiled in, and the rest are
@@ -132,7 +191,8 @@ static int32_t argument_part(pleat_model *model, const pl_argument *argument, pl
     if (slot < 0)
         return -1;
     model->operands.at[model->operands.count++] = slot;
-    return pl_recipe_operand(graph->registry, graph->slots.at[slot].type);
+    return pl_recipe_operand(graph->registry,
+                             pl_type_freed(graph->registry, graph->slots.at[slot].type, argument->free));
 }
 
 static bool call_recipe(pleat_model *model, int32_t recipe, request *call, pl_error *err)
@@ -262,6 +322,34 @@ pleat_value pleat_reduce(pleat_model *model, pleat_reduction how, const pleat_va
                  &(request){.segment = (pl_segment)how, .values = items, .count = count});
 }
 
+pleat_value pleat_stack(pleat_model *model, const pleat_value *items, size_t count)
+{
+    return build(model, call_segment, &(request){.segment = PL_SEGMENT_STACK, .values = items, .count = count});
+}
+
+static bool call_unstack(pleat_model *model, void *context, pl_error *err)
+{
+    request *call = context;
+    pl_graph *graph = &model->session->worker->graph;
+    int32_t slot = pl_api_slot(model, *call->values, err);
+    if (slot < 0)
+        return false;
+    const pl_type *type = pl_slot_type(graph, slot);
+    if (!type->shape.rank || !type->shape.dim[0])
+        return pl_fail(err, "a tensor of shape %s has no rows", pl_show_shape(&type->shape).text);
+    int32_t part =
+        pl_recipe_operand(graph->registry, pl_type_freed(graph->registry, graph->slots.at[slot].type, type->free | 1));
+    model->operands.count = 0;
+    pl_push(&model->operands, slot);
+    return call_recipe(
+        model, pl_recipe_make(graph->registry, PL_FORM_SEGMENT, PL_SEGMENT_UNSTACK, &part, 1, NOWHERE, err), call, err);
+}
+
+pleat_value pleat_rows(pleat_model *model, pleat_value tensor)
+{
+    return build(model, call_unstack, &(request){.values = &tensor});
+}
+
 pleat_value pleat_softmax(pleat_model *model, const pleat_value *items, size_t count)
 {
     return build(model, call_segment, &(request){.segment = PL_SEGMENT_SOFTMAX, .values = items, .count = count});
@@ -288,7 +376,7 @@ static bool find_result(pleat_model *model, void *context, pl_error *err)
     if (!made || made->first_result != first)
         return pl_fail(err, "pleat_result needs the first result of a call");
     const pl_recipe *recipe = graph->registry->recipes.at[made->recipe];
-    int32_t results = pl_call_result_count(recipe, made->operand_count, graph->registry);
+    int32_t results = pl_call_results(graph, made);
     if (call->k >= (size_t)results)
         return pl_fail(err, "the results of %s are numbered from 0 to %d, so there is no result %zu", recipe->name,
                        results - 1, call->k);

@@ -107,11 +107,16 @@ bool pleat_begin(pleat_model *model, pleat_mode mode); /* ends the batch before 
 bool pleat_example(pleat_model *model, int64_t id);
 
 pleat_value pleat_data(pleat_model *model, const float *values, int rank, const int64_t *sizes); /* copies them */
+pleat_value pleat_indices(pleat_model *model, const int32_t *values, size_t count);              /* for `int[n]` */
+pleat_value pleat_entries(pleat_model *model, const char *vocab, const char *const *texts,
+                          size_t count); /* `vocab[n]` */
+pleat_value pleat_stack(pleat_model *model, const pleat_value *items, size_t count);
 pleat_value pleat_reduce(pleat_model *model, pleat_reduction how, const pleat_value *items, size_t count);
-/* These three give their first result, and pleat_result gives any of them, counted from 0. */
+/* These four give their first result, and pleat_result gives any of them, counted from 0. */
 pleat_value pleat_cell(pleat_model *model, const char *name, const pleat_value *arguments, size_t count);
 pleat_value pleat_softmax(pleat_model *model, const pleat_value *items, size_t count);
 pleat_value pleat_top(pleat_model *model, size_t k, const pleat_value *scores, const pleat_value *items, size_t count);
+pleat_value pleat_rows(pleat_model *model, pleat_value tensor); /* a result for each row */
 pleat_value pleat_result(pleat_model *model, pleat_value first, size_t which);
 #define PLEAT_CELL(model, name, ...)                            \
     pleat_cell(model, name, (const pleat_value[]){__VA_ARGS__}, \

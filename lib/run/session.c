@@ -328,8 +328,10 @@ static bool make_room(const attempt *a)
         return false;
     pl_error unwanted;
     pl_worker *fresh = pl_worker_new(session->checkpoint, &session->options, &unwanted);
-    if (!fresh)
+    if (!fresh || !pl_worker_compile_defs(fresh, &unwanted)) {
+        pl_worker_free(fresh);
         return false;
+    }
     free_workers(session);
     adopt_first_worker(session, fresh);
     session->slices.most_examples = (most + 1) / 2;
@@ -371,7 +373,7 @@ void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl
     pl_worker *w = session->worker;
     pl_error unwanted; /* running the batch will meet it again, in its turn */
     session->prepared = NULL;
-    if (pl_tracer_truncates(w->tracer)) /* the journal is still that of the batch before */
+    if (!w->tracer || pl_tracer_truncates(w->tracer)) /* the journal is still that of the batch before */
         return;
     pl_fill(&session->infos, batch->examples, 0);
     if (pl_worker_load(w, batch, 0, batch->examples, session->infos.at, &unwanted) &&
@@ -381,6 +383,8 @@ void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl
 
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
+    if (!pl_worker_compile_defs(session->worker, err))
+        return false;
     attempt a = {.session = session,
                  .truncates = pl_tracer_truncates(session->worker->tracer),
                  .may_retry = !session->seed && !session->after_slice};

@@ -4,6 +4,11 @@
 
 #include <math.h>
 
+bool pl_worker_compile_defs(pl_worker *w, pl_error *err)
+{
+    return w->tracer || (w->tracer = pl_tracer_new(w->registry, err));
+}
+
 static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_options *options, pl_engine *owner,
                               bool partner, pl_error *err)
 {
@@ -13,8 +18,7 @@ static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_
     if (owner)
         engine->pool = pl_pool_new(1, err);
     w->graph.registry = w->registry = pl_registry_new(checkpoint->model, err);
-    w->tracer = w->registry ? pl_tracer_new(w->registry, err) : NULL;
-    if (w->tracer)
+    if (w->registry && (!owner || pl_worker_compile_defs(w, err)))
         w->engine = partner ? pl_engine_partner(owner, w->registry)
                     : owner ? pl_engine_helper(owner, w->registry, engine->pool, err)
                             : pl_engine_new(checkpoint, w->registry, engine, err);

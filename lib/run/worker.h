@@ -74,6 +74,8 @@ pl_worker *pl_worker_new(const pl_checkpoint *checkpoint, const pl_session_optio
 pl_worker *pl_worker_helper(pl_worker *first, bool partner, pl_error *err);
 void pl_worker_free(pl_worker *worker);
 
+/* Before the first load, unless it is a helper. A model whose graphs the caller builds needs no `main`. */
+bool pl_worker_compile_defs(pl_worker *worker, pl_error *err);
 /* Starts on `count` examples from `first` on, and fills as many `infos`, which borrow from the batch. */
 bool pl_worker_load(pl_worker *worker, const pl_table *batch, size_t first, size_t count, pl_trace_info *infos,
                     pl_error *err);

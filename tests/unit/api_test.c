@@ -332,10 +332,49 @@ static void test_threads_and_files(void)
     }
 }
 
+/* Two examples of unlike sizes, and one of none. */
+static void test_free_sizes(void)
+{
+    static const char text[] =
+        "vocab words\n"
+        "param embed[words, 2]\n"
+        "cell look[n](ws: words[n]) { return embed[ws] }\n"
+        "cell pull[n, e](x: [n, 2], from: int[e], to: int[e]) { return segment_sum(x[from], to, n) }\n"
+        "cell total[n](x: [n, 2]) { return sum(x) }\n";
+    pleat_error error;
+    pleat_vocab vocabs[] = {VOCABS[0], {0}};
+    pleat_model *model = pleat_create(&(pleat_source){.text = text, .vocabs = vocabs}, NULL, &error);
+    REQUIRE(model, error);
+    pleat_write(model, pleat_weight("embed"), (float[]){0, 0, 1, 2, 3, 4}, 6);
+    restart(model, PLEAT_TRAIN);
+    pleat_value x = PLEAT_CELL(model, "look", pleat_entries(model, "words", (const char *[]){"a", "b", "a"}, 3));
+    pleat_value pulled = PLEAT_CELL(model, "pull", x, pleat_indices(model, (int32_t[]){0, 1, 1}, 3),
+                                    pleat_indices(model, (int32_t[]){2, 2, 0}, 3));
+    pleat_value rows = pleat_rows(model, pulled);
+    pleat_value ends = pleat_stack(model, (pleat_value[]){pleat_result(model, rows, 2), rows}, 2);
+    pleat_loss(model, PLEAT_CELL(model, "total", ends));
+    pleat_example(model, 8);
+    pleat_value none = pleat_indices(model, NULL, 0);
+    pleat_value lone = PLEAT_CELL(model, "pull", pleat_data(model, (float[]){5, 6}, 2, (int64_t[]){1, 2}), none, none);
+    pleat_value empty = PLEAT_CELL(model, "total", pleat_data(model, NULL, 2, (int64_t[]){0, 2}));
+    CHECK_VALUE(model, pulled, 3, 4, 0, 0, 4, 6);
+    CHECK_VALUE(model, ends, 4, 6, 3, 4);
+    CHECK_VALUE(model, lone, 0, 0);
+    CHECK_VALUE(model, empty, 0);
+    CHECK(pleat_backward(model));
+    CHECK_FLOATS(pleat_gradient, model, pleat_weight("embed"), 0, 0, 1, 1, 2, 2);
+    restart(model, PLEAT_PREDICT);
+    PLEAT_CELL(model, "pull", pleat_data(model, (float[]){5, 6}, 2, (int64_t[]){1, 2}),
+               pleat_indices(model, (int32_t[]){0}, 1), pleat_indices(model, NULL, 0));
+    CHECK_CONTAINS(pleat_message(model), "pull");
+    pleat_free(model);
+}
+
 int main(void)
 {
     setlocale(LC_NUMERIC, ""); /* see surroundings.bats */
     test_calls();
+    test_free_sizes();
     test_training();
     test_draws_follow_the_id();
     test_misuse();

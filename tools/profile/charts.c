@@ -35,7 +35,7 @@ static void open_step(pl_bytes *out, const pl_profile *profile, size_t step)
     const pl_step_mark *mark = &profile->marks.at[step];
     pl_printf(out, "<g class='step c%d'><title>step %zu: ", mark->cell % HTML_COLOURS, step);
     html_put_escaped(out, profile->cells.at[mark->cell].name);
-    pl_printf(out, ", %d rows</title><path d='", mark->rows);
+    pl_printf(out, ", %lld rows</title><path d='", (long long)mark->rows);
 }
 
 static void put_box(html_plot p, size_t step, size_t steps, double top, double height)
@@ -48,16 +48,16 @@ static void put_box(html_plot p, size_t step, size_t steps, double top, double h
 void put_timeline(pl_bytes *out, const pl_profile *profile)
 {
     size_t steps = steps_shown(profile);
-    int32_t most = 1;
+    int64_t most = 1;
     for (size_t step = 0; step < steps; step++)
         most = PL_MAX(most, profile->marks.at[step].rows);
     double foot = 0.3; /* so that one row has some height */
-    double range = foot + log10(most);
+    double range = foot + log10((double)most);
     html_plot p = open_step_plot(out, "timeline", 120, "rows", steps);
     for (int power = 0; power <= log10(most); power++)
         html_tick_up(p, (foot + power) / range, pow(10, power));
     for (size_t step = 0; step < steps; step++) {
-        double height = (foot + log10(profile->marks.at[step].rows)) / range * p.height;
+        double height = (foot + log10((double)profile->marks.at[step].rows)) / range * p.height;
         open_step(out, profile, step);
         put_box(p, step, steps, p.height - height, height);
         pl_printf(out, "'/></g>\n");
@@ -74,7 +74,7 @@ void put_sharing(pl_bytes *out, const pl_profile *profile)
     const int32_t *example = profile->first_batch_rows.at;
     for (size_t step = 0; step < steps; step++) {
         bool present[MOST_EXAMPLES] = {0};
-        for (int32_t row = 0; row < profile->marks.at[step].rows; row++, example++)
+        for (int32_t row = 0; row < profile->marks.at[step].calls; row++, example++)
             if (*example < shown)
                 present[*example] = true;
         open_step(out, profile, step);

@@ -33,13 +33,15 @@ static void open_item(pl_bytes *out, const char *bracket)
 static void put_counts(pl_bytes *out, const pl_counts *counts)
 {
     put_count(out, "calls", counts->calls);
+    put_count(out, "rows", counts->rows);
     put_count(out, "steps", counts->steps);
     put_count(out, "steps_lower_bound", counts->bound);
-    pl_put_json_number(out, "rows_per_step", pl_ratio((double)counts->calls, (double)counts->steps));
+    pl_put_json_number(out, "rows_per_step", pl_ratio((double)counts->rows, (double)counts->steps));
     put_count(out, "narrow_steps", counts->narrow_steps);
     put_count(out, "critical_path", counts->critical);
     put_count(out, "merged_calls", counts->merged);
     put_count(out, "padded_calls", counts->padded);
+    put_count(out, "padded_rows", counts->padded_rows);
 }
 
 static void put_direction(pl_bytes *out, const pl_profile *p, const pl_meter *meter, int direction)
@@ -203,8 +205,8 @@ void report_put_chrome_trace(pl_bytes *out, const pl_profile *profile)
     double calls = 0;
     pl_each(mark, &profile->marks) {
         put_event(out, &steps, profile->cells.at[mark->cell].name, profile->timed ? 1e6 * mark->start : calls,
-                  profile->timed ? 1e6 * mark->seconds : mark->rows, mark->batch, mark->rows);
-        calls += mark->rows;
+                  profile->timed ? 1e6 * mark->seconds : mark->calls, mark->batch, mark->rows);
+        calls += mark->calls;
     }
     if (profile->timed)
         put_parts(out, profile);

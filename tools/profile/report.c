@@ -46,6 +46,11 @@ static double per(int64_t part, int64_t whole)
     return pl_ratio((double)part, (double)whole);
 }
 
+static bool has_rows(const pl_profile *p)
+{
+    return p->total.rows != p->total.calls;
+}
+
 static void add_timed_facts(report *r, const pl_profile *p)
 {
     add_name(r, p->trained ? "training" : "inference");
@@ -89,7 +94,7 @@ static void add_facts(report *r, const pl_profile *p)
     add_name(r, "merging");
     add(r, "saves %" PRId64 " of %" PRId64 " calls", total->merged, total->calls);
     add_name(r, "padding");
-    add(r, "would take %.2f times the calls", per(total->padded, total->calls));
+    add(r, "would take %.2f times the %s", per(total->padded_rows, total->rows), has_rows(p) ? "rows" : "calls");
     if (p->timed)
         add_timed_facts(r, p);
 }
@@ -98,13 +103,15 @@ static void add_counts(report *r, const char *name, const pl_counts *counts)
 {
     add_name(r, name);
     add(r, "%" PRId64, counts->calls);
+    if (has_rows(r->profile))
+        add(r, "%" PRId64, counts->rows);
     add(r, "%" PRId64, counts->steps);
     draw_bar(r, per(counts->steps, r->profile->total.steps));
     add(r, "%" PRId64, counts->bound);
-    add(r, "%.1f", per(counts->calls, counts->steps));
+    add(r, "%.1f", per(counts->rows, counts->steps));
     add(r, "%" PRId64, counts->critical);
     add(r, "%.1f%%", 100 * per(counts->merged, counts->calls));
-    add(r, "%.2fx", per(counts->padded, counts->calls));
+    add(r, "%.2fx", per(counts->padded_rows, counts->rows));
 }
 
 static void add_cell_times(report *r, const pl_profile *p)
@@ -182,7 +189,9 @@ void report_make(report *r, const pl_profile *profile, bool with_sweep)
     add_facts(r, profile);
     if (!profile->total.calls)
         return;
-    start_table(r, "Cells", "cell|calls|steps|bound|rows a step|critical|merged|padded");
+    start_table(r, "Cells",
+                has_rows(profile) ? "cell|calls|rows|steps|bound|rows a step|critical|merged|padded"
+                                  : "cell|calls|steps|bound|rows a step|critical|merged|padded");
     pl_each(cell, &profile->cells)
         add_counts(r, cell->name, &cell->counts);
     add_counts(r, "all", &profile->total);

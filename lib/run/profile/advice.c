@@ -76,7 +76,7 @@ static void consider_cell(ideas *list, const pl_profile *p, const pl_cell_profil
     double reached = pl_ratio(flops, seconds * p->ceiling);
     if (p->ceiling <= 0 || reached >= SLOW_SHARE_OF_CEILING)
         return;
-    double rows = pl_ratio((double)cell->meter.rows, (double)cell->counts.steps);
+    double rows = pl_ratio((double)(cell->counts.rows - cell->counts.merged), (double)cell->counts.steps);
     pl_bytes *text = add_idea(list, gain_without(share / 2));
     if (rows < PL_NARROW_STEP)
         pl_printf(text, "Give %s more rows, by a larger batch or a shorter chain of calls", cell->name);

@@ -11,10 +11,11 @@ enum {
 
 typedef struct {
     int64_t calls, steps, bound;
+    int64_t rows; /* a call has as many as its largest free size, or one */
     int64_t narrow_steps;
-    int64_t merged;   /* calls that equal an earlier one in their batch, and need not run */
-    int64_t padded;   /* calls, if each example made as many as the most in its batch */
-    int64_t critical; /* calls on each batch's longest dependency path */
+    int64_t merged;              /* calls that equal an earlier one in their batch, and need not run */
+    int64_t padded, padded_rows; /* calls and rows, if each example had as many as the most in its batch */
+    int64_t critical;            /* calls on each batch's longest dependency path */
 } pl_counts;
 
 /* Recipes of one name count as one cell. */
@@ -27,7 +28,8 @@ typedef struct {
 /* A step, as it is drawn. */
 typedef struct {
     int64_t batch;
-    int32_t cell, rows;
+    int32_t cell, calls;
+    int64_t rows;
     double start, seconds; /* if timed: its cell's forward time in the batch, shared out by rows */
 } pl_step_mark;
 

@@ -55,7 +55,7 @@ static bool run_trial(sweeper *s, pl_trial *trial, pl_error *err)
         sum = (pl_effort){sum.calls + one.calls, sum.steps + one.steps, sum.seconds + one.seconds};
     }
     double examples = pl_ratio((double)sum.calls * (double)p->examples, (double)p->total.calls);
-    trial->rows = pl_ratio((double)sum.calls, (double)sum.steps);
+    trial->rows = pl_ratio((double)sum.calls, (double)sum.steps) * ((double)p->total.rows / (double)p->total.calls);
     trial->steps = pl_ratio((double)sum.steps, p->timed ? examples : (double)s->order.count);
     trial->examples_a_second = pl_ratio(examples, sum.seconds);
     return true;

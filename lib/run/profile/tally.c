@@ -21,16 +21,22 @@ static void count_steps(pl_tally *tally, pl_profile *profile, const pl_graph *gr
 {
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *calls = plan->order.at + plan->starts.at[step];
-        int32_t rows = plan->starts.at[step + 1] - plan->starts.at[step];
+        int32_t count = plan->starts.at[step + 1] - plan->starts.at[step];
+        int64_t rows = 0;
+        for (int32_t i = 0; i < count; i++)
+            rows += pl_call_rows(graph, &graph->calls.at[calls[i]]);
         pl_cell_profile *cell = cell_for(tally, profile, graph->registry, graph->calls.at[*calls].recipe);
-        cell->counts.calls += rows;
+        cell->counts.calls += count;
+        cell->counts.rows += rows;
         cell->counts.steps++;
         cell->counts.narrow_steps += rows < PL_NARROW_STEP;
         if (profile->marks.count == PL_MOST_MARKS)
             continue;
-        pl_push(&profile->marks,
-                (pl_step_mark){.batch = profile->batches, .cell = (int32_t)(cell - profile->cells.at), .rows = rows});
-        for (int32_t row = 0; !profile->batches && row < rows; row++)
+        pl_push(&profile->marks, (pl_step_mark){.batch = profile->batches,
+                                                .cell = (int32_t)(cell - profile->cells.at),
+                                                .calls = count,
+                                                .rows = rows});
+        for (int32_t row = 0; !profile->batches && row < count; row++)
             pl_push(&profile->first_batch_rows, (int32_t)tally->examples + graph->calls.at[calls[row]].example);
     }
 }
@@ -120,15 +126,17 @@ static void count_padding(pl_tally *tally, pl_profile *profile, const pl_graph *
         pl_push(&tally->keys, call->example);
     pl_group(&tally->by_example, tally->keys.at, tally->keys.count, graph->examples.count);
     while (tally->most.count < profile->cells.count)
-        pl_push(&tally->most, 0);
+        pl_push(&tally->most, (pl_tally_load){0});
     pl_fill(&tally->own, profile->cells.count, 0);
-    pl_fill(&tally->keys, profile->cells.count, 0); /* the example that each of `own` is about */
     pl_each(number, &tally->by_example.order) {
         const pl_call *call = &graph->calls.at[*number];
         int32_t cell = tally->cell_of.at[call->recipe];
-        tally->own.at[cell] = tally->keys.at[cell] == call->example ? tally->own.at[cell] + 1 : 1;
-        tally->keys.at[cell] = call->example;
-        tally->most.at[cell] = PL_MAX(tally->most.at[cell], tally->own.at[cell]);
+        pl_tally_load *own = &tally->own.at[cell], *most = &tally->most.at[cell];
+        if (own->example != call->example)
+            *own = (pl_tally_load){.example = call->example};
+        own->calls++;
+        own->rows += pl_call_rows(graph, call);
+        *most = (pl_tally_load){PL_MAX(most->calls, own->calls), PL_MAX(most->rows, own->rows), 0};
     }
 }
 
@@ -152,8 +160,10 @@ void pl_tally_slice(pl_tally *tally, pl_profile *profile, const pl_graph *graph,
 
 void pl_tally_end_batch(pl_tally *tally, pl_profile *profile)
 {
-    for (size_t cell = 0; cell < tally->most.count; cell++)
-        profile->cells.at[cell].counts.padded += tally->most.at[cell] * tally->examples;
+    for (size_t cell = 0; cell < tally->most.count; cell++) {
+        profile->cells.at[cell].counts.padded += tally->most.at[cell].calls * tally->examples;
+        profile->cells.at[cell].counts.padded_rows += tally->most.at[cell].rows * tally->examples;
+    }
     pl_each(cell, &tally->path)
         profile->cells.at[*cell].counts.critical++;
     profile->examples += tally->examples;
@@ -169,6 +179,8 @@ void pl_tally_totals(pl_profile *profile)
     pl_counts *total = &profile->total;
     pl_each(cell, &profile->cells) {
         total->calls += cell->counts.calls;
+        total->rows += cell->counts.rows;
+        total->padded_rows += cell->counts.padded_rows;
         total->steps += cell->counts.steps;
         total->bound += cell->counts.bound;
         total->narrow_steps += cell->counts.narrow_steps;
@@ -180,10 +192,11 @@ void pl_tally_totals(pl_profile *profile)
 
 void pl_tally_free(pl_tally *tally)
 {
-    pl_ints *lists[] = {&tally->cell_of, &tally->keys, &tally->alias, &tally->depths,
-                        &tally->own,     &tally->most, &tally->path};
+    pl_ints *lists[] = {&tally->cell_of, &tally->keys, &tally->alias, &tally->depths, &tally->path};
     for (size_t i = 0; i < PL_COUNT(lists); i++)
         pl_release(lists[i]);
+    pl_release(&tally->own);
+    pl_release(&tally->most);
     pl_release(&tally->key);
     pl_release(&tally->bounds);
     pl_names_free(&tally->seen);

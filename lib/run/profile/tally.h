@@ -5,13 +5,18 @@
 #include "base/groups.h"
 #include "run/profile/profile.h"
 
+typedef struct {
+    int64_t calls, rows;
+    int32_t example;
+} pl_tally_load;
+
 /* All zeros is ready for use. */
 typedef struct {
-    pl_ints cell_of;  /* by recipe of the slice at hand: its place in the profile's cells, or -1 */
-    int64_t examples; /* of the batch so far */
-    pl_ints most;     /* by cell: the most calls of it that one of those makes */
-    pl_ints path;     /* the cell of each call on their longest dependency path */
-    pl_ints keys, alias, depths, own;
+    pl_ints cell_of;                 /* by recipe of the slice at hand: its place in the profile's cells, or -1 */
+    int64_t examples;                /* of the batch so far */
+    PL_VEC(pl_tally_load) most, own; /* by cell: the most that one of those has, and what the latest has */
+    pl_ints path;                    /* the cell of each call on their longest dependency path */
+    pl_ints keys, alias, depths;
     pl_longs key, bounds;
     pl_names seen;
     pl_groups by_example;

@@ -82,8 +82,8 @@ static void time_marks(timer *t, size_t first_mark, const pl_batch_times *times)
         const pl_meter *now = &p->cells.at[mark->cell].meter;
         forward_work before = t->before.at[mark->cell];
         mark->start = start;
-        mark->seconds = mark->rows * pl_ratio(PL_MAX(0, now->seconds[PL_FORWARD] - before.seconds),
-                                              (double)(now->calls - before.calls));
+        mark->seconds = mark->calls * pl_ratio(PL_MAX(0, now->seconds[PL_FORWARD] - before.seconds),
+                                               (double)(now->calls - before.calls));
         start += mark->seconds;
     }
 }
