@@ -78,7 +78,7 @@ static int count_lanes(const pl_session *session, const pl_lane_work *work)
     const pl_engine_options *engine = &session->options.engine;
     int threads = pl_pool_threads(engine->pool);
     double floats = (double)pl_engine_footprint(session->engine);
-    if (work->one_thread || pl_plugin_count() || session->slices.most_examples)
+    if (work->one_thread || pl_plugin_count() || session->slices.one_at_a_time)
         return 1;
     if (work->run) /* on the CPU, slices or steps keep the threads busy */
         return pl_engine_on_cpu(engine) ? 1 : PL_MIN(threads, MOST_TRAINING_LANES);

@@ -236,7 +236,7 @@ static int threads_for_slices(const pl_session *session)
     const pl_slices *slices = &session->slices;
     int threads = pl_pool_threads(session->options.engine.pool);
     size_t count = pl_slice_count(slices);
-    bool apart = !pl_plugin_count() && !slices->most_examples &&
+    bool apart = !pl_plugin_count() && !slices->one_at_a_time &&
                  count >= (size_t)pl_cpu_threads_worth(slices->step_cost, threads);
     return apart ? (int)PL_MIN(count, (size_t)threads) : 1;
 }
@@ -318,13 +318,15 @@ static bool try_batch(void *context, pl_error *err)
     return false;
 }
 
-/* Starts afresh with slices half as large, as what was cut off half-way cannot be trusted. */
+/* Starts afresh, as what was cut off half-way cannot be trusted: first with the same slices one at a time, which keeps
+ * the bits, and then with slices half as large. */
 static bool make_room(const attempt *a)
 {
     pl_session *session = a->session;
-    size_t examples = session->batch->examples, count = PL_MAX(session->slices.starts.count, 2) - 1;
-    size_t most = PL_MIN((examples + count - 1) / count, session->slices.most_examples ?: SIZE_MAX);
-    if (!may_slice(a) || a->truncates || session->in_lane || (most < 2 && threads_for_slices(session) == 1))
+    pl_slices *slices = &session->slices;
+    size_t examples = session->batch->examples, count = PL_MAX(slices->starts.count, 2) - 1;
+    size_t most = PL_MIN((examples + count - 1) / count, slices->most_examples ?: SIZE_MAX);
+    if (!may_slice(a) || a->truncates || session->in_lane || (most < 2 && slices->one_at_a_time))
         return false;
     pl_error unwanted;
     pl_worker *fresh = pl_worker_new(session->checkpoint, &session->options, &unwanted);
@@ -334,7 +336,8 @@ static bool make_room(const attempt *a)
     }
     free_workers(session);
     adopt_first_worker(session, fresh);
-    session->slices.most_examples = (most + 1) / 2;
+    slices->most_examples = slices->one_at_a_time ? (most + 1) / 2 : 0;
+    slices->one_at_a_time = true;
     return true;
 }
 

@@ -11,7 +11,8 @@
 /* All zeros is ready for use. */
 typedef struct {
     pl_longs starts;      /* slices + 1 places among the batch's examples */
-    size_t most_examples; /* in an average slice, once memory has run out; else 0 */
+    bool one_at_a_time;   /* memory has run out */
+    size_t most_examples; /* in an average slice, once it has run out again; else 0 */
     double step_cost;     /* multiply-adds in an average step of a slice */
 
     /* From the sample: the largest example, planned up to its first pause. */
