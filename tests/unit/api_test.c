@@ -282,10 +282,12 @@ static void test_running_out_of_memory(void)
     if (getenv("PLEAT_SANITIZED") || getrlimit(RLIMIT_AS, &before))
         return;
     pleat_model *m = restart(make(NULL), PLEAT_TRAIN);
-    enum { WIDTH = 1 << 14, ROWS = 1 << 20 };
+    enum { WIDTH = 1 << 14, ROWS = 1 << 14, GIBIBYTES = 12 };
     static const float row[WIDTH];
     pleat_value wide = pleat_data(m, row, 1, (int64_t[]){WIDTH});
-    pleat_value first = pleat_top(m, ROWS, (pleat_value[]){pleat_number(0)}, &wide, 1);
+    pleat_value first;
+    for (int i = 0; i < GIBIBYTES; i++)
+        first = pleat_top(m, ROWS, (pleat_value[]){pleat_number(i)}, &wide, 1);
     CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){(rlim_t)8 << 30, before.rlim_max}));
     CHECK_REFUSED(m, pleat_read(m, first, (float[WIDTH]){0}, WIDTH), "out of memory");
     CHECK(!setrlimit(RLIMIT_AS, &before));
