@@ -137,6 +137,6 @@ cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
 
 @test "slices stop at the ends of a free axis, and may be empty" {
     prepare 'x = scale(e); n = len(x)
-        output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1])]' '[[1, 2], [4, 4]]' '[]'
-    expect '.r[0]' '[10,22,16,24]' '[0,0,0,0]'
+        output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'
+    expect '.r[0]' '[10,22,16,24,4]' '[0,0,0,0,0]'
 }

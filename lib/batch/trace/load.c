@@ -265,20 +265,37 @@ static bool load_inputs(pl_trace_loader *loader, pl_error *err)
     return true;
 }
 
+/* A batch's table mostly has the columns of the last one, in the same places. */
+static const pl_column *find_column(pl_trace_loader *loader, const pl_table *traces, int which)
+{
+    const char *name = pl_trace_columns[which].name;
+    size_t *place = &loader->places[which];
+    for (size_t tried = 0; tried < traces->columns.count; tried++, ++*place) {
+        *place = *place < traces->columns.count ? *place : 0;
+        const pl_column *column = traces->columns.at[*place];
+        if (column->name[0] == name[0] && !strcmp(column->name, name))
+            return column;
+    }
+    return NULL;
+}
+
 static bool find_columns(pl_trace_loader *loader, const pl_table *traces, pl_error *err)
 {
     static const int64_t no_rows;
     for (int i = 0; i < PL_TRACE_COLUMN_COUNT; i++) {
         const pl_trace_column_info *info = &pl_trace_columns[i];
-        const pl_column *column = pl_table_find(traces, info->name);
+        const pl_column *column = find_column(loader, traces, i);
         loader->columns[i] = NULL;
         loader->of[i] = (rows){&no_rows, 0};
         if (info->layout == PL_RAGGED && (!column || !column->rows))
             continue;
-        loader->columns[i] = pl_table_require(traces, info->name, info->dtype, info->layout, info->width, err);
-        if (!loader->columns[i])
+        bool as_written = column && column->dtype == info->dtype && column->layout == info->layout &&
+                          pl_shape_size(&column->row) == info->width;
+        if (!as_written &&
+            !(column = pl_table_require(traces, info->name, info->dtype, info->layout, info->width, err)))
             return false;
-        loader->row_bytes[i] = pl_column_row_bytes(loader->columns[i]);
+        loader->columns[i] = column;
+        loader->row_bytes[i] = pl_column_row_bytes(column);
     }
     return true;
 }

@@ -15,6 +15,7 @@ struct pl_trace_loader {
     pl_tags tags;
     bool keep_ran, outline_only;
     const pl_column *columns[PL_TRACE_COLUMN_COUNT];
+    size_t places[PL_TRACE_COLUMN_COUNT]; /* in the table */
     size_t row_bytes[PL_TRACE_COLUMN_COUNT];
     pl_ints types;
     PL_VEC(pl_str) texts;

@@ -168,7 +168,7 @@ bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
 bool pl_build_size(pl_vm *vm, int64_t size)
 {
     size_t first = vm->parts.count;
-    return pl_build_value(vm, pl_vm_size(vm, size)) &&
+    return pl_build_value(vm, pl_vm_zeros_of(vm, &(pl_shape){1, {size}}, -1, 1)) &&
            pl_build_group(vm, PL_FORM_BUILTIN, vm->tracer->len_builtin, first);
 }
 

@@ -19,7 +19,7 @@ static inline pl_build_mark pl_build_begin(const pl_vm *vm)
 bool pl_build_value(pl_vm *vm, pl_value value);
 bool pl_build_word(pl_vm *vm, pl_value value, int32_t vocab); /* a number read from an index names an entry */
 bool pl_build_static(pl_vm *vm, pl_value value);
-bool pl_build_size(pl_vm *vm, int64_t size);   /* as a free size */
+bool pl_build_size(pl_vm *vm, int64_t size);   /* as a free size: the length of some zeros */
 bool pl_build_items(pl_vm *vm, pl_value list); /* as a LIST of values */
 void pl_build_type(pl_vm *vm, int32_t type);   /* an OPERAND part alone */
 /* Replaces the parts from `first` on by one. */

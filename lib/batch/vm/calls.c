@@ -127,13 +127,13 @@ bool pl_vm_apply_to_operands(pl_vm *vm, pl_value *args, int count, pl_value *out
 }
 
 /* A function along an axis. Given a list and no axis, it works across the list, as sum and max do. */
-bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
+static bool across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const pl_instruction *at = vm->at;
-    bool across = at->positional == 1 && pl_is_sequence(args[0]);
-    for (int i = 1; across && i < count; i++)
-        across = !pl_str_is(at->node->child[i]->text, "axis");
-    if (!across)
+    bool of_list = at->positional == 1 && pl_is_sequence(args[0]);
+    for (int i = 1; of_list && i < count; i++)
+        of_list = !pl_str_is(at->node->child[i]->text, "axis");
+    if (!of_list)
         return pl_vm_apply(vm, args, count, out);
     if (!args[0].length && IS_NAMED(at, "log_softmax", "cumsum", "sort", "argsort")) {
         *out = args[0];
@@ -146,14 +146,8 @@ bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
     return add_keyword(vm, pl_str_of("axis"), pl_number(0)) && pl_build_end_builtin(vm, mark, args, count, out);
 }
 
-pl_native *pl_vm_tensor_function(const pl_instruction *at)
-{
-    bool has_axis =
-        IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort");
-    return has_axis ? pl_vm_across : pl_vm_builtin;
-}
-
-bool pl_vm_builtin(pl_vm *vm, pl_value *args, int count, pl_value *out)
+/* On plain numbers a pointwise function is worked out at once. */
+static bool apply_to_any(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     bool clips = count == 3 && pl_str_is(vm->at->node->text, "clip");
     bool plain = (vm->at->what >= 0 || clips) && vm->at->positional == count;
@@ -189,13 +183,12 @@ static bool concat_rows(pl_vm *vm, pl_value list, pl_value *out)
 
 static bool stack_nothing(pl_vm *vm, int32_t item_type, pl_value *out)
 {
-    pl_registry *registry = vm->tracer->registry;
-    const pl_type *item = registry->types.at[item_type];
+    const pl_type *item = vm->tracer->registry->types.at[item_type];
     pl_shape shape = {.rank = item->shape.rank + 1};
     if (shape.rank > PL_MAX_RANK)
         return pl_vm_fail(vm, "a tensor has at most %d axes", PL_MAX_RANK);
     memcpy(shape.dim + 1, item->shape.dim, (size_t)item->shape.rank * sizeof *shape.dim);
-    *out = pl_vm_zero(vm, pl_type_freed(registry, pl_registry_type(registry, PL_TYPE_FLOAT, &shape, item->vocab), 1));
+    *out = pl_vm_zeros_of(vm, &shape, item->vocab, 1);
     return true;
 }
 
@@ -251,6 +244,36 @@ static bool is_plain_shape(const pl_value *sizes, size_t count, pl_shape *shape)
     return true;
 }
 
+/* A tensor without numbers has none in any shape. Its sizes alone cannot say what -1 stands for, and 0 always fits. */
+static bool reshape(pl_vm *vm, pl_value *args, int count, pl_value *out)
+{
+    bool listed = count == 2 && pl_is_sequence(args[1]);
+    size_t rank = listed ? args[1].length : (size_t)count - 1;
+    if (!count || !pl_is_tensor(args[0]) || pl_vm_type(vm, args[0])->size || rank > PL_MAX_RANK)
+        return pl_vm_apply(vm, args, count, out);
+    pl_value sizes[PL_MAX_RANK];
+    uint8_t free = 0;
+    for (size_t i = 0; i < rank; i++) {
+        sizes[i] = listed ? args[1].items[i] : args[1 + i];
+        if (sizes[i].kind == PL_NUMBER && (sizes[i].number == -1 || sizes[i].number == 0)) {
+            sizes[i].number = 0;
+            free |= (uint8_t)(1 << i);
+        }
+    }
+    pl_shape shape;
+    if (!free || !is_plain_shape(sizes, rank, &shape))
+        return pl_vm_apply(vm, args, count, out);
+    *out = pl_vm_zeros_of(vm, &shape, -1, free);
+    return true;
+}
+
+pl_native *pl_vm_tensor_function(const pl_instruction *at)
+{
+    if (IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort"))
+        return across;
+    return IS_NAMED(at, "reshape") ? reshape : apply_to_any;
+}
+
 /* Sizes that are not known yet, or are wrong, are left to the compiler of cells. */
 bool pl_vm_zeros(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
@@ -262,9 +285,7 @@ bool pl_vm_zeros(pl_vm *vm, pl_value *args, int count, pl_value *out)
     uint8_t free = 0;
     for (int i = 0; i < count && !listed; i++)
         free |= (uint8_t)((vm->at->inputs[i] >= 0) << i);
-    pl_registry *registry = vm->tracer->registry;
-    int32_t type = pl_registry_type(registry, PL_TYPE_FLOAT, &shape, -1);
-    *out = pl_vm_zero(vm, free ? pl_type_freed(registry, type, free) : type);
+    *out = pl_vm_zeros_of(vm, &shape, -1, free);
     return true;
 }
 

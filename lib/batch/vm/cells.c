@@ -91,7 +91,7 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
     return (!forced || pl_vm_force(vm, value, &value)) && pl_build_value(vm, value);
 }
 
-/* False unless every argument is of a kind that pl_vm_cell_cached knows. */
+/* False unless every argument is of a kind that pl_vm_fill_operands knows. */
 static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args, const pl_recipe *recipe)
 {
     int32_t operand = 0;

@@ -138,11 +138,11 @@ bool pl_vm_index_list(pl_vm *vm, pl_value list, int32_t vocab, int64_t length, p
     return true;
 }
 
-pl_value pl_vm_size(pl_vm *vm, int64_t size)
+pl_value pl_vm_zeros_of(pl_vm *vm, const pl_shape *shape, int32_t vocab, uint8_t free)
 {
     pl_registry *registry = vm->tracer->registry;
-    return pl_vm_zero(
-        vm, pl_type_freed(registry, pl_registry_type(registry, PL_TYPE_FLOAT, &(pl_shape){1, {size}}, -1), 1));
+    int32_t type = pl_registry_type(registry, PL_TYPE_FLOAT, shape, vocab);
+    return pl_vm_zero(vm, free ? pl_type_freed(registry, type, free) : type);
 }
 
 pl_value pl_vm_zero(pl_vm *vm, int32_t type)

@@ -132,7 +132,7 @@ struct pl_vm {
     size_t region_bytes;
     char *text_end, *text_limit; /* the room after the string that was joined last */
     pl_text_place places[2];     /* for a short and a long string */
-    pl_names memo_keys;          /* within a generation: a list's or a weight's tensor, and a tensor's number */
+    pl_names memo_keys;          /* within a generation: a list's or a weight's tensor, and a tensor's values or rows */
     PL_VEC(pl_value) memos;
     PL_VEC(pl_value) strings; /* operands that wait for a vocabulary: strings, and lists of them */
 
@@ -399,7 +399,7 @@ bool pl_vm_check_scalar(pl_vm *vm, pl_value tensor, const char *purpose);
 bool pl_vm_index_list(pl_vm *vm, pl_value list, int32_t vocab, int64_t length, pl_value *tensor);
 int32_t pl_vm_list_type(pl_vm *vm, pl_type_kind kind, pl_value list, const pl_shape *shape, int32_t vocab);
 bool pl_vm_is_texts(pl_value list, pl_shape *shape);
-pl_value pl_vm_size(pl_vm *vm, int64_t size); /* zeros of that free length */
+pl_value pl_vm_zeros_of(pl_vm *vm, const pl_shape *shape, int32_t vocab, uint8_t free);
 
 /* rows.c */
 bool pl_vm_stack(pl_vm *vm, pl_value list, pl_value *tensor);
@@ -433,7 +433,7 @@ static inline size_t pl_call_bytes(const pl_recipe *recipe, size_t operands)
 
 /* calls.c */
 pl_native *pl_vm_tensor_function(const pl_instruction *at); /* for a function of cells that defs have no form of */
-pl_native pl_vm_across, pl_vm_apply, pl_vm_apply_to_operands, pl_vm_builtin, pl_vm_joined, pl_vm_zeros;
+pl_native pl_vm_apply, pl_vm_apply_to_operands, pl_vm_joined, pl_vm_zeros;
 /* An open value as a tensor of `type`. */
 bool pl_vm_close(pl_vm *vm, pl_value open, int32_t type, pl_value *tensor);
 
