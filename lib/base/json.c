@@ -6,7 +6,7 @@
 #include <math.h>
 #include <utf8proc.h>
 
-enum { MAX_DEPTH = 2048, LONG_DIGITS = 19, DOUBLE_DIGITS = 15, TREE_BYTES_PER_BYTE = 16 };
+enum { USUAL_DEPTH = 64, MAX_DEPTH = 2048, LONG_DIGITS = 19, DOUBLE_DIGITS = 15, TREE_BYTES_PER_BYTE = 16 };
 
 typedef struct {
     pl_arena *arena;
@@ -87,12 +87,12 @@ static pl_value convert(parser *p, json_object *json)
     }
 }
 
-static bool parse(parser *p, pl_str text, pl_value *value, pl_error *err)
+/* json-c clears a stack of this depth for each value, so a shallow one is tried first. */
+static bool parse(parser *p, pl_str text, int depth, pl_value *value, pl_error *err)
 {
-    /* json-c does not report every failed allocation, so it starts only where there is room. */
+    /* It does not report every failed allocation, so it starts only where there is room. */
     size_t needed = text.length * TREE_BYTES_PER_BYTE;
-    json_tokener *tokener =
-        pl_has_room(needed) ? json_tokener_new_ex((int)PL_MIN(text.length / 2, (size_t)MAX_DEPTH) + 1) : NULL;
+    json_tokener *tokener = pl_has_room(needed) ? json_tokener_new_ex(depth + 1) : NULL;
     if (!tokener)
         pl_out_of_memory(needed);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
@@ -109,12 +109,12 @@ static bool parse(parser *p, pl_str text, pl_value *value, pl_error *err)
     json_object_put(json);
     if (starved)
         pl_out_of_memory(needed);
-    p->too_deep = error == json_tokener_error_depth && text.length / 2 >= MAX_DEPTH;
+    if (error == json_tokener_error_depth && depth < MAX_DEPTH)
+        return parse(p, text, PL_MIN(depth * 8, MAX_DEPTH), value, err);
+    p->too_deep = error == json_tokener_error_depth;
     if (p->too_deep)
         return pl_fail(err, "JSON may nest only %d deep; the formats trees and brackets have no limit", MAX_DEPTH);
-    return !error ||
-           pl_fail(err, "%s",
-                   error == json_tokener_error_depth ? "too many brackets open" : json_tokener_error_desc(error));
+    return !error || pl_fail(err, "%s", json_tokener_error_desc(error));
 }
 
 static int32_t escaped_unit(const char *at)
@@ -169,8 +169,8 @@ static bool check_and_parse(parser *p, pl_str text, pl_value *value, pl_error *e
         return pl_fail(err, "one value may take only 1 GiB");
     if ((p->fault = pl_utf8_prefix(text)) < text.length)
         return pl_fail(err, "this is not UTF-8");
-    return check_escapes(p, text, err) && parse(p, text, value, err) &&
-           (!p->lossy || parse(p, respell(text, p->arena), value, err));
+    return check_escapes(p, text, err) && parse(p, text, USUAL_DEPTH, value, err) &&
+           (!p->lossy || parse(p, respell(text, p->arena), USUAL_DEPTH, value, err));
 }
 
 bool pl_json_parse_in(const char *file, int64_t line, pl_str text, pl_arena *arena, pl_value *value, pl_error *err)

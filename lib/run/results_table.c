@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "model/weights/tensors.h"
 
+#include <math.h>
+
 static pl_column *column_in(pl_table *table, pl_bytes *path, const char *group, pl_str name, const pl_column *like)
 {
     path->count = 0;
@@ -31,35 +33,56 @@ static void add_scalars(pl_table *table, const pl_results *results, const pl_tra
     }
 }
 
-static pl_output_type type_of_row(const pl_model *model, const pl_result_row *row)
+/* A whole number that is too long for a float, but not for a double, or else NaN. */
+static double long_whole(const pl_results *results, const pl_result_row *row)
 {
-    bool numbers = row->emit.kind == PL_EMIT_BOOL || (row->shape && model->outputs.at[row->emit.name].vocab < 0);
-    return (pl_output_type){numbers ? PL_F32 : PL_TEXT, numbers && row->shape ? *row->shape : (pl_shape){0}, true,
-                            false};
+    if (row->emit.kind != PL_EMIT_JSON)
+        return NAN;
+    pl_str text = results->graph->texts.names.at[row->emit.value];
+    bool negative = text.length && text.at[0] == '-';
+    int64_t whole = pl_parse_whole((pl_str){text.at + negative, text.length - negative});
+    return whole < 0 || whole > 1LL << 53 ? NAN : (double)(negative ? -whole : whole);
 }
 
-/* The first row settles an output's type. */
+/* The narrowest column that holds the row, without a name or data. */
+static pl_column column_for(const pl_results *results, const pl_result_row *row)
+{
+    if (row->emit.kind == PL_EMIT_BOOL)
+        return (pl_column){.dtype = PL_F32};
+    if (row->shape && results->graph->registry->model->outputs.at[row->emit.name].vocab < 0)
+        return (pl_column){.dtype = PL_F32, .row = *row->shape};
+    return (pl_column){.dtype = isnan(long_whole(results, row)) ? PL_TEXT : PL_F64};
+}
+
+/* An output has the widest type of its rows so far. */
 static bool settle_types(const pl_results *results, pl_results_layout *layout, pl_error *err)
 {
     const pl_model *model = results->graph->registry->model;
     while (layout->outputs.count < model->outputs.count)
         pl_push(&layout->outputs, (pl_output_type){.dtype = PL_F32});
     pl_each(row, &results->rows) {
-        pl_output_type *first = &layout->outputs.at[row->emit.name];
-        pl_output_type type = type_of_row(model, row);
-        if (!first->settled)
-            *first = type;
-        if (first->dtype == type.dtype && pl_shape_equal(&first->row, &type.row))
+        pl_output_type *type = &layout->outputs.at[row->emit.name];
+        pl_column own = column_for(results, row);
+        if (!type->settled)
+            *type = (pl_output_type){own.dtype, own.row, .settled = true};
+        if (type->uneven || (type->dtype == own.dtype && pl_shape_equal(&type->row, &own.row)))
             continue;
-        first->uneven = true;
+        pl_column earlier = {.name = own.name = "outputs/", .dtype = type->dtype, .row = type->row};
+        pl_error cause;
+        if (pl_column_agrees(&earlier, &own, &cause)) {
+            if (own.dtype > type->dtype)
+                *type = (pl_output_type){own.dtype, own.row, .settled = true};
+            continue;
+        }
+        type->uneven = true;
         if (layout->lenient)
             continue;
         pl_error_set(err,
                      "the output %s has rows of %s and of %s, which one HDF5 dataset cannot hold; use --json, or "
                      "output their items one by one",
                      model->outputs.at[row->emit.name].name,
-                     first->dtype == PL_TEXT ? "text" : pl_show_shape(&first->row).text,
-                     type.dtype == PL_TEXT ? "text" : pl_show_shape(&type.row).text);
+                     type->dtype == PL_TEXT ? "text" : pl_show_shape(&type->row).text,
+                     own.dtype == PL_TEXT ? "text" : pl_show_shape(&own.row).text);
         return pl_graph_blame(results->graph, row->emit.example, err);
     }
     return true;
@@ -68,8 +91,17 @@ static bool settle_types(const pl_results *results, pl_results_layout *layout, p
 static bool add_row(pl_column *column, const pl_results *results, const pl_result_row *row, pl_bytes *text,
                     pl_error *err)
 {
-    if (column->dtype != PL_TEXT) {
-        pl_column_append(column, row->shape ? results->floats.at + row->first : &(float){(float)row->emit.value}, 1);
+    if (column->dtype == PL_F32 && row->shape) {
+        pl_column_append(column, results->floats.at + row->first, 1);
+        return true;
+    }
+    pl_column own = column_for(results, row);
+    if (own.dtype != PL_TEXT) {
+        float truth = (float)row->emit.value;
+        double whole = long_whole(results, row);
+        own.data.at =
+            own.dtype == PL_F64 ? (char *)&whole : (char *)(row->shape ? results->floats.at + row->first : &truth);
+        pl_column_copy_rows(column, &own, 0, 1);
         return true;
     }
     text->count = 0;

@@ -18,46 +18,20 @@ typedef struct {
     int64_t examples; /* that lacked the column, and are not shown yet */
 } request;
 
-static void put_number(pl_bytes *out, const pl_column *column, size_t i, bool json)
+static void put_number(pl_bytes *out, const pl_column *column, size_t i)
 {
-    const void *data = column->data.at;
-    if (column->dtype != PL_F32 && column->dtype != PL_F64) {
-        pl_printf(out, "%" PRId64,
-                  column->dtype == PL_U8    ? ((const uint8_t *)data)[i]
-                  : column->dtype == PL_I32 ? ((const int32_t *)data)[i]
-                                            : ((const int64_t *)data)[i]);
-        return;
-    }
-    double number = column->dtype == PL_F32 ? ((const float *)data)[i] : ((const double *)data)[i];
-    if (!json && !isfinite(number))
-        pl_printf(out, "%s", isnan(number) ? "nan" : number < 0 ? "-inf" : "inf");
+    pl_value value = pl_column_element(column, i);
+    if (!isfinite(value.number))
+        pl_printf(out, "%s", isnan(value.number) ? "nan" : value.number < 0 ? "-inf" : "inf");
     else if (column->dtype == PL_F32)
-        pl_put_float(out, (float)number);
+        pl_put_float(out, (float)value.number);
     else
-        pl_put_double(out, number);
-}
-
-/* The recursion is over the axes of a row, of which there are few. */
-static void put_nested(pl_bytes *out, const pl_column *column, int axis, size_t *next)
-{
-    if (axis == column->row.rank) {
-        put_number(out, column, (*next)++, true);
-        return;
-    }
-    pl_put(out, pl_str_of("["));
-    for (int64_t i = 0; i < column->row.dim[axis]; i++) {
-        pl_put(out, pl_str_of(i ? ", " : ""));
-        put_nested(out, column, axis + 1, next);
-    }
-    pl_put(out, pl_str_of("]"));
+        pl_value_put_json(out, value);
 }
 
 void inspect_put_row(pl_bytes *out, const pl_column *column, size_t row)
 {
-    if (column->dtype == PL_TEXT)
-        pl_put_json_string(out, pl_column_text(column, row));
-    else
-        put_nested(out, column, 0, &(size_t){row * (size_t)pl_shape_size(&column->row)});
+    pl_column_put_json(out, column, row, ", ");
 }
 
 void inspect_put_rows(pl_bytes *out, const pl_column *column, size_t first, size_t end)
@@ -79,7 +53,7 @@ static void put_plain_row(pl_bytes *out, const pl_column *column, size_t row)
     size_t width = (size_t)pl_shape_size(&column->row);
     for (size_t i = 0; i < width; i++) {
         pl_put(out, pl_str_of(i ? " " : ""));
-        put_number(out, column, row * width + i, false);
+        put_number(out, column, row * width + i);
     }
 }
 

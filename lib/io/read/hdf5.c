@@ -50,25 +50,6 @@ static void choose_columns(hdf5_reader *reader)
         }
 }
 
-static pl_value element(const pl_column *column, size_t i, pl_arena *arena)
-{
-    const void *data = column->data.at;
-    switch (column->dtype) {
-    case PL_U8:
-        return pl_number(((const uint8_t *)data)[i]);
-    case PL_I32:
-        return pl_number(((const int32_t *)data)[i]);
-    case PL_I64:
-        return pl_number((double)((const int64_t *)data)[i]);
-    case PL_F32:
-        return pl_number(((const float *)data)[i]);
-    case PL_F64:
-        return pl_number(((const double *)data)[i]);
-    default:
-        return pl_string(pl_str_copy(arena, pl_column_text(column, i)));
-    }
-}
-
 /* Makes the elements, and then groups them into lists from the last axis to the first. */
 static bool column_value(const pl_column *column, size_t example, pl_arena *arena, pl_value *value, pl_error *err)
 {
@@ -79,7 +60,8 @@ static bool column_value(const pl_column *column, size_t example, pl_arena *aren
         return pl_fail(err, "/%s has rows that are empty or too large", column->name);
     pl_value list = pl_list(arena, rows * width);
     for (size_t i = 0; i < list.length; i++) {
-        pl_value item = list.items[i] = element(column, first * width + i, arena);
+        pl_value item = pl_column_element(column, first * width + i);
+        list.items[i] = item.kind == PL_STRING ? pl_string(pl_str_copy(arena, pl_value_text(item))) : item;
         if (item.kind == PL_STRING && pl_utf8_prefix(pl_value_text(item)) < item.length)
             return pl_fail(err, "/%s has a string that is not UTF-8", column->name);
     }

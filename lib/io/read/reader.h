@@ -52,7 +52,6 @@ pl_read_status pl_reader_next(pl_reader *reader, pl_arena *arena, pl_example *ex
 void pl_reader_free(pl_reader *reader);
 /* Finishes an example whose parsing was deferred, or fails if it is bad. */
 bool pl_example_finish(pl_example *example, pl_arena *arena, pl_error *err);
-#define pl_example_parse(example, arena, unused, err) pl_example_finish(example, arena, err)
 /* For when a model fails on an example: if that looks like a whole data set, adds this to the message. Always false. */
 bool pl_example_explain(const pl_example *example, pl_error *err);
 

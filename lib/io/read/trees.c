@@ -51,13 +51,27 @@ static const pl_nesting unlabelled_syntax = {tree_balance, ends_in_opening, NULL
 /* The length of the tree at the start of balanced text, or 0 if no tree starts there. */
 static size_t tree_length(pl_str text)
 {
+    enum { BLOCK = 16 }; /* a loop of a fixed length is vectorised */
     int64_t depth = 0;
-    bool escaped = false; /* skipping instead would make each load wait for the one before */
-    for (size_t i = 0; i < text.length; i++) {
-        depth += depth_change[(unsigned char)text.at[i]] & (escaped - 1);
-        if (depth <= 0)
-            return i ? i + 1 : 0;
-        escaped = !escaped & (text.at[i] == '\\');
+    for (size_t i = 0; i < text.length;) {
+        uint8_t opening = 0, closing = 0, backslashes = 0;
+        if (depth && i + BLOCK <= text.length) {
+            for (size_t k = 0; k < BLOCK; k++) {
+                opening += text.at[i + k] == '(';
+                closing += text.at[i + k] == ')';
+                backslashes += text.at[i + k] == '\\';
+            }
+            if (!backslashes && closing < depth) {
+                depth += opening - closing;
+                i += BLOCK;
+                continue;
+            }
+        }
+        for (size_t end = PL_MIN(i + BLOCK, text.length); i < end; i += 1 + (text.at[i] == '\\')) {
+            depth += depth_change[(unsigned char)text.at[i]];
+            if (depth <= 0)
+                return i ? i + 1 : 0;
+        }
     }
     return 0;
 }

@@ -40,11 +40,11 @@ static bool is_long_note(const pl_catalog *catalog, const pl_dataset *dataset)
            dataset->dtype == PL_TEXT && dataset->rows == 1;
 }
 
-static bool add_dataset(walk *walk, hid_t id)
+static bool add_dataset(walk *walk, hid_t id, int member)
 {
     pl_catalog *catalog = walk->catalog;
     pl_dataset dataset;
-    bool ok = pl_dataset_open(&dataset, &catalog->container, walk->path.at, id, &walk->room, walk->err);
+    bool ok = pl_dataset_open(&dataset, &catalog->container, walk->path.at, id, member, &walk->room, walk->err);
     if (ok && is_long_note(catalog, &dataset)) {
         ok = take_long_note(catalog, &dataset, walk->err);
     } else if (ok) {
@@ -52,6 +52,27 @@ static bool add_dataset(walk *walk, hid_t id)
         return true;
     }
     pl_dataset_close(&dataset);
+    return ok;
+}
+
+/* Each member of a compound type, as of NumPy's structured arrays, counts as the dataset PATH/MEMBER. */
+static bool add_members(walk *walk, hid_t id)
+{
+    hid_t type = H5Dget_type(id);
+    int count = H5Tget_class(type) == H5T_COMPOUND ? H5Tget_nmembers(type) : 0;
+    bool ok = true;
+    size_t parent = walk->path.count;
+    for (int i = 0; ok && i < count; i++, walk->path.count = parent) {
+        char *name = H5Tget_member_name(type, (unsigned)i);
+        pl_printf(&walk->path, "/%s", name ? name : "");
+        H5free_memory(name);
+        H5Iinc_ref(id);
+        ok = add_dataset(walk, id, i);
+    }
+    H5Tclose(type);
+    if (count <= 0)
+        return add_dataset(walk, id, -1);
+    H5Dclose(id);
     return ok;
 }
 
@@ -63,7 +84,7 @@ static bool visit_object(walk *walk, hid_t group, const char *name)
         return pl_fail_in(walk->err, "/%s", walk->path.at);
     H5I_type_t type = H5Iget_type(object);
     if (type == H5I_DATASET && (!catalog->wanted || catalog->wanted(walk->path.at, catalog->context)))
-        return add_dataset(walk, object);
+        return catalog->opens_members ? add_members(walk, object) : add_dataset(walk, object, -1);
     bool ok = type != H5I_GROUP || walk_group(walk, object);
     H5Oclose(object);
     return ok;
@@ -128,6 +149,7 @@ bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
     if (!pl_container_open(container, err) || !pl_notes_read(container, &catalog->header, err) ||
         !check_format(catalog, err))
         return false;
+    catalog->opens_members &= !pl_header_get(&catalog->header, PL_FORMAT_NOTE);
     walk walk = {
         .catalog = catalog,
         .links_left = container->size / SMALLEST_LINK,

@@ -11,6 +11,7 @@ typedef struct {
     pl_container container;
     pl_dataset_filter *wanted;
     void *context;
+    bool opens_members; /* of compound datasets, in a file that Pleat did not write */
 
     pl_header header;
     PL_VEC(pl_dataset) datasets; /* by path */

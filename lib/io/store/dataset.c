@@ -15,13 +15,30 @@ static bool fail_in_dataset(const pl_dataset *dataset, pl_error *err)
     return pl_fail_in(err, "/%s", dataset->path);
 }
 
-static bool take_type(pl_dataset *dataset)
+/* False if it is neither a string nor a number. */
+static bool suitable_dtype(hid_t type, pl_dtype *dtype)
 {
-    dataset->type = H5Dget_type(dataset->id);
-    H5T_class_t class = H5Tget_class(dataset->type);
-    dataset->dtype = class == H5T_STRING ? PL_TEXT : class == H5T_FLOAT ? PL_F32 : PL_I64;
+    H5T_class_t class = H5Tget_class(type);
+    size_t size = H5Tget_size(type);
+    *dtype = class == H5T_STRING ? PL_TEXT : class != H5T_FLOAT ? PL_I64 : size > sizeof(float) ? PL_F64 : PL_F32;
     bool is_number = class == H5T_FLOAT || class == H5T_INTEGER || class == H5T_ENUM; /* h5py's bool is an enum */
-    return class == H5T_STRING || (is_number && H5Tget_size(dataset->type) <= WIDEST_NUMBER);
+    return class == H5T_STRING || (is_number && size <= WIDEST_NUMBER);
+}
+
+static void take_type(pl_dataset *dataset, int member)
+{
+    hid_t whole = dataset->type = H5Dget_type(dataset->id);
+    if (member >= 0) {
+        dataset->type = H5Tget_member_type(whole, (unsigned)member);
+        dataset->member = H5Tget_member_name(whole, (unsigned)member);
+        H5Tclose(whole);
+    }
+    dataset->usable = suitable_dtype(dataset->type, &dataset->dtype);
+    if (H5Tget_class(dataset->type) == H5T_VLEN) {
+        hid_t item = H5Tget_super(dataset->type);
+        dataset->nested = suitable_dtype(item, &dataset->dtype) && dataset->dtype != PL_TEXT;
+        H5Tclose(item);
+    }
 }
 
 /* Counts an empty axis as 1, since walking the others takes time all the same. */
@@ -40,7 +57,7 @@ static int read_sizes(const pl_dataset *dataset, hsize_t *sizes)
     int rank = H5Sget_simple_extent_type(space) == H5S_NULL ? -1 : H5Sget_simple_extent_ndims(space);
     rank = rank < 0 || rank > PL_MAX_RANK + 1 ? -1 : H5Sget_simple_extent_dims(space, sizes, NULL);
     H5Sclose(space);
-    return dataset->dtype == PL_TEXT && rank > 1 ? -1 : rank;
+    return rank;
 }
 
 static void take_shape(pl_dataset *dataset, const hsize_t *sizes, int rank)
@@ -87,36 +104,51 @@ static bool check_storage(pl_dataset *dataset, hid_t settings, const hsize_t *si
     if (*room < 0)
         return pl_fail(err, "it declares %.0f bytes, far more than the file holds", bytes);
     bool whole_rows = rank && !memcmp(chunk + 1, sizes + 1, (size_t)(rank - 1) * sizeof *sizes);
-    if (checksummed && !compressed && whole_rows)
+    if (checksummed && !compressed && whole_rows && !dataset->member)
         dataset->chunk_rows = chunk[0];
     return true;
 }
 
-bool pl_dataset_open(pl_dataset *dataset, pl_container *container, const char *path, hid_t id, double *room,
+bool pl_dataset_open(pl_dataset *dataset, pl_container *container, const char *path, hid_t id, int member, double *room,
                      pl_error *err)
 {
     *dataset = (pl_dataset){.container = container, .path = pl_copy_text(path), .id = id};
     hsize_t sizes[PL_MAX_RANK + 1];
-    if (!take_type(dataset))
-        return true;
+    take_type(dataset, member);
     /* The layout comes first, as HDF5 looks for the sources of a virtual dataset when it is asked for its shape. */
     hid_t settings = H5Dget_create_plist(id);
     if (!pl_container_check(container, settings, err))
         return fail_in_dataset(dataset, err);
     int rank = H5Pget_layout(settings) == H5D_VIRTUAL ? 0 : read_sizes(dataset, sizes);
-    bool ok = rank < 0 || check_storage(dataset, settings, sizes, rank, room, err);
+    bool is_text = dataset->usable && dataset->dtype == PL_TEXT;
+    dataset->nested = dataset->nested ? rank == 1 : is_text && rank == 2;
+    dataset->usable &= rank >= 0 && (!is_text || rank < 2);
+    bool readable = dataset->usable || dataset->nested;
+    bool ok = !readable || check_storage(dataset, settings, sizes, rank, room, err);
     H5Pclose(settings);
-    dataset->usable = ok && rank >= 0;
-    if (dataset->usable)
+    if (ok && readable)
         take_shape(dataset, sizes, rank);
+    else
+        dataset->rows = rank > 0 ? sizes[0] : 0;
     return ok || fail_in_dataset(dataset, err);
+}
+
+static bool read_selection(pl_dataset *dataset, hid_t type, hid_t in_memory, hid_t in_file, void *out, pl_error *err)
+{
+    hid_t compound = dataset->member ? H5Tcreate(H5T_COMPOUND, H5Tget_size(type)) : -1;
+    if (dataset->member)
+        H5Tinsert(compound, dataset->member, 0, type);
+    herr_t status = H5Dread(dataset->id, dataset->member ? compound : type, in_memory, in_file, H5P_DEFAULT, out);
+    bool ok = pl_container_check(dataset->container, status, err);
+    if (dataset->member)
+        H5Tclose(compound);
+    return ok;
 }
 
 static bool read_through_hdf5(pl_dataset *dataset, size_t first, size_t count, hid_t type, void *out, pl_error *err)
 {
     if (count == dataset->rows)
-        return pl_container_check(dataset->container, H5Dread(dataset->id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out),
-                                  err);
+        return read_selection(dataset, type, H5S_ALL, H5S_ALL, out, err);
     hsize_t start[PL_MAX_RANK + 1] = {first};
     hsize_t sizes[PL_MAX_RANK + 1];
     hid_t in_file = H5Dget_space(dataset->id);
@@ -124,8 +156,7 @@ static bool read_through_hdf5(pl_dataset *dataset, size_t first, size_t count, h
     sizes[0] = count;
     hid_t in_memory = H5Screate_simple(rank, sizes, NULL);
     H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, sizes, NULL);
-    herr_t status = H5Dread(dataset->id, type, in_memory, in_file, H5P_DEFAULT, out);
-    bool ok = pl_container_check(dataset->container, status, err);
+    bool ok = read_selection(dataset, type, in_memory, in_file, out, err);
     H5Sclose(in_memory);
     H5Sclose(in_file);
     return ok;
@@ -139,8 +170,14 @@ static bool read_sound_chunk(const pl_dataset *dataset, size_t first, char *out)
     hsize_t place[PL_MAX_RANK + 1] = {first};
     hsize_t stored = 0;
     uint32_t skipped_filters = 0;
-    if (H5Dget_chunk_storage_size(dataset->id, place, &stored) < 0 || stored != bytes + PL_FLETCHER_BYTES ||
-        H5Dread_chunk(dataset->id, H5P_DEFAULT, place, &skipped_filters, out) < 0 || skipped_filters)
+    if (H5Dget_chunk_storage_size(dataset->id, place, &stored) < 0 || stored != bytes + PL_FLETCHER_BYTES)
+        return false;
+#if H5_VERSION_GE(2, 0, 0)
+    herr_t status = H5Dread_chunk2(dataset->id, H5P_DEFAULT, place, &skipped_filters, out, &(size_t){stored});
+#else
+    herr_t status = H5Dread_chunk(dataset->id, H5P_DEFAULT, place, &skipped_filters, out);
+#endif
+    if (status < 0 || skipped_filters)
         return false;
     uint32_t checksum = pl_fletcher32(out, bytes);
     return !memcmp(out + bytes, &checksum, PL_FLETCHER_BYTES);
@@ -196,6 +233,11 @@ static bool narrow(long double value, pl_dtype dtype, void *out, size_t i)
     }
 }
 
+static bool fail_to_fit(size_t row, long double value, pl_dtype dtype, pl_error *err)
+{
+    return pl_fail(err, "row %zu holds %.15Lg, which does not fit %s", row, value, pl_dtype_name(dtype));
+}
+
 /* HDF5 would clamp and truncate in silence, so values come as long double, which holds them all. */
 static bool read_converted(pl_dataset *dataset, size_t first, size_t count, pl_dtype dtype, void *out, pl_error *err)
 {
@@ -207,9 +249,8 @@ static bool read_converted(pl_dataset *dataset, size_t first, size_t count, pl_d
         size_t rows = PL_MIN(slice, count - done);
         ok = read_through_hdf5(dataset, first + done, rows, H5T_NATIVE_LDOUBLE, wide, err);
         for (size_t i = 0; ok && i < rows * width; i++)
-            if (!narrow(wide[i], dtype, out, done * width + i))
-                ok = pl_fail(err, "row %zu holds %.15Lg, which does not fit %s", first + done + i / width, wide[i],
-                             pl_dtype_name(dtype));
+            ok = narrow(wide[i], dtype, out, done * width + i) ||
+                 fail_to_fit(first + done + i / width, wide[i], dtype, err);
     }
     free(wide);
     return ok;
@@ -255,17 +296,19 @@ static bool append_texts(pl_dataset *dataset, size_t first, size_t count, pl_col
         return pl_fail(err, "it holds numbers, not text");
     pl_string_form form = pl_string_form_of(dataset->type);
     if (form.variable)
-        dataset->chunk_rows = 0; /* its chunks hold only references */
-    size_t slice = PL_MIN(count, form.variable ? SLICE_STRINGS : PL_MAX(1, SLICE_BYTES / PL_MAX(1, form.width)));
-    size_t most_bytes = column->data.count + count + dataset->container->size;
-    char *stored = pl_resize(NULL, slice, form.width);
+        dataset->chunk_rows = 0;                         /* its chunks hold only references */
+    size_t width = (size_t)pl_shape_size(&dataset->row); /* 1, unless it is nested */
+    size_t at_once = form.variable ? SLICE_STRINGS : SLICE_BYTES / PL_MAX(1, form.width);
+    size_t slice = PL_MIN(count, PL_MAX(1, at_once / PL_MAX(1, width)));
+    size_t most_bytes = column->data.count + count * width + dataset->container->size;
+    char *stored = pl_resize(NULL, slice * width, form.width);
     bool ok = true;
     for (size_t done = 0; done < count && ok; done += slice) {
         size_t rows = PL_MIN(slice, count - done);
         ok = read_stored(dataset, first + done, rows, stored, err);
-        for (size_t i = 0; ok && i < rows; i++)
+        for (size_t i = 0; ok && i < rows * width; i++)
             pl_column_add_text(column, pl_stored_string(form, stored + i * form.width));
-        pl_stored_strings_free(form, stored, ok ? rows : 0);
+        pl_stored_strings_free(form, stored, ok ? rows * width : 0);
         if (ok && form.variable && column->data.count > most_bytes)
             ok = pl_fail(err, "its strings come to more bytes than the file holds");
     }
@@ -278,6 +321,39 @@ bool pl_dataset_append(pl_dataset *dataset, size_t first, size_t count, pl_colum
     if (column->dtype != PL_TEXT)
         return pl_dataset_numbers(dataset, first, count, column->dtype, pl_column_extend(column, count), err);
     return !count || append_texts(dataset, first, count, column, err) || fail_in_dataset(dataset, err);
+}
+
+static bool append_number_lists(pl_dataset *dataset, size_t first, size_t count, pl_column *column, pl_error *err)
+{
+    hid_t type = H5Tvlen_create(H5T_NATIVE_LDOUBLE);
+    size_t most_rows = column->rows + dataset->container->size;
+    bool ok = true;
+    for (size_t done = 0; ok && done < count; done += SLICE_STRINGS) {
+        hvl_t lists[SLICE_STRINGS] = {0};
+        size_t rows = PL_MIN((size_t)SLICE_STRINGS, count - done);
+        ok = read_through_hdf5(dataset, first + done, rows, type, lists, err);
+        for (size_t row = 0; row < rows; H5free_memory(lists[row++].p)) {
+            const long double *wide = lists[row].p;
+            if (ok && column->rows + lists[row].len > most_rows)
+                ok = pl_fail(err, "its lists come to more numbers than the file holds");
+            void *out = ok ? pl_column_extend(column, lists[row].len) : NULL;
+            for (size_t i = 0; ok && i < lists[row].len; i++)
+                ok = narrow(wide[i], column->dtype, out, i) ||
+                     fail_to_fit(first + done + row, wide[i], column->dtype, err);
+            pl_push(&column->offsets, (int64_t)column->rows);
+        }
+    }
+    H5Tclose(type);
+    return ok;
+}
+
+bool pl_dataset_append_lists(pl_dataset *dataset, size_t first, size_t count, pl_column *column, pl_error *err)
+{
+    if (dataset->dtype != PL_TEXT)
+        return append_number_lists(dataset, first, count, column, err) || fail_in_dataset(dataset, err);
+    for (size_t i = 1; i <= count; i++)
+        pl_push(&column->offsets, (int64_t)column->rows + (int64_t)i * dataset->row.dim[0]);
+    return !dataset->row_bytes || pl_dataset_append(dataset, first, count, column, err);
 }
 
 bool pl_dataset_in_image(const pl_dataset *dataset, pl_str *bytes, pl_error *err)
@@ -297,6 +373,7 @@ void pl_dataset_close(pl_dataset *dataset)
     if (dataset->type > 0)
         H5Tclose(dataset->type);
     H5Dclose(dataset->id);
+    H5free_memory(dataset->member);
     pl_release(&dataset->chunk);
     free(dataset->path);
 }

@@ -3,23 +3,63 @@
 #include "io/store/notes.h"
 #include "io/store/stream.h"
 
-static bool add_column(pl_decoder *decoder, pl_str name, pl_column_layout layout, const pl_column *declared,
-                       pl_dataset *values, pl_dataset *offsets, pl_error *err)
+static pl_stored_column *add_column(pl_decoder *decoder, pl_str name, pl_column_layout layout, pl_dtype dtype,
+                                    pl_dataset *values)
 {
-    if (!values->usable || (layout != PL_WHOLE && values->scalar))
-        return pl_fail(err, "/%s is not an array of numbers or a list of strings", values->path);
-    if (offsets && (!offsets->usable || offsets->scalar || offsets->row.rank || !offsets->rows))
-        return pl_fail(err, "/%s is not a list of numbers that starts with 0", offsets->path);
     pl_column form = {
         .name = memcpy(pl_new(char, name.length + 1), name.at, name.length),
-        .dtype = declared ? declared->dtype : values->dtype,
+        .dtype = dtype,
         .layout = layout,
-        .row = values->row,
+        .row = values->nested ? (pl_shape){0} : values->row,
         .scalar = values->scalar,
         .rows = values->rows,
     };
-    pl_push(&decoder->columns, (pl_stored_column){form, values, offsets});
-    return true;
+    pl_push(&decoder->columns, (pl_stored_column){.form = form, .values = values});
+    return &pl_last(&decoder->columns);
+}
+
+static bool check_values(const pl_dataset *values, pl_column_layout layout, pl_error *err)
+{
+    return (values->usable && (layout == PL_WHOLE || !values->scalar)) ||
+           pl_fail(err, "/%s is not an array of numbers or a list of strings", values->path);
+}
+
+static bool is_list(const pl_dataset *dataset)
+{
+    return dataset->usable && !dataset->scalar && !dataset->row.rank;
+}
+
+/* Without `offsets`, each example's rows follow those of the one before. */
+static bool read_lengths(pl_stored_column *column, pl_dataset *lengths, pl_dataset *offsets, pl_error *err)
+{
+    size_t count = lengths->rows;
+    if (!is_list(lengths) || (offsets && (!is_list(offsets) || offsets->rows - count > 1)))
+        return pl_fail(err, "/%s must be a list with a number for each example", lengths->path);
+    int64_t *starts = pl_extend(&column->starts, count), *sizes = pl_extend(&column->lengths, count);
+    if (!pl_dataset_numbers(lengths, 0, count, PL_I64, sizes, err) ||
+        (offsets && !pl_dataset_numbers(offsets, 0, count, PL_I64, starts, err)))
+        return false;
+    int64_t end = 0, rows = (int64_t)column->form.rows;
+    for (size_t i = 0; i < count; end = starts[i] + sizes[i], i++) {
+        starts[i] = offsets ? starts[i] : end;
+        if (starts[i] < 0 || sizes[i] < 0 || sizes[i] > rows - starts[i])
+            return pl_fail(err, "/%s puts example %zu outside the rows of /%s", lengths->path, i, column->values->path);
+    }
+    return offsets || end == rows ||
+           pl_fail(err, "/%s does not add up to the rows of /%s", lengths->path, column->values->path);
+}
+
+static bool add_group(pl_decoder *decoder, pl_str name, const pl_column *declared, pl_dataset *values,
+                      pl_dataset *offsets, pl_dataset *lengths, pl_error *err)
+{
+    if (!check_values(values, PL_RAGGED, err))
+        return false;
+    pl_stored_column *column = add_column(decoder, name, PL_RAGGED, declared ? declared->dtype : values->dtype, values);
+    if (lengths)
+        return read_lengths(column, lengths, offsets, err);
+    column->offsets = offsets;
+    return (is_list(offsets) && offsets->rows) ||
+           pl_fail(err, "/%s is not a list of numbers that starts with 0", offsets->path);
 }
 
 /* If the dataset is GROUP/`leaf`, gives GROUP. */
@@ -51,15 +91,27 @@ static bool take_dataset(pl_decoder *decoder, pl_dataset *dataset, const pl_tabl
         const pl_column *column = declared ? find_declared(declared, group) : NULL;
         if (column && column->layout == PL_RAGGED && !(values && offsets))
             return pl_fail(err, "/%.*s lacks its %s", PL_STR_ARG(group), values ? "offsets" : "values");
-        if (values && offsets && !(declared && find_declared(declared, name)))
-            return dataset == offsets || add_column(decoder, group, PL_RAGGED, column, values, offsets, err);
+        pl_dataset *lengths = declared ? NULL : pl_catalog_find(&decoder->catalog, group, "/lengths");
+        /* Values with a row for each length are padded, and stay a field of their own. */
+        bool is_padded = values && lengths && !offsets && values->rows == lengths->rows && values->row.rank;
+        if (values && (offsets || lengths) && !is_padded && !(declared && find_declared(declared, name)))
+            return dataset == offsets || add_group(decoder, group, column, values, offsets, lengths, err);
     }
     const pl_column *column = declared ? find_declared(declared, name) : NULL;
     if (column && column->layout == PL_RAGGED)
         return pl_fail(err, "/%s must be a group of values and offsets", dataset->path);
-    if (!column && !dataset->usable)
-        return true;
-    return add_column(decoder, name, column ? column->layout : PL_WHOLE, column, dataset, NULL, err);
+    if (column && !check_values(dataset, column->layout, err))
+        return false;
+    if (dataset->usable)
+        add_column(decoder, name, column ? column->layout : PL_WHOLE, column ? column->dtype : dataset->dtype, dataset);
+    else if (dataset->nested && !declared)
+        add_column(decoder, name, PL_WHOLE, dataset->dtype, dataset);
+    return true;
+}
+
+static size_t examples_in(const pl_stored_column *column)
+{
+    return column->offsets ? column->offsets->rows - 1 : column->lengths.at ? column->lengths.count : column->form.rows;
 }
 
 static bool read_offset(const pl_stored_column *column, size_t example, int64_t *offset, pl_error *err)
@@ -79,7 +131,7 @@ static bool count_examples(pl_decoder *decoder, pl_error *err)
     pl_each(column, &decoder->columns) {
         if (column->form.layout == PL_WHOLE)
             continue;
-        size_t examples = column->offsets ? column->offsets->rows - 1 : column->form.rows;
+        size_t examples = examples_in(column);
         if (first && examples != decoder->examples)
             return pl_fail(err, "/%s has %zu examples, but /%s has %zu", column->form.name, examples, first->form.name,
                            decoder->examples);
@@ -89,16 +141,28 @@ static bool count_examples(pl_decoder *decoder, pl_error *err)
     return true;
 }
 
-/* In a file of someone else's, the ragged groups say how many examples there are. Without any, every array must. */
+/* In a file of someone else's, the ragged groups say how many examples there are, and arrays of another length are left
+ * out. Without any groups, all the arrays must agree. */
 static void guess_layouts(pl_decoder *decoder)
 {
-    const pl_dataset *offsets = NULL;
+    const pl_stored_column *group = NULL;
     pl_each(column, &decoder->columns)
-        if (column->offsets)
-            offsets = column->offsets;
+        if (column->form.layout == PL_RAGGED)
+            group = column;
     pl_each(column, &decoder->columns)
-        if (!column->offsets && !column->form.scalar && (!offsets || column->form.rows == offsets->rows - 1))
-            column->form.layout = PL_EACH;
+        if (column->form.layout == PL_WHOLE && !column->form.scalar &&
+            (!group || column->form.rows == examples_in(group)))
+            column->form.layout = column->values->nested ? PL_RAGGED : PL_EACH;
+}
+
+static bool check_none_is_lost(const pl_decoder *decoder, pl_error *err)
+{
+    pl_each(dataset, &decoder->catalog.datasets)
+        if (!dataset->usable && !dataset->nested && dataset->rows &&
+            (dataset->rows == decoder->examples || !decoder->examples))
+            return pl_fail(err, "/%s has a type or rank that is not read; store it as numbers or strings",
+                           dataset->path);
+    return true;
 }
 
 bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
@@ -118,7 +182,7 @@ bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
     pl_table_free(&declared);
     if (!ours)
         guess_layouts(decoder);
-    return ok && count_examples(decoder, err);
+    return ok && count_examples(decoder, err) && (ours || check_none_is_lost(decoder, err));
 }
 
 bool pl_decoder_open_flat(pl_decoder *decoder, pl_error *err)
@@ -127,7 +191,8 @@ bool pl_decoder_open_flat(pl_decoder *decoder, pl_error *err)
     bool ok = pl_catalog_open(&decoder->catalog, err);
     pl_each(dataset, &decoder->catalog.datasets)
         if (ok && dataset->usable)
-            ok = add_column(decoder, pl_str_of(dataset->path), PL_WHOLE, NULL, dataset, NULL, err);
+            add_column(decoder, pl_str_of(dataset->path), PL_WHOLE, dataset->dtype == PL_F64 ? PL_F32 : dataset->dtype,
+                       dataset);
     return ok;
 }
 
@@ -137,7 +202,9 @@ static bool measure(pl_decoder *decoder, size_t first, size_t count, double *byt
     *bytes = 0;
     pl_each(column, &decoder->columns) {
         int64_t start = 0;
-        int64_t end = column->form.layout == PL_EACH ? (int64_t)count : 0;
+        int64_t end = column->form.layout == PL_EACH || column->values->nested ? (int64_t)count : 0;
+        for (size_t i = first; column->lengths.at && i < first + count; i++)
+            *bytes += (double)column->lengths.at[i] * (double)column->values->row_bytes;
         if (column->offsets &&
             !(read_offset(column, first, &start, err) && read_offset(column, first + count, &end, err)))
             return false;
@@ -151,7 +218,9 @@ int64_t pl_decoder_frame_size(pl_decoder *decoder, size_t first, pl_error *err)
     PL_HOLD_HDF5();
     double total = 1;
     pl_each(column, &decoder->columns)
-        if (column->form.layout != PL_WHOLE)
+        if (column->values->nested) /* its lists lie elsewhere in the file */
+            total += (double)decoder->catalog.container.size;
+        else if (column->form.layout != PL_WHOLE)
             total += (double)(column->form.rows * column->values->row_bytes + decoder->examples * sizeof(int64_t));
     size_t count = PL_MIN(decoder->examples - first, 1 + (size_t)((double)decoder->examples * PL_FRAME_BYTES / total));
     /* Large examples may lie together. */
@@ -184,11 +253,29 @@ static bool read_ragged(const pl_stored_column *stored, const pl_portion *portio
     return pl_dataset_append(stored->values, (size_t)start, (size_t)(end - start), column, err);
 }
 
+static bool read_by_lengths(const pl_stored_column *stored, const pl_portion *portion, pl_column *column, pl_error *err)
+{
+    const int64_t *starts = stored->starts.at, *lengths = stored->lengths.at;
+    for (size_t i = portion->first, end = i + portion->count; i < end;) {
+        int64_t start = starts[i], rows = 0;
+        for (; i < end && starts[i] == start + rows; i++) { /* neighbours are read at once */
+            rows += lengths[i];
+            pl_push(&column->offsets, (int64_t)column->rows + rows);
+        }
+        if (!pl_dataset_append(stored->values, (size_t)start, (size_t)rows, column, err))
+            return false;
+    }
+    return true;
+}
+
 static bool read_column(const pl_stored_column *stored, const pl_portion *portion, void *place, pl_column *column,
                         pl_error *err)
 {
+    if (stored->values->nested)
+        return column->layout == PL_WHOLE ||
+               pl_dataset_append_lists(stored->values, portion->first, portion->count, column, err);
     if (column->layout == PL_RAGGED)
-        return read_ragged(stored, portion, column, err);
+        return (stored->offsets ? read_ragged : read_by_lengths)(stored, portion, column, err);
     if (column->layout == PL_EACH)
         return pl_dataset_append(stored->values, portion->first, portion->count, column, err);
     if (place == PL_KEEP_ROWS || column->dtype == PL_TEXT)
@@ -219,8 +306,11 @@ bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *f
 
 void pl_decoder_close(pl_decoder *decoder)
 {
-    pl_each(column, &decoder->columns)
+    pl_each(column, &decoder->columns) {
         free(column->form.name);
+        pl_release(&column->starts);
+        pl_release(&column->lengths);
+    }
     pl_release(&decoder->columns);
     pl_catalog_close(&decoder->catalog);
 }

@@ -141,7 +141,13 @@ static bool match_column(pl_encoder *encoder, const pl_column *source, pl_error 
     if (fixed && !pl_column_agrees(&column->form, source, err))
         return false;
     column->source = source->rows ? source : NULL;
-    return column->form.rows || start_column(encoder, column, source, err);
+    if (!column->form.rows)
+        return start_column(encoder, column, source, err);
+    if (!source->rows || source->dtype <= column->form.dtype)
+        return true;
+    column->form.dtype = source->dtype;
+    column->form.row = source->row;
+    return pl_sink_widen(&column->values, &column->form, err);
 }
 
 static bool put_rows(file_column *column, size_t first, size_t count, pl_error *err)

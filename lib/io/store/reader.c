@@ -181,6 +181,8 @@ pl_table_reader *pl_table_reader_open(const char *path, const char *kinds, pl_er
 pl_table_reader *pl_table_reader_open_foreign(const char *path, pl_error *err)
 {
     pl_table_reader *reader = open_input(path, err);
+    if (reader)
+        reader->file.catalog.opens_members = true;
     return reader ? keep_if(reader->is_stream || open_file(reader, err), reader, err) : NULL;
 }
 

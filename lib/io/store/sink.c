@@ -8,7 +8,7 @@
 
 enum {
     CHUNK_BYTES = 64 << 10,
-    HELD_TEXT_BYTES = 2 << 20,
+    HELD_BYTES = 2 << 20,
     /* Strings of one width are quick, and HDF5 has no checksum for the other kind. So only texts whose padding would
      * pass both of these limits are stored with their own lengths, at a cost of some bytes for each. */
     HARMLESS_PADDING = 4 << 20,
@@ -26,8 +26,11 @@ struct pl_sink {
     pl_bytes chunk;
     size_t chunk_filled; /* rows */
 
-    /* Texts wait until the longest is known: in memory, and then as counted blocks in a temporary file. */
-    pl_bytes texts;
+    /* Texts wait until the longest is known, and rows that may widen until their type is: in memory, and then as
+     * counted blocks in a temporary file. */
+    bool waits;
+    pl_sink *wider; /* takes the rows over */
+    pl_bytes held;
     int spool;
     size_t longest, text_bytes;
 };
@@ -110,6 +113,7 @@ pl_sink *pl_sink_new(pl_container *container, const char *path, const pl_column 
     sink->path = pl_copy_text(path);
     sink->form = (pl_column){.dtype = like->dtype, .layout = like->layout, .row = like->row, .scalar = like->scalar};
     sink->spool = -1;
+    sink->waits = like->dtype == PL_TEXT || pl_column_can_widen(like);
     if (like->dtype != PL_TEXT)
         set_type(sink, pl_native_type(like->dtype));
     return sink;
@@ -161,17 +165,23 @@ static char *take_room(pl_sink *sink, size_t *rows, pl_error *err)
     return pl_extend(&sink->chunk, *rows * sink->row_bytes);
 }
 
-static bool append_numbers(pl_sink *sink, const pl_column *from, size_t first, size_t count, pl_error *err)
+/* With zeros, if `data` is NULL. */
+static void fill_rows(const pl_sink *sink, char *room, const char *data, size_t first, size_t count)
+{
+    if (data)
+        memcpy(room, data + first * sink->row_bytes, count * sink->row_bytes);
+    else
+        memset(room, 0, count * sink->row_bytes);
+}
+
+static bool append_numbers(pl_sink *sink, const char *data, size_t first, size_t count, pl_error *err)
 {
     for (size_t done = 0, rows; done < count; done += rows) {
         rows = count - done;
         char *room = take_room(sink, &rows, err);
         if (!room)
             return false;
-        if (from && sink->row_bytes)
-            memcpy(room, from->data.at + (first + done) * sink->row_bytes, rows * sink->row_bytes);
-        else
-            memset(room, 0, rows * sink->row_bytes);
+        fill_rows(sink, room, data, first + done, rows);
     }
     return true;
 }
@@ -181,13 +191,13 @@ static bool fail_spooling(pl_error *err)
     return pl_fail(err, "a temporary file failed: %s", strerror(errno));
 }
 
-static bool spool_texts(pl_sink *sink, pl_error *err)
+static bool spool_held(pl_sink *sink, pl_error *err)
 {
     if (sink->spool < 0 && (sink->spool = pl_temporary_file(err)) < 0)
         return false;
-    size_t length = sink->texts.count;
-    sink->texts.count = 0;
-    return (pl_write_all(sink->spool, &length, sizeof length) && pl_write_all(sink->spool, sink->texts.at, length)) ||
+    size_t length = sink->held.count;
+    sink->held.count = 0;
+    return (pl_write_all(sink->spool, &length, sizeof length) && pl_write_all(sink->spool, sink->held.at, length)) ||
            fail_spooling(err);
 }
 
@@ -197,27 +207,50 @@ static bool append_texts(pl_sink *sink, const pl_column *from, size_t first, siz
         pl_str text = from ? pl_column_text(from, row) : pl_str_of("");
         if (strlen(text.at) != text.length)
             return pl_fail(err, "the text that starts '%.40s' holds a NUL, which /%s cannot", text.at, sink->path);
-        pl_append(&sink->texts, text.at, text.length + 1);
+        pl_append(&sink->held, text.at, text.length + 1);
         sink->longest = PL_MAX(sink->longest, text.length);
         sink->text_bytes += text.length;
     }
-    bool may_wait = sink->form.layout == PL_WHOLE || sink->container->image || sink->texts.count < HELD_TEXT_BYTES;
-    return may_wait || spool_texts(sink, err);
+    return true;
 }
 
 bool pl_sink_append(pl_sink *sink, const pl_column *from, size_t first, size_t count, pl_error *err)
 {
+    if (from && from->dtype != sink->form.dtype) {
+        pl_column wide = {.dtype = sink->form.dtype, .row = sink->form.row};
+        pl_column_copy_rows(&wide, from, first, count);
+        bool ok = pl_sink_append(sink, &wide, 0, count, err);
+        pl_release(&wide.data);
+        pl_release(&wide.starts);
+        return ok;
+    }
     sink->form.rows += count;
-    return (sink->form.dtype == PL_TEXT ? append_texts : append_numbers)(sink, from, first, count, err);
+    if (!sink->waits)
+        return append_numbers(sink, from ? from->data.at : NULL, first, count, err);
+    if (sink->form.dtype != PL_TEXT)
+        fill_rows(sink, pl_extend(&sink->held, count * sink->row_bytes), from ? from->data.at : NULL, first, count);
+    else if (!append_texts(sink, from, first, count, err))
+        return false;
+    bool stays_in_memory = sink->form.layout == PL_WHOLE || sink->container->image || sink->held.count < HELD_BYTES;
+    return stays_in_memory || spool_held(sink, err);
+}
+
+static bool write_held_numbers(pl_sink *sink, pl_error *err)
+{
+    size_t rows = sink->held.count / sink->row_bytes;
+    if (!sink->wider)
+        return append_numbers(sink, sink->held.at, 0, rows, err);
+    pl_column block = {.dtype = sink->form.dtype, .row = sink->form.row, .rows = rows, .data = sink->held};
+    return pl_sink_append(sink->wider, &block, 0, rows, err);
 }
 
 static bool write_padded_texts(pl_sink *sink, pl_error *err)
 {
-    for (size_t at = 0, one = 1; at < sink->texts.count; at += strlen(sink->texts.at + at) + 1) {
+    for (size_t at = 0, one = 1; at < sink->held.count; at += strlen(sink->held.at + at) + 1) {
         char *room = take_room(sink, &one, err);
         if (!room)
             return false;
-        strncpy(room, sink->texts.at + at, sink->row_bytes);
+        strncpy(room, sink->held.at + at, sink->row_bytes);
     }
     return true;
 }
@@ -225,8 +258,8 @@ static bool write_padded_texts(pl_sink *sink, pl_error *err)
 static bool write_variable_texts(pl_sink *sink, pl_error *err)
 {
     PL_VEC(const char *) texts = {0};
-    for (size_t at = 0; at < sink->texts.count; at += strlen(sink->texts.at + at) + 1)
-        pl_push(&texts, sink->texts.at + at);
+    for (size_t at = 0; at < sink->held.count; at += strlen(sink->held.at + at) + 1)
+        pl_push(&texts, sink->held.at + at);
     hsize_t first = sink->written;
     hsize_t count = texts.count;
     hid_t in_memory = H5Screate_simple(1, &count, NULL);
@@ -241,23 +274,32 @@ static bool write_variable_texts(pl_sink *sink, pl_error *err)
     return ok;
 }
 
-static bool replay_texts(pl_sink *sink, bool (*write_block)(pl_sink *, pl_error *), pl_error *err)
+static bool replay_held(pl_sink *sink, bool (*write_block)(pl_sink *, pl_error *), pl_error *err)
 {
     if (sink->spool < 0)
         return write_block(sink, err);
-    if (!spool_texts(sink, err))
+    if (!spool_held(sink, err))
         return false;
     lseek(sink->spool, 0, SEEK_SET);
     size_t length;
     ssize_t got;
     while ((got = pl_read_all(sink->spool, &length, sizeof length)) == sizeof length) {
-        sink->texts.count = 0;
-        if (pl_read_all(sink->spool, pl_extend(&sink->texts, length), length) != (ssize_t)length)
+        sink->held.count = 0;
+        if (pl_read_all(sink->spool, pl_extend(&sink->held, length), length) != (ssize_t)length)
             return fail_spooling(err);
         if (!write_block(sink, err))
             return false;
     }
     return !got || fail_spooling(err);
+}
+
+bool pl_sink_widen(pl_sink **sink, const pl_column *like, pl_error *err)
+{
+    pl_sink *narrow = *sink;
+    *sink = narrow->wider = pl_sink_new(narrow->container, narrow->path, like);
+    bool ok = replay_held(narrow, write_held_numbers, err);
+    pl_sink_free(narrow);
+    return ok;
 }
 
 static bool write_texts(pl_sink *sink, pl_error *err)
@@ -267,12 +309,12 @@ static bool write_texts(pl_sink *sink, pl_error *err)
     if (padded <= HARMLESS_PADDING ||
         padded / LARGEST_PADDING_RATIO <= sink->text_bytes + rows * VARIABLE_STRING_COST) {
         set_type(sink, pl_string_type(sink->longest));
-        return replay_texts(sink, write_padded_texts, err);
+        return replay_held(sink, write_padded_texts, err);
     }
     set_type(sink, pl_string_type(H5T_VARIABLE));
     sink->dataset = create_dataset(sink->container, sink->path, sink->type, new_space(&sink->form, false),
                                    sink->container->plain_settings, err);
-    return sink->dataset >= 0 && replay_texts(sink, write_variable_texts, err);
+    return sink->dataset >= 0 && replay_held(sink, write_variable_texts, err);
 }
 
 /* A scalar cannot have chunks, so it goes in the dataset's header, which has a checksum but little room. */
@@ -289,7 +331,8 @@ static bool write_unchunked(pl_sink *sink, pl_error *err)
 
 bool pl_sink_finish(pl_sink *sink, pl_error *err)
 {
-    if (sink->form.dtype == PL_TEXT && !write_texts(sink, err))
+    if (sink->waits &&
+        !(sink->form.dtype == PL_TEXT ? write_texts(sink, err) : replay_held(sink, write_held_numbers, err)))
         return false;
     if (!sink->dataset && (!sink->chunk.count || is_scalar(&sink->form)))
         return write_unchunked(sink, err);
@@ -311,7 +354,7 @@ void pl_sink_free(pl_sink *sink)
     if (sink->spool >= 0)
         close(sink->spool);
     pl_release(&sink->chunk);
-    pl_release(&sink->texts);
+    pl_release(&sink->held);
     free(sink->path);
     free(sink);
 }

@@ -10,6 +10,8 @@ typedef struct pl_sink pl_sink;
 pl_sink *pl_sink_new(pl_container *container, const char *path, const pl_column *like);
 /* Appends rows of a column that agrees with the sink's, or zeros or empty texts if `from` is NULL. */
 bool pl_sink_append(pl_sink *sink, const pl_column *from, size_t first, size_t count, pl_error *err);
+/* Replaces the sink by one of a wider type, with the same rows; see pl_column_can_widen. */
+bool pl_sink_widen(pl_sink **sink, const pl_column *like, pl_error *err);
 bool pl_sink_finish(pl_sink *sink, pl_error *err);
 void pl_sink_free(pl_sink *sink);
 

@@ -1,6 +1,7 @@
 #include "io/store/table.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const struct {
     const char *name;
@@ -145,6 +146,25 @@ pl_str pl_column_text(const pl_column *column, size_t row)
     return (pl_str){column->data.at + start, text_start(column, row + 1) - start - 1};
 }
 
+pl_value pl_column_element(const pl_column *column, size_t i)
+{
+    const void *data = column->data.at;
+    switch (column->dtype) {
+    case PL_U8:
+        return pl_number(((const uint8_t *)data)[i]);
+    case PL_I32:
+        return pl_number(((const int32_t *)data)[i]);
+    case PL_I64:
+        return pl_whole(((const int64_t *)data)[i]);
+    case PL_F32:
+        return pl_number(((const float *)data)[i]);
+    case PL_F64:
+        return pl_number(((const double *)data)[i]);
+    default:
+        return pl_string(pl_column_text(column, i));
+    }
+}
+
 const void *pl_column_rows(const pl_column *column, size_t example, size_t *count)
 {
     size_t first = pl_column_first_row(column, example);
@@ -165,10 +185,63 @@ static void lend_rows(pl_column *to, const pl_column *from, size_t first, size_t
     pl_column_lend(to, from->data.at + first * pl_column_row_bytes(from), count);
 }
 
-static void copy_rows(pl_column *to, const pl_column *from, size_t first, size_t count)
+/* Writes the axes from `axis` on, from the element `*next`. */
+static void put_nested(pl_bytes *out, const pl_column *column, int axis, size_t *next, const char *comma)
+{
+    const void *data = column->data.at;
+    if (axis < column->row.rank) {
+        pl_put(out, pl_str_of("["));
+        for (int64_t i = 0; i < column->row.dim[axis]; i++) {
+            pl_put(out, pl_str_of(i ? comma : ""));
+            put_nested(out, column, axis + 1, next, comma);
+        }
+        pl_put(out, pl_str_of("]"));
+    } else if (column->dtype == PL_F32) {
+        pl_put_float(out, ((const float *)data)[(*next)++]);
+    } else {
+        pl_value_put_json(out, pl_column_element(column, (*next)++));
+    }
+}
+
+void pl_column_put_json(pl_bytes *out, const pl_column *column, size_t row, const char *comma)
+{
+    put_nested(out, column, 0, &(size_t){row * (size_t)pl_shape_size(&column->row)}, comma);
+}
+
+bool pl_column_can_widen(const pl_column *column)
+{
+    enum { LONGEST_ROW = 16 }; /* a file's writer holds such rows back until the end */
+    int64_t width = pl_shape_size(&column->row);
+    return column->dtype >= PL_F32 && width && width <= LONGEST_ROW &&
+           !strncmp(column->name, "outputs/", strlen("outputs/"));
+}
+
+static void copy_widened(pl_column *to, const pl_column *from, size_t first, size_t count)
+{
+    pl_bytes text = {0};
+    size_t width = (size_t)pl_shape_size(&from->row);
+    double *numbers = to->dtype == PL_F64 ? pl_column_extend(to, count) : NULL;
+    for (size_t i = 0; numbers && i < count * width; i++)
+        numbers[i] = ((const float *)from->data.at)[first * width + i];
+    for (size_t row = first; !numbers && row < first + count; row++, text.count = 0) {
+        double number = from->row.rank ? NAN : pl_column_element(from, row).number;
+        if ((float)number == number) /* so that it reads the same, whether or not it was F64 on the way */
+            pl_put_float(&text, (float)number);
+        else
+            pl_column_put_json(&text, from, row, ",");
+        pl_column_add_text(to, (pl_str){text.at, text.count});
+    }
+    pl_release(&text);
+}
+
+void pl_column_copy_rows(pl_column *to, const pl_column *from, size_t first, size_t count)
 {
     if (!count)
         return;
+    if (to->dtype != from->dtype) {
+        copy_widened(to, from, first, count);
+        return;
+    }
     if (from->dtype != PL_TEXT) {
         size_t row_bytes = pl_column_row_bytes(from);
         pl_column_append(to, row_bytes ? from->data.at + first * row_bytes : "", count);
@@ -194,13 +267,24 @@ bool pl_column_check(const pl_column *column, size_t examples, pl_error *err)
 
 bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error *err)
 {
-    if (earlier->layout != later->layout || earlier->dtype != later->dtype)
+    bool widens = earlier->dtype != later->dtype && pl_column_can_widen(earlier) && pl_column_can_widen(later);
+    if (earlier->layout != later->layout || (earlier->dtype != later->dtype && !widens))
         return pl_fail(err, "/%s changes from %s (%s) to %s (%s)", later->name, pl_dtype_name(earlier->dtype),
                        pl_layout_name(earlier->layout), pl_dtype_name(later->dtype), pl_layout_name(later->layout));
-    if (!pl_shape_equal(&earlier->row, &later->row))
+    if (earlier->dtype != PL_TEXT && later->dtype != PL_TEXT && !pl_shape_equal(&earlier->row, &later->row))
         return pl_fail(err, "the rows of /%s change their shape (%" PRId64 " numbers, then %" PRId64 ")", later->name,
                        pl_shape_size(&earlier->row), pl_shape_size(&later->row));
     return true;
+}
+
+static void widen(pl_column *column, const pl_column *like)
+{
+    pl_column narrow = *column;
+    *column = (pl_column){narrow.name, like->dtype, narrow.layout, like->row, .offsets = narrow.offsets};
+    pl_column_copy_rows(column, &narrow, 0, narrow.rows);
+    if (!narrow.borrowed)
+        pl_release(&narrow.data);
+    pl_release(&narrow.starts);
 }
 
 /* The column of `to` that can take `rows` rows of `from`. Tables that are copied often list their columns alike, so
@@ -214,8 +298,13 @@ static pl_column *counterpart(pl_table *to, const pl_column *from, size_t place,
         column->scalar = from->scalar;
         return column;
     }
-    bool harmless = !rows && column->layout == from->layout;
-    return harmless || pl_column_agrees(column, from, err) ? column : NULL;
+    if (!rows && column->layout == from->layout)
+        return column;
+    if (!pl_column_agrees(column, from, err))
+        return NULL;
+    if (column->dtype < from->dtype)
+        widen(column, from);
+    return column;
 }
 
 static void add_rows(pl_column *column, const pl_column *source, size_t first, size_t count, bool lend)
@@ -229,7 +318,8 @@ static void add_rows(pl_column *column, const pl_column *source, size_t first, s
         for (size_t k = 0; k < count; k++)
             ends[k] = old_ends[k] + shift;
     }
-    (lend && source->data.count && source->dtype != PL_TEXT ? lend_rows : copy_rows)(column, source, start, rows);
+    (lend && source->data.count && source->dtype != PL_TEXT ? lend_rows : pl_column_copy_rows)(column, source, start,
+                                                                                               rows);
 }
 
 static void end_examples(pl_table *table, size_t count)
@@ -313,7 +403,7 @@ bool pl_table_append(pl_table *to, const pl_table *from, pl_error *err)
         pl_column *column = counterpart(to, source, i, source->rows, err);
         if (!column)
             return false;
-        copy_rows(column, source, 0, source->rows);
+        pl_column_copy_rows(column, source, 0, source->rows);
     }
     return pl_table_copy_examples(to, from, 0, from->examples, err);
 }

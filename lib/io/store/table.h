@@ -3,7 +3,7 @@
 #define PL_TABLE_H
 
 #include "base/shape.h"
-#include "base/text.h"
+#include "base/value.h"
 
 typedef enum { PL_U8, PL_I32, PL_I64, PL_F32, PL_F64, PL_TEXT } pl_dtype;
 
@@ -57,6 +57,8 @@ void pl_column_lend(pl_column *column, const void *data, size_t rows);
 void pl_column_clear(pl_column *column);
 void pl_column_add_text(pl_column *column, pl_str text);
 pl_str pl_column_text(const pl_column *column, size_t row);
+/* One number, counted through all the rows, or a row of text, which it borrows. */
+pl_value pl_column_element(const pl_column *column, size_t i);
 /* The rows of one example in an EACH or RAGGED column that is not TEXT. */
 const void *pl_column_rows(const pl_column *column, size_t example, size_t *count);
 /* Where an example starts in an EACH or RAGGED column; it ends where the next one starts. */
@@ -69,7 +71,14 @@ size_t pl_column_row_bytes(const pl_column *column); /* not for TEXT */
 void pl_column_pad(pl_column *column, size_t examples);
 /* Whether it can be written as a part of a table with this many examples. */
 bool pl_column_check(const pl_column *column, size_t examples, pl_error *err);
-/* Whether the rows of one may follow those of the other. */
+/* An output's type is not known until its last row: 5 may be followed by 123456789, or by null. So its column, unless
+ * the rows are long, widens from F32 to F64, and from those to JSON in TEXT. */
+bool pl_column_can_widen(const pl_column *column);
+/* Appends rows to a column of their own type, or of a wider one. */
+void pl_column_copy_rows(pl_column *to, const pl_column *from, size_t first, size_t count);
+/* A row as JSON, with `comma` between the items of a list. */
+void pl_column_put_json(pl_bytes *out, const pl_column *column, size_t row, const char *comma);
+/* Whether the rows of one may follow those of the other, once the narrower is widened. */
 bool pl_column_agrees(const pl_column *earlier, const pl_column *later, pl_error *err);
 
 /* Ends the example whose rows have been added. An EACH column that got no row gets zeros. */
