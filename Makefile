@@ -11,7 +11,7 @@ OBJCOPY ?= objcopy
 PKG_CONFIG ?= pkg-config
 CLANG_TIDY ?= clang-tidy
 
-PACKAGES := hdf5 zlib jansson json-c libutf8proc
+PACKAGES := hdf5 zlib libdeflate json-c libutf8proc
 # Fused multiply-adds are written out where they are wanted, so that no compiler choice changes a result's bits.
 PLEAT_CFLAGS := -std=gnu11 -Wall -Wextra $(WERROR) -ffp-contract=off -fno-math-errno -pthread -fPIC -fvisibility=hidden
 PLEAT_CPPFLAGS := -Ilib -Ilib/include -Itools -I$(BUILD) -D_GNU_SOURCE -DPLEAT_VERSION='"$(VERSION)"' \

@@ -65,6 +65,7 @@ static void settle(arguments *args, cli_list files)
     prepare->kept_count = args->kept.count;
     pl_each(field, &args->kept)
         prepare->input.with_source |= !strcmp(strrchr(*field, '.') ? strrchr(*field, '.') + 1 : *field, "source");
+    prepare->input.impatient = args->skip_bad;
     prepare->report_skipped = args->skip_bad ? report_skipped : NULL;
     prepare->selection.shard = parse_share("--shard", args->shard);
     prepare->selection.fold =

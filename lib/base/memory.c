@@ -3,7 +3,6 @@
 #include "base/room.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <malloc.h>
 #include <math.h>
 #include <setjmp.h>
@@ -17,9 +16,6 @@ static _Thread_local size_t refused_bytes;
 static _Thread_local pthread_mutex_t *held_mutex;
 static _Thread_local size_t allowance = FIRST_ALLOWANCE; /* what may be granted before the next look at the room */
 static _Atomic size_t mapped_bytes;                      /* in every pl_floats of the process */
-static _Thread_local pl_arena *json_arena;
-static json_free_t earlier_json_free;
-static json_malloc_t earlier_json_allocator; /* set once */
 
 bool pl_holds_mutex(void)
 {
@@ -68,44 +64,13 @@ static void *checked(void *block, size_t bytes)
     return block;
 }
 
-/* To jansson's callers a lack of memory looks like bad JSON, or shortens a string. Its allocator belongs to the whole
- * process, so a program's own is kept, and is all that serves outside a guard. */
-static void *allocate_json(size_t bytes)
-{
-    if (json_arena)
-        return pl_arena_take(json_arena, bytes);
-    if (!innermost_guard)
-        return earlier_json_allocator(bytes);
-    return checked(pl_has_room(bytes) ? earlier_json_allocator(bytes) : NULL, bytes);
-}
-
-static void free_json(void *block)
-{
-    if (!json_arena)
-        earlier_json_free(block);
-}
-
-static void watch_json(void)
-{
-    json_get_alloc_funcs(&earlier_json_allocator, &earlier_json_free);
-    json_set_alloc_funcs(allocate_json, free_json);
-}
-
-void pl_json_allocate_in(pl_arena *arena)
-{
-    json_arena = arena;
-}
-
 bool pl_guard(bool (*body)(void *context, pl_error *err), void *context, pl_error *err)
 {
-    static pthread_once_t watching = PTHREAD_ONCE_INIT;
-    pthread_once(&watching, watch_json);
     jmp_buf here;
     jmp_buf *outer = innermost_guard;
     pthread_mutex_t *held_outside = held_mutex;
     if (setjmp(here)) {
         innermost_guard = outer;
-        json_arena = NULL;
         if (!held_outside)
             pl_let_go(&held_mutex);
         pl_error_set(err, "out of memory (asked for %zu bytes); a smaller batch or model needs less", refused_bytes);

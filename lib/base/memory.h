@@ -1,7 +1,7 @@
 /* Allocation, growable arrays and arenas.
  *
  * Allocators never return NULL. When memory runs out they unwind to the innermost `pl_guard`, which every tool and
- * every public function opens, and that reports the failure; so does jansson's. They refuse what the system would grant
+ * every public function opens, and that reports the failure. They refuse what the system would grant
  * but could not supply; see room.h. A job on a thread pool needs a guard of its own. */
 #ifndef PL_MEMORY_H
 #define PL_MEMORY_H
@@ -112,8 +112,6 @@ void *pl_arena_refill(pl_arena *arena, size_t bytes) __attribute__((returns_nonn
 void pl_arena_reset(pl_arena *arena); /* keeps its blocks, so that a warm loop does not call malloc */
 void pl_arena_free(pl_arena *arena);
 bool pl_arena_holds(const pl_arena *arena, const void *address);
-/* Until it is called with NULL, jansson takes this thread's memory from the arena, and frees nothing. */
-void pl_json_allocate_in(pl_arena *arena);
 
 /* Uninitialised, and aligned to 8 bytes. */
 static inline void *pl_arena_take(pl_arena *arena, size_t bytes)

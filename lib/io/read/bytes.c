@@ -41,6 +41,15 @@ bool pl_byte_source_idle(const pl_byte_source *source)
     return !source->ended && !source->stream.avail_in && !arrives_within(source, 0);
 }
 
+int pl_byte_source_wait(const pl_byte_source *source, int milliseconds, pl_error *err)
+{
+    if (!pl_byte_source_idle(source))
+        return 1;
+    if (source->on_idle.call && !source->on_idle.call(source->on_idle.context, err))
+        return -1;
+    return arrives_within(source, milliseconds);
+}
+
 /* Reads into `raw`, after the bytes there that are not used yet, which must be at its start. */
 static bool read_more(pl_byte_source *source, pl_error *err)
 {

@@ -13,7 +13,7 @@ typedef struct {
     pl_words columns; /* given by the user, if any; "_" names a column to leave out */
     int64_t chunks;
     pl_idle_hook on_idle;
-    bool defer_parsing, with_source;
+    bool defer_parsing, with_source, impatient;
     pl_arena *lasting; /* for keys and file names, which outlive the file */
     void *state;       /* the format's own, zero at first */
 } pl_input;

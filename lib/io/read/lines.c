@@ -174,6 +174,14 @@ pl_read_status pl_lines_next_filled(pl_lines *lines, pl_error *err)
     return status;
 }
 
+pl_read_status pl_lines_continue(pl_lines *lines, pl_error *err)
+{
+    enum { PATIENCE_MILLISECONDS = 250 };
+    bool may_give_up = lines->impatient && lines->source && lines->next == lines->text.count;
+    int arrived = may_give_up ? pl_byte_source_wait(lines->source, PATIENCE_MILLISECONDS, err) : 1;
+    return arrived > 0 ? pl_lines_next(lines, err) : arrived ? PL_READ_FAILED : PL_READ_END;
+}
+
 bool pl_lines_idle(const pl_lines *lines)
 {
     return lines->source && !memchr(lines->text.at + lines->next, '\n', lines->text.count - lines->next) &&

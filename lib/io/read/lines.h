@@ -13,6 +13,7 @@ typedef struct {
     pl_bytes text;          /* a window on the input, in which every line end is one LF */
     size_t next, held;      /* places in `text` */
     bool holding, after_cr;
+    bool impatient;                /* see pl_lines_continue */
     bool at_start;                 /* `text` begins with the first byte of a file */
     size_t sound_start, sound_end; /* a part of `text` that is known to be UTF-8 */
 } pl_lines;
@@ -33,6 +34,9 @@ void pl_lines_close(pl_lines *lines);
 pl_read_status pl_lines_next(pl_lines *lines, pl_error *err);
 /* The same, but it passes over blank lines. It ends any hold. */
 pl_read_status pl_lines_next_filled(pl_lines *lines, pl_error *err);
+/* The next line, where it must go on with an unfinished one. If the lines are `impatient`, and a live pipe stays
+ * silent, it gives END, so that a client who sent a bad request is not left waiting. Reading may go on after that. */
+pl_read_status pl_lines_continue(pl_lines *lines, pl_error *err);
 /* Whether the next line has not arrived yet. */
 bool pl_lines_idle(const pl_lines *lines);
 

@@ -59,7 +59,8 @@ static bool take_lines(gathering *g, pl_error *err)
 {
     while (g->depth > 0 || may_have_more_lines(g)) {
         pl_lines_mark before = pl_lines_here(g->lines);
-        pl_read_status status = pl_lines_next(g->lines, err);
+        pl_read_status status =
+            (before.number == g->nested->first_line ? pl_lines_continue : pl_lines_next)(g->lines, err);
         if (status == PL_READ_FAILED)
             return false;
         if (!g->depth && (status != PL_READ_EXAMPLE || !pl_trim(g->lines->line).length || might_start_example(g))) {
@@ -109,6 +110,7 @@ pl_read_status pl_nested_next(pl_nested *nested, const pl_nesting *syntax, pl_li
         return PL_READ_FAILED;
     if (g.depth)
         return unbalanced(&g, err);
+    lines->impatient &= lines->number == nested->first_line; /* this writer does use several lines */
     if (g.restart.number)
         nested->layout = PL_LAYOUT_FLUSH;
     else if (nested->layout == PL_LAYOUT_UNKNOWN)

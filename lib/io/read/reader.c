@@ -62,6 +62,7 @@ static bool add_source(pl_reader *reader, const pl_reader_options *options, pl_s
                       .chunks = options->chunks,
                       .on_idle = options->on_idle,
                       .defer_parsing = options->defer_parsing && !options->field_count,
+                      .impatient = options->impatient,
                       .with_source = options->with_source,
                       .lasting = &reader->lasting};
     pl_push(&reader->sources,
@@ -200,6 +201,7 @@ static bool open_next_file(source *from, pl_error *err)
     else if (from->reading->reads == PL_READS_LINES &&
              !pl_lines_open(&input->lines, input->paths[0], input->on_idle, err))
         return false;
+    input->lines.impatient = input->impatient;
     return start_input(from->reading, input, err);
 }
 

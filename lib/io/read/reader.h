@@ -23,6 +23,7 @@ typedef struct {
     pl_idle_hook on_idle;
     bool defer_parsing; /* JSON is slow to parse, so leave that to the caller, who may have threads for it */
     bool with_source;   /* sentences and trees get the field `source`, into which predictions can be written */
+    bool impatient;     /* on a live pipe, an unfinished line is bad unless another follows soon */
 } pl_reader_options;
 
 typedef struct {

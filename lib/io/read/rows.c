@@ -81,7 +81,7 @@ static pl_read_status unquote_row(row_reader *reader, pl_lines *lines, pl_read_s
     reader->needless_quotes = false;
     csv_state state = unquote_line(reader, lines->line, CELL_START);
     while (state == IN_QUOTES) {
-        pl_read_status more = pl_lines_next(lines, err);
+        pl_read_status more = (lines->number == first.number ? pl_lines_continue : pl_lines_next)(lines, err);
         if (more == PL_READ_FAILED)
             return more;
         if (more == PL_READ_END)

@@ -4,7 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum { BLOCK_BYTES = 512, FIRST_PIECE = 1 << 20 };
 
@@ -21,7 +21,7 @@ _Static_assert(sizeof(frame_block) == BLOCK_BYTES, "the smallest user block that
 
 static uint32_t checksum(uint32_t earlier, const void *bytes, size_t length)
 {
-    return length ? (uint32_t)crc32_z(earlier, bytes, length) : earlier;
+    return length ? libdeflate_crc32(earlier, bytes, length) : earlier;
 }
 
 static uint32_t checksum_of_block(const frame_block *block)
