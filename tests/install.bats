@@ -110,7 +110,7 @@ make_graphs() {
     installed
     command -v dpkg-shlibdeps >/dev/null || skip "dpkg-dev is not installed"
     package=$(pleat_make deb)
-    dpkg-deb --field "$package" Depends | grep libc6 | grep libhdf5 | grep libjansson | grep -q zlib
+    dpkg-deb --field "$package" Depends | grep libc6 | grep libhdf5 | grep libjson-c | grep -q zlib
     dpkg-deb --extract "$package" root
     make_graphs root/usr/bin/
     root/usr/bin/train -c start.h5 --epochs 50 --lr 0.02 traces.h5 -o model.h5 2>log

@@ -4,9 +4,8 @@ load common
 
 # predict MODEL FILE KEPT OPTION...
 predict() {
-    parse-to-trace -m "$1" --keep "$3" "$2" -o traces.h5
-    checkpoint init traces.h5 -o model.h5
-    run-forward -c model.h5 traces.h5 "${@:4}"
+    parse-to-trace -m "$1" --keep "$3" "$2" -o traces.h5 && checkpoint init traces.h5 -o model.h5 &&
+        run-forward -c model.h5 traces.h5 "${@:4}"
 }
 
 before_each() {

@@ -119,7 +119,8 @@ static bool is_comment(const conll_reader *reader, pl_str line, pl_str row)
         return line.at[1] == ' ' && pl_trim(pl_after(line, 1)).at < (const char *)memchr(line.at, '\t', line.length);
     size_t words = pl_count_words(line);
     return starts_with_key(line) || words < reader->least_cells ||
-           (row.length && (has_tab(row) || (line.at[1] == ' ' && words != pl_count_words(row))));
+           (row.length &&
+            (has_tab(row) || (line.at[1] == ' ' && words != reader->least_cells && words != pl_count_words(row))));
 }
 
 /* CoNLL-U Plus names its columns in capitals. */

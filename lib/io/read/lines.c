@@ -2,11 +2,11 @@
 
 #include "io/read/words.h"
 
-enum { READ_BYTES = 64 << 10, FIRST_LINES = 8 /* where binary data shows itself */ };
+enum { READ_BYTES = 64 << 10, SAMPLE_BYTES = 512 /* in which binary data shows itself */ };
 
 bool pl_lines_open(pl_lines *lines, const char *path, pl_idle_hook on_idle, pl_error *err)
 {
-    *lines = (pl_lines){.name = strcmp(path, "-") ? path : "standard input", .at_start = true};
+    *lines = (pl_lines){.name = strcmp(path, "-") ? path : "standard input"};
     lines->source = pl_byte_source_open(path, on_idle, err);
     pl_reserve(&lines->text, READ_BYTES);
     return lines->source || pl_fail_in(err, "%s", lines->name);
@@ -73,12 +73,12 @@ static const char *foreign_start(pl_str start)
     for (size_t i = 0; i < PL_COUNT(known); i++)
         if (pl_starts_with(start, known[i].signature))
             return known[i].cause;
-    enum { TAR_MAGIC_AT = 257, SAMPLE = 512 };
+    enum { TAR_MAGIC_AT = 257 };
     if (start.length > TAR_MAGIC_AT && pl_starts_with(pl_after(start, TAR_MAGIC_AT), pl_str_of("ustar")))
         return "this is a tar archive, not text; unpack it";
     if (start.length >= 2 && !start.at[0] != !start.at[1] && (start.length < 4 || !start.at[2] != !start.at[3]))
         return "this starts with a NUL byte: it is UTF-16 or binary data, not UTF-8";
-    size_t controls = 0, sample = PL_MIN(start.length, (size_t)SAMPLE);
+    size_t controls = 0, sample = PL_MIN(start.length, (size_t)SAMPLE_BYTES);
     for (size_t i = 0; i < sample; i++)
         controls += (unsigned char)start.at[i] < ' ' && !pl_is_space(start.at[i]);
     return controls > 2 && controls * 20 > sample
@@ -94,7 +94,6 @@ static bool refill(pl_lines *lines, pl_error *err)
     if (done)
         memmove(text->at, text->at + done, text->count - done);
     text->count -= done;
-    lines->at_start &= !done;
     lines->next -= done;
     lines->held = lines->sound_start = lines->sound_end = 0;
     if (text->count > UINT32_MAX - READ_BYTES)
@@ -122,15 +121,15 @@ static pl_read_status check_encoding(pl_lines *lines, pl_error *err)
         lines->sound_end = start + pl_utf8_prefix((pl_str){lines->line.at, lines->text.count - start});
     }
     size_t good = lines->sound_end - start;
-    if (good >= lines->line.length)
-        return PL_READ_EXAMPLE;
-    const char *cause = lines->at_start && lines->number <= FIRST_LINES
-                            ? foreign_start((pl_str){lines->text.at, lines->text.count})
-                            : NULL;
+    bool starts_badly = lines->number == 1 && (good < lines->line.length ||
+                                               lines->sound_end < PL_MIN(lines->text.count, (size_t)SAMPLE_BYTES));
+    const char *cause = starts_badly ? foreign_start((pl_str){lines->text.at, lines->text.count}) : NULL;
     if (cause) {
         (void)pl_fail_on(err, lines, 1, "%s", cause);
         return PL_READ_FAILED;
     }
+    if (good >= lines->line.length)
+        return PL_READ_EXAMPLE;
     unsigned char byte = (unsigned char)lines->line.at[good];
     if (!byte)
         return pl_bad_on(err, lines, lines->number, "byte %zu is a NUL, which UTF-8 text does not hold", good + 1);

@@ -14,7 +14,6 @@ typedef struct {
     size_t next, held;      /* places in `text` */
     bool holding, after_cr;
     bool impatient;                /* see pl_lines_continue */
-    bool at_start;                 /* `text` begins with the first byte of a file */
     size_t sound_start, sound_end; /* a part of `text` that is known to be UTF-8 */
 } pl_lines;
 
