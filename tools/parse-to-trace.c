@@ -4,7 +4,7 @@
 #include "cli/cli.h"
 #include "io/read/words.h"
 #include "io/store/stream.h"
-#include "model/weights/checkpoint.h"
+#include "model/pretrained/pretrained.h"
 
 #include <sys/stat.h>
 
@@ -13,10 +13,11 @@ enum { MOST_DEFAULT_THREADS = 4, MOST_THREADS = 64 };
 
 typedef struct {
     pl_prepare_options prepare;
-    const char *model, *checkpoint, *shard, *fold, *except_fold;
+    const char *model, *checkpoint, *pretrained, *shard, *fold, *except_fold;
     cli_list defines, fields, kept;
     int64_t seed, threads;
     bool skip_bad, dump, with_ids, stats, json;
+    _Atomic int64_t shortened;
 } arguments;
 
 static void forbid(bool wrong, const char *message)
@@ -48,7 +49,9 @@ static void settle(arguments *args, cli_list files)
     bool has_files = files.count > 1 || strcmp(files.at[0], "-") != 0;
     forbid(args->model && args->checkpoint, "give -m or -c, not both");
     forbid(args->defines.count && args->checkpoint, "-D cannot change a checkpoint's model; it goes with -m");
-    forbid(args->defines.count && !args->model, "-D goes with -m");
+    forbid(args->defines.count && !args->model && !args->pretrained, "-D goes with -m");
+    forbid(args->pretrained && args->checkpoint,
+           "a checkpoint has all that it took from its folder; leave out --pretrained");
     forbid(args->fields.count && (has_files || prepare->input.format), "each --field names its own format and files");
     forbid(args->fold && args->except_fold, "give --fold or --except-fold, not both");
     forbid(args->dump && args->stats, "give --dump or --stats, not both");
@@ -60,7 +63,7 @@ static void settle(arguments *args, cli_list files)
     prepare->input.path_count = files.count;
     prepare->input.fields = args->fields.at;
     prepare->input.field_count = args->fields.count;
-    prepare->model_name = args->model ? args->model : args->checkpoint;
+    prepare->model_name = args->model ?: args->checkpoint ?: args->pretrained;
     prepare->kept = args->kept.at;
     prepare->kept_count = args->kept.count;
     pl_each(field, &args->kept)
@@ -112,8 +115,12 @@ static bool run_on_examples(arguments *args, pl_error *err)
     if (!pl_reader_check(&prepare->input, err))
         cli_usage_error("%s", err->text);
     pl_prepare_counts counts = {0};
+    prepare->shortened = &args->shortened;
     if (!pl_prepare_examples(prepare, &counts, err))
         return false;
+    if (args->shortened)
+        cli_note("cut %lld input%s too long for the model", (long long)args->shortened,
+                 args->shortened == 1 ? " that was" : "s that were");
     if (counts.skipped)
         cli_note("skipped %lld bad example%s of %lld", (long long)counts.skipped, counts.skipped == 1 ? "" : "s",
                  (long long)counts.read);
@@ -130,13 +137,17 @@ static bool run_on_traces(const arguments *args, pl_error *err)
 
 static pl_model *load_model(const arguments *args, pl_error *err)
 {
+    if (args->checkpoint)
+        return pl_checkpoint_model(args->checkpoint, err);
     pl_source source = {0};
     pl_each(define, &args->defines)
         if (!pl_source_define(&source, *define, err))
             cli_usage_error("%s", err->text);
-    bool ok =
-        args->model ? pl_source_read(&source, args->model, err) : pl_checkpoint_source(args->checkpoint, &source, err);
-    pl_model *model = ok ? pl_model_load(&source, err) : NULL;
+    pl_pretrained *folder = args->pretrained ? pl_pretrained_open(args->pretrained, err) : NULL;
+    pl_model *model = NULL;
+    if ((folder || !args->pretrained) && (!args->model || pl_source_read(&source, args->model, err)))
+        model = folder ? pl_pretrained_model(folder, &source, err) : pl_model_load(&source, err);
+    pl_pretrained_free(folder);
     pl_source_free(&source);
     return model;
 }
@@ -168,6 +179,7 @@ int main(int argc, char **argv)
         {"model", 'm', CLI_TEXT, &args.model, "MODEL", "a .pleat file, or a bundled model's name"},
         {"define", 'D', CLI_LIST, &args.defines, "NAME=VALUE", "override a constant of the model"},
         {"checkpoint", 'c', CLI_TEXT, &args.checkpoint, "CKPT", "use the model in this checkpoint"},
+        {"pretrained", 0, CLI_TEXT, &args.pretrained, "DIR", "take sizes and word pieces from this published encoder"},
         {"format", 'f', CLI_TEXT, &prepare->input.format, "FORMAT",
          "trees brackets conllu conll parents text tsv csv jsonl graphs tu hdf5 traces"},
         {"field", 0, CLI_LIST, &args.fields, "NAME=FORMAT:FILE", "zip several inputs into records; may be repeated"},
