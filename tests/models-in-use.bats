@@ -146,7 +146,7 @@ matches_expected() {
     cat one one >entities
     start -m bilstm-crf -D E=8 -D H=8 -D DROPOUT=0 -D COLUMN=ner -f conll --columns form,ner entities
     learn --epochs 40
-    [[ $(cut -d' ' -f1 one | predict '.outputs.tag | join(" ")' -f conll --columns form) == '"B-LOC I-LOC O B-PER B-PER"' ]]
+    [[ $(predict '.outputs.tag | join(" ")' -f conll --columns form one) == '"B-LOC I-LOC O B-PER B-PER"' ]]
     # Of the three spans that it gives, two are among the four that are now wanted.
     sed '2s/I-/B-/' one | parse-to-trace -c model.h5 -f conll --columns form,ner |
         run-forward -c model.h5 --summary | jq '.metrics | .accuracy, .span_f1' >scores
@@ -163,7 +163,8 @@ matches_expected() {
 
 @test "spinn, shift-reduce and moe read a table as pandas writes it" {
     printf '%s\n' ',tokens,x,label' "0,\"['a', 'b']\",\"[0.5, -1]\",1.0" '1,[MAX a ],"[-2, 3]",' >table.csv
-    printf '%s\n' '{"tokens": ["a", "b"], "x": [0.5, -1], "label": 1}' '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' >same
+    printf '%s\n' '{"tokens": ["a", "b"], "x": [0.5, -1], "label": 1}' \
+        '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' >same
     for model in spinn shift-reduce 'moe -D I=2'; do
         # shellcheck disable=SC2086 # a name and its options
         start -m $model -D H=4 same
@@ -172,7 +173,8 @@ matches_expected() {
 }
 
 @test "biaffine-parser learns from a sentence with a gap, and fills in CoNLL-U" {
-    printf '%s\t%s\t_\t%s\t_\t_\t%s\t%s\t_\t_\n' 1 the DET 2 det 2 dog NOUN 3 nsubj 3 saw VERB 0 root 4 it PRON 3 obj >gold
+    printf '%s\t%s\t_\t%s\t_\t_\t%s\t%s\t_\t_\n' \
+        1 the DET 2 det 2 dog NOUN 3 nsubj 3 saw VERB 0 root 4 it PRON 3 obj >gold
     echo >>gold
     sed '4s/3\tobj/_\t_/' gold | cat - gold >sentences
     start -m biaffine-parser -D WORD_E=4 -D TAG_E=4 -D H=8 -D ARC=8 -D LABEL=4 -D DROPOUT=0 sentences

@@ -40,6 +40,7 @@ INT8 = Target("speed with `--precision int8` over float32", "at least", 1)
 TRAIN = f"train -q --optimizer sgd --lr {RATE} -c {{start}} {{traces}} -o {{out}}"
 INFER = "run-forward -c {start} {traces}"
 PIPED = "schedule {traces} | run-forward -c {start}"
+KEEPING = "parse-to-trace --keep source {input} | run-forward -c {start}"
 MODEL_ROUTES = {  # `;` separates commands that run in turn
     "files": "parse-to-trace {input} -o {traces}; schedule {traces} -o {plans};run-forward -c {start} {plans} -o {out}",
     "pipes": "parse-to-trace {input} | schedule | run-forward -c {start}",
@@ -55,7 +56,7 @@ STREAMING_TOOLS = {
     "run-forward": "run-forward -c {start} {plans} -o {results}",
     "run-forward --json": "run-forward --json -c {start} {plans}",
     "run-forward -f text": "run-forward -f text --outputs class -c {start} {plans}",
-    "run-forward -f trees": "parse-to-trace --keep source {input} | run-forward -f trees --outputs class -c {start}",
+    "run-forward -f trees": f"{KEEPING} -f trees --outputs class",
     "run-forward --wait": "parse-to-trace --skip-bad {input} | run-forward --wait 5 --skip-bad --json -c {start}",
     "run-forward --tape": "run-forward --tape -c {start} {plans} -o {tape}",
     "run-backward": "run-backward -c {start} {tape} -o {gradients}",
@@ -72,9 +73,7 @@ HOLDING_TOOLS = {  # which keep up to 64 MB to shuffle, or a whole log
     "train --log-every": f"{TRAIN} --skip-bad --log-every 1 --log {{log}}",
     "inspect --html": "inspect --html {log}",
 }
-TAGGING_TOOLS = {
-    "run-forward -f conllu": "parse-to-trace --keep source {input} | run-forward -f conllu --outputs upos=tag -c {start}"
-}
+TAGGING_TOOLS = {"run-forward -f conllu": f"{KEEPING} -f conllu --outputs upos=tag"}
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,8 @@ class AutogradPeer(Peer[Example, Plan]):
         loss = self.loss(plan)
         grads = torch.autograd.grad(loss, [*self.dense, *(x for _, _, x in self.lookups)], materialize_grads=True)
         with torch.no_grad():
-            torch._foreach_add_(self.dense, grads[: len(self.dense)], alpha=-rate)
+            if self.dense:
+                torch._foreach_add_(self.dense, grads[: len(self.dense)], alpha=-rate)
             for (table, rows, _), grad in zip(self.lookups, grads[len(self.dense) :], strict=True):
                 table.index_add_(0, rows, grad, alpha=-rate)
         return loss.detach()
