@@ -93,14 +93,9 @@ bool pl_tape_verify(const pl_session *session, const pl_table *batch, pl_error *
     const pl_column *column = pl_table_require(batch, "loss", PL_F32, PL_EACH, 1, err);
     if (!column)
         return false;
-    pl_trace_sizes sizes = pl_trace_sizes_of(batch);
     for (size_t example = 0; example < batch->examples; example++) {
         double taped = ((const float *)(const void *)column->data.at)[example];
-        size_t calls = 0;
-        if (sizes.calls)
-            pl_column_rows(sizes.calls, example, &calls);
-        if (calls != (size_t)session->graph.examples.at[example].calls ||
-            fabs(session->results.losses.at[example] - taped) > ACROSS_DEVICES * fmax(1, fabs(taped))) {
+        if (fabs(session->results.losses.at[example] - taped) > ACROSS_DEVICES * fmax(1, fabs(taped))) {
             pl_error_set(err, "the example did not run as it did on the tape; make the tape on this kind of device");
             return pl_graph_blame(&session->graph, (int32_t)example, err);
         }

@@ -16,7 +16,7 @@ void pl_tape_add_calls(pl_table *results, const pl_session *session, int64_t bat
  * `options` must agree where they were `given`. */
 bool pl_tape_restore(const pl_batches *batches, const pl_checkpoint *checkpoint, pl_session_options *options,
                      bool mode_given, bool seed_given, pl_error *err);
-/* If the batch is part of a tape: fails unless the session has just repeated its calls and losses. */
+/* If the batch is part of a tape: fails unless the session has just repeated its losses. */
 bool pl_tape_verify(const pl_session *session, const pl_table *batch, pl_error *err);
 
 #endif
