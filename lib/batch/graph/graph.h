@@ -135,21 +135,15 @@ static inline const pl_type *pl_slot_type(const pl_graph *graph, int32_t slot)
     return graph->registry->types.at[graph->slots.at[slot].type];
 }
 
-static inline int32_t pl_call_result_count(const pl_recipe *recipe, int32_t operand_count, const pl_registry *registry)
-{
-    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_SOFTMAX)
-        return operand_count;
-    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_TOP)
-        return (int32_t)registry->recipes.at[recipe->parts[1]]->number;
-    return recipe->result_count;
-}
-
 static inline int32_t pl_call_results(const pl_graph *graph, const pl_call *call)
 {
     const pl_recipe *recipe = graph->registry->recipes.at[call->recipe];
-    if (recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_UNSTACK)
+    if (recipe->form != PL_FORM_SEGMENT || !recipe->tuple)
+        return recipe->result_count;
+    if (recipe->what == PL_SEGMENT_UNSTACK)
         return (int32_t)pl_slot_type(graph, graph->operands.at[call->first_operand])->shape.dim[0];
-    return pl_call_result_count(recipe, call->operand_count, graph->registry);
+    return recipe->what == PL_SEGMENT_TOP ? (int32_t)graph->registry->recipes.at[recipe->parts[1]]->number
+                                          : call->operand_count;
 }
 
 static inline int32_t pl_list_length(const pl_recipe *recipe, int32_t operand_count)

@@ -229,7 +229,7 @@ static int32_t add_list(writer *w, const pl_slot *slot)
     for (int64_t i = 0; i < type->size; i++) {
         if (!values)
             list[i] = string_of(w, w->graph->text_lists.at[slot->data + i]);
-        else if (named)
+        else if (named && entries)
             list[i] = add_string(w, entries->names.at[(size_t)values[i]]);
         else
             list[i] = fabsf(values[i]) <= PL_LARGEST_INDEX ? (int32_t)values[i] : -1;
