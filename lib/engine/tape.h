@@ -22,6 +22,7 @@ typedef struct {
     int64_t widest;        /* of its arguments and results */
     uint64_t wanted_sinks; /* pl_serves_sink bits */
     int32_t last_launch;   /* valid if `last_round` is the current one */
+    int32_t first_launch;  /* likewise, and only on a GPU */
     int64_t last_round;
 } pl_unit;
 

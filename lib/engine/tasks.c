@@ -35,23 +35,26 @@ static inline bool is_task(const void *key, int32_t number)
 static void open_launch(pl_engine *engine, pl_unit *unit)
 {
     unit->last_launch = (int32_t)engine->launches.count;
+    if (unit->first_launch < 0 && !pl_engine_on_cpu(&engine->options))
+        unit->first_launch = unit->last_launch;
     pl_push(&engine->launches, unit->common);
     pl_push(&engine->notes, (pl_launch_note){.unit = unit});
 }
 
-static inline void note_reader(pl_engine *engine, const pl_unit *unit, const int32_t *arguments)
+static inline void note_reader(pl_engine *engine, const pl_unit *unit, int32_t launch, const int32_t *arguments)
 {
     const pl_stage *stage = unit->common.stage;
     for (size_t i = 0; i < stage->feeds.count; i++) {
         int32_t maker = stage->feeds.at[i].stage < 0 ? -1 : engine->values.at[arguments[i]].launch;
         if (maker >= 0)
-            engine->notes.at[maker].last_reader = PL_MAX(engine->notes.at[maker].last_reader, unit->last_launch);
+            engine->notes.at[maker].last_reader = PL_MAX(engine->notes.at[maker].last_reader, launch);
     }
 }
 
 /* Returns the first of the values that the unit makes of these arguments. There is room for the task and its values.
  * A task joins the unit's last launch if its arguments were ready by then. That gives the fewest launches, and so the
- * fewest passes over the weights, and it fills small launches, whose time goes on that pass, with rows for free. */
+ * fewest passes over the weights, and it fills small launches, whose time goes on that pass, with rows for free.
+ * On a GPU it prefers the first launch: a word's gradients are then summed once, and not in a wave of each level. */
 __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine, pl_unit *unit, int32_t call,
                                                               candidate task, const int32_t *arguments, int32_t results)
 {
@@ -70,7 +73,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     }
     if (task.ready >= unit->last_launch)
         open_launch(engine, unit);
-    int32_t launch = unit->last_launch;
+    int32_t launch = task.ready < unit->first_launch ? unit->first_launch : unit->last_launch;
     int32_t first_value = (int32_t)engine->values.count;
     int32_t *own = engine->arguments.at + engine->arguments.count;
     engine->tasks.at[engine->tasks.count++] = (pl_task){launch,      engine->launches.at[launch].rows++, call,
@@ -82,7 +85,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     if (identity.name) /* the memo reads it when the round is over */
         engine->notes.at[launch].last_reader = INT32_MAX;
     if (unit->reads_stages)
-        note_reader(engine, unit, own);
+        note_reader(engine, unit, launch, own);
     for (int32_t i = 0; i < results; i++, identity.name += identity.name != 0)
         engine->values.at[first_value + i] = (pl_tape_value){0, launch, task.varies, identity};
     engine->values.count += (size_t)results;
@@ -173,7 +176,7 @@ bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error
     pl_each(unit, &compiled->units) {
         tasks_before = engine->tasks.count;
         if (!unit->hoisted || engine->options.literal || unit->last_round != engine->round)
-            unit->last_launch = -1;
+            unit->first_launch = unit->last_launch = -1;
         unit->last_round = engine->round;
         if (unit->on_lists)
             add_list_tasks(engine, unit, calls, count);
