@@ -140,6 +140,8 @@ static void free_cpu(pl_device *device)
     for (int i = 0; i < cpu->thread_count; i++) {
         pl_floats_free(&cpu->threads[i].scratch);
         pl_release(&cpu->threads[i].buffers);
+        pl_release(&cpu->threads[i].shares);
+        pl_release(&cpu->threads[i].steps);
     }
     for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
         pl_release(&cpu->pointers[i]);

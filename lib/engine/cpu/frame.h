@@ -38,6 +38,30 @@ typedef struct {
 void pl_cpu_stage_init(pl_cpu_stage *prepared, const pl_stage *stage);
 void pl_cpu_stage_free(pl_cpu_stage *prepared);
 
+enum { PL_AXIS_INPUTS = 4 };
+
+/* An axis operation on one call. */
+typedef struct {
+    const pl_op *op;
+    int64_t a, b, c, d, table, start;
+    bool by_outer;           /* its pieces are those of a */
+    uint8_t same_everywhere; /* a bit for each input that is a single number */
+    const float *in[PL_AXIS_INPUTS];
+    const int64_t *items; /* if the first is a list, each item's place from it */
+    int64_t places_known; /* how many places may be read, to fetch their rows early */
+    float *out;
+    void *scratch;
+} pl_axis_job;
+
+/* An operation of a phase with pieces, on one call. */
+typedef struct {
+    pl_ref ref;
+    bool planned; /* it has a job: it is an axis operation, or a MAP on rows that lie end to end */
+    int64_t each; /* of its own pieces in one of the phase's */
+    pl_axis_job job;
+    int64_t shifts[PL_AXIS_INPUTS + 1]; /* for its inputs and then its value: a piece's floats, if it is in the tile */
+} pl_step;
+
 typedef struct {
     const pl_launch *launch;
     const pl_cpu_stage *prepared;
@@ -56,6 +80,8 @@ typedef struct {
     /* A thread's own. Passing buffers and those of a tile hold only some rows, so each is given as where it would start
      * if it had all those of the launch, or of the call. */
     float **buffers;
+    int64_t *shares; /* by buffer of the tile: the floats of a piece */
+    pl_step *steps;
     float *scratch; /* for a tile of pieces, and for axis operations */
 } pl_frame;
 

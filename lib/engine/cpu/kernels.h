@@ -33,18 +33,6 @@ typedef struct {
 enum { PL_OUTER_BAND = 48, PL_OUTER_COLUMNS = 384, PL_OUTER_DEPTH = 192 };
 enum { PL_OUTER_SCRATCH = PL_OUTER_DEPTH * (PL_OUTER_COLUMNS + PL_OUTER_BAND) };
 
-/* An axis operation on one call. */
-typedef struct {
-    const pl_op *op;
-    int64_t a, b, c, d, start;
-    bool by_outer;        /* its pieces are those of a */
-    const float *x, *y;   /* its inputs */
-    const int64_t *items; /* if x is a list, each item's place from x */
-    int64_t places_known; /* how many of y may be read, to fetch their rows early */
-    float *out;
-    void *scratch;
-} pl_axis_job;
-
 enum { PL_SCATTER_BLOCK = 128 }; /* a group's running sum is set aside after so many rows, lest it drift */
 
 /* In floats. */

@@ -67,6 +67,8 @@ static void note_op(pl_cpu_stage *prepared, pl_ref ref)
         const pl_op *input = &program->ops.at[pl_input(program, op, 0)];
         notes->reads_list = input->code == PL_OP_ARGUMENT && input->listed;
     }
+    for (int i = 0; op->code == PL_OP_MAP_RUNS && i < op->input_count; i++)
+        notes->scalars |= (uint8_t)(!program->ops.at[pl_input(program, op, i)].rows << i);
     phase->accumulates |= notes->pieces.accumulates;
     phase->multiplies |= op->code == PL_OP_CONTRACT;
     phase->needs_scratch |= op->code == PL_OP_SCATTER || op->code == PL_OP_TOP;

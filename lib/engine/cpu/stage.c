@@ -126,6 +126,8 @@ static pl_frame frame_for(const job *j, int thread)
 {
     pl_frame frame = *j->frame;
     frame.buffers = j->cpu->threads[thread].buffers.at;
+    frame.shares = j->cpu->threads[thread].shares.at;
+    frame.steps = j->cpu->threads[thread].steps.at;
     frame.scratch = j->cpu->threads[thread].scratch.at + tile_floats(&frame);
     return frame;
 }
@@ -340,8 +342,11 @@ bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *e
 
     pl_rows calls = all_rows(&j);
     j.scratch = pl_cpu_scratch_for_rows(frame, pass, &calls);
-    for (int i = 0; i < cpu->thread_count; i++)
+    for (int i = 0; frame->stage->free_parts.count && i < cpu->thread_count; i++) {
         pl_reserve(&cpu->threads[i].buffers, frame->stage->buffers.count);
+        pl_reserve(&cpu->threads[i].shares, frame->stage->buffers.count);
+        pl_reserve(&cpu->threads[i].steps, pass->ops.count);
+    }
 
     bool reads_weights = pass->weights > CACHED_WEIGHTS;
     int threads = threads_for(&j, NULL, reads_weights);

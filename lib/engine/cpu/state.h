@@ -10,8 +10,10 @@ enum { PL_COST_WORTH_SHARING = 500000 };
 
 typedef struct {
     pl_floats scratch;
-    PL_VEC(float *) buffers; /* for its frame */
-    pl_bad_value bad;        /* the first that it met, if `op` is not PL_NO_REF */
+    PL_VEC(float *) buffers; /* these three are for its frame */
+    pl_longs shares;
+    PL_VEC(pl_step) steps;
+    pl_bad_value bad; /* the first that it met, if `op` is not PL_NO_REF */
 } pl_cpu_thread;
 
 typedef PL_VEC(float *) pl_pointers;

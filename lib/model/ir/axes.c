@@ -45,14 +45,18 @@ pl_ref pl_ir_stack(pl_program *program, pl_ref argument, pl_count items)
     return pl_ir_like(program, pl_ir_axis_op(program, PL_OP_STACK, 0, axes, &argument, 1), argument);
 }
 
-pl_ref pl_ir_dense(pl_program *program, pl_ref x)
+bool pl_is_dense(const pl_program *program, pl_ref x)
 {
     const pl_op *op = &program->ops.at[x];
     while (op->code == PL_OP_STOP || op->code == PL_OP_RULED)
         op = &program->ops.at[pl_input(program, op, 0)];
-    if (!op->rows || (op->code != PL_OP_SLICE && !pl_is_lookup(program, op)))
-        return x;
-    return pl_ir_emit(program, (pl_op){.code = PL_OP_CONCAT, .size = op->size}, &x, 1);
+    return !op->rows || (op->code != PL_OP_SLICE && !pl_is_lookup(program, op));
+}
+
+pl_ref pl_ir_dense(pl_program *program, pl_ref x)
+{
+    pl_op copy = {.code = PL_OP_CONCAT, .size = op_of(program, x).size};
+    return pl_is_dense(program, x) ? x : pl_ir_emit(program, copy, &x, 1);
 }
 
 pl_ref pl_ir_reshape(pl_program *program, pl_ref x, pl_count rows, int64_t size)
@@ -238,6 +242,14 @@ static pl_ref derive_contract(pl_program *program, pl_op op, int which, pl_ref g
                     (pl_axis_lengths){.a = n.a, .b = n.b, .c = n.d, .d = n.c});
 }
 
+static pl_ref derive_softmax(pl_program *program, pl_ref y, pl_ref gradient)
+{
+    pl_axis_lengths n = op_of(program, y).axes;
+    pl_ref mean = pl_ir_map(program, PL_FN_multiply, gradient, y, PL_NO_REF);
+    mean = pl_ir_spread(program, pl_ir_axis_op(program, PL_OP_REDUCE, PL_SUM, n, &mean, 1), n.a, n.b, n.c);
+    return pl_ir_map(program, PL_FN_less_times, gradient, pl_ir_like(program, mean, y), y);
+}
+
 static pl_ref derive(pl_program *program, pl_ref y, int which, pl_ref gradient)
 {
     pl_op op = op_of(program, y);
@@ -258,6 +270,8 @@ static pl_ref derive(pl_program *program, pl_ref y, int which, pl_ref gradient)
         return op.index == PL_SUM ? gather_like(program, op, gradient) : derive_scatter_max(program, y, gradient);
     case PL_OP_SCAN:
         return pl_ir_axis_op(program, PL_OP_SCAN, !op.index, op.axes, &gradient, 1);
+    case PL_OP_SOFTMAX:
+        return derive_softmax(program, y, gradient);
     case PL_OP_CONTRACT:
         return derive_contract(program, op, which, gradient);
     default:

@@ -10,7 +10,9 @@ pl_ref pl_ir_argument_like(pl_program *program, pl_op like);
 /* Makes an argument a listed one of so many items, and gives them end to end. */
 pl_ref pl_ir_stack(pl_program *program, pl_ref argument, pl_count items);
 
-/* x, or a copy of it if its rows do not lie end to end. */
+/* Whether its rows lie end to end. */
+bool pl_is_dense(const pl_program *program, pl_ref x);
+/* x if so, or else a copy. */
 pl_ref pl_ir_dense(pl_program *program, pl_ref x);
 /* The same floats in other rows. If `rows` is not free, they make one row. */
 pl_ref pl_ir_reshape(pl_program *program, pl_ref x, pl_count rows, int64_t size);

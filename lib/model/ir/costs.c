@@ -22,7 +22,9 @@ static pl_count cost_of(pl_program *program, pl_ref ref)
         return pl_count_scaled(counts, op->rows, cost_of_a_row(program, op));
     if (op->code == PL_OP_CONTRACT)
         return pl_count_times(counts, pl_ir_floats(program, ref), op->axes.c);
-    bool shrinks = op->code == PL_OP_REDUCE || op->code == PL_OP_SCATTER || op->code == PL_OP_TOP;
+    if (op->code == PL_OP_SCATTER)
+        return pl_count_scaled(counts, pl_count_times(counts, op->axes.d, op->axes.c), FOR_A_FLOAT);
+    bool shrinks = op->code == PL_OP_REDUCE || op->code == PL_OP_TOP;
     return pl_count_scaled(counts, pl_ir_floats(program, shrinks ? pl_input(program, op, 0) : ref), FOR_A_FLOAT);
 }
 

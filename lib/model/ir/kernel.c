@@ -103,6 +103,8 @@ static void complete_program(pl_stage *stage, const pl_kernel_options *options)
 {
     pl_program *program = &stage->program;
     stage->listed = program->arguments.count && pl_is_listed(&program->ops.at[program->arguments.at[0]]);
+    if (!options->stores_axes)
+        pl_find_softmaxes(program);
     pl_fuse(program, program->results.at, program->results.count, 0);
     pl_each(result, &program->results)
         *result = with_address(stage, *result);
@@ -110,6 +112,13 @@ static void complete_program(pl_stage *stage, const pl_kernel_options *options)
     pl_fill(&stage->feed_gradients, stage->feeds.count, 0xff);
     if (options->backward)
         add_backward(stage, options);
+    if (options->stores_axes)
+        return;
+    /* What the backward pass reads has no say in the forward one, whose bits must be the same without it. */
+    pl_ints roots = pl_stage_roots(stage);
+    pl_fuse_rows(program, &roots, stage->first_backward, (pl_ref)program->ops.count);
+    pl_fuse_rows(program, &program->results, 0, stage->first_backward);
+    pl_release(&roots);
 }
 
 /* From the last stage to the first, as a result is kept only if a later stage's backward pass reads it. */

@@ -82,6 +82,9 @@ void pl_split_stages(pl_kernel *kernel, const pl_program *program);
 void pl_share_equals(pl_program *program, pl_ref first, pl_ints *roots);
 /* Joins pairs of operations into one, among the operations from `first` on. */
 void pl_fuse(pl_program *program, const pl_ref *roots, size_t count, pl_ref first);
+void pl_find_softmaxes(pl_program *program);
+/* After differentiating, among the operations in [first, end). */
+void pl_fuse_rows(pl_program *program, const pl_ints *roots, pl_ref first, pl_ref end);
 /* Appends the backward pass, and fills `feed_gradients` and `sinks`. */
 void pl_differentiate(pl_stage *stage, const bool *differentiable, int32_t rules);
 void pl_cut_phases(pl_stage *stage, const int32_t *uses, bool stores_axes);

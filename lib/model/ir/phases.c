@@ -60,7 +60,8 @@ pl_pieces pl_op_pieces(const pl_program *program, const pl_op *op)
     case PL_OP_GATHER:
         return (pl_pieces){.outer = n.a, .inner = a_is_free ? PL_ONE : n.d, .whole = !a_is_free};
     case PL_OP_SCATTER:
-        return (pl_pieces){.outer = n.a, .inner = a_is_free ? PL_ONE : n.d, .accumulates = !a_is_free};
+        return (pl_pieces){
+            .outer = n.a, .inner = a_is_free ? PL_ONE : n.d, .whole = op->input_count > 2, .accumulates = !a_is_free};
     case PL_OP_CONTRACT:
         return (pl_pieces){
             .outer = n.a, .inner = op->index ? n.c : n.b, .whole = op->index ? 0 : 2, .accumulates = op->index};

@@ -57,6 +57,7 @@
     X(silu_slope,   3, a * c * m_fma(b, 1.0f - c, m_all(1)),            "", "", "") \
     X(gelu_slope,   2, a * m_fma(0.39894228f * b, m_exp(-0.5f * b * b), m_normal_cdf(b)), "", "", "") \
     X(erf_slope,    2, a * 1.12837917f * m_exp(-b * b),                 "", "", "") \
+    X(less_times,   3, (a - b) * c,                                     "", "", "") \
     X(if_positive,  2, m_if(b > 0.0f, a, m_all(0)),                     "", "", "") \
     X(times,        2, m_if(a == 0.0f, a, a * b),                       "", "", "") \
     X(over,         2, m_if(a == 0.0f, a, a / b),                       "", "", "")

@@ -3,6 +3,8 @@
 #include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
+#include <math.h>
+
 typedef struct {
     pl_program *to;
     const pl_program *from;
@@ -156,15 +158,39 @@ static pl_ref rewrite_matmul(const finder *f, const pl_op *op)
     return pl_ir_transpose(f->to, emit_product(f->to, by, columns), sizes.n, sizes.m);
 }
 
+/* A number that scales the product of an [n, k] and a [k, m] scales the first factor instead. */
+static pl_ref rewrite_scaling(const finder *f, const pl_op *op, const int32_t *uses)
+{
+    const pl_program *from = f->from;
+    int which = op->index == PL_FN_multiply && from->ops.at[pl_input(from, op, 0)].code == PL_OP_CONSTANT;
+    const pl_op *number = &from->ops.at[pl_input(from, op, !which)],
+                *product = &from->ops.at[pl_input(from, op, which)];
+    if (number->code != PL_OP_CONSTANT || !isnormal(number->number) || product->code != PL_OP_CONTRACT ||
+        uses[pl_input(from, op, which)] != 1 || !pl_count_is_free(&from->counts, product->axes.b) ||
+        pl_count_is_free(&from->counts, product->axes.c) || !pl_count_is_free(&from->counts, product->axes.d))
+        return PL_NO_REF;
+    f->to->block = op->block;
+    f->to->at = op->at;
+    pl_ref scale = pl_ir_constant(f->to, number->number, 1);
+    pl_ref factors[] = {pl_ir_map(f->to, (pl_fn)op->index, f->map[pl_input(from, product, 0)], scale, PL_NO_REF),
+                        f->map[pl_input(from, product, 1)]};
+    return pl_ir_axis_op(f->to, PL_OP_CONTRACT, 0, product->axes, factors, 2);
+}
+
 void pl_find_products(pl_program *to, const pl_program *from)
 {
     finder f = {to, from, pl_copy_start(to, from), pl_dependence(from)};
+    int32_t *uses = pl_count_uses(from, from->results.at, from->results.count, NULL, true);
     for (pl_ref ref = 0; ref < (pl_ref)from->ops.count; ref++) {
-        if (from->ops.at[ref].code == PL_OP_MATMUL)
-            f.map[ref] = rewrite_matmul(&f, &from->ops.at[ref]);
+        const pl_op *op = &from->ops.at[ref];
+        if (op->code == PL_OP_MATMUL)
+            f.map[ref] = rewrite_matmul(&f, op);
+        if (op->code == PL_OP_MAP && op->rows && (op->index == PL_FN_multiply || op->index == PL_FN_divide))
+            f.map[ref] = rewrite_scaling(&f, op, uses);
         if (f.map[ref] == PL_NO_REF)
             f.map[ref] = pl_copy_op(to, from, ref, f.map);
     }
     pl_copy_finish(to, from->results.at, from->results.count, f.map);
     free(f.dependence);
+    free(uses);
 }

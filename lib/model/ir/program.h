@@ -58,6 +58,11 @@ typedef enum {
     PL_OP_TOP,      /* [a, b] to [a, d]: the places of the largest, downwards; NaNs first, equals in order, then -1 */
     PL_OP_CONTRACT, /* [a, b, c] @ [a, c, d]. If `index` is 1, the first is stored as [a, c, b] */
 
+    /* Only fuse_rows.c makes these. It also gives a SUM or a REDUCE a second factor; and a SCATTER places [d] to take
+     * its rows from in an x of [table, c], and then perhaps a factor for every `step` floats. */
+    PL_OP_SOFTMAX,  /* along b of [a, b] */
+    PL_OP_MAP_RUNS, /* a MAP of [a, b], whose inputs in the bits of `step` are [a] */
+
     PL_OP_SEED,      /* in a grad clause, the gradient of one of the rule's results */
     PL_OP_RULE,      /* n arguments, then their n gradients in terms of seeds; `index` is the cell */
     PL_OP_RULED,     /* y, rule, seed: y, whose gradient goes to the rule as that seed */
@@ -92,6 +97,7 @@ typedef struct {
     pl_count a, b, c, d;
     pl_dim start;
     int64_t step;
+    pl_count table, unused;
 } pl_axis_lengths;
 
 typedef struct {
@@ -153,7 +159,7 @@ static inline int64_t pl_input_size(const pl_program *program, const pl_op *op, 
 
 static inline bool pl_is_axis_op(const pl_op *op)
 {
-    return op->code >= PL_OP_SIZE && op->code <= PL_OP_CONTRACT;
+    return op->code >= PL_OP_SIZE && op->code <= PL_OP_MAP_RUNS;
 }
 
 /* The builders simplify as they go (constants, x * 1, a slice of a parameter), so they may give an older value.

@@ -289,6 +289,14 @@ static pl_ref concat_in_rows(pl_program *program, const pl_ir_tensor *parts, int
     return whole;
 }
 
+static bool is_zeros(const pl_program *program, pl_ref ref)
+{
+    const pl_op *op = &program->ops.at[ref];
+    while (op->code == PL_OP_RESHAPE || op->code == PL_OP_SPREAD)
+        op = &program->ops.at[pl_input(program, op, 0)];
+    return op->code == PL_OP_CONSTANT && op->number == 0;
+}
+
 pl_ir_tensor pl_tensor_concat(pl_program *program, const pl_ir_tensor *parts, int count, int axis)
 {
     pl_shape shape = parts[0].shape;
@@ -305,14 +313,14 @@ pl_ir_tensor pl_tensor_concat(pl_program *program, const pl_ir_tensor *parts, in
     pl_dim start = 0;
     for (int i = 0; i < count; i++) {
         pl_dim length = parts[i].shape.dim[axis];
-        if (!length)
-            continue;
-        pl_ref part = move_slice(program, PL_OP_PASTE, parts[i].ref, &shape, axis, start, length, 1);
-        part = tensor(program, part, shape).ref;
-        sum = sum == PL_NO_REF ? part : pl_ir_map(program, PL_FN_add, sum, part, PL_NO_REF);
+        if (length && !is_zeros(program, parts[i].ref)) {
+            pl_ref part = move_slice(program, PL_OP_PASTE, parts[i].ref, &shape, axis, start, length, 1);
+            part = tensor(program, part, shape).ref;
+            sum = sum == PL_NO_REF ? part : pl_ir_map(program, PL_FN_add, sum, part, PL_NO_REF);
+        }
         pl_dim_add(start, 1, length, &start);
     }
-    return (pl_ir_tensor){sum, shape};
+    return sum == PL_NO_REF ? pl_tensor_full(program, 0, shape) : (pl_ir_tensor){sum, shape};
 }
 
 pl_ir_tensor pl_tensor_reduce(pl_program *program, pl_reduction how, pl_ir_tensor x, int axis)

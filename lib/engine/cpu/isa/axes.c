@@ -4,7 +4,7 @@
 static void stack(const pl_axis_job *job, int64_t first, int64_t end)
 {
     for (int64_t item = first; item < end; item++)
-        copy(job->out + item * job->c, job->x + job->items[item], job->c);
+        copy(job->out + item * job->c, job->in[0] + job->items[item], job->c);
 }
 
 /* The range counts rows of the value. */
@@ -12,18 +12,18 @@ static void spread(const pl_axis_job *job, int64_t first, int64_t end)
 {
     int64_t b = job->b, c = job->c;
     for (int64_t a = first && first < end ? first / b : 0, row = first, stop; row < end; row = stop, a++) {
-        const float *from = job->x + a * c;
+        const float *from = job->in[0] + a * c;
         stop = PL_MIN(end, (a + 1) * b);
-        if (c == 1 && !job->y) {
+        if (c == 1 && !job->in[1]) {
             fill(job->out + row, *from, stop - row);
             continue;
         }
         for (float *to = job->out + row * c; row < stop; row++, to += c)
-            if (!job->y)
+            if (!job->in[1])
                 copy(to, from, c);
             else
                 EACH_VECTOR(c, store_part(to + i,
-                                          m_if(load_part(job->y + a * c + i, n) == (float)(row - a * b),
+                                          m_if(load_part(job->in[1] + a * c + i, n) == (float)(row - a * b),
                                                load_part(from + i, n), m_all(0)),
                                           n));
     }
@@ -49,7 +49,7 @@ static void swap(const pl_axis_job *job, int64_t first, int64_t end)
         for (int64_t i = 0; i < b; i += step)
             for (int64_t j = 0; j < c; j += step) {
                 float *to = job->out + ((a * c + j) * b + i) * d;
-                const float *from = job->x + ((a * b + i) * c + j) * d;
+                const float *from = job->in[0] + ((a * b + i) * c + j) * d;
                 if (d == 1)
                     transpose_block(to, from, b, c, PL_MIN(LANES, b - i), PL_MIN(LANES, c - j));
                 else
@@ -71,7 +71,7 @@ static bool cut_or_paste(const pl_axis_job *job, int64_t first, int64_t end, pl_
     for (int64_t a = first, run = step == 1 ? d : 1; a < end; a++)
         for (int64_t i = 0; i < d; i += run) {
             int64_t part = (a * d + i) * c, whole = (a * b + job->start + i * step) * c;
-            copy(job->out + (cuts ? part : whole), job->x + (cuts ? whole : part), run * c);
+            copy(job->out + (cuts ? part : whole), job->in[0] + (cuts ? whole : part), run * c);
         }
     return true;
 }
@@ -83,7 +83,7 @@ static void scan(const pl_axis_job *job, int64_t first, int64_t end)
         for (int64_t column = 0; column < c; column++) {
             double sum = 0;
             for (int64_t i = 0, at = (a * b + (step < 0 ? b - 1 : 0)) * c + column; i < b; i++, at += step)
-                job->out[at] = (float)(sum += job->x[at]);
+                job->out[at] = (float)(sum += job->in[0][at]);
         }
 }
 
@@ -102,7 +102,7 @@ static void top(const pl_axis_job *job, int64_t first, int64_t end)
     int64_t *keys = job->scratch, b = job->b, d = job->d, kept = PL_MIN(b, d);
     for (int64_t a = first; d && a < end; a++) {
         for (int64_t i = 0; i < b; i++) {
-            int64_t key = (int64_t)sort_key(job->x[a * b + i], i), place = d > MOST_INSERTED ? i : PL_MIN(i, d);
+            int64_t key = (int64_t)sort_key(job->in[0][a * b + i], i), place = d > MOST_INSERTED ? i : PL_MIN(i, d);
             for (; d <= MOST_INSERTED && place && key < keys[place - 1]; place--)
                 keys[place] = keys[place - 1];
             keys[place] = key;
@@ -150,6 +150,12 @@ bool ISA(pl_run_axis_op)(const pl_axis_job *job, int64_t first, int64_t end, pl_
         break;
     case PL_OP_TOP:
         top(job, first, end);
+        break;
+    case PL_OP_SOFTMAX:
+        ISA(pl_softmax)(job, first, end);
+        break;
+    case PL_OP_MAP_RUNS:
+        ISA(pl_map_runs)(job, first, end);
         break;
     default:
         ISA(pl_contract)(job, first, end);

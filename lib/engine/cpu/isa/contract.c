@@ -88,10 +88,11 @@ void ISA(pl_contract)(const pl_axis_job *job, int64_t first, int64_t end)
         int64_t a = row / rows;
         stop = PL_MIN(end, (a + 1) * rows);
         if (flipped)
-            multiply((block){job->x + row * b, job->y + row * d, job->out + a * b * d, 1, b, d, stop - row, 0, true},
-                     b);
+            multiply(
+                (block){job->in[0] + row * b, job->in[1] + row * d, job->out + a * b * d, 1, b, d, stop - row, 0, true},
+                b);
         else
-            multiply((block){job->x + row * c, job->y + a * c * d, job->out + row * d, c, 1, d, c, 0, false},
+            multiply((block){job->in[0] + row * c, job->in[1] + a * c * d, job->out + row * d, c, 1, d, c, 0, false},
                      stop - row);
     }
 }

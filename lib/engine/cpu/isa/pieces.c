@@ -1,32 +1,39 @@
-/* Runs a phase on some pieces of one call, a tile at a time. */
+/* Runs axis operations on whole calls, and a phase on some pieces of one call, a tile at a time. */
 #include "engine/cpu/isa/tile.h"
 
-INLINE pl_axis_job axis_job(const pl_frame *frame, pl_ref ref, const pl_rows *call)
+enum { OWN = PL_AXIS_INPUTS };
+
+INLINE void find_lengths(pl_axis_job *job, const pl_frame *frame, int32_t call)
+{
+    const pl_axis_lengths *axes = &job->op->axes;
+    job->a = pl_frame_count(frame, axes->a, call);
+    job->b = pl_frame_count(frame, axes->b, call);
+    job->c = pl_frame_count(frame, axes->c, call);
+    job->d = pl_frame_count(frame, axes->d, call);
+    job->table = job->op->input_count > 2 ? pl_frame_count(frame, axes->table, call) : 0;
+    job->start = axes->start;
+    if (pl_dim_is_free(axes->start))
+        job->start = pl_dim_evaluate(axes->start, frame->index + frame->launch->sizes +
+                                                      (size_t)call * (size_t)frame->launch->size_count);
+}
+
+INLINE void start_job(pl_axis_job *job, const pl_frame *frame, pl_ref ref, const pl_rows *call)
 {
     const pl_program *program = &frame->stage->program;
-    const pl_op *op = &program->ops.at[ref];
     const pl_op_notes *notes = &frame->prepared->notes.at[ref];
-    int32_t number = *call->numbers;
-    pl_axis_job job = {.op = op,
-                       .a = pl_frame_count(frame, op->axes.a, number),
-                       .b = pl_frame_count(frame, op->axes.b, number),
-                       .c = pl_frame_count(frame, op->axes.c, number),
-                       .d = pl_frame_count(frame, op->axes.d, number),
-                       .start = op->axes.start,
-                       .by_outer = notes->by_outer,
-                       .out = pl_start_of(frame, ref, call)};
-    if (pl_dim_is_free(job.start))
-        job.start = pl_dim_evaluate(job.start, frame->index + frame->launch->sizes +
-                                                   (size_t)number * (size_t)frame->launch->size_count);
-    if (op->input_count)
-        job.x = pl_start_of(frame, pl_input(program, op, 0), call);
-    if (op->input_count > 1)
-        job.y = pl_start_of(frame, pl_input(program, op, 1), call);
+    job->op = &program->ops.at[ref];
+    job->by_outer = notes->by_outer;
+    job->same_everywhere = notes->scalars;
+    job->places_known = 0;
+    job->items = NULL;
+    job->in[0] = job->in[1] = NULL;
+    job->out = pl_start_of(frame, ref, call);
+    for (int i = 0; i < job->op->input_count; i++)
+        job->in[i] = pl_start_of(frame, pl_input(program, job->op, i), call);
     if (notes->reads_list) {
-        job.items = frame->index + (job.x - frame->memory);
-        job.x = frame->memory;
+        job->items = frame->index + (job->in[0] - frame->memory);
+        job->in[0] = frame->memory;
     }
-    return job;
 }
 
 bool ISA(pl_check_finite)(const pl_frame *frame, const float *x, int64_t count, pl_bad_value *bad)
@@ -46,16 +53,16 @@ static int64_t floats_in(const pl_frame *frame, const pl_op *op, int32_t call)
 
 static void start_accumulating(const pl_frame *frame, const pl_axis_job *job, int32_t call)
 {
-    fill(job->out, 0, floats_in(frame, job->op, call));
+    memset(job->out, 0, (size_t)floats_in(frame, job->op, call) * sizeof *job->out);
     if (job->op->code == PL_OP_SCATTER)
         ISA(pl_start_scatter)(job);
 }
 
-static bool finish_accumulating(const pl_frame *frame, const pl_axis_job *job, int32_t call, pl_bad_value *bad)
+INLINE bool finish_job(const pl_frame *frame, const pl_axis_job *job, int32_t call, pl_bad_value *bad)
 {
     if (job->op->code == PL_OP_SCATTER)
         ISA(pl_finish_scatter)(job);
-    return ISA(pl_check_finite)(frame, job->out, floats_in(frame, job->op, call), bad);
+    return !frame->finiteness || ISA(pl_check_finite)(frame, job->out, floats_in(frame, job->op, call), bad);
 }
 
 static bool blame(pl_bad_value *bad, pl_ref ref, int32_t call)
@@ -65,139 +72,170 @@ static bool blame(pl_bad_value *bad, pl_ref ref, int32_t call)
     return false;
 }
 
-static int64_t pieces_in(const pl_frame *frame, const pl_op_notes *notes, int32_t call)
+INLINE int64_t pieces_in(const pl_frame *frame, const pl_op_notes *notes, int32_t call)
 {
     return pl_frame_count(frame, notes->pieces.outer, call) * pl_frame_count(frame, notes->pieces.inner, call);
+}
+
+/* The sum of a list is most of the work in a model that goes node by node, so it has a loop of its own. */
+static void add_lists(const pl_frame *frame, pl_ref ref, const pl_rows *calls)
+{
+    const pl_op *op = &frame->stage->program.ops.at[ref];
+    int64_t spare[2][PL_MOST_TILE_ROWS];
+    pl_view lists = pl_view_of(frame, pl_input(&frame->stage->program, op, 0), calls, spare[0]);
+    pl_view sums = pl_view_of(frame, ref, calls, spare[1]);
+    for (int i = 0; i < calls->count; i++)
+        ISA(pl_add_up)
+        (pl_row_of(sums, i), frame->memory, frame->index + lists.offsets[i],
+         pl_frame_count(frame, op->axes.b, calls->numbers[i]), op->size);
 }
 
 bool ISA(pl_run_on_calls)(const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_bad_value *bad)
 {
     const pl_op_notes *notes = &frame->prepared->notes.at[ref];
+    const pl_op *op = &frame->stage->program.ops.at[ref];
+    if (notes->reads_list && op->code == PL_OP_REDUCE && op->index == PL_SUM && !op->rows && !frame->finiteness) {
+        add_lists(frame, ref, calls);
+        return true;
+    }
     for (int i = 0; i < calls->count; i++) {
         pl_rows call = pl_one_of(calls, i);
         int32_t number = *call.numbers;
-        pl_axis_job job = axis_job(frame, ref, &call);
+        pl_axis_job job;
+        start_job(&job, frame, ref, &call);
+        find_lengths(&job, frame, number);
         job.scratch = frame->scratch;
         if (notes->pieces.accumulates)
             start_accumulating(frame, &job, number);
         if (!ISA(pl_run_axis_op)(&job, 0, pieces_in(frame, notes, number), bad) ||
-            ((notes->pieces.accumulates || frame->finiteness) &&
-             !(notes->pieces.accumulates
-                   ? finish_accumulating(frame, &job, number, bad)
-                   : ISA(pl_check_finite)(frame, job.out, floats_in(frame, job.op, number), bad))))
+            !finish_job(frame, &job, number, bad))
             return blame(bad, ref, number);
     }
     return true;
 }
 
-/* One call's way through a phase. */
-typedef struct {
-    const pl_frame *frame;
-    const pl_ref *ops, *end;
-    const pl_rows *call;
-    int64_t pieces;
-    float *scratch; /* for the operations, after the tile */
-} journey;
-
-/* Operations that go on from tile to tile have their own scratch memory, one after the other. */
-static pl_axis_job job_with_scratch(const journey *j, pl_ref ref, float **scratch)
+/* Finds once for a call what every tile needs. Returns the end of the steps. */
+static pl_step *plan_steps(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
+                           const int64_t *shares, float *scratch)
 {
-    pl_axis_job job = axis_job(j->frame, ref, j->call);
-    job.scratch = *scratch;
-    *scratch += pl_axis_scratch(job.op, job.b, job.c, job.d);
-    return job;
+    const pl_stage *stage = frame->stage;
+    int32_t number = *call->numbers;
+    int64_t pieces = pl_frame_count(frame, phase->pieces, number);
+    pl_step *step = frame->steps;
+    for (const pl_ref *ref = pass->ops.at + phase->first; ref < pass->ops.at + phase->first + phase->count; ref++) {
+        const pl_op *op = &stage->program.ops.at[*ref];
+        const pl_op_notes *notes = &frame->prepared->notes.at[*ref];
+        if (pl_frame_skips(frame, *ref))
+            continue;
+        int64_t own = pieces_in(frame, notes, number);
+        step->ref = *ref;
+        step->each = own == pieces || !pieces ? 1 : own / pieces;
+        step->planned = pl_is_axis_op(op) || (notes->flat && !frame->finiteness);
+        if (step->planned)
+            start_job(&step->job, frame, *ref, call);
+        for (int i = 0; step->planned && i <= op->input_count; i++) {
+            pl_ref operand = i < op->input_count ? pl_input(&stage->program, op, i) : *ref;
+            bool in_tile = stage->places.at[operand].area == PL_AREA_TILE;
+            step->shifts[i < op->input_count ? i : OWN] = in_tile ? shares[stage->places.at[operand].index] : 0;
+        }
+        if (pl_is_axis_op(op)) {
+            pl_axis_job *job = &step->job;
+            find_lengths(job, frame, number);
+            job->scratch = scratch;
+            scratch += pl_axis_scratch(op, job->b, job->c, job->d);
+            job->places_known =
+                op->input_count > 1 && !step->shifts[1] && (op->input_count < 3 || !step->shifts[2]) ? job->d : 0;
+        }
+        step++;
+    }
+    return step;
 }
 
 static bool run_rows(tile *t, pl_ref ref, int64_t first, int64_t end, pl_bad_value *bad)
 {
-    int64_t most = t->frame->prepared->notes.at[ref].flat && !t->frame->finiteness ? INT32_MAX : PL_MOST_TILE_ROWS;
     for (t->first_row = first; t->first_row < end; t->first_row += t->count) {
-        t->count = (int)PL_MIN(most, end - t->first_row);
+        t->count = (int)PL_MIN(PL_MOST_TILE_ROWS, end - t->first_row);
         if (!ISA(pl_run_row_op)(t, ref, bad))
             return false;
     }
     return true;
 }
 
-static bool run_tile(const journey *j, tile *t, int64_t first, int64_t end, pl_bad_value *bad)
+static void map_flat(const pl_axis_job *job, int64_t first, int64_t end)
 {
-    const pl_frame *frame = j->frame;
-    int32_t call = *j->call->numbers;
-    float *scratch = j->scratch;
-    for (const pl_ref *ref = j->ops; ref < j->end; ref++) {
-        const pl_op *op = &t->program->ops.at[*ref];
-        const pl_op_notes *notes = &frame->prepared->notes.at[*ref];
-        if (pl_frame_skips(frame, *ref))
-            continue;
-        int64_t own = pieces_in(frame, notes, call), each = own == j->pieces ? 1 : own / j->pieces;
-        if (!pl_is_axis_op(op)) {
-            if (!run_rows(t, *ref, first * each, end * each, bad))
-                return false;
-            continue;
-        }
-        pl_axis_job job = job_with_scratch(j, *ref, &scratch);
-        if (job.y)
-            job.places_known = frame->stage->places.at[pl_input(t->program, op, 1)].area == PL_AREA_TILE ? 0 : job.d;
-        if (!ISA(pl_run_axis_op)(&job, first * each, end * each, bad))
-            return blame(bad, *ref, call);
-        int64_t floats = frame->finiteness && !notes->pieces.accumulates ? floats_in(frame, op, call) / j->pieces : 0;
-        if (floats && !ISA(pl_check_finite)(frame, job.out + first * floats, (end - first) * floats, bad))
-            return blame(bad, *ref, call);
-    }
-    return true;
+    static const int64_t no_offset;
+    pl_view views[PL_OWN_VALUE + 1];
+    int64_t size = job->op->size;
+    for (int i = 0; i < job->op->input_count; i++)
+        views[i] = (pl_view){(float *)job->in[i] + (job->same_everywhere >> i & 1 ? 0 : first * size), &no_offset};
+    views[PL_OWN_VALUE] = (pl_view){job->out + first * size, &no_offset};
+    ISA(pl_map)((pl_fn)job->op->index, views, job->same_everywhere, 1, (end - first) * size);
 }
 
-static bool start_or_finish(const journey *j, bool finish, pl_bad_value *bad)
+static bool run_step(const pl_step *step, tile *t, int64_t first, int64_t end, pl_bad_value *bad)
 {
-    int32_t call = *j->call->numbers;
-    float *scratch = j->scratch;
-    for (const pl_ref *ref = j->ops; ref < j->end; ref++) {
-        const pl_op *op = &j->frame->stage->program.ops.at[*ref];
-        bool accumulates = j->frame->prepared->notes.at[*ref].pieces.accumulates;
-        if (pl_frame_skips(j->frame, *ref) || (!accumulates && op->code != PL_OP_TOP && op->code != PL_OP_SCATTER))
-            continue;
-        pl_axis_job job = job_with_scratch(j, *ref, &scratch);
-        if (accumulates && !finish)
-            start_accumulating(j->frame, &job, call);
-        else if (accumulates && !finish_accumulating(j->frame, &job, call, bad))
-            return blame(bad, *ref, call);
+    const pl_frame *frame = t->frame;
+    const pl_axis_job *job = &step->job;
+    if (!step->planned)
+        return run_rows(t, step->ref, first * step->each, end * step->each, bad);
+    if (job->op->code == PL_OP_MAP) {
+        map_flat(job, first * step->each, end * step->each);
+        return true;
     }
-    return true;
+    if (!ISA(pl_run_axis_op)(job, first * step->each, end * step->each, bad))
+        return false;
+    const pl_op_notes *notes = &frame->prepared->notes.at[step->ref];
+    if (!frame->finiteness || notes->pieces.accumulates)
+        return true;
+    int32_t call = *t->calls->numbers;
+    int64_t floats = floats_in(frame, job->op, call) / pieces_in(frame, notes, call) * step->each;
+    return ISA(pl_check_finite)(frame, job->out + first * floats, (end - first) * floats, bad);
+}
+
+/* What lies in the tile is given as where it would start if all the call's pieces were there. */
+static void move_tile(pl_step *step, int64_t pieces)
+{
+    for (int i = 0; i < step->job.op->input_count; i++)
+        step->job.in[i] -= pieces * step->shifts[i];
+    step->job.out -= pieces * step->shifts[OWN];
 }
 
 bool ISA(pl_run_pieces)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
                         int64_t first, int64_t end, pl_bad_value *bad)
 {
     int32_t number = *call->numbers;
-    const pl_tile_share *shares = frame->stage->tile_shares.at + phase->first_share;
+    const pl_tile_share *in_tile = frame->stage->tile_shares.at + phase->first_share;
     pl_phase_notes notes = pl_notes_of_phase(frame, pass, phase);
-    int64_t floats = 0;
+    int64_t floats = 0, *shares = frame->shares;
     for (int32_t i = 0; i < phase->share_count; i++)
-        floats += pl_frame_count(frame, shares[i].floats, number);
+        floats += shares[in_tile[i].buffer] = pl_frame_count(frame, in_tile[i].floats, number);
     int64_t most = pl_tile_pieces(notes, floats, end - first);
-    journey j = {frame,
-                 pass->ops.at + phase->first,
-                 pass->ops.at + phase->first + phase->count,
-                 call,
-                 pl_frame_count(frame, phase->pieces, number),
-                 frame->scratch + PL_ROUND_UP(most * floats, PL_ALIGNMENT) +
-                     (int64_t)phase->share_count * PL_ALIGNMENT};
+    float *unused = frame->scratch;
+    for (int32_t i = 0; i < phase->share_count; i++) {
+        frame->buffers[in_tile[i].buffer] = unused - first * shares[in_tile[i].buffer];
+        unused += PL_ROUND_UP(most * shares[in_tile[i].buffer], PL_ALIGNMENT);
+    }
+    pl_step *steps = frame->steps, *steps_end = plan_steps(frame, pass, phase, call, shares, unused);
+    for (pl_step *step = steps; notes.accumulates && step < steps_end; step++)
+        if (frame->prepared->notes.at[step->ref].pieces.accumulates)
+            start_accumulating(frame, &step->job, number);
     tile t;
     t.frame = frame;
     t.program = &frame->stage->program;
     t.calls = call;
     t.within_call = true;
-    if (notes.accumulates)
-        start_or_finish(&j, false, bad);
     for (int64_t piece = first; piece < end; piece += most) {
-        float *unused = frame->scratch;
-        for (int32_t i = 0; i < phase->share_count; i++) {
-            int64_t share = pl_frame_count(frame, shares[i].floats, number);
-            frame->buffers[shares[i].buffer] = unused - piece * share;
-            unused += PL_ROUND_UP(most * share, PL_ALIGNMENT);
+        for (int32_t i = 0; piece > first && i < phase->share_count; i++)
+            frame->buffers[in_tile[i].buffer] -= most * shares[in_tile[i].buffer];
+        for (pl_step *step = steps; step < steps_end; step++) {
+            if (piece > first && step->planned)
+                move_tile(step, most);
+            if (!run_step(step, &t, piece, PL_MIN(piece + most, end), bad))
+                return blame(bad, step->ref, number);
         }
-        if (!run_tile(&j, &t, piece, PL_MIN(piece + most, end), bad))
-            return false;
     }
-    return !notes.accumulates || start_or_finish(&j, true, bad);
+    for (pl_step *step = steps; notes.accumulates && step < steps_end; step++)
+        if (frame->prepared->notes.at[step->ref].pieces.accumulates && !finish_job(frame, &step->job, number, bad))
+            return blame(bad, step->ref, number);
+    return true;
 }

@@ -91,7 +91,7 @@ INLINE void find_largest(float *to, rows from, int64_t count, int64_t column, in
 INLINE void reduce_runs(const pl_reduction how, const pl_axis_job *job, int64_t first, int64_t end)
 {
     for (int64_t i = first; i < end; i++)
-        job->out[i] = reduce_run(how, job->x + i * job->b, job->b);
+        job->out[i] = reduce_run(how, job->in[0] + i * job->b, job->b);
 }
 
 void ISA(pl_reduce)(const pl_axis_job *job, int64_t first, int64_t end)
@@ -100,6 +100,8 @@ void ISA(pl_reduce)(const pl_axis_job *job, int64_t first, int64_t end)
     int64_t b = job->b, c = job->c;
     if (!b) {
         fill(job->out + first * c, 0, (end - first) * c);
+    } else if (job->in[1]) {
+        ISA(pl_dots)(job->out + first, job->in[0] + first * b, b, job->in[1] + first * b, b, end - first, b);
     } else if (c == 1 && !job->items) {
         if (how == PL_SUM)
             reduce_runs(PL_SUM, job, first, end);
@@ -109,7 +111,7 @@ void ISA(pl_reduce)(const pl_axis_job *job, int64_t first, int64_t end)
             reduce_runs(PL_ARGMAXIMUM, job, first, end);
     } else {
         for (int64_t a = first; a < end; a++) {
-            rows from = {job->x + a * b * c, job->items, c};
+            rows from = {job->in[0] + a * b * c, job->items, c};
             if (how == PL_SUM)
                 ISA(pl_add_up)(job->out + a * c, from.first, from.addresses, b, c);
             else

@@ -4,9 +4,18 @@
 
 #include "engine/cpu/isa/functions.h"
 
+/* GCC unrolls no loop of its own accord, even one of a known length. */
+#define EACH_VECTOR_UNROLLED(size, body)                                                         \
+    do {                                                                                         \
+        if (!__builtin_constant_p(size) || (size) % LANES)                                       \
+            EACH_VECTOR(size, body);                                                             \
+        else                                                                                     \
+            _Pragma("GCC unroll 8") for (int64_t i = 0, n = LANES; i < (size); i += LANES) body; \
+    } while (0)
+
 INLINE void copy(float *to, const float *from, int64_t size)
 {
-    EACH_VECTOR(size, store_part(to + i, load_part(from + i, n), n));
+    EACH_VECTOR_UNROLLED(size, store_part(to + i, load_part(from + i, n), n));
 }
 
 INLINE void fill(float *to, float number, int64_t size)
@@ -16,7 +25,7 @@ INLINE void fill(float *to, float number, int64_t size)
 
 INLINE void add(float *to, const float *from, int64_t size)
 {
-    EACH_VECTOR(size, store_part(to + i, load_part(to + i, n) + load_part(from + i, n), n));
+    EACH_VECTOR_UNROLLED(size, store_part(to + i, load_part(to + i, n) + load_part(from + i, n), n));
 }
 
 /* A running sum of more terms than this may drift by over 1e-5 of itself, so longer ones go by halves or in blocks. */

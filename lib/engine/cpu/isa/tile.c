@@ -31,6 +31,22 @@ INLINE void reduce(const tile *t, const pl_op *op, const pl_reduction how)
     }
 }
 
+static void dots(const tile *t, pl_ref ref)
+{
+    const pl_op *op = &t->program->ops.at[ref];
+    int64_t length = pl_input_size(t->program, op, 0) / op->size, strides[2];
+    bool even = op->size == 1 && t->frame->stage->places.at[ref].stride == 1;
+    for (int i = 0; i < 2; i++) {
+        const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, i)];
+        even &= place->area != PL_AREA_LOOKUP;
+        strides[i] = t->program->ops.at[pl_input(t->program, op, i)].rows ? place->stride : 0;
+    }
+    if (even)
+        ISA(pl_dots)(OUT(t, 0), IN(t, 0, 0), strides[0], IN(t, 1, 0), strides[1], t->count, length);
+    for (int r = 0; !even && r < t->count; r++)
+        ISA(pl_dots)(OUT(t, r), IN(t, 0, r), length, IN(t, 1, r), length, op->size, length);
+}
+
 /* Floats are numbered through the call's whole value. */
 static void draw(const tile *t, const pl_op *op, int r, int64_t first, int64_t size)
 {
@@ -209,7 +225,10 @@ INLINE bool compute(tile *t, pl_ref ref, pl_bad_value *bad)
             copy(OUT(t, r), IN(t, *IN(t, 0, r) != 0 ? 1 : 2, r), op->size);
         break;
     case PL_OP_SUM:
-        reduce(t, op, PL_SUM);
+        if (op->input_count > 1)
+            dots(t, ref);
+        else
+            reduce(t, op, PL_SUM);
         break;
     case PL_OP_MAX:
         reduce(t, op, PL_MAXIMUM);

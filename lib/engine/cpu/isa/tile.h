@@ -15,7 +15,6 @@ typedef struct {
     int64_t spare[PL_OWN_VALUE + 1][PL_MOST_TILE_ROWS];
 } tile;
 
-/* A flat MAP within a call takes any number of rows. */
 bool ISA(pl_run_row_op)(tile *t, pl_ref ref, pl_bad_value *bad);
 /* An axis operation on the whole of each call. */
 bool ISA(pl_run_on_calls)(const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_bad_value *bad);

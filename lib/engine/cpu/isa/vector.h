@@ -233,6 +233,11 @@ bool ISA(pl_run_pieces)(const pl_frame *frame, const pl_pass *pass, const pl_pha
 bool ISA(pl_run_axis_op)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);
 void ISA(pl_reduce)(const pl_axis_job *job, int64_t first, int64_t end);
 void ISA(pl_contract)(const pl_axis_job *job, int64_t first, int64_t end);
+void ISA(pl_softmax)(const pl_axis_job *job, int64_t first, int64_t end);
+void ISA(pl_map_runs)(const pl_axis_job *job, int64_t first, int64_t end);
+/* out[i] is the dot product of the runs at x + i * x_stride and y + i * y_stride. */
+void ISA(pl_dots)(float *out, const float *x, int64_t x_stride, const float *y, int64_t y_stride, int64_t count,
+                  int64_t length);
 /* Gathers or scatters a range of the rows that have a place. */
 bool ISA(pl_move_rows)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);
 void ISA(pl_start_scatter)(const pl_axis_job *job);
