@@ -71,6 +71,7 @@ $(BUILD)/bundled.inc: $(wildcard data/*.pleat) data
 		printf 'BUNDLED("%s", pl_text_of_%s, "%s")\n' "$$name" "$$(echo "$$name" | tr .- __)" "$$file"; \
 	done >$@
 $(BUILD)/lib/model/lang/bundled.o: $(BUILD)/bundled.inc
+$(BUILD)/lib/model/pretrained/bundled.o: data/encoders.json
 
 # So are the CUDA kernels' sources, and the headers that they share with the CPU's.
 $(BUILD)/lib/engine/cuda/compiler.o: $(wildcard lib/engine/cuda/gpu/*) lib/base/hash.h lib/model/ir/draw.h lib/model/ir/pointwise.h lib/model/weights/formulas.h

@@ -19,12 +19,12 @@ static pl_device *open_device(const pl_checkpoint *checkpoint, const pl_engine_o
                               pl_error *err)
 {
     int ordinal;
-    if (options->device && pl_cuda_ordinal(options->device, &ordinal))
-        return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, options->precision, err);
-    if (options->precision == PL_TF32) {
-        pl_error_set(err, "--precision tf32 needs --device cuda");
+    if (options->precision == PL_INT8 && (options->backward || options->training || !pl_engine_on_cpu(options))) {
+        pl_error_set(err, "--precision int8 is only for inference on the CPU");
         return NULL;
     }
+    if (options->device && pl_cuda_ordinal(options->device, &ordinal))
+        return pl_cuda_open(ordinal, checkpoint->model, checkpoint->weights.at, options->precision, err);
     if (pl_engine_on_cpu(options))
         return pl_cpu_open(checkpoint->model, checkpoint->weights.at, options->pool, owner, err);
     pl_error_set(err, "there is no device '%s': the choices are cpu, cuda and cuda:N", options->device);
@@ -37,7 +37,7 @@ static pl_engine *new_engine(const pl_checkpoint *checkpoint, pl_registry *regis
     pl_device *device = open_device(checkpoint, options, owner, err);
     if (!device)
         return NULL;
-    if (options->precision == PL_BF16 && pl_engine_on_cpu(options) && !pl_cpu_use_bf16(device, err)) {
+    if (pl_engine_on_cpu(options) && !pl_cpu_round(device, options->precision, err)) {
         device->methods->free(device);
         return NULL;
     }

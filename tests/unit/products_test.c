@@ -122,7 +122,7 @@ int main(void)
         exact_in_bf16 = false;
         test_kernels(&kernels);
         exact_in_bf16 = true;
-        if (pl_kernels_use_bf16(&kernels))
+        if (pl_kernels_round(&kernels, PL_BF16, &(pl_error){0}))
             test_kernels(&kernels);
     }
     return check_status();

@@ -182,8 +182,7 @@ pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *poo
     return &cpu->device;
 }
 
-bool pl_cpu_use_bf16(pl_device *device, pl_error *err)
+bool pl_cpu_round(pl_device *device, pl_precision precision, pl_error *err)
 {
-    return pl_kernels_use_bf16(&((pl_cpu *)device)->kernels) ||
-           pl_fail(err, "--precision bf16 needs a processor with AVX-512 BF16; here it would gain nothing");
+    return pl_kernels_round(&((pl_cpu *)device)->kernels, precision, err);
 }

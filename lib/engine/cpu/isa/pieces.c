@@ -86,8 +86,8 @@ static void add_lists(const pl_frame *frame, pl_ref ref, const pl_rows *calls)
     pl_view sums = pl_view_of(frame, ref, calls, spare[1]);
     for (int i = 0; i < calls->count; i++)
         ISA(pl_add_up)
-        (pl_row_of(sums, i), frame->memory, frame->index + lists.offsets[i],
-         pl_frame_count(frame, op->axes.b, calls->numbers[i]), op->size);
+    (pl_row_of(sums, i), frame->memory, frame->index + lists.offsets[i],
+     pl_frame_count(frame, op->axes.b, calls->numbers[i]), op->size);
 }
 
 bool ISA(pl_run_on_calls)(const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_bad_value *bad)
