@@ -72,6 +72,17 @@ per_batch() {
     checkpoint diff --state before.h5 after.h5
 }
 
+@test "batches that other threads prepare give the same bits, though one has no loss" {
+    printf '%s\n' 'input jsonl' 'param w[8, 4]' 'cell f(x: []) { return sum(dropout(tanh(w @ (x * ones(4))), 0.3)) }' \
+        'def main(x) { if x != 7 { loss f(x / 10) } }' >model.pleat
+    seq 10 | parse-to-trace -m model.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    for threads in 1 3; do
+        emulated train -q -c start.h5 -b 1 --epochs 2 -j "$threads" --device cuda traces.h5 -o "$threads.h5"
+    done
+    checkpoint diff --state 1.h5 3.h5
+}
+
 @test "each rank takes a GPU of its own" {
     need_mpirun
     prepare
@@ -118,9 +129,9 @@ per_batch() {
     CXX=false "${run[@]}" | cmp - first
 }
 
-@test "every bundled model's kernels compile with NVRTC" {
+@test "the kernels of every operation compile with NVRTC" {
     [[ ! ${PLEAT_SANITIZED:-} ]] || skip "once is enough"
-    XDG_CACHE_HOME=$PWD run "$BUILD/tests/cuda/compile" --hasty "$ROOT"/data/*.pleat "$ROOT/tests/cuda/operations.pleat"
+    XDG_CACHE_HOME=$PWD run "$BUILD/tests/cuda/compile" --hasty treelstm "$ROOT"/tests/cuda/{sizes,operations}.pleat
     ((status != 77)) || skip "NVRTC is not installed"
     ((status == 0))
 }

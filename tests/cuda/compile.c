@@ -24,9 +24,10 @@ static int32_t recipe_of(pl_registry *registry, int32_t number, pl_error *err)
     const pl_function *cell = &registry->model->cells.at[number];
     pl_ints parts = {0};
     pl_each(argument, &cell->arguments) {
-        int32_t type = argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
-                       : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
-                                                      : PL_ZERO_TYPE;
+        int32_t type = argument->free                   ? PL_ZERO_TYPE
+                       : argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
+                       : argument->kind == PL_ARG_INT   ? PL_NUMBER_TYPE
+                                                        : PL_ZERO_TYPE;
         pl_push(&parts,
                 argument->kind == PL_ARG_CONST ? pl_recipe_number(registry, 1) : pl_recipe_operand(registry, type));
     }
@@ -65,12 +66,24 @@ static bool compile_cell(const pl_nvrtc *nvrtc, pl_registry *registry, int32_t c
     return ok;
 }
 
+/* Every vocabulary gets the same few entries. */
+static bool bind_letters(pl_model *model, pl_names *vocabs, pl_error *err)
+{
+    static const char letters[] = "abcdefghijklmnopq";
+    for (size_t i = 0; i < model->vocabs.count; i++)
+        for (const char *letter = letters; *letter; letter++)
+            pl_names_add(&vocabs[i], (pl_str){letter, 1});
+    return pl_model_bind(model, vocabs, err);
+}
+
 static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool with_persistent, pl_error *err)
 {
     pl_cuda_persistent_source persistent = {0};
     pl_source source = {0};
     pl_model *model = pl_source_read(&source, name, err) ? pl_model_load(&source, err) : NULL;
-    pl_registry *registry = model ? pl_registry_new(model, err) : NULL;
+    size_t vocab_count = model ? model->vocabs.count : 0;
+    pl_names *vocabs = pl_new(pl_names, vocab_count + 1);
+    pl_registry *registry = model && bind_letters(model, vocabs, err) ? pl_registry_new(model, err) : NULL;
     bool ok = registry;
     for (int32_t cell = 0; ok && cell < (int32_t)model->cells.count; cell++)
         ok = compile_cell(nvrtc, registry, cell, &persistent, err);
@@ -79,6 +92,9 @@ static bool compile_model(const pl_nvrtc *nvrtc, const char *name, bool with_per
     pl_release(&persistent.source);
     pl_registry_free(registry);
     pl_model_free(model);
+    for (size_t i = 0; i < vocab_count; i++)
+        pl_names_free(&vocabs[i]);
+    free(vocabs);
     pl_source_free(&source);
     return ok || pl_fail_in(err, "%s", name);
 }

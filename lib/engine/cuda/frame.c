@@ -1,5 +1,6 @@
 /* Describes a launch to the card, and lays out the memory that lasts only as long as it does. */
 #include "engine/cuda/state.h"
+#include "model/ir/passes.h"
 
 static int64_t total_of(const pl_cuda *cuda, const pl_launch *launch, pl_count count)
 {
@@ -39,9 +40,12 @@ bool pl_cuda_check_extent(const pl_cuda *cuda, const pl_launch *launch, pl_error
 {
     enum { MOST = INT32_MAX - (1 << 16) }; /* a loop's counter may pass its end by a few steps */
     const pl_program *program = &launch->stage->program;
-    for (size_t ref = 0; launch->size_count && ref < program->ops.count; ref++) {
+    int64_t widest = 0; /* of the areas, so that the values of most stages need no look */
+    for (int area = 0; area < PL_AREA_COUNT; area++)
+        widest = PL_MAX(widest, launch->stage->width[area]);
+    for (size_t ref = 0; (launch->size_count || widest > MOST) && ref < program->ops.count; ref++) {
         const pl_op *op = &program->ops.at[ref];
-        int64_t rows = op->rows ? total_of(cuda, launch, op->rows) : 0;
+        int64_t rows = pl_op_runs(op) ? total_of(cuda, launch, op->rows) : 0;
         if (rows * (op->code == PL_OP_PRODUCT ? op->size / op->weight.outputs : 1) > MOST)
             return pl_fail(err, "a step has too many rows for the CUDA device (%lld); try a smaller batch",
                            (long long)rows);
