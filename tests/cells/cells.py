@@ -3,9 +3,9 @@
 Usage: cells.py write FORM      makes model.pleat and examples.jsonl
        cells.py compare FORM    reads start.h5, examples.jsonl and results.jsonl
 
-Each case has weights of its own, so a wrong gradient names its case. A variable is its weight plus the example's
-numbers. The FORM "cell" passes those to a cell, "def" computes in a def, and "weights" is a cell in which some
-variables are the weights alone.
+A variable is its weight plus the example's numbers. The FORM "cell" passes those to a cell, "def" computes in a def,
+and "weights" is a cell in which some variables are the weights alone. Cases share weights, as --check takes time for
+each. With more WEIGHT_SETS, a wrong gradient names its case.
 """
 
 import json
@@ -19,6 +19,7 @@ from cases import BODIES, EXPRESSIONS, HELPERS, SHAPES
 from functions import FUNCTIONS
 
 EXAMPLES = 6
+WEIGHT_SETS = 3
 BARE_WEIGHTS = "tymc"
 
 
@@ -35,19 +36,20 @@ def is_bare(form, name):
 
 def case_source(form, number, pleat, names):
     """Gives the case's declarations, and its call."""
-    lines = [f"param {name}{number}{SHAPES[name]} = uniform(0.4)" for name in names]
+    own = number % WEIGHT_SETS
     passed = [name for name in names if not is_bare(form, name)]
     if form == "def":
-        lines.append(f"def case{number}({', '.join(['k', *passed])}) {{")
+        lines = [f"def case{number}({', '.join(['k', *passed])}) {{"]
     else:
-        lines.append(f"cell case{number}({', '.join(['k: int'] + [f'{name}: {SHAPES[name]}' for name in passed])}) {{")
-    lines += [f"{name} = {name}{number}" for name in names if name not in passed]
+        lines = [f"cell case{number}({', '.join(['k: int'] + [f'{name}: {SHAPES[name]}' for name in passed])}) {{"]
+    lines += [f"{name} = {name}{own}" for name in names if name not in passed]
     lines += [pleat if "return" in pleat else f"return {pleat}", "}"]
-    return lines, f"case{number}({', '.join(['k'] + [f'{name}{number} + example.{name}' for name in passed])})"
+    return lines, f"case{number}({', '.join(['k'] + [f'{name}{own} + example.{name}' for name in passed])})"
 
 
 def write(form):
     declarations = ["input jsonl", HELPERS]
+    declarations += [f"param {name}{own}{SHAPES[name]} = uniform(0.4)" for name in SHAPES for own in range(WEIGHT_SETS)]
     main = ["def main(example) {", "k = argmax(one_hot(example.k, 3))" if form == "def" else "k = example.k"]
     for number, pleat, _, names in cases_for(form):
         lines, call = case_source(form, number, pleat, names)
@@ -90,7 +92,7 @@ def compare(form):
     for number, pleat, numpy, names in cases_for(form):
         for example, result in pairs:
             variables = {
-                name: weights[f"{name}{number}"] + (0 if is_bare(form, name) else np.array(example[name]))
+                name: weights[f"{name}{number % WEIGHT_SETS}"] + (0 if is_bare(form, name) else np.array(example[name]))
                 for name in names
             }
             if not agrees(number, pleat, result, eval(numpy, FUNCTIONS | variables | {"k": example["k"]})):

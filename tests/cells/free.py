@@ -1,6 +1,7 @@
 """As cells.py, for tensors with free sizes. The FORM "cell" computes in cells, and "def" in defs.
 
-A variable is the example's numbers plus a corner of its case's weights, so that each element has its own gradient.
+A variable is the example's numbers plus a corner of a weight, so that each element has its own gradient. Cases share
+their weights, as --check takes time for each; with more WEIGHT_SETS, a wrong gradient names its case.
 """
 
 import json
@@ -15,6 +16,7 @@ from functions import FUNCTIONS
 
 SIZES = [dict(zip("nme", sizes, strict=True)) for sizes in [(3, 2, 5), (1, 1, 1), (0, 0, 0), (5, 4, 0), (18, 3, 21)]]
 LARGEST = {size: max(sizes[size] for sizes in SIZES) for size in "nme"}
+WEIGHT_SETS = 1
 ALWAYS_PASSED = ["u", "v", "i"]  # they give n, m and e
 
 
@@ -42,14 +44,12 @@ def type_of(name):
 def case_source(form, number, pleat, names):
     """Gives the case's declarations, and its call."""
     passed = list(dict.fromkeys(ALWAYS_PASSED + [name for name in names if name not in WEIGHTS]))
-    weighted = [name for name in names if name not in INDICES]
-    shapes = FLOATS | WEIGHTS
-    lines = [f"param {name}{number}{written(real(shapes[name], LARGEST))} = uniform(0.4)" for name in weighted]
-    lines.append(f"cell case{number}[n, m, e]({', '.join(f'{name}: {type_of(name)}' for name in passed)}) {{")
+    own = number % WEIGHT_SETS
+    lines = [f"cell case{number}[n, m, e]({', '.join(f'{name}: {type_of(name)}' for name in passed)}) {{"]
     lines += [
-        f"{name} += {name}{number}{written(f':{size}' for size in FLOATS[name])}" for name in names if name in FLOATS
+        f"{name} += {name}{own}{written(f':{size}' for size in FLOATS[name])}" for name in names if name in FLOATS
     ]
-    weights = [f"{name} = {name}{number}" for name in names if name in WEIGHTS]
+    weights = [f"{name} = {name}{own}" for name in names if name in WEIGHTS]
     body = [*weights, pleat if "return" in pleat else f"return {pleat}", "}"]
     call = f"case{number}({', '.join(f'example.{name}' for name in passed)})"
     if form == "cell":
@@ -60,6 +60,8 @@ def case_source(form, number, pleat, names):
 
 def write(form):
     declarations = ["input jsonl", HELPERS]
+    for name, shape in (FLOATS | WEIGHTS).items():
+        declarations += [f"param {name}{own}{written(real(shape, LARGEST))} = uniform(0.4)" for own in range(WEIGHT_SETS)]
     main = ["def main(example) {"]
     for number, pleat, _, names, takes_empty in cases_for(form):
         lines, call = case_source(form, number, pleat, names)
@@ -91,7 +93,7 @@ def compare(form):
     wrong = 0
     for number, pleat, numpy, names, takes_empty in cases_for(form):
         for sizes, example, result in runs:
-            values = {name: variable(name, weights.get(f"{name}{number}"), example.get(name), sizes) for name in names}
+            values = {name: variable(name, weights.get(f"{name}{number % WEIGHT_SETS}"), example.get(name), sizes) for name in names}
             if (takes_empty or sizes["n"]) and not agrees(number, pleat, result, eval(numpy, FUNCTIONS | values | sizes)):
                 wrong += 1
                 break

@@ -201,6 +201,7 @@ static const char *const free_bodies[][2] = {
     {"for k in range(m + 1) { x = x * k }\nreturn x", "!cannot loop over the free size m + 1"},
     {"return reshape(x, -1)", "!each free size must stay an axis of its own"},
     {"return x[:n // 2]", "!a sum of free sizes and constants"},
+    {"return x[x[:, 0] > 2]", "!A mask cannot select rows"},
     {"return x[::2]", "!the step 1 or -1"},
     {"return x[n]", "!index n is out of range for [n, 4]"},
     {"return split(x, 2)", "!cannot split the free axis of [n, 4]"},

@@ -110,6 +110,9 @@ pl_term pl_as_labels(pl_compiler *c, pl_term term, const pl_axes *axes, int axis
     if (term->kind != PL_TERM_TENSOR && !pl_is_sequence(term))
         pl_reject(c, "an index must be a whole number or a list of them, not %s", pl_show(c, term));
     term = pl_as_tensor(c, term);
+    if (term->wholeness == PL_REAL && pl_rank(term))
+        pl_reject(c, "a list of indices holds whole numbers, such as int() gives. A mask cannot select rows, as their "
+                     "number would not be known: multiply by it, or use where()");
     if (term->wholeness == PL_REAL)
         pl_reject(c, "an index must be a whole number, not a float; write int(x) to round it toward zero");
     if (term->operand >= 0)

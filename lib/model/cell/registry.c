@@ -57,19 +57,19 @@ static int32_t remember(pl_registry *registry, key entry, int32_t recipe)
     return recipe;
 }
 
-static int32_t add_recipe(pl_registry *registry, const pl_recipe *recipe, pl_recipe_notes notes)
+static int32_t add_recipe(pl_registry *registry, const pl_recipe *recipe, pl_recipe_details details)
 {
     pl_recipe *kept = pl_take(&registry->state->storage, pl_recipe, 1);
     *kept = *recipe;
     kept->parts = keep_ints(registry, recipe->parts, recipe->part_count);
     pl_push(&registry->recipes, kept);
-    pl_push(&registry->state->notes, notes);
+    pl_push(&registry->state->details, details);
     return (int32_t)registry->recipes.count - 1;
 }
 
 static int32_t add_leaf(pl_registry *registry, pl_recipe leaf)
 {
-    return add_recipe(registry, &leaf, (pl_recipe_notes){.depth = 1, .nodes = 1});
+    return add_recipe(registry, &leaf, (pl_recipe_details){.depth = 1, .nodes = 1});
 }
 
 static int32_t type_number(pl_registry *registry, pl_type_kind kind, const pl_shape *shape, int32_t vocab, int free)
@@ -188,15 +188,15 @@ static const char *name_of(pl_registry *registry, const pl_recipe *recipe)
     return kept;
 }
 
-static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recipe_notes *notes, pl_error *err)
+static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recipe_details *details, pl_error *err)
 {
-    *notes = (pl_recipe_notes){.depth = 1, .nodes = 1};
+    *details = (pl_recipe_details){.depth = 1, .nodes = 1};
     for (int i = 0; i < recipe->part_count; i++) {
         const pl_recipe *part = registry->recipes.at[recipe->parts[i]];
-        const pl_recipe_notes *inner = &registry->state->notes.at[recipe->parts[i]];
-        notes->depth = PL_MAX(notes->depth, inner->depth + 1);
-        notes->nodes += inner->nodes;
-        if (notes->depth > PL_MAX_RECIPE_DEPTH || notes->nodes > PL_MAX_RECIPE_NODES)
+        const pl_recipe_details *inner = &registry->state->details.at[recipe->parts[i]];
+        details->depth = PL_MAX(details->depth, inner->depth + 1);
+        details->nodes += inner->nodes;
+        if (details->depth > PL_MAX_RECIPE_DEPTH || details->nodes > PL_MAX_RECIPE_NODES)
             return pl_fail(err, "this expression is too large; compute a part of it in a cell");
         if (part->form == PL_FORM_SEGMENT)
             return pl_fail(err, "an operation over a list cannot be part of another");
@@ -235,8 +235,8 @@ static int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl
     pl_form form = wanted->form;
     pl_recipe recipe = {.form = form, .what = wanted->what, .part_count = wanted->count, .parts = wanted->parts};
     recipe.at = form == PL_FORM_CELL ? registry->model->cells.at[wanted->what].at : at;
-    pl_recipe_notes notes;
-    if (!check_parts(registry, &recipe, &notes, err)) {
+    pl_recipe_details details;
+    if (!check_parts(registry, &recipe, &details, err)) {
         pl_source_locate(&registry->model->source, at, err);
         return -1;
     }
@@ -247,7 +247,7 @@ static int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl
     }
     const int32_t *declared = form == PL_FORM_CELL ? declared_parts(registry, &recipe) : NULL;
     return declared ? pl_recipe_make(registry, form, recipe.what, declared, recipe.part_count, at, err)
-                    : add_recipe(registry, &recipe, notes);
+                    : add_recipe(registry, &recipe, details);
 }
 
 /* Failures are remembered too, as a def answers some by asking for another recipe, each time that it comes by. This is
@@ -310,7 +310,7 @@ void pl_registry_free(pl_registry *registry)
     pl_names_free(&state->texts);
     pl_release(&state->keys);
     pl_hash_free(&state->key_table);
-    pl_release(&state->notes);
+    pl_release(&state->details);
     pl_release(&state->operand_recipes);
     free(state);
     pl_release(&registry->types);

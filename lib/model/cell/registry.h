@@ -11,7 +11,7 @@ typedef struct {
     int32_t depth;
     int64_t nodes;
     pl_str spelling; /* once it has been asked for */
-} pl_recipe_notes;
+} pl_recipe_details;
 
 /* What a recipe was asked for by. Several keys lead to one CELL, as its operands take the declared types. */
 typedef struct {
@@ -29,8 +29,8 @@ struct pl_registry_state {
     pl_names type_keys, texts;
     PL_VEC(pl_recipe_key) keys;
     pl_hash_table key_table;
-    PL_VEC(pl_recipe_notes) notes; /* by recipe */
-    pl_ints operand_recipes;       /* by type */
+    PL_VEC(pl_recipe_details) details; /* by recipe */
+    pl_ints operand_recipes;           /* by type */
     int32_t plugin_count;
 };
 

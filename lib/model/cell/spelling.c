@@ -76,7 +76,7 @@ static void put_recipe(pl_bytes *out, const pl_registry *registry, const pl_reci
 
 pl_str pl_recipe_spelling(pl_registry *registry, int32_t recipe)
 {
-    pl_str *spelling = &registry->state->notes.at[recipe].spelling;
+    pl_str *spelling = &registry->state->details.at[recipe].spelling;
     if (!spelling->at) {
         pl_bytes text = {0};
         put_recipe(&text, registry, registry->recipes.at[recipe]);

@@ -164,7 +164,6 @@ static bool settle_constant(declarer *d, int32_t number)
     pl_each(define, &d->model->source.defines)
         if (pl_str_is(from->name, define->name))
             ok = read_define(d, define, ok ? constant->content.kind : PL_NUMBER, &constant->content);
-    constant->value = constant->content.kind == PL_NUMBER ? constant->content.number : NAN;
     d->constants[index] = SETTLED;
     d->chain--;
     return ok;

@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     const char *name;
     pl_value content; /* a number, a string, or a list or tuple of such values */
-    double value;     /* going: use `content` */
 } pl_constant;
 
 /* -D NAME=TEXT. What the text means depends on the kind of value that the model declares. */
