@@ -165,3 +165,10 @@ numpy.arange(99.0).tofile("raw")'
         wait $!
     done
 }
+
+@test "stored results show a metric's formula, as run-forward does" {
+    model 'metric share = total(e) / total(4)'
+    echo 1 >in
+    prepare
+    [[ $(run-forward -c model.h5 traces.h5 | inspect --example 0 --json | jq -c .metrics) == '{"share":0.25}' ]]
+}

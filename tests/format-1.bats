@@ -1,12 +1,13 @@
 #!/usr/bin/env bats
 # Every release must open the files in format-1/, which release 0.1.0 wrote. Never make them again.
-# They hold model.pleat and examples.jsonl; the checkpoint has had two epochs of Adam, and the tape is a saved stream too.
+# They hold model.pleat and examples.jsonl; the checkpoint has had two epochs of Adam, and the plans and the tape are saved
+# streams too.
 load common
 
 STORED=$ROOT/tests/format-1
 
 @test "stored traces, plans and tapes give NumPy's results and gradients with the stored checkpoint" {
-    for input in traces.h5 plans.h5 tape.h5 tape.stream; do
+    for input in traces.h5 plans.{h5,stream} tape.{h5,stream}; do
         run-forward -c "$STORED/checkpoint.h5" --json "$STORED/$input" >"$input.jsonl"
         run-backward -c "$STORED/checkpoint.h5" "$STORED/$input" -o "$input.gradients"
         cmp traces.h5.jsonl "$input.jsonl"

@@ -7,10 +7,11 @@ static const struct {
     const char *name;
     fuzz_harness *run;
 } harnesses[] = {
-    {"model", fuzz_model},       {"reader", fuzz_reader},   {"tu", fuzz_tu},
-    {"packed", fuzz_packed},     {"vectors", fuzz_vectors}, {"safetensors", fuzz_safetensors},
-    {"frames", fuzz_frames},     {"tape", fuzz_tape},       {"checkpoint", fuzz_checkpoint},
-    {"spelling", fuzz_spelling}, {"bundle", fuzz_bundle},
+    {"model", fuzz_model},     {"reader", fuzz_reader},           {"folder", fuzz_folder},
+    {"literal", fuzz_literal}, {"predictions", fuzz_predictions}, {"packed", fuzz_packed},
+    {"vectors", fuzz_vectors}, {"safetensors", fuzz_safetensors}, {"frames", fuzz_frames},
+    {"tape", fuzz_tape},       {"checkpoint", fuzz_checkpoint},   {"spelling", fuzz_spelling},
+    {"bundle", fuzz_bundle},
 };
 
 static fuzz_harness *chosen;

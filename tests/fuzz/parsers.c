@@ -1,6 +1,8 @@
 /* The parsers of what users write or download. */
+#include "base/json.h"
 #include "fuzz.h"
 #include "io/read/reader.h"
+#include "io/write/write.h"
 #include "model/exchange/safetensors.h"
 #include "model/exchange/vectors.h"
 #include "pleat.h"
@@ -69,20 +71,59 @@ bool fuzz_reader(const char *variant, pl_str input, pl_error *err)
     const char *paths[] = {fuzz_file("first", parents ? next_file(&input) : input), "second"};
     if (parents)
         fuzz_file(paths[1], input);
-    pl_reader_options options = {
-        .format = chunks ? "text" : variant, .paths = paths, .path_count = parents ? 2 : 1, .chunks = chunks ? 3 : 0};
+    pl_reader_options options = {.format = chunks ? "text" : variant,
+                                 .paths = paths,
+                                 .path_count = parents ? 2 : 1,
+                                 .chunks = chunks ? 3 : 0,
+                                 .with_source = true};
     return read_examples(&options, err);
 }
 
-bool fuzz_tu(const char *variant, pl_str input, pl_error *err)
+bool fuzz_folder(const char *variant, pl_str input, pl_error *err)
+{
+    static const char *const tu[] = {"tu/G_A.txt",           "tu/G_graph_indicator.txt", "tu/G_graph_labels.txt",
+                                     "tu/G_node_labels.txt", "tu/G_node_attributes.txt", "tu/G_edge_labels.txt"};
+    static const char *const ogb[] = {"ogb/edge.csv",        "ogb/num-node-list.csv", "ogb/num-edge-list.csv",
+                                      "ogb/graph-label.csv", "ogb/node-feat.csv",     "ogb/edge-feat.csv"};
+    mkdir(variant, 0700);
+    for (size_t i = 0; i < PL_COUNT(tu); i++)
+        fuzz_file((strcmp(variant, "tu") ? ogb : tu)[i], next_file(&input));
+    return read_examples(&(pl_reader_options){.format = "graphs", .paths = &variant, .path_count = 1}, err);
+}
+
+/* A model's parse(s, "jsonl"), which also takes Python's literals. */
+bool fuzz_literal(const char *variant, pl_str input, pl_error *err)
 {
     (void)variant;
-    static const char *const files[] = {"tu/G_A.txt",           "tu/G_graph_indicator.txt", "tu/G_graph_labels.txt",
-                                        "tu/G_node_labels.txt", "tu/G_node_attributes.txt", "tu/G_edge_labels.txt"};
-    mkdir("tu", 0700);
-    for (size_t i = 0; i < PL_COUNT(files); i++)
-        fuzz_file(files[i], next_file(&input));
-    return read_examples(&(pl_reader_options){.format = "tu", .paths = (const char *[]){"tu"}, .path_count = 1}, err);
+    pl_arena arena = {0};
+    pl_value value;
+    input.length = pl_utf8_prefix(input);
+    bool ok = pl_parse_text(input, pl_str_of("jsonl"), &arena, &value, err);
+    if (ok)
+        repack(value, &arena);
+    pl_arena_free(&arena);
+    return ok;
+}
+
+/* The input is JSON with a kept source and an output's rows, either of which a trace may hold in any form. */
+bool fuzz_predictions(const char *variant, pl_str input, pl_error *err)
+{
+    (void)variant;
+    pl_arena arena = {0};
+    pl_bytes out = {0};
+    pl_value json;
+    bool ok = pl_json_parse(input, &arena, &json, err);
+    const pl_value *rows = ok ? pl_json_member(&json, "rows", PL_LIST) : NULL;
+    if (rows) {
+        const pl_value *source = pl_field(json, pl_str_of("source"));
+        pl_prediction prediction = {pl_str_of("form"), pl_str_of("rows"), *rows};
+        pl_write_line(&out, &prediction, 1, &arena);
+        ok = pl_write_conllu(&out, source, &prediction, 1, &arena, err);
+        ok &= pl_write_trees(&out, source, &prediction, &arena, err);
+    }
+    pl_release(&out);
+    pl_arena_free(&arena);
+    return ok;
 }
 
 bool fuzz_packed(const char *variant, pl_str input, pl_error *err)

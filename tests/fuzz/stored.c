@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "io/store/bundle.h"
 #include "run/input_grads.h"
+#include "run/session.h"
 
 bool fuzz_frames(const char *variant, pl_str input, pl_error *err)
 {
@@ -74,14 +75,9 @@ static const pl_checkpoint *sound_checkpoint(void)
     return checkpoint;
 }
 
-static bool reverse(pl_session *session, void *context, pl_error *err)
+static bool gather_input_grads(pl_worker *worker, void *grads, pl_error *err)
 {
-    pl_gradients gradients;
-    pl_gradients_init(&gradients, session->checkpoint->model);
-    pl_seed_losses(&session->seeds, &session->graph);
-    bool ok = pl_session_backward(session, &gradients, err) && pl_input_grads_add(context, session, err);
-    pl_gradients_free(&gradients);
-    return ok;
+    return pl_input_grads_gather(grads, &worker->graph, worker->engine, !worker->truncated, err);
 }
 
 /* Runs the first batch of tape.h5 forward and backward, after these edits. */
@@ -103,9 +99,14 @@ static bool run_tape(const pl_checkpoint *checkpoint, pl_str edits, pl_error *er
     bool ok = session && pl_table_append(&batch, &sound, err);
     if (ok) {
         edit_table(&(pl_header){0}, &batch, edits);
-        session->after_stretch = reverse;
+        pl_gradients gradients;
+        pl_gradients_init(&gradients, checkpoint->model);
+        session->reverses = session->unsliced = true;
+        session->gradients = &gradients;
+        session->after_slice = gather_input_grads;
         session->context = &input_grads;
         ok = pl_session_run(session, batches, &batch, err);
+        pl_gradients_free(&gradients);
     }
     pl_input_grads_free(&input_grads);
     pl_session_free(session);

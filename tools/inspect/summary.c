@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { LABEL_WIDTH = 11, LONGEST_NOTE = 100 };
+enum { LABEL_WIDTH = 11, LONGEST_VALUE = 100 };
 
 typedef enum { EXAMPLES, BATCHES, CALLS, STEPS, WEIGHTS, COUNTS } count_name;
 static const char *const count_names[COUNTS] = {"examples", "batches", "calls", "steps", "weights"};
@@ -77,11 +77,11 @@ static bool is_shown(const totals *seen, const inspection *in, int count)
 }
 
 /* The others have lines of their own. */
-static bool is_plain_note(const pl_note *note)
+static bool is_plain_attribute(const pl_attribute *attribute)
 {
-    static const char *const special[] = {"kind", "model", "constants", "columns", PL_FORMAT_NOTE};
+    static const char *const special[] = {"kind", "model", "constants", "columns", PL_FORMAT_ATTRIBUTE};
     for (size_t i = 0; i < PL_COUNT(special); i++)
-        if (!strcmp(note->name, special[i]))
+        if (!strcmp(attribute->name, special[i]))
             return false;
     return true;
 }
@@ -92,7 +92,7 @@ static void put_tamed(pl_bytes *out, const char *text)
     size_t length = strlen(text);
     while (length && text[length - 1] == '\n')
         length--;
-    size_t shown = PL_MIN(length, (size_t)LONGEST_NOTE);
+    size_t shown = PL_MIN(length, (size_t)LONGEST_VALUE);
     while (shown < length && pl_continues_character(text[shown]))
         shown++;
     for (size_t i = 0, line; i < shown; i += line + 1) {
@@ -149,9 +149,9 @@ static void put_text(inspection *in, const pl_model *model, const totals *seen)
         pl_value_put_json(out, model->constants.at[i].content);
         pl_printf(out, i + 1 == model->constants.count ? "\n" : "");
     }
-    pl_each(note, pl_table_reader_header(in->reader))
-        if (is_plain_note(note))
-            put_line(out, note->name, note->text);
+    pl_each(attribute, pl_table_reader_header(in->reader))
+        if (is_plain_attribute(attribute))
+            put_line(out, attribute->name, attribute->text);
     for (int i = 0; i < COUNTS; i++)
         if (is_shown(seen, in, i))
             pl_printf(out, "%-*s %" PRId64 "\n", LABEL_WIDTH, count_names[i], seen->counts[i]);
@@ -175,9 +175,9 @@ static void put_json(inspection *in, const pl_model *model, const totals *seen)
         if (is_shown(seen, in, i))
             pl_put_json_number(out, count_names[i], (double)seen->counts[i]);
     pl_printf(out, ",\"notes\":{");
-    pl_each(note, pl_table_reader_header(in->reader))
-        if (is_plain_note(note))
-            inspect_put_member(out, note->name, note->text);
+    pl_each(attribute, pl_table_reader_header(in->reader))
+        if (is_plain_attribute(attribute))
+            inspect_put_member(out, attribute->name, attribute->text);
     pl_printf(out, "},\"datasets\":{");
     pl_each(form, &seen->forms.columns) {
         pl_put_json_key(out, (*form)->name);

@@ -8,7 +8,7 @@ typedef struct pl_byte_source pl_byte_source;
 
 /* Errors do not name the file. */
 pl_byte_source *pl_byte_source_open(const char *path, pl_idle_hook on_idle, pl_error *err);
-/* Returns how many bytes it read, 0 at a sound end, or -1. */
+/* Returns how many bytes it read, 0 at a proper end, or -1. */
 int64_t pl_byte_source_read(pl_byte_source *source, char *into, uint32_t room, pl_error *err);
 /* Whether a read would wait for another process. */
 bool pl_byte_source_idle(const pl_byte_source *source);

@@ -113,7 +113,7 @@ static bool next_owned_row(const pl_graph_files *files, pl_lines *file, const ch
             pl_fail_on(err, file, file->number, "the file ends here, but there are more %s", owners));
 }
 
-static bool read_features(pl_graph_files *files, pl_attributes *attributes, pl_error *err)
+static bool read_features(pl_graph_files *files, pl_graph_attributes *attributes, pl_error *err)
 {
     const pl_lines *file = &attributes->feature_file;
     split_numbers(files, file->line);
@@ -134,7 +134,7 @@ static bool read_features(pl_graph_files *files, pl_attributes *attributes, pl_e
     return true;
 }
 
-bool pl_graph_read_attributes(pl_graph_files *files, pl_attributes *attributes, const char *owners, pl_error *err)
+bool pl_graph_read_attributes(pl_graph_files *files, pl_graph_attributes *attributes, const char *owners, pl_error *err)
 {
     if (attributes->label_file.name) {
         if (!next_owned_row(files, &attributes->label_file, owners, err))
@@ -154,7 +154,7 @@ bool pl_graph_file_has_ended(pl_graph_files *files, pl_lines *file, const char *
 
 bool pl_graph_attributes_have_ended(pl_graph_files *files, pl_error *err)
 {
-    pl_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
+    pl_graph_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
     const char *const owners[] = {"graphs", "nodes", "edges"};
     for (size_t i = 0; i < PL_COUNT(all); i++)
         if (!pl_graph_file_has_ended(files, &all[i]->label_file, owners[i], err) ||
@@ -166,7 +166,7 @@ bool pl_graph_attributes_have_ended(pl_graph_files *files, pl_error *err)
 void pl_graph_files_unload(pl_graph_files *files)
 {
     files->graph_count = files->node_graphs.count = files->edges.count = 0;
-    pl_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
+    pl_graph_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
     for (size_t i = 0; i < PL_COUNT(all); i++)
         all[i]->labels.count = all[i]->features.count = 0;
     pl_names_clear(&files->label_names);
@@ -192,8 +192,8 @@ static pl_value row_label(pl_graph_files *files, pl_str row, pl_arena *arena)
     return labels;
 }
 
-static pl_value described(pl_graph_files *files, const pl_attributes *attributes, size_t owner, const pl_str *keys,
-                          size_t key_count, pl_arena *arena)
+static pl_value described(pl_graph_files *files, const pl_graph_attributes *attributes, size_t owner,
+                          const pl_str *keys, size_t key_count, pl_arena *arena)
 {
     pl_value record = pl_record_of(arena, keys, key_count);
     pl_value *fields = record.record->fields;
@@ -211,7 +211,7 @@ enum { SHARED_EDGES = 64 };
 
 static pl_value edge_record(pl_graph_files *files, size_t row, pl_value *shared, pl_arena *arena)
 {
-    const pl_attributes *attributes = &files->of_edges;
+    const pl_graph_attributes *attributes = &files->of_edges;
     size_t label = attributes->labels.count ? (size_t)attributes->labels.at[row] : 0;
     pl_value own = {0};
     pl_value *record = !attributes->width && label < SHARED_EDGES ? &shared[label] : &own;
@@ -276,7 +276,7 @@ pl_value pl_graph_files_record(pl_graph_files *files, size_t graph, pl_arena *ar
 
 void pl_graph_files_close(pl_graph_files *files)
 {
-    pl_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
+    pl_graph_attributes *all[] = {&files->of_graphs, &files->of_nodes, &files->of_edges};
     for (size_t i = 0; i < PL_COUNT(all); i++) {
         pl_lines_close(&all[i]->label_file);
         pl_lines_close(&all[i]->feature_file);

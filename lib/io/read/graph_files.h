@@ -13,7 +13,7 @@ typedef struct {
     pl_ints labels; /* in `label_names` */
     PL_VEC(double) features;
     size_t width;
-} pl_attributes;
+} pl_graph_attributes;
 
 typedef struct {
     uint32_t source, target; /* among the loaded nodes */
@@ -22,7 +22,7 @@ typedef struct {
 
 /* All zeros is closed. */
 typedef struct {
-    pl_attributes of_graphs, of_nodes, of_edges;
+    pl_graph_attributes of_graphs, of_nodes, of_edges;
     bool numeric_labels; /* a row of labels is a table's: one number, or one for each task */
     pl_words cells;
     pl_bytes digits;
@@ -45,7 +45,8 @@ bool pl_graph_file_open(pl_lines *file, const char *stem, const char *name, bool
 bool pl_graph_read_wholes(pl_graph_files *files, pl_lines *file, int64_t *numbers, size_t count, int64_t least,
                           const char *what, pl_error *err);
 /* Loads the next row of each file. `owners` is "graphs", "nodes" or "edges". */
-bool pl_graph_read_attributes(pl_graph_files *files, pl_attributes *attributes, const char *owners, pl_error *err);
+bool pl_graph_read_attributes(pl_graph_files *files, pl_graph_attributes *attributes, const char *owners,
+                              pl_error *err);
 bool pl_graph_file_has_ended(pl_graph_files *files, pl_lines *file, const char *owners, pl_error *err);
 bool pl_graph_attributes_have_ended(pl_graph_files *files, pl_error *err);
 

@@ -95,7 +95,7 @@ static bool refill(pl_lines *lines, pl_error *err)
         memmove(text->at, text->at + done, text->count - done);
     text->count -= done;
     lines->next -= done;
-    lines->held = lines->sound_start = lines->sound_end = 0;
+    lines->held = lines->valid_start = lines->valid_end = 0;
     if (text->count > UINT32_MAX - READ_BYTES)
         return pl_fail_on(err, lines, lines->number + 1, "an example cannot be longer than 4 GB");
 
@@ -116,13 +116,13 @@ static bool refill(pl_lines *lines, pl_error *err)
 static pl_read_status check_encoding(pl_lines *lines, pl_error *err)
 {
     size_t start = (size_t)(lines->line.at - lines->text.at);
-    if (start < lines->sound_start || start + lines->line.length > lines->sound_end) {
-        lines->sound_start = start;
-        lines->sound_end = start + pl_utf8_prefix((pl_str){lines->line.at, lines->text.count - start});
+    if (start < lines->valid_start || start + lines->line.length > lines->valid_end) {
+        lines->valid_start = start;
+        lines->valid_end = start + pl_utf8_prefix((pl_str){lines->line.at, lines->text.count - start});
     }
-    size_t good = lines->sound_end - start;
+    size_t good = lines->valid_end - start;
     bool starts_badly = lines->number == 1 && (good < lines->line.length ||
-                                               lines->sound_end < PL_MIN(lines->text.count, (size_t)SAMPLE_BYTES));
+                                               lines->valid_end < PL_MIN(lines->text.count, (size_t)SAMPLE_BYTES));
     const char *cause = starts_badly ? foreign_start((pl_str){lines->text.at, lines->text.count}) : NULL;
     if (cause) {
         (void)pl_fail_on(err, lines, 1, "%s", cause);

@@ -14,7 +14,7 @@ typedef struct {
     size_t next, held;      /* places in `text` */
     bool holding, after_cr;
     bool impatient;                /* see pl_lines_continue */
-    size_t sound_start, sound_end; /* a part of `text` that is known to be UTF-8 */
+    size_t valid_start, valid_end; /* a part of `text` that is known to be UTF-8 */
 } pl_lines;
 
 /* These fill `err` with "FILE:LINE: MESSAGE". */

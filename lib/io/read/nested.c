@@ -27,7 +27,7 @@ static pl_read_status find_first_line(gathering *g, pl_error *err)
         pl_read_status status = pl_lines_next_filled(g->lines, err);
         if (status == PL_READ_END || status == PL_READ_FAILED)
             return status;
-        if (g->nested->in_wreck && !might_start_example(g))
+        if (g->nested->in_bad_example && !might_start_example(g))
             continue;
         if (!g->syntax->is_comment || !g->syntax->is_comment(pl_trim(g->lines->line)))
             return status;
@@ -81,8 +81,8 @@ static pl_read_status unbalanced(gathering *g, pl_error *err)
     pl_lines *lines = g->lines;
     int64_t first = g->nested->first_line;
     if (g->depth < 0) {
-        g->nested->in_wreck = lines->number > first;
-        if (!g->nested->in_wreck)
+        g->nested->in_bad_example = lines->number > first;
+        if (!g->nested->in_bad_example)
             return pl_bad_on(err, lines, first, "unbalanced brackets: one closes that was not opened");
         return pl_bad_on(err, lines, first, "unbalanced brackets: one closes on line %lld that was not opened",
                          (long long)lines->number);
@@ -101,7 +101,7 @@ pl_read_status pl_nested_next(pl_nested *nested, const pl_nesting *syntax, pl_li
     if (status == PL_READ_END || status == PL_READ_FAILED)
         return status;
     pl_lines_hold(lines);
-    nested->in_wreck = false;
+    nested->in_bad_example = false;
     nested->margin = pl_indent(lines->line);
     nested->first_line = lines->number;
     g.flawed = status == PL_READ_BAD;

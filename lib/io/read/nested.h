@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     enum { PL_LAYOUT_UNKNOWN, PL_LAYOUT_INDENTED /* or one line each */, PL_LAYOUT_FLUSH } layout;
     int64_t strict_until; /* lines that a bad example has tried to take: another may not, which keeps reading linear */
-    bool in_wreck;        /* the lines that are indented beyond `margin` are the rest of a bad example */
+    bool in_bad_example;  /* the lines that are indented beyond `margin` are the rest of a bad example */
     size_t margin;
     int64_t first_line; /* of the last example */
 } pl_nested;

@@ -1,7 +1,7 @@
 #include "io/store/bundle.h"
 
 #include "base/vector_for.h"
-#include "io/store/notes.h"
+#include "io/store/attributes.h"
 
 enum { ALIGNMENT = PL_IMAGE_ALIGNMENT };
 
@@ -107,11 +107,11 @@ static const void *take(pl_str *rest, size_t count, size_t size)
 }
 
 /* Whether the head makes sense for the column, and how many numbers it then has. */
-static bool count_numbers(const column_head *head, const pl_column *form, size_t examples, size_t *count)
+static bool count_numbers(const column_head *head, const pl_column *schema, size_t examples, size_t *count)
 {
-    bool narrowed = form->dtype == PL_I32 && (head->number_bytes == 1 || head->number_bytes == 2);
-    bool ok = form->dtype != PL_TEXT && (narrowed || (size_t)head->number_bytes == pl_dtype_bytes(form->dtype)) &&
-              (form->layout == PL_RAGGED || (form->layout == PL_EACH && (size_t)head->rows == examples)) &&
+    bool narrowed = schema->dtype == PL_I32 && (head->number_bytes == 1 || head->number_bytes == 2);
+    bool ok = schema->dtype != PL_TEXT && (narrowed || (size_t)head->number_bytes == pl_dtype_bytes(schema->dtype)) &&
+              (schema->layout == PL_RAGGED || (schema->layout == PL_EACH && (size_t)head->rows == examples)) &&
               head->rows >= 0 && head->row.rank >= 0 && head->row.rank <= PL_MAX_RANK;
     int32_t width = 1;
     for (int i = 0; ok && i < head->row.rank; i++)
@@ -131,19 +131,19 @@ static bool take_offsets(pl_str *rest, size_t examples, int64_t rows, pl_column 
     return rising;
 }
 
-static bool take_column(pl_str *rest, size_t examples, pl_column *form, pl_table *table, size_t position)
+static bool take_column(pl_str *rest, size_t examples, pl_column *schema, pl_table *table, size_t position)
 {
     const column_head *head = take(rest, 1, sizeof *head);
     size_t count;
-    if (!head || !count_numbers(head, form, examples, &count))
+    if (!head || !count_numbers(head, schema, examples, &count))
         return false;
-    form->row = head->row;
-    pl_column *column = pl_table_column_at(table, position, form);
-    if (form->layout == PL_RAGGED && !take_offsets(rest, examples, head->rows, column))
+    schema->row = head->row;
+    pl_column *column = pl_table_column_at(table, position, schema);
+    if (schema->layout == PL_RAGGED && !take_offsets(rest, examples, head->rows, column))
         return false;
     size_t stored = (size_t)head->number_bytes;
     const void *values = take(rest, count, stored);
-    if (values && stored < pl_dtype_bytes(form->dtype))
+    if (values && stored < pl_dtype_bytes(schema->dtype))
         widen(pl_column_extend(column, (size_t)head->rows), values, count, stored);
     else if (values)
         pl_column_append(column, values, (size_t)head->rows);
@@ -157,14 +157,14 @@ bool pl_unbundle(pl_table *table, pl_str bytes, pl_error *err)
     pl_str rest = bytes;
     const int64_t *examples = take(&rest, 1, sizeof *examples);
     const char *lines = examples && *examples >= 0 ? take(&rest, strnlen(rest.at, rest.length) + 1, 1) : NULL;
-    pl_table forms = {0};
-    bool ok = lines && pl_parse_column_lines(lines, &forms, err) && forms.columns.count;
+    pl_table schemas = {0};
+    bool ok = lines && pl_parse_column_lines(lines, &schemas, err) && schemas.columns.count;
     pl_table_clear(table);
-    for (size_t i = 0; ok && i < forms.columns.count; i++)
-        ok = take_column(&rest, (size_t)*examples, forms.columns.at[i], table, i);
+    for (size_t i = 0; ok && i < schemas.columns.count; i++)
+        ok = take_column(&rest, (size_t)*examples, schemas.columns.at[i], table, i);
     ok = ok && !rest.length;
-    pl_table_keep_columns(table, ok ? forms.columns.count : 0);
+    pl_table_keep_columns(table, ok ? schemas.columns.count : 0);
     table->examples = ok ? (size_t)*examples : 0;
-    pl_table_free(&forms);
+    pl_table_free(&schemas);
     return ok || pl_fail(err, "the sizes in /" PL_BUNDLE_COLUMN " do not add up");
 }

@@ -1,6 +1,6 @@
 #include "io/store/catalog.h"
 
-#include "io/store/notes.h"
+#include "io/store/attributes.h"
 #include "io/store/stream.h"
 
 enum {
@@ -22,21 +22,21 @@ typedef struct {
 
 static bool walk_group(walk *walk, hid_t group);
 
-static bool take_long_note(pl_catalog *catalog, pl_dataset *dataset, pl_error *err)
+static bool take_long_attribute(pl_catalog *catalog, pl_dataset *dataset, pl_error *err)
 {
     pl_table table = {0};
     pl_column *column = pl_table_column(&table, dataset->path, PL_TEXT, PL_WHOLE, NULL);
     bool ok = pl_dataset_append(dataset, 0, 1, column, err);
     if (ok)
-        pl_header_set(&catalog->header, dataset->path + sizeof PL_LONG_NOTES, column->data.at);
+        pl_header_set(&catalog->header, dataset->path + sizeof PL_LONG_ATTRIBUTES, column->data.at);
     pl_table_free(&table);
     return ok;
 }
 
-static bool is_long_note(const pl_catalog *catalog, const pl_dataset *dataset)
+static bool is_long_attribute(const pl_catalog *catalog, const pl_dataset *dataset)
 {
-    bool ours = catalog->container.image || pl_header_get(&catalog->header, PL_FORMAT_NOTE);
-    return ours && !strncmp(dataset->path, PL_LONG_NOTES "/", sizeof PL_LONG_NOTES) && dataset->usable &&
+    bool ours = catalog->container.image || pl_header_get(&catalog->header, PL_FORMAT_ATTRIBUTE);
+    return ours && !strncmp(dataset->path, PL_LONG_ATTRIBUTES "/", sizeof PL_LONG_ATTRIBUTES) && dataset->usable &&
            dataset->dtype == PL_TEXT && dataset->rows == 1;
 }
 
@@ -45,8 +45,8 @@ static bool add_dataset(walk *walk, hid_t id, int member)
     pl_catalog *catalog = walk->catalog;
     pl_dataset dataset;
     bool ok = pl_dataset_open(&dataset, &catalog->container, walk->path.at, id, member, &walk->room, walk->err);
-    if (ok && is_long_note(catalog, &dataset)) {
-        ok = take_long_note(catalog, &dataset, walk->err);
+    if (ok && is_long_attribute(catalog, &dataset)) {
+        ok = take_long_attribute(catalog, &dataset, walk->err);
     } else if (ok) {
         pl_push(&catalog->datasets, dataset);
         return true;
@@ -129,7 +129,7 @@ static bool walk_group(walk *walk, hid_t group)
 
 static bool check_format(const pl_catalog *catalog, pl_error *err)
 {
-    const char *version = pl_header_get(&catalog->header, PL_FORMAT_NOTE);
+    const char *version = pl_header_get(&catalog->header, PL_FORMAT_ATTRIBUTE);
     if (version && strcmp(version, PL_FORMAT_VERSION) != 0)
         return pl_fail(err, "it has format version %.20s, and this Pleat reads version " PL_FORMAT_VERSION, version);
     if (version && catalog->container.size > catalog->container.extent)
@@ -146,10 +146,10 @@ bool pl_catalog_open(pl_catalog *catalog, pl_error *err)
 {
     PL_HOLD_HDF5();
     pl_container *container = &catalog->container;
-    if (!pl_container_open(container, err) || !pl_notes_read(container, &catalog->header, err) ||
+    if (!pl_container_open(container, err) || !pl_attributes_read(container, &catalog->header, err) ||
         !check_format(catalog, err))
         return false;
-    catalog->opens_members &= !pl_header_get(&catalog->header, PL_FORMAT_NOTE);
+    catalog->opens_members &= !pl_header_get(&catalog->header, PL_FORMAT_ATTRIBUTE);
     walk walk = {
         .catalog = catalog,
         .links_left = container->size / SMALLEST_LINK,

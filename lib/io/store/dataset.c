@@ -41,7 +41,7 @@ static void take_type(pl_dataset *dataset, int member)
     }
 }
 
-/* Counts an empty axis as 1, since walking the others takes time all the same. */
+/* An empty axis counts as 1, as a reader still has to loop over the other axes. */
 static double bytes_of(const pl_dataset *dataset, const hsize_t *sizes, int rank)
 {
     double bytes = (double)H5Tget_size(dataset->type);
@@ -164,7 +164,7 @@ static bool read_through_hdf5(pl_dataset *dataset, size_t first, size_t count, h
 
 /* Reads the chunk that starts at a row, and the checksum after it. Whatever is unusual is left to HDF5, which either
  * copes or says what is wrong. */
-static bool read_sound_chunk(const pl_dataset *dataset, size_t first, char *out)
+static bool read_verified_chunk(const pl_dataset *dataset, size_t first, char *out)
 {
     size_t bytes = dataset->chunk_rows * dataset->row_bytes;
     hsize_t place[PL_MAX_RANK + 1] = {first};
@@ -190,7 +190,7 @@ static bool hold_chunk(pl_dataset *dataset, size_t first)
     size_t bytes = dataset->chunk_rows * dataset->row_bytes + PL_FLETCHER_BYTES;
     pl_reserve(&dataset->chunk, bytes);
     dataset->chunk_first = first;
-    dataset->chunk.count = read_sound_chunk(dataset, first, dataset->chunk.at) ? bytes : 0;
+    dataset->chunk.count = read_verified_chunk(dataset, first, dataset->chunk.at) ? bytes : 0;
     return dataset->chunk.count;
 }
 
@@ -201,7 +201,7 @@ static bool read_stored(pl_dataset *dataset, size_t first, size_t count, char *o
         size_t skipped = first % dataset->chunk_rows;
         size_t rows = PL_MIN(count, dataset->chunk_rows - skipped);
         bool fits_with_checksum = !skipped && (count - rows) * dataset->row_bytes >= PL_FLETCHER_BYTES;
-        if (!(fits_with_checksum ? read_sound_chunk(dataset, first, out) : hold_chunk(dataset, first - skipped)))
+        if (!(fits_with_checksum ? read_verified_chunk(dataset, first, out) : hold_chunk(dataset, first - skipped)))
             break;
         if (!fits_with_checksum)
             memcpy(out, dataset->chunk.at + skipped * dataset->row_bytes, rows * dataset->row_bytes);

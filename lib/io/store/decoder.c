@@ -1,12 +1,12 @@
 #include "io/store/decoder.h"
 
-#include "io/store/notes.h"
+#include "io/store/attributes.h"
 #include "io/store/stream.h"
 
 static pl_stored_column *add_column(pl_decoder *decoder, pl_str name, pl_column_layout layout, pl_dtype dtype,
                                     pl_dataset *values)
 {
-    pl_column form = {
+    pl_column schema = {
         .name = memcpy(pl_new(char, name.length + 1), name.at, name.length),
         .dtype = dtype,
         .layout = layout,
@@ -14,7 +14,7 @@ static pl_stored_column *add_column(pl_decoder *decoder, pl_str name, pl_column_
         .scalar = values->scalar,
         .rows = values->rows,
     };
-    pl_push(&decoder->columns, (pl_stored_column){.form = form, .values = values});
+    pl_push(&decoder->columns, (pl_stored_column){.schema = schema, .values = values});
     return &pl_last(&decoder->columns);
 }
 
@@ -39,7 +39,7 @@ static bool read_lengths(pl_stored_column *column, pl_dataset *lengths, pl_datas
     if (!pl_dataset_numbers(lengths, 0, count, PL_I64, sizes, err) ||
         (offsets && !pl_dataset_numbers(offsets, 0, count, PL_I64, starts, err)))
         return false;
-    int64_t end = 0, rows = (int64_t)column->form.rows;
+    int64_t end = 0, rows = (int64_t)column->schema.rows;
     for (size_t i = 0; i < count; end = starts[i] + sizes[i], i++) {
         starts[i] = offsets ? starts[i] : end;
         if (starts[i] < 0 || sizes[i] < 0 || sizes[i] > rows - starts[i])
@@ -111,7 +111,9 @@ static bool take_dataset(pl_decoder *decoder, pl_dataset *dataset, const pl_tabl
 
 static size_t examples_in(const pl_stored_column *column)
 {
-    return column->offsets ? column->offsets->rows - 1 : column->lengths.at ? column->lengths.count : column->form.rows;
+    return column->offsets      ? column->offsets->rows - 1
+           : column->lengths.at ? column->lengths.count
+                                : column->schema.rows;
 }
 
 static bool read_offset(const pl_stored_column *column, size_t example, int64_t *offset, pl_error *err)
@@ -122,19 +124,19 @@ static bool read_offset(const pl_stored_column *column, size_t example, int64_t 
 static bool fail_offsets(const pl_stored_column *column, pl_error *err)
 {
     return pl_fail(err, "/%s must rise from 0 to %zu, the number of rows in /%s", column->offsets->path,
-                   column->form.rows, column->values->path);
+                   column->schema.rows, column->values->path);
 }
 
 static bool count_examples(pl_decoder *decoder, pl_error *err)
 {
     const pl_stored_column *first = NULL;
     pl_each(column, &decoder->columns) {
-        if (column->form.layout == PL_WHOLE)
+        if (column->schema.layout == PL_WHOLE)
             continue;
         size_t examples = examples_in(column);
         if (first && examples != decoder->examples)
-            return pl_fail(err, "/%s has %zu examples, but /%s has %zu", column->form.name, examples, first->form.name,
-                           decoder->examples);
+            return pl_fail(err, "/%s has %zu examples, but /%s has %zu", column->schema.name, examples,
+                           first->schema.name, decoder->examples);
         first = first ? first : column;
         decoder->examples = examples;
     }
@@ -147,12 +149,12 @@ static void guess_layouts(pl_decoder *decoder)
 {
     const pl_stored_column *group = NULL;
     pl_each(column, &decoder->columns)
-        if (column->form.layout == PL_RAGGED)
+        if (column->schema.layout == PL_RAGGED)
             group = column;
     pl_each(column, &decoder->columns)
-        if (column->form.layout == PL_WHOLE && !column->form.scalar &&
-            (!group || column->form.rows == examples_in(group)))
-            column->form.layout = column->values->nested ? PL_RAGGED : PL_EACH;
+        if (column->schema.layout == PL_WHOLE && !column->schema.scalar &&
+            (!group || column->schema.rows == examples_in(group)))
+            column->schema.layout = column->values->nested ? PL_RAGGED : PL_EACH;
 }
 
 static bool check_none_is_lost(const pl_decoder *decoder, pl_error *err)
@@ -171,10 +173,10 @@ bool pl_decoder_open(pl_decoder *decoder, pl_error *err)
     if (!pl_catalog_open(&decoder->catalog, err))
         return false;
     const pl_header *header = &decoder->catalog.header;
-    bool ours = decoder->catalog.container.image || pl_header_get(header, PL_FORMAT_NOTE);
-    const char *lines = pl_header_get(header, PL_COLUMNS_NOTE);
+    bool ours = decoder->catalog.container.image || pl_header_get(header, PL_FORMAT_ATTRIBUTE);
+    const char *lines = pl_header_get(header, PL_COLUMNS_ATTRIBUTE);
     if (ours && !lines)
-        return pl_fail(err, "the attribute '" PL_COLUMNS_NOTE "' is missing");
+        return pl_fail(err, "the attribute '" PL_COLUMNS_ATTRIBUTE "' is missing");
     pl_table declared = {0};
     bool ok = !ours || pl_parse_column_lines(lines, &declared, err);
     pl_each(dataset, &decoder->catalog.datasets)
@@ -202,7 +204,7 @@ static bool measure(pl_decoder *decoder, size_t first, size_t count, double *byt
     *bytes = 0;
     pl_each(column, &decoder->columns) {
         int64_t start = 0;
-        int64_t end = column->form.layout == PL_EACH || column->values->nested ? (int64_t)count : 0;
+        int64_t end = column->schema.layout == PL_EACH || column->values->nested ? (int64_t)count : 0;
         for (size_t i = first; column->lengths.at && i < first + count; i++)
             *bytes += (double)column->lengths.at[i] * (double)column->values->row_bytes;
         if (column->offsets &&
@@ -220,8 +222,8 @@ int64_t pl_decoder_frame_size(pl_decoder *decoder, size_t first, pl_error *err)
     pl_each(column, &decoder->columns)
         if (column->values->nested) /* its lists lie elsewhere in the file */
             total += (double)decoder->catalog.container.size;
-        else if (column->form.layout != PL_WHOLE)
-            total += (double)(column->form.rows * column->values->row_bytes + decoder->examples * sizeof(int64_t));
+        else if (column->schema.layout != PL_WHOLE)
+            total += (double)(column->schema.rows * column->values->row_bytes + decoder->examples * sizeof(int64_t));
     size_t count = PL_MIN(decoder->examples - first, 1 + (size_t)((double)decoder->examples * PL_FRAME_BYTES / total));
     /* Large examples may lie together. */
     for (double bytes; count > 1; count /= 2) {
@@ -241,12 +243,12 @@ static bool read_ragged(const pl_stored_column *stored, const pl_portion *portio
         return false;
     int64_t start = offsets[0];
     int64_t end = offsets[portion->count];
-    int64_t rows = (int64_t)stored->form.rows;
+    int64_t rows = (int64_t)stored->schema.rows;
     bool is_last = portion->first + portion->count + 1 == stored->offsets->rows;
-    bool sound = (portion->first ? start >= 0 : !start) && (is_last ? end == rows : end <= rows);
+    bool valid = (portion->first ? start >= 0 : !start) && (is_last ? end == rows : end <= rows);
     for (size_t i = 0; i < portion->count; i++)
-        sound &= offsets[i] <= offsets[i + 1];
-    if (!sound)
+        valid &= offsets[i] <= offsets[i + 1];
+    if (!valid)
         return fail_offsets(stored, err);
     for (size_t i = 0; i <= portion->count; i++)
         offsets[i] -= start;
@@ -279,9 +281,9 @@ static bool read_column(const pl_stored_column *stored, const pl_portion *portio
     if (column->layout == PL_EACH)
         return pl_dataset_append(stored->values, portion->first, portion->count, column, err);
     if (place == PL_KEEP_ROWS || column->dtype == PL_TEXT)
-        return pl_dataset_append(stored->values, 0, stored->form.rows, column, err);
-    pl_column_lend(column, place, stored->form.rows);
-    return pl_dataset_numbers(stored->values, 0, stored->form.rows, column->dtype, place, err);
+        return pl_dataset_append(stored->values, 0, stored->schema.rows, column, err);
+    pl_column_lend(column, place, stored->schema.rows);
+    return pl_dataset_numbers(stored->values, 0, stored->schema.rows, column->dtype, place, err);
 }
 
 bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *frame, pl_error *err)
@@ -291,10 +293,10 @@ bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *f
     size_t used = 0;
     pl_each(stored, &decoder->columns) {
         void *place = PL_KEEP_ROWS;
-        if (stored->form.layout == PL_WHOLE && (!portion->whole || portion->place))
-            place = portion->whole ? portion->place(&stored->form, portion->context) : PL_SKIP_ROWS;
+        if (stored->schema.layout == PL_WHOLE && (!portion->whole || portion->place))
+            place = portion->whole ? portion->place(&stored->schema, portion->context) : PL_SKIP_ROWS;
         if (place != PL_SKIP_ROWS &&
-            !read_column(stored, portion, place, pl_table_column_at(frame, used++, &stored->form), err)) {
+            !read_column(stored, portion, place, pl_table_column_at(frame, used++, &stored->schema), err)) {
             pl_table_clear(frame);
             return false;
         }
@@ -307,7 +309,7 @@ bool pl_decoder_read(pl_decoder *decoder, const pl_portion *portion, pl_table *f
 void pl_decoder_close(pl_decoder *decoder)
 {
     pl_each(column, &decoder->columns) {
-        free(column->form.name);
+        free(column->schema.name);
         pl_release(&column->starts);
         pl_release(&column->lengths);
     }

@@ -6,7 +6,7 @@
 #include "io/store/stream.h"
 
 typedef struct {
-    pl_column form; /* without data; `rows` counts those in the file */
+    pl_column schema; /* without data; `rows` counts those in the file */
     pl_dataset *values, *offsets;
     pl_longs starts, lengths; /* in place of `offsets`, where a group of someone else's has lengths */
 } pl_stored_column;

@@ -1,13 +1,13 @@
 #include "io/store/encoder.h"
 
-#include "io/store/notes.h"
-#include "io/store/sink.h"
+#include "io/store/attributes.h"
+#include "io/store/dataset_writer.h"
 #include "io/store/stream.h"
 
 /* A column on its way into a file. */
 typedef struct {
-    pl_column form; /* without data; `rows` counts all so far */
-    pl_sink *values, *offsets;
+    pl_column schema; /* without data; `rows` counts all so far */
+    pl_dataset_writer *values, *offsets;
     const pl_column *source; /* in the frame being put, if it has rows there */
 } file_column;
 
@@ -41,21 +41,21 @@ static pl_column offsets_view(const int64_t *offsets, size_t count)
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const pl_note *)a)->name, ((const pl_note *)b)->name);
+    return strcmp(((const pl_attribute *)a)->name, ((const pl_attribute *)b)->name);
 }
 
-/* Writes the caller's notes, if any, and the store's own. They are sorted, so that a copy has the same bytes. */
+/* Writes the caller's attributes, if any, and the store's own. They are sorted, so that a copy has the same bytes. */
 static bool write_header(pl_container *container, const pl_header *header, const pl_bytes *lines, pl_error *err)
 {
-    pl_header notes = {0};
+    pl_header attributes = {0};
     if (header) {
-        pl_header_copy(&notes, header);
-        pl_header_set(&notes, PL_FORMAT_NOTE, PL_FORMAT_VERSION);
+        pl_header_copy(&attributes, header);
+        pl_header_set(&attributes, PL_FORMAT_ATTRIBUTE, PL_FORMAT_VERSION);
     }
-    pl_header_set(&notes, PL_COLUMNS_NOTE, lines->count ? lines->at : "");
-    qsort(notes.at, notes.count, sizeof *notes.at, by_name);
-    bool ok = pl_notes_write(container, &notes, err);
-    pl_header_free(&notes);
+    pl_header_set(&attributes, PL_COLUMNS_ATTRIBUTE, lines->count ? lines->at : "");
+    qsort(attributes.at, attributes.count, sizeof *attributes.at, by_name);
+    bool ok = pl_attributes_write(container, &attributes, err);
+    pl_header_free(&attributes);
     return ok;
 }
 
@@ -102,7 +102,7 @@ static file_column *column_named(pl_encoder *encoder, const char *name)
     size_t place = 0;
     for (size_t end = encoder->columns.count; place < end;) {
         size_t middle = (place + end) / 2;
-        int order = strcmp(name, encoder->columns.at[middle].form.name);
+        int order = strcmp(name, encoder->columns.at[middle].schema.name);
         if (!order)
             return &encoder->columns.at[middle];
         if (order < 0)
@@ -114,58 +114,58 @@ static file_column *column_named(pl_encoder *encoder, const char *name)
     pl_extend(&encoder->columns, 1);
     file_column *column = &encoder->columns.at[place];
     memmove(column + 1, column, later * sizeof *column);
-    *column = (file_column){.form.name = pl_copy_text(name)};
+    *column = (file_column){.schema.name = pl_copy_text(name)};
     return column;
 }
 
 /* Gives a column that has no rows yet its type, and covers the examples that came before it. */
 static bool start_column(pl_encoder *encoder, file_column *column, const pl_column *like, pl_error *err)
 {
-    pl_column *form = &column->form;
-    *form = (pl_column){form->name, like->dtype, like->layout, like->row, .scalar = like->scalar};
-    pl_sink_free(column->values);
-    column->values = pl_sink_new(&encoder->container, values_path(&encoder->path, form), form);
-    if (form->layout == PL_EACH)
-        return pl_sink_append(column->values, NULL, 0, form->rows = encoder->examples, err);
-    if (form->layout == PL_WHOLE || column->offsets)
+    pl_column *schema = &column->schema;
+    *schema = (pl_column){schema->name, like->dtype, like->layout, like->row, .scalar = like->scalar};
+    pl_dataset_writer_free(column->values);
+    column->values = pl_dataset_writer_new(&encoder->container, values_path(&encoder->path, schema), schema);
+    if (schema->layout == PL_EACH)
+        return pl_dataset_writer_append(column->values, NULL, 0, schema->rows = encoder->examples, err);
+    if (schema->layout == PL_WHOLE || column->offsets)
         return true;
     pl_column offsets = offsets_view(NULL, 0);
-    column->offsets = pl_sink_new(&encoder->container, offsets_path(&encoder->path, form), &offsets);
-    return pl_sink_append(column->offsets, NULL, 0, encoder->examples + 1, err);
+    column->offsets = pl_dataset_writer_new(&encoder->container, offsets_path(&encoder->path, schema), &offsets);
+    return pl_dataset_writer_append(column->offsets, NULL, 0, encoder->examples + 1, err);
 }
 
 static bool match_column(pl_encoder *encoder, const pl_column *source, pl_error *err)
 {
     file_column *column = column_named(encoder, source->name);
-    bool fixed = column->values && (column->form.layout != source->layout || (column->form.rows && source->rows));
-    if (fixed && !pl_column_agrees(&column->form, source, err))
+    bool fixed = column->values && (column->schema.layout != source->layout || (column->schema.rows && source->rows));
+    if (fixed && !pl_column_agrees(&column->schema, source, err))
         return false;
     column->source = source->rows ? source : NULL;
-    if (!column->form.rows)
+    if (!column->schema.rows)
         return start_column(encoder, column, source, err);
-    if (!source->rows || source->dtype <= column->form.dtype)
+    if (!source->rows || source->dtype <= column->schema.dtype)
         return true;
-    column->form.dtype = source->dtype;
-    column->form.row = source->row;
-    return pl_sink_widen(&column->values, &column->form, err);
+    column->schema.dtype = source->dtype;
+    column->schema.row = source->row;
+    return pl_dataset_writer_widen(&column->values, &column->schema, err);
 }
 
 static bool put_rows(file_column *column, size_t first, size_t count, pl_error *err)
 {
-    column->form.rows += count;
-    return pl_sink_append(column->values, column->source, first, count, err);
+    column->schema.rows += count;
+    return pl_dataset_writer_append(column->values, column->source, first, count, err);
 }
 
 static bool put_example(file_column *column, size_t example, pl_error *err)
 {
-    if (column->form.layout == PL_EACH)
+    if (column->schema.layout == PL_EACH)
         return put_rows(column, example, 1, err);
     const int64_t *bounds = column->source ? column->source->offsets.at + example : NULL;
     if (bounds && !put_rows(column, (size_t)bounds[0], (size_t)(bounds[1] - bounds[0]), err))
         return false;
-    int64_t end = (int64_t)column->form.rows;
+    int64_t end = (int64_t)column->schema.rows;
     pl_column offset = offsets_view(&end, 1);
-    return pl_sink_append(column->offsets, &offset, 0, 1, err);
+    return pl_dataset_writer_append(column->offsets, &offset, 0, 1, err);
 }
 
 bool pl_encoder_put(pl_encoder *encoder, const pl_table *frame, pl_error *err)
@@ -179,11 +179,11 @@ bool pl_encoder_put(pl_encoder *encoder, const pl_table *frame, pl_error *err)
     /* Example by example, so that chunks fill in an order that the frames' sizes do not change. */
     for (size_t example = 0; example < frame->examples; example++)
         pl_each(column, &encoder->columns)
-            if (column->form.layout != PL_WHOLE && !put_example(column, example, err))
+            if (column->schema.layout != PL_WHOLE && !put_example(column, example, err))
                 return false;
     encoder->examples += frame->examples;
     pl_each(column, &encoder->columns)
-        if (column->form.layout == PL_WHOLE && column->source && !put_rows(column, 0, column->source->rows, err))
+        if (column->schema.layout == PL_WHOLE && column->source && !put_rows(column, 0, column->source->rows, err))
             return false;
     return true;
 }
@@ -194,8 +194,9 @@ bool pl_encoder_finish(pl_encoder *encoder, pl_error *err)
     pl_bytes lines = {0};
     bool ok = true;
     pl_each(column, &encoder->columns) {
-        pl_put_column_line(&lines, &column->form);
-        ok = ok && pl_sink_finish(column->values, err) && (!column->offsets || pl_sink_finish(column->offsets, err));
+        pl_put_column_line(&lines, &column->schema);
+        ok = ok && pl_dataset_writer_finish(column->values, err) &&
+             (!column->offsets || pl_dataset_writer_finish(column->offsets, err));
     }
     ok = ok && write_header(&encoder->container, &encoder->header, &lines, err) &&
          pl_container_finish(&encoder->container, err);
@@ -210,9 +211,9 @@ void pl_encoder_free(pl_encoder *encoder)
         return;
     pl_container_close(&encoder->container);
     pl_each(column, &encoder->columns) {
-        pl_sink_free(column->values);
-        pl_sink_free(column->offsets);
-        free(column->form.name);
+        pl_dataset_writer_free(column->values);
+        pl_dataset_writer_free(column->offsets);
+        free(column->schema.name);
     }
     pl_release(&encoder->columns);
     pl_release(&encoder->path);

@@ -19,7 +19,7 @@ typedef struct {
 /* The last frame has no image. */
 bool pl_frame_write(pl_output_file *output, pl_frame_chain *chain, pl_frame_type type, const pl_bytes *image,
                     pl_error *err);
-/* Returns 1 with the next image, 0 at a sound end, or -1. The first frame's magic has been read already. */
+/* Returns 1 with the next image, 0 at a proper end, or -1. The first frame's magic has been read already. */
 int pl_frame_read(int fd, pl_frame_chain *chain, pl_bytes *image, pl_error *err);
 
 #endif

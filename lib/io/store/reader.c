@@ -150,7 +150,7 @@ static const char *article(pl_str kind)
 static bool check_kind(const pl_header *header, const char *kinds, pl_error *err)
 {
     const char *kind = pl_header_get(header, "kind");
-    if (!pl_header_get(header, PL_FORMAT_NOTE) || (kinds && !kind))
+    if (!pl_header_get(header, PL_FORMAT_ATTRIBUTE) || (kinds && !kind))
         return pl_fail(err, "it is an HDF5 file, but not one of Pleat's");
     if (!kinds)
         return true;
@@ -174,7 +174,7 @@ pl_table_reader *pl_table_reader_open(const char *path, const char *kinds, pl_er
     if (!reader)
         return NULL;
     bool opened = reader->is_stream || open_file(reader, err);
-    bool is_foreign = !opened && reader->file.catalog.complete && !pl_header_get(&reader->header, PL_FORMAT_NOTE);
+    bool is_foreign = !opened && reader->file.catalog.complete && !pl_header_get(&reader->header, PL_FORMAT_ATTRIBUTE);
     return keep_if((opened || is_foreign) && check_kind(&reader->header, kinds, err), reader, err);
 }
 
@@ -210,7 +210,7 @@ void pl_table_reader_round(pl_table_reader *reader, size_t multiple)
 static bool decode_frame(pl_table_reader *reader, pl_decoder *decoder, pl_table *frame, pl_error *err)
 {
     pl_str bundle;
-    if (decoder->columns.count == 1 && !strcmp(decoder->columns.at[0].form.name, PL_BUNDLE_COLUMN))
+    if (decoder->columns.count == 1 && !strcmp(decoder->columns.at[0].schema.name, PL_BUNDLE_COLUMN))
         return pl_dataset_in_image(decoder->columns.at[0].values, &bundle, err) && pl_unbundle(frame, bundle, err);
     pl_portion all = {0, decoder->examples, true, reader->place, reader->context};
     return pl_decoder_read(decoder, &all, frame, err);

@@ -7,7 +7,7 @@
 
 #include "io/store/table.h"
 
-#define PL_FORMAT_NOTE "pleat_format"
+#define PL_FORMAT_ATTRIBUTE "pleat_format"
 #define PL_FORMAT_VERSION "1"
 
 /* Every frame has a cost in HDF5 at each end, and much larger ones would fall out of the cache. */
@@ -33,7 +33,7 @@ void pl_table_writer_free(pl_table_writer *writer);
 pl_table_reader *pl_table_reader_open(const char *path, const char *kinds, pl_error *err);
 const pl_header *pl_table_reader_header(const pl_table_reader *reader);
 const char *pl_table_reader_name(const pl_table_reader *reader); /* for messages */
-/* Replaces `frame` by the next slice, about a megabyte of a file, with its offsets checked. Returns 1, 0 at a sound
+/* Replaces `frame` by the next slice, about a megabyte of a file, with its offsets checked. Returns 1, 0 at a proper
  * end, or -1. A file's WHOLE columns all come with its first frame. Columns that the slice lacks are freed, so find
  * columns anew in each frame. A frame may have no examples. */
 int pl_table_reader_next(pl_table_reader *reader, pl_table *frame, pl_error *err);

@@ -81,10 +81,10 @@ pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl
     return column;
 }
 
-pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *form)
+pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *schema)
 {
-    pl_column *column = pl_table_column(table, form->name, form->dtype, form->layout, &form->row);
-    column->scalar = form->scalar;
+    pl_column *column = pl_table_column(table, schema->name, schema->dtype, schema->layout, &schema->row);
+    column->scalar = schema->scalar;
     for (size_t i = position; i < table->columns.count; i++)
         if (table->columns.at[i] == column) {
             table->columns.at[i] = table->columns.at[position];
@@ -461,43 +461,43 @@ void pl_table_free(pl_table *table)
     table->examples = 0;
 }
 
-static pl_note *find_note(const pl_header *header, const char *name)
+static pl_attribute *find_attribute(const pl_header *header, const char *name)
 {
-    pl_each(note, header)
-        if (!strcmp(note->name, name))
-            return note;
+    pl_each(attribute, header)
+        if (!strcmp(attribute->name, name))
+            return attribute;
     return NULL;
 }
 
 void pl_header_set(pl_header *header, const char *name, const char *text)
 {
     char *copy = pl_copy_text(text); /* it may be the old text */
-    pl_note *note = find_note(header, name);
-    if (note) {
-        free(note->text);
-        note->text = copy;
+    pl_attribute *attribute = find_attribute(header, name);
+    if (attribute) {
+        free(attribute->text);
+        attribute->text = copy;
     } else {
-        pl_push(header, (pl_note){pl_copy_text(name), copy});
+        pl_push(header, (pl_attribute){pl_copy_text(name), copy});
     }
 }
 
 const char *pl_header_get(const pl_header *header, const char *name)
 {
-    const pl_note *note = find_note(header, name);
-    return note ? note->text : NULL;
+    const pl_attribute *attribute = find_attribute(header, name);
+    return attribute ? attribute->text : NULL;
 }
 
 void pl_header_copy(pl_header *to, const pl_header *from)
 {
-    pl_each(note, from)
-        pl_header_set(to, note->name, note->text);
+    pl_each(attribute, from)
+        pl_header_set(to, attribute->name, attribute->text);
 }
 
 void pl_header_free(pl_header *header)
 {
-    pl_each(note, header) {
-        free(note->name);
-        free(note->text);
+    pl_each(attribute, header) {
+        free(attribute->name);
+        free(attribute->text);
     }
     pl_release(header);
 }

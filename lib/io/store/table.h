@@ -44,8 +44,8 @@ pl_column *pl_table_find(const pl_table *table, const char *name);
  * freed. */
 pl_column *pl_table_column(pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                            const pl_shape *row);
-/* For refilling a cleared table in order: the column of this form, moved to `position`. */
-pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *form);
+/* For refilling a cleared table in order: the column of this schema, moved to `position`. */
+pl_column *pl_table_column_at(pl_table *table, size_t position, const pl_column *schema);
 /* For reading: the column if it has this type, layout and rows of `width` numbers; else NULL and an error. */
 const pl_column *pl_table_require(const pl_table *table, const char *name, pl_dtype dtype, pl_column_layout layout,
                                   int64_t width, pl_error *err);
@@ -100,8 +100,8 @@ void pl_table_free(pl_table *table);
  * pl_source as JSON. The store adds and checks the format's version. All zeros is an empty header. */
 typedef struct {
     char *name, *text;
-} pl_note;
-typedef PL_VEC(pl_note) pl_header;
+} pl_attribute;
+typedef PL_VEC(pl_attribute) pl_header;
 
 void pl_header_set(pl_header *header, const char *name, const char *text); /* copies both */
 const char *pl_header_get(const pl_header *header, const char *name);      /* NULL if absent */

@@ -1,40 +1,40 @@
-#include "io/store/notes.h"
+#include "io/store/attributes.h"
 
 #include "io/store/dataset.h"
-#include "io/store/sink.h"
+#include "io/store/dataset_writer.h"
 
 #include <inttypes.h>
 
-static bool write_attribute(pl_container *container, const pl_note *note, pl_error *err)
+static bool write_attribute(pl_container *container, const pl_attribute *entry, pl_error *err)
 {
-    hid_t type = pl_string_type(strlen(note->text));
+    hid_t type = pl_string_type(strlen(entry->text));
     hid_t space = H5Screate(H5S_SCALAR);
-    hid_t attribute = H5Acreate2(container->file, note->name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t attribute = H5Acreate2(container->file, entry->name, type, space, H5P_DEFAULT, H5P_DEFAULT);
     bool ok = pl_container_check(container, attribute, err) &&
-              pl_container_check(container, H5Awrite(attribute, type, note->text), err) &&
+              pl_container_check(container, H5Awrite(attribute, type, entry->text), err) &&
               pl_container_check(container, H5Aclose(attribute), err);
     H5Sclose(space);
     H5Tclose(type);
     return ok;
 }
 
-static bool write_long_note(pl_container *container, const pl_note *note, pl_error *err)
+static bool write_long_attribute(pl_container *container, const pl_attribute *entry, pl_error *err)
 {
     pl_table table = {0};
     pl_bytes path = {0};
-    pl_printf(&path, PL_LONG_NOTES "/%s", note->name);
+    pl_printf(&path, PL_LONG_ATTRIBUTES "/%s", entry->name);
     pl_column *column = pl_table_column(&table, path.at, PL_TEXT, PL_WHOLE, NULL);
-    pl_column_add_text(column, pl_str_of(note->text));
+    pl_column_add_text(column, pl_str_of(entry->text));
     bool ok = pl_write_dataset(container, path.at, column, err);
     pl_release(&path);
     pl_table_free(&table);
     return ok;
 }
 
-bool pl_notes_write(pl_container *container, const pl_header *header, pl_error *err)
+bool pl_attributes_write(pl_container *container, const pl_header *header, pl_error *err)
 {
-    pl_each(note, header)
-        if (!(strlen(note->text) < PL_HEADER_ROOM ? write_attribute : write_long_note)(container, note, err))
+    pl_each(entry, header)
+        if (!(strlen(entry->text) < PL_HEADER_ROOM ? write_attribute : write_long_attribute)(container, entry, err))
             return false;
     return true;
 }
@@ -69,18 +69,19 @@ typedef struct {
 
 static bool read_attribute(void *context, pl_error *err)
 {
-    const reading *notes = context;
-    hid_t attribute = H5Aopen(notes->container->file, notes->name, H5P_DEFAULT);
-    if (!pl_container_check(notes->container, attribute, err))
+    const reading *state = context;
+    hid_t attribute = H5Aopen(state->container->file, state->name, H5P_DEFAULT);
+    if (!pl_container_check(state->container, attribute, err))
         return false;
     hid_t type = H5Aget_type(attribute);
     hid_t space = H5Aget_space(attribute);
     H5T_class_t class = H5Tget_class(type);
-    bool is_note = (class == H5T_STRING || class == H5T_INTEGER) && H5Sget_simple_extent_npoints(space) == 1;
+    bool is_attribute = (class == H5T_STRING || class == H5T_INTEGER) && H5Sget_simple_extent_npoints(space) == 1;
     pl_bytes text = {0};
-    bool ok = !is_note || notes->empty || pl_container_check(notes->container, read_text(attribute, type, &text), err);
+    bool ok =
+        !is_attribute || state->empty || pl_container_check(state->container, read_text(attribute, type, &text), err);
     if (text.at)
-        pl_header_set(notes->header, notes->name, text.at);
+        pl_header_set(state->header, state->name, text.at);
     pl_release(&text);
     H5Sclose(space);
     H5Tclose(type);
@@ -91,18 +92,18 @@ static bool read_attribute(void *context, pl_error *err)
 static herr_t visit_attribute(hid_t root, const char *name, const H5A_info_t *info, void *context)
 {
     (void)root;
-    reading *notes = context;
-    notes->name = name;
-    notes->empty = !info->data_size;
-    notes->reported = !pl_guard(read_attribute, notes, notes->err);
-    return notes->reported ? -1 : 0;
+    reading *state = context;
+    state->name = name;
+    state->empty = !info->data_size;
+    state->reported = !pl_guard(read_attribute, state, state->err);
+    return state->reported ? -1 : 0;
 }
 
-bool pl_notes_read(pl_container *container, pl_header *header, pl_error *err)
+bool pl_attributes_read(pl_container *container, pl_header *header, pl_error *err)
 {
-    reading notes = {.container = container, .header = header, .err = err};
-    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, &notes);
-    return !notes.reported && pl_container_check(container, status, err);
+    reading state = {.container = container, .header = header, .err = err};
+    herr_t status = H5Aiterate2(container->file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, &state);
+    return !state.reported && pl_container_check(container, status, err);
 }
 
 void pl_put_column_line(pl_bytes *out, const pl_column *column)
@@ -129,7 +130,7 @@ static bool parse_column_line(char *line, pl_table *table, pl_error *err)
     while (dtype <= PL_TEXT && !take_word(&rest, pl_dtype_name((pl_dtype)dtype)))
         dtype++;
     if (layout > PL_WHOLE || dtype > PL_TEXT)
-        return pl_fail(err, "the attribute '" PL_COLUMNS_NOTE "' has a line that is not understood: %.80s", line);
+        return pl_fail(err, "the attribute '" PL_COLUMNS_ATTRIBUTE "' has a line that is not understood: %.80s", line);
     pl_table_column(table, rest, (pl_dtype)dtype, (pl_column_layout)layout, NULL);
     return true;
 }
