@@ -79,6 +79,13 @@ bool pl_engine_has_compiled(const pl_engine *engine, int32_t recipe)
     return (size_t)recipe < engine->compiled.count && engine->compiled.at[recipe];
 }
 
+static void release_units(const pl_engine *engine, const pl_compiled *compiled)
+{
+    pl_each(unit, &compiled->units)
+        if (engine->device->methods->release && unit->common.prepared)
+            engine->device->methods->release(engine->device, unit->common.prepared);
+}
+
 static void free_compiled(pl_compiled *compiled)
 {
     if (!compiled)
@@ -89,6 +96,25 @@ static void free_compiled(pl_compiled *compiled)
     free(compiled);
 }
 
+void pl_engine_drop_kernels(pl_engine *engine)
+{
+    enum { FEW = 256 };
+    if (engine->kernel_count < engine->kernels_kept + FEW || engine->options.metered ||
+        !engine->device->methods->release)
+        return;
+    pl_each(slot, &engine->compiled) {
+        pl_compiled *compiled = *slot;
+        if (!compiled || (compiled->uses /= 2))
+            continue;
+        engine->kernel_count--;
+        engine->weights_read -= compiled->weights;
+        release_units(engine, compiled);
+        free_compiled(compiled);
+        *slot = NULL;
+    }
+    engine->kernels_kept = engine->kernel_count;
+}
+
 void pl_engine_free(pl_engine *engine)
 {
     if (!engine)
@@ -96,11 +122,14 @@ void pl_engine_free(pl_engine *engine)
     pl_each(helper, &engine->helpers)
         pl_engine_free(*helper);
     pl_release(&engine->helpers);
+    pl_each(compiled, &engine->compiled)
+        if (*compiled)
+            release_units(engine, *compiled);
     if (!engine->borrows_device)
         engine->device->methods->free(engine->device);
-    pl_gradients_free(&engine->kept);
     pl_each(compiled, &engine->compiled)
         free_compiled(*compiled);
+    pl_gradients_free(&engine->kept);
     void *arrays[] = {
         (void *)engine->compiled.at, engine->value_of.at,     engine->whole_value.at, engine->wholes_used.at,
         engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->seed_floats.at,
@@ -199,6 +228,7 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
     pl_compiled *compiled = pl_new(pl_compiled, 1);
     const pl_recipe *called = engine->registry->recipes.at[recipe];
     if (!add_stage_units(engine, compiled, recipe, err)) {
+        release_units(engine, compiled);
         free_compiled(compiled);
         return NULL;
     }
@@ -213,6 +243,7 @@ pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err)
         unit->common.meter = engine->options.metered ? &compiled->meter : NULL;
     }
     engine->weights_read += compiled->weights;
+    engine->kernel_count++;
     return engine->compiled.at[recipe] = compiled;
 }
 

@@ -5,6 +5,7 @@
 void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
 {
     pl_memo_begin(engine, rng.epoch);
+    pl_engine_drop_kernels(engine);
     engine->graph = graph;
     engine->rng = rng;
     pl_each(whole, &engine->wholes_used)

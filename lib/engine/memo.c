@@ -5,12 +5,14 @@ enum { LEAST_ROOM = 4 << 20, MOST_ROOM = 1 << 28, FLOATS_FOR_AN_ENTRY = 32 }; /*
 
 void pl_memo_forget(pl_memo *memo)
 {
-    memo->count = memo->entries.count = memo->pending.count = 0;
+    pl_hash_clear(&memo->table);
+    memo->entries.count = memo->pending.count = 0;
     memo->used = memo->saved = memo->names = 0;
 }
 
 void pl_memo_free(pl_memo *memo)
 {
+    pl_hash_free(&memo->table);
     pl_release(&memo->entries);
     pl_release(&memo->pending);
 }
@@ -41,28 +43,18 @@ static size_t hash_of(const pl_memo_key *key)
 void pl_memo_expect(const pl_engine *engine, const pl_unit *unit, int32_t argument)
 {
     pl_memo_key key = {unit->number, {engine->values.at[argument].identity.name}};
-    __builtin_prefetch(&engine->memo.entries.at[hash_of(&key) & (engine->memo.entries.count - 1)]);
+    pl_hash_prefetch(&engine->memo.table, hash_of(&key));
 }
 
-/* The entry with this key, or the empty one where it belongs. */
-static pl_memo_entry *find_entry(const pl_memo *memo, const pl_memo_key *key)
-{
-    for (size_t place = hash_of(key);; place++) {
-        pl_memo_entry *entry = &memo->entries.at[place & (memo->entries.count - 1)];
-        if (!entry->key.unit || !memcmp(&entry->key, key, sizeof *key))
-            return entry;
-    }
-}
+typedef struct {
+    const pl_memo *memo;
+    const pl_memo_key *key;
+} wanted_entry;
 
-static void grow_table(pl_memo *memo)
+static inline bool is_entry(const void *key, int32_t entry)
 {
-    pl_memo grown = {0};
-    pl_fill(&grown.entries, PL_MAX(1024, 2 * memo->entries.count), 0);
-    pl_each(entry, &memo->entries)
-        if (entry->key.unit)
-            *find_entry(&grown, &entry->key) = *entry;
-    free(memo->entries.at);
-    memo->entries = grown.entries;
+    const wanted_entry *wanted = key;
+    return !memcmp(&wanted->memo->entries.at[entry].key, wanted->key, sizeof *wanted->key);
 }
 
 /* False if an argument has no name, or they depend on several words. */
@@ -99,21 +91,20 @@ int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *ar
     int32_t word = 0;
     if (!make_key(engine, arguments, count, &key, &word))
         return -1;
-    if (2 * memo->count >= memo->entries.count)
-        grow_table(memo);
-    pl_memo_entry *entry = find_entry(memo, &key);
-    if (entry->key.unit)
-        return bring_back(engine, stage, entry, word);
+    int32_t known = pl_hash_find(&memo->table, hash_of(&key), is_entry, &(wanted_entry){memo, &key});
+    if (known >= 0)
+        return bring_back(engine, stage, &memo->entries.at[known], word);
 
     /* The table counts too, or tiny results would never fill the room. */
     size_t results = stage->program.results.count;
-    if (memo->used + unit->widest * (int64_t)results + FLOATS_FOR_AN_ENTRY * (int64_t)memo->count > memo->room)
+    if (memo->used + unit->widest * (int64_t)results + FLOATS_FOR_AN_ENTRY * (int64_t)memo->entries.count > memo->room)
         return -1;
     *first = (pl_identity){memo->names + 1, word};
-    *entry = (pl_memo_entry){key, (int32_t)memo->used, first->name, (int32_t)engine->values.count, memo->batch};
-    memo->count++;
+    pl_push(&memo->entries,
+            (pl_memo_entry){key, (int32_t)memo->used, first->name, (int32_t)engine->values.count, memo->batch});
+    pl_hash_add(&memo->table, hash_of(&key), is_entry, &(wanted_entry){memo, &key}, (int32_t)memo->entries.count - 1);
     for (size_t i = 0; i < results; i++, memo->names++) {
-        pl_push(&memo->pending, entry->first_value + (int64_t)i);
+        pl_push(&memo->pending, (int64_t)(engine->values.count + i));
         pl_push(&memo->pending, result_size(stage, i));
         memo->used += result_size(stage, i);
     }

@@ -6,7 +6,7 @@
 #ifndef PL_MEMO_H
 #define PL_MEMO_H
 
-#include "base/memory.h"
+#include "base/hash_table.h"
 
 /* Names a value across batches. All zeros is a value that has no such name. */
 typedef struct {
@@ -17,11 +17,10 @@ typedef struct {
 enum { PL_MOST_MEMO_ARGUMENTS = 3 };
 
 typedef struct {
-    int32_t unit; /* from 1; 0 marks an empty entry */
+    int32_t unit;
     int32_t names[PL_MOST_MEMO_ARGUMENTS];
 } pl_memo_key;
 
-/* Half a cache line, so that finding one takes a single miss. */
 typedef struct {
     pl_memo_key key;
     int32_t address; /* of the results, end to end */
@@ -36,9 +35,9 @@ typedef struct {
     int64_t saved;      /* those past this are yet to be copied from `pending` */
     uint32_t batch;
     int32_t names;
-    size_t count;
-    PL_VEC(pl_memo_entry) entries; /* a hash table */
-    pl_longs pending;              /* pairs of a value and its size */
+    PL_VEC(pl_memo_entry) entries; /* the common words' come early, and so stay in cache */
+    pl_hash_table table;
+    pl_longs pending; /* pairs of a value and its size */
 } pl_memo;
 
 static inline pl_identity pl_identity_of_whole(int32_t whole)

@@ -31,6 +31,7 @@ typedef struct {
     PL_VEC(pl_unit) units; /* the body last */
     pl_meter meter;
     int64_t weights; /* floats that its products read */
+    int64_t uses;    /* rounds that have run it, halved whenever kernels are dropped */
     bool counted;    /* in the demand at hand */
 } pl_compiled;
 
@@ -71,7 +72,7 @@ struct pl_engine {
     bool borrows_device;
     PL_VEC(pl_engine *) helpers;
     PL_VEC(pl_compiled *) compiled; /* by recipe */
-    int32_t unit_count;
+    int32_t unit_count, kernel_count, kernels_kept;
     int64_t weights_read; /* by the compiled stages' products */
     double host_seconds[2];
 
@@ -111,6 +112,8 @@ struct pl_engine {
 };
 
 pl_compiled *pl_engine_compile(pl_engine *engine, int32_t recipe, pl_error *err);
+/* Call it between batches. It drops kernels that have not run for long, once there are many. */
+void pl_engine_drop_kernels(pl_engine *engine);
 /* Puts the model's line and the example's before the device's message. Always false. */
 bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err);
 pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);

@@ -152,7 +152,7 @@ static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *cal
         tasks[c] = DESCRIBE(engine, unit, arguments, count, i,
                             feeds[i].stage < 0 ? engine->value_of.at[operands[feeds[i].index]]
                                                : made[feeds[i].stage * stride + c] + feeds[i].index);
-        if (count == 1 && engine->memo.count && engine->values.at[*arguments].identity.name)
+        if (count == 1 && engine->memo.table.count && engine->values.at[*arguments].identity.name)
             pl_memo_expect(engine, unit, *arguments);
         else
             pl_hash_prefetch(&engine->equal_tasks, tasks[c].hash);
@@ -167,12 +167,13 @@ static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *cal
 
 bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error *err)
 {
-    const pl_compiled *compiled = pl_engine_compile(engine, engine->graph->calls.at[calls[0]].recipe, err);
+    pl_compiled *compiled = pl_engine_compile(engine, engine->graph->calls.at[calls[0]].recipe, err);
     if (!compiled)
         return false;
     pl_reserve(&engine->stage_values, count * compiled->units.count);
     int32_t *made = engine->stage_values.at;
     size_t tasks_before = 0;
+    compiled->uses += compiled->units.at[0].last_round != engine->round;
     pl_each(unit, &compiled->units) {
         tasks_before = engine->tasks.count;
         if (!unit->hoisted || engine->options.literal || unit->last_round != engine->round)

@@ -49,9 +49,10 @@ static int32_t make_part(pl_registry *registry, const pl_function *cell, const p
 {
     double value;
     if (argument->kind != PL_ARG_CONST)
-        return pl_recipe_operand(registry, argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
-                                           : argument->kind == PL_ARG_INT ? PL_NUMBER_TYPE
-                                                                          : PL_ZERO_TYPE);
+        return pl_recipe_operand(registry, argument->free                   ? PL_ZERO_TYPE
+                                           : argument->kind == PL_ARG_VOCAB ? PL_TEXT_TYPE
+                                           : argument->kind == PL_ARG_INT   ? PL_NUMBER_TYPE
+                                                                            : PL_ZERO_TYPE);
     if (find_constant(request, argument->name, &value))
         return pl_recipe_number(registry, value);
     pl_error_set(err, "the cell's program depends on its const argument: give it as in --cell '%s(%s=1)'", cell->name,

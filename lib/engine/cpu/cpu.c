@@ -37,7 +37,6 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     (void)err;
     pl_cpu *cpu = (pl_cpu *)device;
     pl_cpu_stage *prepared = pl_new(pl_cpu_stage, 1);
-    pl_push(&cpu->stages, prepared);
     pl_cpu_stage_init(prepared, stage);
     for (size_t ref = 0; ref < stage->program.ops.count; ref++) {
         const pl_op *op = &stage->program.ops.at[ref];
@@ -45,6 +44,13 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
             prepared->notes.at[ref].packed = pl_packed_find(cpu->packed, &op->weight);
     }
     return prepared;
+}
+
+static void release(pl_device *device, void *prepared)
+{
+    (void)device;
+    pl_cpu_stage_free(prepared);
+    free(prepared);
 }
 
 static void weights_changed(pl_device *device)
@@ -133,10 +139,6 @@ static bool backward(pl_device *device, const pl_work *work, pl_gradients *gradi
 static void free_cpu(pl_device *device)
 {
     pl_cpu *cpu = (pl_cpu *)device;
-    pl_each(prepared, &cpu->stages) {
-        pl_cpu_stage_free(*prepared);
-        free(*prepared);
-    }
     for (int i = 0; i < cpu->thread_count; i++) {
         pl_floats_free(&cpu->threads[i].scratch);
         pl_release(&cpu->threads[i].buffers);
@@ -148,7 +150,6 @@ static void free_cpu(pl_device *device)
     pl_floats_free(&cpu->memory);
     pl_floats_free(&cpu->passing);
     pl_packed_free(&cpu->own_packed);
-    pl_release(&cpu->stages);
     pl_release(&cpu->rows);
     pl_release(&cpu->cuts);
     pl_release(&cpu->keyed);
@@ -162,6 +163,7 @@ pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *poo
                                               .write = write_floats,
                                               .read = read_runs,
                                               .prepare = prepare,
+                                              .release = release,
                                               .forward = forward,
                                               .backward = backward,
                                               .weights_changed = weights_changed,

@@ -1,8 +1,11 @@
 /* The parameters' gradients. They wait until the backward pass ends, when all the rows that used a weight make one
  * large product. */
 #include "base/clock.h"
+#include "base/groups.h"
+#include "base/hash.h"
 #include "engine/cpu/state.h"
 
+enum { MOST_IN_TURN = 512 };     /* rows that are added to one place, one after the other */
 enum { FIRST, SECOND, TARGETS }; /* what the device's lists of pointers hold */
 
 typedef struct {
@@ -77,6 +80,40 @@ static int64_t hold(pl_gradients *gradients, int32_t param, int64_t offset, int6
     return offset;
 }
 
+/* Scrambling loses nothing, so equal hashes are equal places. */
+static bool any_item(const void *key, int32_t item)
+{
+    (void)key, (void)item;
+    return true;
+}
+
+/* Where many rows go to each place, they are summed by halves, as a running sum would drift. */
+static void add_by_place(pl_cpu *cpu, int64_t size, float *values)
+{
+    const pl_pointers *rows = &cpu->pointers[FIRST];
+    pl_floats_reserve(&cpu->passing, (size_t)size);
+    pl_hash_table known = {0};
+    pl_ints keys = {0};
+    pl_each(place, &cpu->keyed)
+        pl_push(&keys, pl_hash_add(&known, pl_scramble((uint64_t)*place), any_item, NULL, (int32_t)known.count));
+    pl_groups groups = {0};
+    pl_group(&groups, keys.at, keys.count, known.count);
+    pl_longs addresses = {0};
+    pl_each(row, &groups.order)
+        pl_push(&addresses, rows->at[*row] - cpu->memory.at);
+    for (size_t group = 0; group < known.count; group++) {
+        int32_t first = groups.starts.at[group];
+        cpu->kernels.sum(cpu->passing.at, cpu->memory.at, addresses.at + first, (int64_t)pl_group_size(&groups, group),
+                         size);
+        cpu->kernels.accumulate(&(float *){values + cpu->keyed.at[groups.order.at[first]]},
+                                (const float **)&cpu->passing.at, 1, 0, size);
+    }
+    pl_release(&addresses);
+    pl_groups_free(&groups);
+    pl_release(&keys);
+    pl_hash_free(&known);
+}
+
 static void drain_rows(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
 {
     size_t rows = cpu->pointers[FIRST].count;
@@ -89,6 +126,13 @@ static void drain_rows(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
             keyed || !i ? hold(gradients, sink->index, sink->offset + run * sink->size, sink->size, keyed) : *places;
         if (i && sparse && !gradients->of[sink->index].sparse) /* the earlier places were among the sparse rows */
             i = (size_t)-1;
+    }
+    const pl_gradient *gradient = &gradients->of[sink->index];
+    int64_t floats = gradient->sparse ? (int64_t)gradient->rows.count * gradient->width
+                                      : pl_shape_size(&gradients->model->params.at[sink->index].shape);
+    if ((int64_t)rows > MOST_IN_TURN * (keyed ? floats / sink->size : 1)) {
+        add_by_place(cpu, sink->size, gradient->values.at);
+        return;
     }
     float **targets = pl_extend(&cpu->pointers[TARGETS], rows);
     for (size_t i = 0; i < rows; i++)

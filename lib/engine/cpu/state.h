@@ -28,7 +28,6 @@ typedef struct {
     pl_cpu_thread *threads;
     pl_floats memory, passing;
     pl_packed_weights own_packed, *packed;
-    PL_VEC(pl_cpu_stage *) stages;
     pl_ints rows, cuts;
     pl_pointers pointers[3];
     pl_longs keyed;

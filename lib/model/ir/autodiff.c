@@ -228,15 +228,11 @@ static pl_ref derive_max(const deriver *d, pl_ref x, pl_ref gradient)
     int64_t runs = op_of(d, gradient).size;
     int64_t length = op_of(d, x).size / runs;
     pl_ref places = pl_ir_reduce(d->program, PL_OP_ARGMAX, x, runs);
-    pl_ref none = zeros(d, length);
-    pl_ints pieces = {0};
-    for (int64_t run = 0; run < runs; run++) {
-        pl_ref place = pl_ir_slice(d->program, places, run, 1);
-        pl_push(&pieces, pl_ir_put(d->program, none, place, pl_ir_slice(d->program, gradient, run, 1)));
-    }
-    pl_ref whole = pl_ir_concat(d->program, pieces.at, (int)pieces.count);
-    pl_release(&pieces);
-    return whole;
+    if (runs == 1)
+        return pl_ir_put(d->program, zeros(d, length), places, gradient);
+    pl_count_table *counts = &d->program->counts;
+    pl_axis_lengths axes = {.a = pl_ir_floats(d->program, places), .b = pl_count_of(counts, &length, 1)};
+    return pl_ir_like(d->program, pl_ir_axis_op(d->program, PL_OP_SPREAD, 0, axes, (pl_ref[]){gradient, places}, 2), x);
 }
 
 static pl_ref derive_matmul(const deriver *d, pl_op op, int which, pl_ref g)

@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { LONGEST_DOT = 2048 }; /* a longer running sum could drift, which a SUM does not */
+
 typedef struct {
     pl_program *to;
     const pl_program *from;
@@ -149,6 +151,8 @@ static pl_ref rewrite_matmul(const finder *f, const pl_op *op)
     f->to->at = op->at;
     if (!sizes.k || !op->size)
         return pl_ir_with_rows(f->to, pl_ir_constant(f->to, 0, op->size), op->rows);
+    if (op->size == 1 && sizes.k > LONGEST_DOT)
+        return pl_ir_reduce(f->to, PL_OP_SUM, pl_ir_map(f->to, PL_FN_multiply, f->map[a], f->map[b], PL_NO_REF), 1);
     if (pl_as_factor(f->from, b, sizes.k, sizes.n, sizes.flip_b, &by))
         return sizes.flip_a ? emit_product(f->to, by, pl_ir_transpose(f->to, f->map[a], sizes.k, sizes.m))
                             : split_product(f, by, a);

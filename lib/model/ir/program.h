@@ -64,7 +64,7 @@ typedef enum {
     PL_OP_MAP_RUNS, /* a MAP of [a, b], whose inputs in the bits of `step` are [a] */
 
     PL_OP_SEED,      /* in a grad clause, the gradient of one of the rule's results */
-    PL_OP_RULE,      /* n arguments, then their n gradients in terms of seeds; `index` is the cell */
+    PL_OP_RULE,      /* n arguments, then their n gradients in terms of seeds; `index` is the cell, or -1 if built in */
     PL_OP_RULED,     /* y, rule, seed: y, whose gradient goes to the rule as that seed */
     PL_OP_PLUGIN,    /* plug-in call `index`: all its outputs end to end */
     PL_OP_UNPLUG,    /* its inputs, its value, its gradient: the inputs' gradients end to end */

@@ -333,8 +333,7 @@ pl_ir_tensor pl_tensor_reduce(pl_program *program, pl_reduction how, pl_ir_tenso
     if (axis < axes || floats_from(&x.shape, axis + 1) > 1)
         return tensor(program, pl_ir_axis_op(program, PL_OP_REDUCE, how, around(program, &x.shape, axis), &x.ref, 1),
                       shape);
-    pl_ref rows = axes ? with_row_axes(program, x.ref, &x.shape, axis) : x.ref;
-    return tensor(program, pl_ir_reduce(program, in_rows[how], rows, axes ? 1 : floats_from(&shape, 0)), shape);
+    return (pl_ir_tensor){pl_ir_reduce(program, in_rows[how], x.ref, floats_from(&shape, axes)), shape};
 }
 
 pl_ir_tensor pl_tensor_cumsum(pl_program *program, pl_ir_tensor x, int axis)

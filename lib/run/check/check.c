@@ -150,7 +150,7 @@ static bool agrees(const checker *c)
 static void note_custom_ops(checker *c, const pl_program *program)
 {
     pl_each(op, &program->ops) {
-        bool listed = op->code != PL_OP_RULE;
+        bool listed = op->code != PL_OP_RULE || op->index < 0;
         pl_each(rule, &c->rules)
             listed |= *rule == op->index;
         if (!listed)

@@ -43,13 +43,13 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
 }
 
 /* A function for each shape, so that its sums are registers. Shapes past this instruction set's are never called. */
-#define SHAPE(rows, vectors)                                     \
-    static void multiply_##rows##_by_##vectors(const block *job) \
-    {                                                            \
-        if ((vectors) <= WIDTH && job->last_lanes == LANES)      \
-            multiply_block(job, rows, vectors, LANES);           \
-        else if ((vectors) <= WIDTH)                             \
-            multiply_block(job, rows, vectors, job->last_lanes); \
+#define SHAPE(rows, vectors)                                                    \
+    static void multiply_##rows##_by_##vectors(const block *job)                \
+    {                                                                           \
+        if ((rows) <= HEIGHT && (vectors) <= WIDTH && job->last_lanes == LANES) \
+            multiply_block(job, rows, vectors, LANES);                          \
+        else if ((rows) <= HEIGHT && (vectors) <= WIDTH)                        \
+            multiply_block(job, rows, vectors, job->last_lanes);                \
     }
 #define NAME(rows, vectors) multiply_##rows##_by_##vectors,
 EACH_BLOCK_SHAPE(SHAPE)
@@ -69,7 +69,7 @@ static void multiply(block whole, int64_t rows)
             job.last_lanes = (int)(columns - (vectors - 1) * LANES);
             job.adds |= k > 0;
             for (int64_t left = rows, height; left; left -= height) {
-                height = left >= 2 * HEIGHT ? HEIGHT : left > HEIGHT ? (left + 1) / 2 : left;
+                height = next_height(left, HEIGHT);
                 shapes[(height - 1) * 4 + vectors - 1](&job);
                 job.a += height * job.a_row;
                 job.out += height * job.stride;

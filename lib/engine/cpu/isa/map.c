@@ -2,6 +2,9 @@
  * a number's result does not depend on where it lies. */
 #include "engine/cpu/isa/functions.h"
 
+/* A formula such as exp is one long chain, so the chains of several vectors are interleaved. */
+enum { TOGETHER = 4 };
+
 typedef vec formula(vec a, vec b, vec c);
 
 INLINE void map_rows(formula *value, int inputs, const pl_view *views, const unsigned scalars, int rows, int64_t size)
@@ -12,8 +15,18 @@ INLINE void map_rows(formula *value, int inputs, const pl_view *views, const uns
         float *y = pl_row_of(of[PL_OWN_VALUE], r);
 #define SAME(which, at) (scalars >> (which)&1 ? m_all(*(at)) : m_all(0))
         const vec same[] = {SAME(0, a), SAME(1, b), SAME(2, c)};
-#define INPUT(which, at) ((which) >= inputs || scalars >> (which)&1 ? same[which] : load_part((at) + i, n))
-        EACH_VECTOR(size, store_part(y + i, value(INPUT(0, a), INPUT(1, b), INPUT(2, c)), n));
+#define INPUT(which, at) ((which) >= inputs || scalars >> (which)&1 ? same[which] : load_part((at) + done + i, n))
+        int64_t done = 0;
+        for (; __builtin_constant_p(scalars) && done + TOGETHER * LANES <= size; done += TOGETHER * LANES) {
+            vec results[TOGETHER];
+#pragma GCC unroll 4
+            for (int64_t k = 0, i = 0, n = LANES; k < TOGETHER; k++, i += LANES)
+                results[k] = value(INPUT(0, a), INPUT(1, b), INPUT(2, c));
+#pragma GCC unroll 4
+            for (int64_t k = 0; k < TOGETHER; k++)
+                store(y + done + k * LANES, results[k]);
+        }
+        EACH_VECTOR(size - done, store_part(y + done + i, value(INPUT(0, a), INPUT(1, b), INPUT(2, c)), n));
     }
 }
 

@@ -1,5 +1,5 @@
-/* Matrix products from one microkernel. Each output is a single running sum over the inputs in order, so its bits do
- * not depend on the number of rows or on how the work is cut.
+/* Matrix products from one microkernel. Each output sums the inputs in order, in blocks that their number fixes, so its
+ * bits do not depend on the number of rows or on how the work is cut.
  *
  * This file is compiled once more for bfloat16, where the 32 bits that the microkernel takes for a float hold a pair of
  * factors. Sums are float32 either way. */
@@ -50,8 +50,8 @@ typedef struct {
 
 INLINE void multiply_block(const block *job, const int rows, const int vectors, const bool across)
 {
-    vec sums[KERNEL_ROWS][KERNEL_VECTORS];
-    const float *a[KERNEL_ROWS];
+    vec sums[TALLEST_BLOCK][KERNEL_VECTORS];
+    const float *a[TALLEST_BLOCK];
     const int64_t column = job->column;
     const int last_lanes = job->last_lanes;
 #define LANES_OF(v) ((v) == vectors - 1 ? last_lanes : LANES)
@@ -60,7 +60,7 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
         a[m] = across ? NULL : job->a[m] + job->at;
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++)
-            sums[m][v] = job->start ? load_part(job->start[m] + column + v * LANES, LANES_OF(v)) : m_all(0);
+            sums[m][v] = m_all(0);
     }
     const float *b = job->b;
     const float *ahead = job->ahead;
@@ -79,6 +79,13 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
                 sums[m][v] = multiply_add(x, weights[v], sums[m][v]);
         }
     }
+    /* What came before is added last, so that a long sum drifts by its blocks and not by its terms. */
+    const float *const *start = job->start;
+#pragma GCC unroll 8
+    for (int m = 0; start && m < rows; m++)
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++)
+            sums[m][v] += load_part(start[m] + column + v * LANES, LANES_OF(v));
 #pragma GCC unroll 8
     for (int m = 0; m < rows; m++) {
         float *c = job->c[m] + column;
@@ -89,11 +96,11 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
 }
 
 /* A function for each shape, so that its sums are registers. Shapes past this instruction set's are never called. */
-#define SHAPE(name, across, rows, vectors)                        \
-    static void name##_##rows##_by_##vectors(const block *job)    \
-    {                                                             \
-        if ((rows) <= KERNEL_ROWS && (vectors) <= KERNEL_VECTORS) \
-            multiply_block(job, rows, vectors, across);           \
+#define SHAPE(name, across, rows, vectors)                                  \
+    static void name##_##rows##_by_##vectors(const block *job)              \
+    {                                                                       \
+        if ((rows) <= BLOCK_HEIGHT(vectors) && (vectors) <= KERNEL_VECTORS) \
+            multiply_block(job, rows, vectors, across);                     \
     }
 #define BOTH_WAYS(rows, vectors) SHAPE(multiply, false, rows, vectors) SHAPE(across, true, rows, vectors)
 #define NAMES(rows, vectors) {multiply_##rows##_by_##vectors, across_##rows##_by_##vectors},
@@ -117,10 +124,11 @@ INLINE void run_block(block *job, int rows, int64_t columns, bool across)
  * block's outputs while the one before is computed. */
 static void multiply_panel(block job, int rows, int64_t columns, const float *next)
 {
+    int most = columns == PANEL ? KERNEL_ROWS : (int)BLOCK_HEIGHT(vectors_in(columns));
     for (int done = 0; rows; done++) {
-        int height = rows >= 2 * KERNEL_ROWS ? KERNEL_ROWS : rows > KERNEL_ROWS ? (rows + 1) / 2 : rows;
+        int height = next_height(rows, most);
         job.ahead = (int64_t)done * LINE < PANEL ? next + (int64_t)done * job.depth * LINE : job.b;
-        for (int m = done ? height : 0; m < PL_MIN(rows, height + KERNEL_ROWS); m++)
+        for (int m = done ? height : 0; m < PL_MIN(rows, height + most); m++)
             fetch(job.c[m] + job.column, PANEL);
         run_block(&job, height, columns, false);
         job.a += height;
@@ -246,22 +254,28 @@ static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_
         copy_padded(band, left[k], partner_of(left, k, depth), first_i, end_i - first_i);
         paired[k / PACKING] = band;
     }
-    float *c[KERNEL_ROWS];
+    float *c[TALLEST_BLOCK];
     block job = {.a = PACKING > 1 ? paired : left,
                  .start = o->fresh && !first_row ? NULL : (const float **)c,
                  .c = c,
                  .ahead = panels,
                  .depth = (depth + PACKING - 1) / PACKING};
-    for (int64_t i = first_i; i < end_i; i += KERNEL_ROWS) {
-        int height = (int)PL_MIN(KERNEL_ROWS, end_i - i);
-        for (int m = 0; m < height; m++)
-            c[m] = o->sum + (i + m) * o->stride;
-        job.at = PACKING > 1 ? i - first_i : i;
-        for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
-            job.b = panels + (job.column - o->first_j) * job.depth;
+    int64_t whole =
+        o->first_j + (o->end_j - o->first_j) / PANEL * PANEL; /* the whole panels, and then the narrow one */
+    for (int64_t first = o->first_j, end; first < o->end_j; first = end) {
+        end = first < whole ? whole : o->end_j;
+        int most = (int)BLOCK_HEIGHT(vectors_in(PL_MIN(PANEL, end - first)));
+        for (int64_t i = first_i; i < end_i; i += most) {
+            int height = (int)PL_MIN(most, end_i - i);
             for (int m = 0; m < height; m++)
-                fetch(c[m] + KERNEL_ROWS * o->stride + job.column, PANEL);
-            run_block(&job, height, PL_MIN(PANEL, o->end_j - job.column), true);
+                c[m] = o->sum + (i + m) * o->stride;
+            job.at = PACKING > 1 ? i - first_i : i;
+            for (job.column = first; job.column < end; job.column += PANEL) {
+                job.b = panels + (job.column - o->first_j) * job.depth;
+                for (int m = 0; m < height; m++)
+                    fetch(c[m] + job.column, PANEL);
+                run_block(&job, height, PL_MIN(PANEL, end - job.column), true);
+            }
         }
     }
 }

@@ -30,7 +30,10 @@ enum { LANES = 4, KERNEL_ROWS = 6, KERNEL_VECTORS = 4 };
 #define ISA_TITLE "sse2"
 enum { LANES = 4, KERNEL_ROWS = 4, KERNEL_VECTORS = 3 };
 #endif
-enum { PANEL = LANES * KERNEL_VECTORS };
+enum { PANEL = LANES * KERNEL_VECTORS, TALLEST_BLOCK = 8 };
+
+/* A narrow block is taller, so that it has enough sums to keep the multipliers busy. */
+#define BLOCK_HEIGHT(vectors) PL_MIN(TALLEST_BLOCK, KERNEL_ROWS *KERNEL_VECTORS / (vectors))
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
@@ -188,7 +191,15 @@ INLINE void transpose_lanes(vec *rows)
 #define EACH_BLOCK_WIDTH(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
 #define EACH_BLOCK_SHAPE(X) \
     EACH_BLOCK_WIDTH(X, 1)  \
-    EACH_BLOCK_WIDTH(X, 2) EACH_BLOCK_WIDTH(X, 3) EACH_BLOCK_WIDTH(X, 4) EACH_BLOCK_WIDTH(X, 5) EACH_BLOCK_WIDTH(X, 6)
+    EACH_BLOCK_WIDTH(X, 2)  \
+    EACH_BLOCK_WIDTH(X, 3)  \
+    EACH_BLOCK_WIDTH(X, 4) EACH_BLOCK_WIDTH(X, 5) EACH_BLOCK_WIDTH(X, 6) EACH_BLOCK_WIDTH(X, 7) EACH_BLOCK_WIDTH(X, 8)
+
+/* The next block's share of `rows`. The last two are nearly equal, so that neither is very low. */
+INLINE int next_height(int64_t rows, int most)
+{
+    return (int)(rows >= 2 * most ? most : rows > most ? (rows + 1) / 2 : rows);
+}
 
 /* The totals of four vectors, in the first four lanes. */
 INLINE vec fold_four(const vec *x)
