@@ -13,6 +13,15 @@ void pl_summary_prepare(pl_summary *summary, const pl_model *model)
     pl_fill(&summary->samples, model->metrics.count, 0);
 }
 
+void pl_summary_clear(pl_summary *summary)
+{
+    pl_each(mean, &summary->metrics)
+        *mean = (pl_mean){0};
+    pl_each(samples, &summary->samples)
+        samples->count = 0;
+    *summary = (pl_summary){.metrics = summary->metrics, .samples = summary->samples};
+}
+
 void pl_summary_free(pl_summary *summary)
 {
     pl_each(samples, &summary->samples)

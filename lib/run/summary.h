@@ -22,7 +22,8 @@ typedef struct {
 
 /* Makes room for the model's metrics, unless there is some. */
 void pl_summary_prepare(pl_summary *summary, const pl_model *model);
-void pl_summary_free(pl_summary *summary); /* it is then empty */
+void pl_summary_clear(pl_summary *summary); /* keeps its memory */
+void pl_summary_free(pl_summary *summary);  /* it is then empty */
 
 /* The mean loss of an example; NaN if none gave a loss. */
 double pl_summary_loss(const pl_summary *summary);

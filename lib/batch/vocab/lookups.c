@@ -177,10 +177,30 @@ static bool try_guess(search *s, guess g)
     return added;
 }
 
+static bool mentions(const pl_node *node, const char *name)
+{
+    for (int32_t i = 0; i < node->count; i++)
+        if (mentions(node->child[i], name))
+            return true;
+    return node->kind == PL_NODE_NAME && pl_str_is(node->text, name);
+}
+
+static bool defs_mention(const pl_model *model, const char *name)
+{
+    pl_each(def, &model->defs)
+        if (mentions(def->body, name))
+            return true;
+    return false;
+}
+
 static bool is_worth_trying(const search *s, size_t number)
 {
-    return (s->trial || s->lookups->fruitful >> number & 1) &&
-           (s->lookups->places.count || guesses[number].kind >= LATER);
+    const pl_lookups *lookups = s->lookups;
+    guess_kind kind = guesses[number].kind;
+    bool matters = kind == LATER        ? lookups->reads_epoch
+                   : kind == EVALUATING ? lookups->reads_training
+                                        : lookups->places.count > 0;
+    return matters && (s->trial || lookups->fruitful >> number & 1);
 }
 
 static void try_other_guesses(search *s)
@@ -204,15 +224,20 @@ static void try_other_guesses(search *s)
 bool pl_lookups_in_example(pl_lookups *lookups, pl_lone_walk *walk, const pl_trace_info *info, pl_value example,
                            int64_t *calls, pl_error *err)
 {
+    const pl_model *model = walk->graph.registry->model;
+    if (!lookups->examples) {
+        lookups->reads_epoch = defs_mention(model, "epoch");
+        lookups->reads_training = defs_mention(model, "training");
+    }
     search s = {lookups, walk, info, example, .trial = lookups->examples++ < TRIAL_EXAMPLES};
     lookups->places.count = 0;
     pl_vm_status status = walk_with(&s, guesses[0], err);
     if (status == PL_VM_FAILED && !s.reads)
         return false;
     *calls = status == PL_VM_DONE && !s.reads ? (int64_t)walk->graph.calls.count : -1;
-    if (!walk->graph.registry->model->vocabs.count)
+    if (!model->vocabs.count)
         return true;
-    if (s.reads || s.trial || lookups->fruitful)
+    if (s.reads || ((lookups->reads_epoch || lookups->reads_training) && (s.trial || lookups->fruitful)))
         try_other_guesses(&s);
     else
         pl_lookups_in_graph(lookups, &walk->graph);

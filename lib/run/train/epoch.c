@@ -70,7 +70,7 @@ static bool exchange_stretch(pl_trainer *t, pl_share_status *all, pl_error *err)
     t->packed.count = 0;
     memcpy(pl_extend(&t->packed, STATUS_DOUBLES), &t->status, sizeof t->status);
     pl_summary_pack(&t->packed, &t->stretch);
-    pl_summary_free(&t->stretch);
+    pl_summary_clear(&t->stretch);
     t->status.truncated = false;
     if (!pl_ranks_exchange(t->ranks, t->batch_tag, t->packed.at, t->packed.count * sizeof(double), err))
         return false;
@@ -102,7 +102,7 @@ static void finish_batch(pl_trainer *t, const pl_share_status *all)
 {
     pl_train_epoch *epoch = &t->state.epoch;
     add_summary(t, &epoch->summary, &epoch->batch);
-    pl_summary_free(&epoch->batch);
+    pl_summary_clear(&epoch->batch);
     epoch->summary.examples += all->examples;
     add_status(&epoch->summary, all);
     add_status(&epoch->recent, all);
@@ -129,7 +129,7 @@ static bool end_stretch(pl_trainer *t, pl_session *session, pl_error *err)
         t->stretch.examples = all.examples;
         add_summary(t, &epoch->recent, &t->stretch);
     }
-    pl_summary_free(&t->stretch);
+    pl_summary_clear(&t->stretch);
     t->more = all.truncated;
     if (!t->more)
         finish_batch(t, &all);
