@@ -83,7 +83,7 @@ END
 
 @test "the work of a call with free sizes is its rows" {
     need_mpirun
-    printf 'input jsonl\nparam w[]\ncell f(x: [n]) { return sum((w - x) ** 2) }\ndef main(x) { loss f(x) }\n' >rows.pleat
+    printf 'input jsonl\nparam w[]\ncell f[n](x: [n]) { return sum((w - x) ** 2) }\ndef main(x) { loss f(x) }\n' >rows.pleat
     printf '%s\n' 5 5 1000 5 5 | jq -c '[range(.)]' | parse-to-trace -m rows.pleat -o rows.h5
     checkpoint init rows.h5 -o start.h5
     on 2 -c start.h5 --log log.jsonl rows.h5 -o two.h5

@@ -111,5 +111,5 @@ halving=(-q --optimizer sgd --lr 0.25)
     train "${halving[@]}" -c start.h5 --skip-bad --valid train.h5 --log log train.h5 -o m.h5 2>notes
     weight_is m.h5 4
     grep -q 'skipped.*:2: the loss is not finite' notes
-    jq -e '.examples == 2 and .skipped == 2 and .loss == 64 and .valid.skipped >= 1' log
+    jq -e '.examples == 2 and .skipped == 2 and .loss == 64 and .valid.skipped == 2 and .valid.loss == 16' log
 }

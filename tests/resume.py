@@ -47,7 +47,9 @@ def make_data(draw: random.Random) -> None:
             {"words": [str(draw.randrange(20)) for _ in range(draw.randint(1, 7))], "label": number % 2}
             for number in range(draw.randint(5, 14))
         ]
-        output_of("parse-to-trace", "-m", "model.pleat", *defines, "-o", name, given="\n".join(map(json.dumps, examples)))
+        output_of(
+            "parse-to-trace", "-m", "model.pleat", *defines, "-o", name, given="\n".join(map(json.dumps, examples))
+        )
     output_of("checkpoint", "init", "train.h5", "-o", "start.h5")
 
 

@@ -9,6 +9,7 @@ input jsonl
 vocab words $1
 param embed[words, 2]
 cell step(word: words, h: [2]) { return tanh(embed[word] + h) }
+cell steps[n](all: words[n]) { return sum(embed[all], 0) }
 def main(x) {
     h = step("start", zeros(2))
     $2
@@ -31,6 +32,7 @@ for t in x.tokens { h = step(t, h); if float(h[0]) < 5 { break } }
 for t in x.tokens { if h[0] > 0.5 { break }; if not h[1] > 0.5 { break }; h = step(lower(t), h) }
 while h[0] < 3 { h = h + 1 }; for t in x.tokens { h = step(t, h) }
 if epoch > 2 { for t in x.tokens { h = step(t, h) } }
+if h[0] > 0.5 { h = steps(x.tokens) }
 END
     [[ $(init_with "" 'h = step(x.tokens[int(argmax(h))], h)') == "<unk> a b start c d e" ]]
 }

@@ -136,6 +136,8 @@ static bool open_sessions(pl_trainer *t, pl_error *err)
     options.replan |= t->ranks->count > 1; /* a stored plan is for a whole batch */
     if (t->options->valid && !(t->validator = pl_session_open(t->checkpoint, t->options->valid, &options, err)))
         return false;
+    if (t->validator)
+        t->validator->needs_finite_losses = true;
     options.engine.training = options.engine.backward = options.engine.skip_frozen = true;
     if (!(t->session = pl_session_open(t->checkpoint, t->options->train, &options, err)))
         return false;
