@@ -26,7 +26,7 @@ class Scope:
     tensors: dict[str, Shape] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    large: list[str] = field(default_factory=list)  # whole numbers up to 2^24
+    large: list[str] = field(default_factory=list)  # whole numbers below 2^24
 
     def inner(self) -> "Scope":
         return Scope(self.in_cell, dict(self.tensors), self.words, self.classes, self.large)

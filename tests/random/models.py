@@ -207,7 +207,7 @@ def features(random: Random) -> list[float]:
 
 def example(random: Random) -> dict:
     def item(**fields):
-        n = random.choice([2**24, 2**24 - 1, random.randrange(2**24), random.randrange(2**24), random.randrange(9)])
+        n = random.choice([2**24 - 1, 2**24 - 2, random.randrange(2**24), random.randrange(2**24), random.randrange(9)])
         return {"word": random.choice(WORDS), "k": random.randrange(CLASSES), "n": n, "x": features(random), **fields}
 
     def tree(depth):
