@@ -61,7 +61,9 @@ def case_source(form, number, pleat, names):
 def write(form):
     declarations = ["input jsonl", HELPERS]
     for name, shape in (FLOATS | WEIGHTS).items():
-        declarations += [f"param {name}{own}{written(real(shape, LARGEST))} = uniform(0.4)" for own in range(WEIGHT_SETS)]
+        declarations += [
+            f"param {name}{own}{written(real(shape, LARGEST))} = uniform(0.4)" for own in range(WEIGHT_SETS)
+        ]
     main = ["def main(example) {"]
     for number, pleat, _, names, takes_empty in cases_for(form):
         lines, call = case_source(form, number, pleat, names)
@@ -93,8 +95,13 @@ def compare(form):
     wrong = 0
     for number, pleat, numpy, names, takes_empty in cases_for(form):
         for sizes, example, result in runs:
-            values = {name: variable(name, weights.get(f"{name}{number % WEIGHT_SETS}"), example.get(name), sizes) for name in names}
-            if (takes_empty or sizes["n"]) and not agrees(number, pleat, result, eval(numpy, FUNCTIONS | values | sizes)):
+            values = {
+                name: variable(name, weights.get(f"{name}{number % WEIGHT_SETS}"), example.get(name), sizes)
+                for name in names
+            }
+            if (takes_empty or sizes["n"]) and not agrees(
+                number, pleat, result, eval(numpy, FUNCTIONS | values | sizes)
+            ):
                 wrong += 1
                 break
     sys.exit(wrong > 0)

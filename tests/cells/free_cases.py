@@ -40,22 +40,24 @@ EXPRESSIONS: list[Case] = [
     # Reductions
     "sum(a)", "sum(a, 0)", "sum(a, 1)", "mean(a, 0)", "mean(r)", "max(a, 0)", "min(a, 0)", "max(r)", "max(r, 1)",
     "sum(r, 0)", "mean(q, 1)", "max(q, axis=0)", "a - mean(a, 0, keepdims=true)", "argmax(a, -1)", "argmax(a, 0)",
-    "argmin(u)", "softmax(a)", "softmax(a, 0)", "softmax(r)", "log_softmax(r, 0)", "softmax(u + 200)", "layer_norm(a, x)",
-    "layer_norm(r)", "cross_entropy(a, k)", "cross_entropy(r, softmax(r * r))", "binary_cross_entropy(u, k > 0)",
-    "var(a, 0)", "std(r)", "std(a, 1, ddof=1)", "cumsum(u)", "cumsum(a, 0)", "cumsum(r, 1)", "cumsum(k)", "argsort(u)",
-    "sort(a, 0)", "argsort(k, descending=true)", "topk(a, 2)[0]", "topk(a, 2)[1]",
+    "argmin(u)", "softmax(a)", "softmax(a, 0)", "softmax(r)", "log_softmax(r, 0)", "softmax(u + 200)",
+    "layer_norm(a, x)", "layer_norm(r)", "cross_entropy(a, k)", "cross_entropy(r, softmax(r * r))",
+    "binary_cross_entropy(u, k > 0)", "var(a, 0)", "std(r)", "std(a, 1, ddof=1)", "cumsum(u)", "cumsum(a, 0)",
+    "cumsum(r, 1)", "cumsum(k)", "argsort(u)", "sort(a, 0)", "argsort(k, descending=true)", "topk(a, 2)[0]",
+    "topk(a, 2)[1]",
     # Products
     "a @ transpose(w)", "a @ x", "u @ a", "u @ u", "a @ transpose(b)", "transpose(a) @ a", "r @ b", "r @ v", "u @ r",
     "w @ transpose(a)", "q @ w", "u @ q", "q @ transpose(q, 0, 2, 1)", "transpose(a) @ q", "outer(u, v)", "outer(x, u)",
     "softmax(a @ transpose(b)) @ b", "softmax(q @ transpose(q, 0, 2, 1) / 2) @ q", "a @ outer(x, x)",
     # Layout
     "transpose(r)", "transpose(q, 1, 0, 2)", "reshape(transpose(q, 1, 0, 2), n, 8)", "reshape(q, 2, n, 2, 2)",
-    "concat(a, b)", "concat(u, x, v)", "concat([a, u[:, null]], axis=1)", "concat([r, a], axis=-1)", "stack([u, 2 * u])",
-    "stack([a, a * a], axis=1)", "split(q, 2, -1)[1]", "split(concat(a, b), [n])[1]",
+    "concat(a, b)", "concat(u, x, v)", "concat([a, u[:, null]], axis=1)", "concat([r, a], axis=-1)",
+    "stack([u, 2 * u])", "stack([a, a * a], axis=1)", "split(q, 2, -1)[1]", "split(concat(a, b), [n])[1]",
     # Indexing
     "t[:n]", "t[1:n + 1] * a", "t[m:m + n]", "a[1:]", "a[:-1]", "a[:n - 1] * a[1:]", "a[::-1]", "a[:, 1]", "a[:, 1:]",
-    "r[1:, :-1]", "q[1]", "q[:, 1:]", "t[n]", "mean(a[1:], 0)", "a[i]", "u[i]", "t[i]", "w[k]", "r[i]", "r[:, j]", "q[:, i]",
-    "b[h]", "t[h]", "a[i] - b[j]", "r[i, j]", "a[arange(n), k]", "w[k[1:], k[:-1]]", "a[argsort(u)]", "k[i]", "(a * x)[i, 1]",
+    "r[1:, :-1]", "q[1]", "q[:, 1:]", "t[n]", "mean(a[1:], 0)", "a[i]", "u[i]", "t[i]", "w[k]", "r[i]", "r[:, j]",
+    "q[:, i]", "b[h]", "t[h]", "a[i] - b[j]", "r[i, j]", "a[arange(n), k]", "w[k[1:], k[:-1]]", "a[argsort(u)]", "k[i]",
+    "(a * x)[i, 1]",
     # Groups
     "segment_sum(g, i, n)", "segment_mean(g, i, n)", "segment_max(g, i, n)", "segment_min(g, j, m)",
     "segment_softmax(g, i, n)", "segment_sum(b[j], i, n)", "segment_mean(a, k, 3)", "segment_sum(ones(e), i, n)",
@@ -66,10 +68,13 @@ BODIES: list[Case] = [
     "a.T", "a.shape[0] * len(v)", "len(u[1:]) + 0", "1 in k", "a[0] if n > 0 else x", "a if sum(x) > 0 else 2 * a * x",
     ("if m > 1 { return a @ b.T @ b }\nreturn tanh(a)", "a @ b.T @ b if m > 1 else tanh(a)"),
     ("if n == 0 { return zeros(3) }\nreturn a[-1]", "a[-1] if n else zeros(3)"),
-    ("return pool(a) + pool(b) + pool(w) + pool(concat(a, b))", "max(a, 0) + max(b, 0) + max(w, 0) + max(concat(a, b), 0)"),
+    ("return pool(a) + pool(b) + pool(w) + pool(concat(a, b))",
+     "max(a, 0) + max(b, 0) + max(w, 0) + max(concat(a, b), 0)"),
     ("return steps(u, u[1:] * 2)", "u[:-1] - 2 * u[1:]"),
     ("return cube(a) * x", "a ** 3 * x"),
     ("return cube(b) if n > 2 else b", "b ** 3 if n > 2 else b"),
+    ("return softmax(layer_norm(a), 0) if n > 2 else a", "softmax(layer_norm(a), 0) if n > 2 else a"),
+    ("return scaled(u, sum(x))", "layer_norm(u) * sum(x)"),
     ("return total(a) * x", "sum(a, 0) * x"),
     ("return concat(zeros(1, 3), a[:-1]) + a", "concat(zeros(1, 3), a[:-1]) + a"),
     ("y = 0\nfor part in q { y += part @ w }\nreturn y", "sum(q @ w, 0)"),
@@ -80,5 +85,9 @@ HELPERS = """
 cell pool[rows](y: [rows, 3]) { return max(y, 0) }
 cell steps[n](y: [n], z: [n - 1]) { return y[:-1] - z }
 cell cube[n](y: [n, 3]) { return y * y * y } grad(d) { return 3 * y * y * d }
+cell scaled[n](y: [n], by: []) { return layer_norm(y) * by } grad(d) {
+    z = layer_norm(y)
+    return by * (d - mean(d) - z * mean(d * z)) / sqrt(var(y) + 1e-5), dot(d, layer_norm(y))
+}
 cell total[n](y: [n, 3]) { return sum(y, 0) } grad(d) { return ones(n, 1) * d }
 """

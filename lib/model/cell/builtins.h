@@ -22,12 +22,15 @@ pl_builtin_function pl_do_concat, pl_do_stack, pl_do_split, pl_do_reshape, pl_do
 /* index.c */
 pl_builtin_function pl_do_index, pl_do_arange, pl_do_one_hot;
 /* reduce.c */
-pl_builtin_function pl_do_reduce, pl_do_extreme, pl_do_variance, pl_do_softmax, pl_do_logsumexp, pl_do_cross_entropy,
-    pl_do_binary_cross_entropy, pl_do_layer_norm;
+pl_builtin_function pl_do_reduce, pl_do_extreme, pl_do_variance;
 pl_term pl_reduce(pl_compiler *c, int reduction, pl_term x, int axis, bool keep_axes);
 pl_term pl_as_scores(pl_compiler *c, pl_term term); /* a tensor with an axis, whose lengths are known */
 /* The axis that was given. Without one, a function of a list works across it, and any other along `usual`. */
 int pl_axis_or(pl_compiler *c, pl_term axis, pl_term argument, pl_term tensor, int usual);
+bool pl_keeps_axes(pl_compiler *c, pl_term keepdims);
+pl_term pl_with_length_fixed(pl_compiler *c, pl_term x);
+/* normalize.c */
+pl_builtin_function pl_do_softmax, pl_do_logsumexp, pl_do_cross_entropy, pl_do_binary_cross_entropy, pl_do_layer_norm;
 /* groups.c */
 pl_builtin_function pl_do_segment_reduce, pl_do_segment_softmax;
 /* order.c */

@@ -1,9 +1,5 @@
-/* Reductions, and the normalisations and losses that are built on them. */
+/* Reductions along an axis, of a whole tensor, and across a list. */
 #include "model/cell/builtins.h"
-
-#include <float.h>
-
-static const double layer_norm_epsilon = 1e-5;
 
 static pl_term reduce_axis(pl_compiler *c, pl_reduction how, pl_term x, int axis)
 {
@@ -99,7 +95,7 @@ int pl_axis_or(pl_compiler *c, pl_term axis, pl_term argument, pl_term tensor, i
     return axis ? pl_as_axis(c, axis, pl_rank(tensor)) : pl_is_sequence(argument) ? 0 : usual;
 }
 
-static bool keeps_axes(pl_compiler *c, pl_term keepdims)
+bool pl_keeps_axes(pl_compiler *c, pl_term keepdims)
 {
     return keepdims && pl_as_whole(c, keepdims, "keepdims");
 }
@@ -115,7 +111,7 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
         variant == PL_REDUCE_MEAN) /* a later use could still widen it, and this result would then be wrong */
         pl_reject(
             c, "part of this vector comes from an empty list, so its length is not known; add zeros(n) to that part");
-    return pl_reduce(c, variant, x, pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES), keeps_axes(c, in[2]));
+    return pl_reduce(c, variant, x, pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES), pl_keeps_axes(c, in[2]));
 }
 
 /* max(x) and max(x, axis) are NumPy's, and max(a, b, ...) is Python's. */
@@ -139,14 +135,14 @@ pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
 }
 
 /* What depends on a vector's length cannot wait for a later use to widen its ZEROs, so each counts as one number. */
-static pl_term with_length_fixed(pl_compiler *c, pl_term x)
+pl_term pl_with_length_fixed(pl_compiler *c, pl_term x)
 {
     return x->pieces ? pl_term_derive(c, x, x->ref, &x->axes) : x;
 }
 
 pl_term pl_as_scores(pl_compiler *c, pl_term term)
 {
-    pl_term x = with_length_fixed(c, pl_as_tensor(c, term));
+    pl_term x = pl_with_length_fixed(c, pl_as_tensor(c, term));
     if (x->open)
         pl_reject(c, "these scores come from an empty list, so their number is not known");
     if (!pl_rank(x))
@@ -163,107 +159,6 @@ pl_term pl_do_variance(pl_compiler *c, const pl_term *in, int variant)
     pl_term centred = pl_binary(c, PL_FN_subtract, x, average(c, x, axis, true, count));
     if (in[3])
         count = pl_binary(c, PL_FN_subtract, count, pl_term_number(c, (double)pl_as_whole(c, in[3], "ddof")));
-    pl_term variance = average(c, pl_binary(c, PL_FN_multiply, centred, centred), axis, keeps_axes(c, in[2]), count);
+    pl_term variance = average(c, pl_binary(c, PL_FN_multiply, centred, centred), axis, pl_keeps_axes(c, in[2]), count);
     return variant ? pl_map(c, PL_FN_where, variance, pl_unary(c, PL_FN_sqrt, variance), variance) : variance;
-}
-
-/* Softmax does not change when its scores are shifted, so the shift needs no gradient. */
-typedef struct {
-    pl_term shift, weights, total;
-} exponentials;
-
-static exponentials exponentiate(pl_compiler *c, pl_term x, int axis)
-{
-    pl_term largest = pl_reduce(c, PL_REDUCE_MAX, x, axis, true);
-    exponentials e = {.shift = pl_do_stop(c, &largest, 0)};
-    e.weights = pl_binary(c, PL_FN_exp_less, x, e.shift);
-    e.total = pl_reduce(c, PL_REDUCE_SUM, e.weights, axis, true);
-    return e;
-}
-
-/* `variant` is true for the logarithm. */
-pl_term pl_do_softmax(pl_compiler *c, const pl_term *in, int variant)
-{
-    pl_term x = pl_as_scores(c, in[0]);
-    int axis = pl_axis_or(c, in[1], in[0], x, pl_rank(x) - 1);
-    exponentials e = exponentiate(c, x, axis);
-    if (!variant)
-        return pl_binary(c, PL_FN_divide, e.weights, e.total);
-    pl_term shifted = pl_binary(c, PL_FN_subtract, x, e.shift);
-    return pl_binary(c, PL_FN_subtract, shifted, pl_unary(c, PL_FN_log, e.total));
-}
-
-/* The shift is kept finite, so that scores that are all -inf give -inf. */
-pl_term pl_do_logsumexp(pl_compiler *c, const pl_term *in, int variant)
-{
-    pl_term x = pl_as_scores(c, in[0]);
-    int axis = pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES);
-    pl_term largest =
-        pl_binary(c, PL_FN_maximum, pl_reduce(c, PL_REDUCE_MAX, x, axis, true), pl_term_number(c, -FLT_MAX));
-    pl_term shift = pl_do_stop(c, &largest, variant);
-    pl_term total = pl_reduce(c, PL_REDUCE_SUM, pl_binary(c, PL_FN_exp_less, x, shift), axis, keeps_axes(c, in[2]));
-    return pl_binary(c, PL_FN_add, pl_unary(c, PL_FN_log, total), pl_reshaped(c, shift, &total->axes));
-}
-
-/* A class that is impossible and not wanted adds nothing, although its logarithm is -inf. */
-static pl_term soft_cross_entropy(pl_compiler *c, pl_term x, pl_term target)
-{
-    int last = pl_rank(x) - 1;
-    target = pl_fit(c, target, &x->axes);
-    if (!pl_same_shape(c, &target->axes.shape, &x->axes.shape))
-        pl_reject(c, "the scores are %s, so their probabilities cannot be %s", pl_show(c, x), pl_show(c, target));
-    pl_term logs =
-        pl_binary(c, PL_FN_maximum, pl_do_softmax(c, (pl_term[]){x, NULL}, true), pl_term_number(c, -FLT_MAX));
-    return pl_unary(c, PL_FN_negate,
-                    pl_reduce(c, PL_REDUCE_SUM, pl_binary(c, PL_FN_multiply, target, logs), last, false));
-}
-
-pl_term pl_do_cross_entropy(pl_compiler *c, const pl_term *in, int variant)
-{
-    (void)variant;
-    pl_term x = pl_as_scores(c, in[0]);
-    pl_term target = pl_is_sequence(in[1]) ? pl_as_tensor(c, in[1]) : in[1];
-    int last = pl_rank(x) - 1;
-    if (pl_rank(target) == pl_rank(x) && target->kind == PL_TERM_TENSOR && target->vocab < 0)
-        return soft_cross_entropy(c, x, target);
-    pl_axes losses = pl_axes_without(&x->axes, last);
-    if (!pl_same_shape(c, &target->axes.shape, &losses.shape))
-        pl_reject(c, "the scores %s need %s%s, or probabilities in their own shape, not %s", pl_show(c, x),
-                  last ? "the labels " : "one label", last ? pl_shape_phrase(c, &losses.shape) : "",
-                  pl_show(c, target));
-    exponentials e = exponentiate(c, x, last);
-    pl_term chosen = last ? pl_take_each(c, x, last, target) : pl_take_index(c, x, 0, target);
-    chosen = pl_binary(c, PL_FN_subtract, chosen, pl_drop_axis(c, e.shift, last));
-    return pl_binary(c, PL_FN_subtract, pl_unary(c, PL_FN_log, pl_drop_axis(c, e.total, last)), chosen);
-}
-
-/* Each label has its own term, as softplus(x) - x * y would lose a small loss to rounding. */
-pl_term pl_do_binary_cross_entropy(pl_compiler *c, const pl_term *in, int variant)
-{
-    pl_term x = pl_do_float(c, in, variant);
-    pl_term y = pl_do_float(c, in + 1, variant);
-    pl_term if_true = pl_binary(c, PL_FN_multiply, y, pl_unary(c, PL_FN_softplus, pl_unary(c, PL_FN_negate, x)));
-    pl_term if_false = pl_binary(c, PL_FN_multiply, pl_binary(c, PL_FN_subtract, pl_term_number(c, 1), y),
-                                 pl_unary(c, PL_FN_softplus, x));
-    if (pl_rank(y) && pl_rank(x) && pl_size(x) != 1 && !pl_shape_equal(&if_true->axes.shape, &x->axes.shape) &&
-        !x->loose)
-        pl_reject(c, "the scores are %s, so their labels cannot be %s", pl_show(c, x), pl_show(c, y));
-    return pl_binary(c, PL_FN_add, if_true, if_false);
-}
-
-pl_term pl_do_layer_norm(pl_compiler *c, const pl_term *in, int variant)
-{
-    (void)variant;
-    pl_term x = pl_as_tensor(c, in[0]);
-    if (in[1] && pl_rank(in[1]))
-        x = pl_fit(c, x, &pl_as_tensor(c, in[1])->axes);
-    x = with_length_fixed(c, x);
-    int axis = pl_rank(x) - 1;
-    pl_term centred = pl_binary(c, PL_FN_subtract, x, pl_reduce(c, PL_REDUCE_MEAN, x, axis, axis > 0));
-    pl_term variance = pl_reduce(c, PL_REDUCE_MEAN, pl_binary(c, PL_FN_multiply, centred, centred), axis, axis > 0);
-    pl_term padded = pl_binary(c, PL_FN_add, variance, in[3] ? in[3] : pl_term_number(c, layer_norm_epsilon));
-    pl_term y = pl_binary(c, PL_FN_divide, centred, pl_unary(c, PL_FN_sqrt, padded));
-    if (in[1])
-        y = pl_binary(c, PL_FN_multiply, y, in[1]);
-    return in[2] ? pl_binary(c, PL_FN_add, y, in[2]) : y;
 }
