@@ -32,7 +32,7 @@ may hold 2^28 numbers|cell f(x: []) { return sum(zeros(2 ** 14 + 1, 2 ** 14) + x
 may hold 2^28 numbers|param b[]\ndef main(x) { loss sum(b + zeros(2 ** 40)) }
 may hold 2^28 numbers|param a[2 ** 15, 1]\ndef main(x) { loss sum(a @ transpose(a)) }
 out of memory|cell f(x: []) { return zeros(2 ** 11, 2 ** 11) + x }\ndef main(x) { for i in range(999) { loss sum(f(x + 16 * i)) } }
-out of memory|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 11, 2 ** 11)])[5]) }
+is too large|param b[]\ndef main(x) { loss sum(top(9999, [b], [b + zeros(2 ** 11, 2 ** 11)])[5]) }
 1048576|param b[]\ndef main(x) { loss top(2 ** 20 + 1, [b], [b])[0] }
 at most 4 axes|param b[]\ndef main(x) { loss sum(reshape(b, 1, 1, 1, 1, 1)) }
 500000 steps|cell f(x: []) { return sum(concat([x] * 10 ** 9)) }\ndef main(x) { loss f(x) }

@@ -4,7 +4,7 @@
 /* An expression that a loop keeps extending becomes a call at this size, so that recipes stay small. */
 enum { MOST_KEPT_TERMS = 64 };
 
-static void add_part(pl_vm *vm, int32_t recipe, int32_t terms)
+static inline __attribute__((always_inline)) void add_part(pl_vm *vm, int32_t recipe, int32_t terms)
 {
     pl_push(&vm->parts, recipe);
     vm->terms += terms;
@@ -22,7 +22,7 @@ static bool add_operand(pl_vm *vm, int32_t operand, int32_t type)
     return true;
 }
 
-static bool same_as_last_time(const pl_vm *vm, pl_form form, int32_t what, const int32_t *parts, size_t count)
+static inline bool same_as_last_time(const pl_vm *vm, pl_form form, int32_t what, const int32_t *parts, size_t count)
 {
     const pl_instruction *at = vm->at;
     if (at->recipe < 0 || at->parts.count != count)
@@ -146,7 +146,7 @@ bool pl_build_fits(pl_vm *vm, pl_form form, int32_t what, size_t first)
 }
 
 /* An expression is compiled once for all lengths if it can be, and else for the lengths at hand. */
-static int32_t make_expression(pl_vm *vm, int32_t builtin, size_t first)
+static __attribute__((noinline)) int32_t make_expression(pl_vm *vm, int32_t builtin, size_t first)
 {
     int32_t number = try_recipe(vm, PL_FORM_BUILTIN, builtin, first);
     return number >= 0 || !pl_build_fix(vm, first) ? number : try_recipe(vm, PL_FORM_BUILTIN, builtin, first);
@@ -155,8 +155,14 @@ static int32_t make_expression(pl_vm *vm, int32_t builtin, size_t first)
 bool pl_build_group(pl_vm *vm, pl_form form, int32_t what, size_t first)
 {
     size_t count = vm->parts.count - first;
-    int32_t recipe = form == PL_FORM_BUILTIN ? make_expression(vm, what, first)
-                                             : make_recipe(vm, form, what, count ? vm->parts.at + first : NULL, count);
+    const int32_t *parts = count ? vm->parts.at + first : NULL;
+    int32_t recipe = vm->at->recipe;
+    const pl_recipe *last =
+        same_as_last_time(vm, form, what, parts, count) ? vm->tracer->registry->recipes.at[recipe] : NULL;
+    if (last && !last->generic && last->result_count)
+        vm->result_type = last->results[0];
+    else
+        recipe = form == PL_FORM_BUILTIN ? make_expression(vm, what, first) : make_recipe(vm, form, what, parts, count);
     if (recipe < 0)
         return false;
     vm->located = false;

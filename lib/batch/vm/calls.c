@@ -12,7 +12,7 @@ bool pl_build_word(pl_vm *vm, pl_value value, int32_t vocab)
     return pl_build_value(vm, value);
 }
 
-static bool add_keyword(pl_vm *vm, pl_str name, pl_value value)
+static __attribute__((noinline)) bool add_keyword(pl_vm *vm, pl_str name, pl_value value)
 {
     size_t first = vm->parts.count;
     bool may_be_input = pl_origin_of(value) || pl_is_sequence(value); /* compiled in, it would get no gradient */
@@ -40,11 +40,11 @@ static bool has_free_length(const pl_vm *vm, pl_value tensor, double length)
 }
 
 /* Whether the argument is a length that may differ from example to example, and need not be compiled in. */
-static bool is_free_size(const pl_vm *vm, const pl_value *args, int position)
+static __attribute__((noinline)) bool is_free_size(const pl_vm *vm, const pl_value *args, int position)
 {
     const pl_instruction *at = vm->at;
     double size = args[position].number;
-    if (at->action != PL_DO_FUNCTION || args[position].kind != PL_NUMBER || at->inputs[position] < 0 ||
+    if (at->action != PL_DO_FUNCTION || at->inputs[position] < 0 ||
         !(size >= 0 && size <= PL_LARGEST_INDEX && size == floor(size)))
         return false;
     if (IS_NAMED(at, "reshape"))
@@ -69,7 +69,9 @@ static bool add_argument(pl_vm *vm, const pl_value *args, int position)
     const pl_instruction *at = vm->at;
     if (position >= at->positional)
         return add_keyword(vm, at->node->child[position]->text, value);
-    if (is_free_size(vm, args, position))
+    if (at->action != PL_DO_FUNCTION && pl_is_tensor(value)) /* the commonest case: an operator's operand */
+        return pl_build_value(vm, value);
+    if (value.kind == PL_NUMBER && is_free_size(vm, args, position))
         return pl_build_size(vm, (int64_t)value.number);
     /* A number that is written in the model is the same in every call, so compiling it in splits no batch. */
     bool written = value.kind == PL_NUMBER && at->inputs[position] < 0;
@@ -81,7 +83,7 @@ static bool add_argument(pl_vm *vm, const pl_value *args, int position)
 }
 
 /* Whether the result depends on how many numbers the open value `args[0]` stands for, and nothing here tells. */
-static bool needs_shape(const pl_vm *vm, const pl_value *args, int count)
+static __attribute__((noinline)) bool needs_shape(const pl_vm *vm, const pl_value *args, int count)
 {
     const pl_instruction *at = vm->at;
     if (args[0].kind == PL_LAZY && !pl_vm_type(vm, args[0])->size) /* an empty slice */

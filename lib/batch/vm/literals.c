@@ -157,23 +157,6 @@ int32_t pl_vm_literal(pl_vm *vm, pl_value number)
     return pl_graph_number(vm->graph, vm->example, number.number, pl_origin_of(number));
 }
 
-const pl_type *pl_vm_type(const pl_vm *vm, pl_value tensor)
-{
-    const pl_registry *registry = vm->tracer->registry;
-    if (tensor.kind == PL_TENSOR)
-        return registry->types.at[pl_as_tensor(tensor).type];
-    if (tensor.kind == PL_LAZY)
-        return registry->types.at[((const pl_lazy *)tensor.object)->type];
-    return registry->types.at[registry->recipes.at[tensor.length]->results[0]];
-}
-
-bool pl_vm_is_open(const pl_vm *vm, pl_value value)
-{
-    if (value.kind == PL_LAZY)
-        return vm->tracer->registry->recipes.at[((const pl_lazy *)value.object)->recipe]->open;
-    return pl_is_open_number(value);
-}
-
 bool pl_vm_lacks_shape(pl_vm *vm)
 {
     return pl_vm_fail(vm, "this needs the shape of a value that comes from an empty list, which has none; add "

@@ -249,6 +249,24 @@ static inline bool pl_vm_is_ready(const pl_vm *vm, pl_value value, int32_t type)
     return value.kind == PL_TENSOR && tensor.type == type && tensor.generation == (uint32_t)vm->generation;
 }
 
+static inline const pl_type *pl_vm_type(const pl_vm *vm, pl_value tensor)
+{
+    const pl_registry *registry = vm->tracer->registry;
+    if (tensor.kind == PL_TENSOR)
+        return registry->types.at[pl_as_tensor(tensor).type];
+    if (tensor.kind == PL_LAZY)
+        return registry->types.at[((const pl_lazy *)tensor.object)->type];
+    return registry->types.at[registry->recipes.at[tensor.length]->results[0]];
+}
+
+/* An open number, or an expression that rests on one. */
+static inline bool pl_vm_is_open(const pl_vm *vm, pl_value value)
+{
+    if (value.kind == PL_LAZY)
+        return vm->tracer->registry->recipes.at[((const pl_lazy *)value.object)->recipe]->open;
+    return pl_is_open_number(value);
+}
+
 static inline bool pl_holds(pl_action comparison, double a, double b)
 {
     switch (comparison) {
@@ -389,9 +407,7 @@ bool pl_vm_is_padding(pl_value list);               /* all open zeros, as `top` 
 bool pl_vm_data(pl_vm *vm, pl_value list, const pl_shape *shape, pl_value *tensor);
 pl_value pl_vm_zero(pl_vm *vm, int32_t type);
 int32_t pl_vm_literal(pl_vm *vm, pl_value number);
-const pl_type *pl_vm_type(const pl_vm *vm, pl_value tensor);
-bool pl_vm_is_open(const pl_vm *vm, pl_value value); /* an open number, or an expression that rests on one */
-bool pl_vm_lacks_shape(pl_vm *vm);                   /* fails */
+bool pl_vm_lacks_shape(pl_vm *vm); /* fails */
 bool pl_vm_check_scalar(pl_vm *vm, pl_value tensor, const char *purpose);
 
 /* A list of whole numbers, or with a vocabulary of strings, as an INDEX; negative numbers have `length` added. Gives
