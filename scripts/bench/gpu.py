@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
+import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import datasets
 import report
-from cases import GAT, GRAPH_CONV, SHIFT_REDUCE, TAGGER, TRANSFORMER, Case, Mode, Model, goal, hm_lstm, treelstm
+from cases import GAT, GRAPH_CONV, MODES, SHIFT_REDUCE, TAGGER, TRANSFORMER, Case, Mode, Model, goal, hm_lstm, treelstm
 from pleat import RATE, ROOT, Command, Files, Workshop, command, run, time_pipeline
 
 PeerRates = Callable[[Case, Files], dict[str, float]]
 STEADY_SECONDS = 2  # well above the noise in starting a GPU
 CROSSOVER_EXAMPLES = 2048
+ENCODER_EXAMPLES, ENCODER_BATCH = 2048, 32
+MINILM = "--width 384 --layers 6 --heads 12 --longest 260"
 CROSSOVER_BATCHES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
@@ -96,6 +103,34 @@ class Gpu:
             rates = ", ".join(f"`{impl}` {peer:,.0f}" for impl, peer in peers.items())
             print(report.row(case.name, f"{rate:,.0f} {case.model.data.unit}/s", rates, *verdicts), flush=True)
 
+    def encoder_files(self) -> tuple[Path, Files]:
+        """MiniLM's shape with random weights, so that nothing is downloaded. Its word pieces are letters."""
+        home = self.workshop.scratch / "encoder"
+        home.mkdir(parents=True)
+        folder = home / "folder"
+        subprocess.run([sys.executable, ROOT / "tests/pretrained/folder.py", folder, *MINILM.split()], check=True)
+        trees = datasets.SST.load(self.workshop.public)[0][: 4 if self.options.tiny else ENCODER_EXAMPLES]
+        texts = [{"text": " ".join(re.findall(r" ([^ ()]+)\)", tree)), "label": tree[1]} for tree in trees]
+        files = Files(home / "data.jsonl", [1] * len(texts), home / "traces.h5", home / "start.h5")
+        files.data.write_text("".join(json.dumps(text) + "\n" for text in texts))
+        run("parse-to-trace -m bert-classifier -f jsonl --pretrained", folder, files.data, "-o", files.traces)
+        run("checkpoint init --pretrained", folder, files.traces, "-o", files.checkpoint)
+        return folder, files
+
+    def encoder(self) -> None:
+        folder, files = self.encoder_files()
+        peer = {}
+        if not self.options.pleat_only and importlib.util.find_spec("transformers"):
+            how = [folder, files.data, self.options.device, ENCODER_BATCH, 0 if self.options.tiny else STEADY_SECONDS]
+            isolated = [sys.executable, "-I"]  # or our datasets.py would hide the package of that name
+            peer = json.loads(run("", *isolated, ROOT / "scripts/bench/gpu_encoder.py", *how))
+        print(report.heading(("Work", "Pleat, shuffled", "transformers, sorted", "Ratio")))
+        for mode in MODES:
+            case = Case("gpu", "an encoder like MiniLM", Model("bert-classifier", datasets.SST), mode, ENCODER_BATCH)
+            rate = self.steady_rate(case, files, self.options.device)
+            against = (f"{peer[mode]:,.0f}", f"{rate / peer[mode]:.2f}") if peer else ("", "")
+            print(report.row(case.name, f"{rate:,.0f} texts/s", *against), flush=True)
+
     def hand_batching(self) -> None:
         if self.options.pleat_only or not shutil.which("nvcc"):
             print("Left out: it is a peer, and needs nvcc on the PATH.")
@@ -155,6 +190,7 @@ class Gpu:
         parts: dict[str, Callable[[], bool | None]] = {
             "values": self.check_values,
             "speed": self.speed,
+            "encoder": self.encoder,
             "hand batching": self.hand_batching,
             "start-up": self.start_up,
             "crossover": self.crossover,

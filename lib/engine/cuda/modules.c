@@ -35,7 +35,7 @@ static bool may_fail(const pl_stage *stage, bool backward)
     pl_each(ref, &pl_pass_of(stage, backward)->ops)
         checks |= pl_cuda_op_checks(&stage->program.ops.at[*ref]);
     pl_each(op, &stage->program.ops)
-        has_rule |= op->code == PL_OP_RULE;
+        has_rule |= op->code == PL_OP_RULE && op->index >= 0;
     return checks && (!backward || has_rule);
 }
 
