@@ -107,7 +107,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
         made_;                                                                                 \
     })
 
-static void reserve_tasks(pl_engine *engine, size_t tasks, size_t arguments, size_t values)
+static inline void reserve_tasks(pl_engine *engine, size_t tasks, size_t arguments, size_t values)
 {
     pl_reserve(&engine->tasks, engine->tasks.count + tasks);
     pl_reserve(&engine->arguments, (size_t)pl_graph_place(engine->arguments.count + arguments));

@@ -1,6 +1,7 @@
 #include "engine/cpu/packing.h"
 
-enum { SLAB_FLOATS = 1 << 20 }; /* small weights share huge pages */
+/* Slabs grow: weights then share huge pages, but a small model touches none. */
+enum { FIRST_SLAB = 1 << 16, DOUBLINGS = 6 };
 
 pl_packed *pl_packed_find(pl_packed_weights *weights, const pl_weight *weight)
 {
@@ -21,7 +22,8 @@ void pl_packed_allocate(pl_packed_weights *weights, pl_packed *packed, int64_t f
     if (!weights->slabs.count || weights->used + (size_t)floats > pl_last(&weights->slabs).capacity) {
         pl_push(&weights->slabs, (pl_floats){0});
         weights->used = 0;
-        pl_floats_reserve(&pl_last(&weights->slabs), (size_t)PL_MAX(floats, SLAB_FLOATS));
+        pl_floats_reserve(&pl_last(&weights->slabs),
+                          (size_t)PL_MAX(floats, FIRST_SLAB << PL_MIN(2 * (weights->slabs.count - 1), DOUBLINGS)));
     }
     packed->panels = pl_last(&weights->slabs).at + weights->used;
     weights->used += (size_t)floats;

@@ -118,9 +118,6 @@ bool ISA(pl_run_axis_op)(const pl_axis_job *job, int64_t first, int64_t end, pl_
 {
     const pl_op *op = job->op;
     switch (op->code) {
-    case PL_OP_SIZE:
-        *job->out = (float)job->start;
-        break;
     case PL_OP_ARANGE:
         EACH_VECTOR(end - first, store_part(job->out + first + i,
                                             __builtin_convertvector(lane_numbers() + (int32_t)(first + i), vec), n));

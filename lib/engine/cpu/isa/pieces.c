@@ -3,6 +3,12 @@
 
 enum { OWN = PL_AXIS_INPUTS };
 
+INLINE int64_t length_in(const pl_frame *frame, pl_dim length, int32_t call)
+{
+    const int64_t *sizes = frame->index + frame->launch->sizes + (size_t)call * (size_t)frame->launch->size_count;
+    return !pl_dim_is_free(length) ? length : length == pl_free_size(0) ? *sizes : pl_dim_evaluate(length, sizes);
+}
+
 INLINE void find_lengths(pl_axis_job *job, const pl_frame *frame, int32_t call)
 {
     const pl_axis_lengths *axes = &job->op->axes;
@@ -11,10 +17,7 @@ INLINE void find_lengths(pl_axis_job *job, const pl_frame *frame, int32_t call)
     job->c = pl_frame_count(frame, axes->c, call);
     job->d = pl_frame_count(frame, axes->d, call);
     job->table = job->op->input_count > 2 ? pl_frame_count(frame, axes->table, call) : 0;
-    job->start = axes->start;
-    if (pl_dim_is_free(axes->start))
-        job->start = pl_dim_evaluate(axes->start, frame->index + frame->launch->sizes +
-                                                      (size_t)call * (size_t)frame->launch->size_count);
+    job->start = length_in(frame, axes->start, call);
 }
 
 INLINE void start_job(pl_axis_job *job, const pl_frame *frame, pl_ref ref, const pl_rows *call)
@@ -90,10 +93,23 @@ static void add_lists(const pl_frame *frame, pl_ref ref, const pl_rows *calls)
      pl_frame_count(frame, op->axes.b, calls->numbers[i]), op->size);
 }
 
+static void write_sizes(const pl_frame *frame, pl_ref ref, const pl_rows *calls)
+{
+    int64_t spare[PL_MOST_TILE_ROWS];
+    pl_view numbers = pl_view_of(frame, ref, calls, spare);
+    for (int i = 0; i < calls->count; i++)
+        *pl_row_of(numbers, i) =
+            (float)length_in(frame, frame->stage->program.ops.at[ref].axes.start, calls->numbers[i]);
+}
+
 bool ISA(pl_run_on_calls)(const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_bad_value *bad)
 {
     const pl_op_notes *notes = &frame->prepared->notes.at[ref];
     const pl_op *op = &frame->stage->program.ops.at[ref];
+    if (op->code == PL_OP_SIZE) {
+        write_sizes(frame, ref, calls);
+        return true;
+    }
     if (notes->reads_list && op->code == PL_OP_REDUCE && op->index == PL_SUM && !op->rows && !frame->finiteness) {
         add_lists(frame, ref, calls);
         return true;
