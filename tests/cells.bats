@@ -181,8 +181,11 @@ END
     outputs '.y[]' >values
     assert_close 1e-8 values 3 8 2262571 0 4793490 0.09999999 9 3 -8 -2262571 0 4793490 0.09999999 9
     echo '[20001, 3]' | parse-to-trace -m model.pleat -o large.h5
-    assert_fails 1 '2^24' run-forward -c start.h5 --json large.h5
-    assert_fails 1 'hash' run-forward -c start.h5 --json large.h5
+    assert_fails 1 'a whole number in hash has reached 2^24' run-forward -c start.h5 --json large.h5
+    for large in 'a * a' 'a ** 2 % 7' '(16777217 - a) % 7' '[a, 1] @ [7919, 3] // 7'; do
+        model 20001 <<<"cell f(a: int) { return $large }; def main(x) { output y = f(x) }"
+        assert_fails 1 'a whole number in f has reached 2^24' run-forward -c start.h5 --json traces.h5
+    done
 }
 
 @test "sizes that disagree or do not fit name the call, the example and the sizes" {

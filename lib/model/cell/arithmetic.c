@@ -75,13 +75,15 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
 
 static pl_term check_exact(pl_compiler *c, pl_term tensor)
 {
-    static const char complaint[] = "a whole number has reached 2^24 (16,777,216), past which a cell cannot keep it "
-                                    "exact; compute it in a def, or write float() if it need not be";
+    const char *complaint = pl_phrase(c,
+                                      "a whole number in %s has reached 2^24 (16,777,216), past which it is not exact; "
+                                      "compute it with a def's plain numbers, or write float() if it need not be",
+                                      c->frame ? c->frame->cell->name : "this expression");
     pl_term size = pl_unary(c, PL_FN_abs, pl_do_float(c, &tensor, 0));
     pl_term too_large = pl_binary(c, PL_FN_less_equal, pl_term_number(c, 0x1p24), size);
     struct pl_term *checked = pl_term_copy(c, tensor);
     checked->unchecked = tensor->ref;
-    checked->ref = pl_ir_require(c->program, tensor->ref, pl_do_not(c, &too_large, 0)->ref, complaint);
+    checked->ref = pl_ir_require(c->program, tensor->ref, pl_do_not(c, &too_large, 0)->ref, pl_lasting(c, complaint));
     return checked;
 }
 
@@ -115,8 +117,13 @@ pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
     pl_dim size = 0;
     if (pl_size_arithmetic(fn, x, y, &size) && !pl_dim_is_free(size))
         return pl_term_number(c, (double)size);
-    for (int i = 0; i < count && tolerates_rounding(fn); i++)
-        in[i] = pl_unchecked(c, in[i]);
+    bool whole_sum = (fn == PL_FN_add || fn == PL_FN_subtract) && pl_wholeness_of(in, count) == PL_WHOLE;
+    for (int i = 0; i < count; i++) {
+        if (tolerates_rounding(fn))
+            in[i] = pl_unchecked(c, in[i]);
+        if (whole_sum && pl_is_number(in[i]) && fabs(in[i]->number) > 0x1p24)
+            in[i] = check_exact(c, pl_as_tensor(c, in[i]));
+    }
     struct pl_term *result = map_tensors(c, fn, in, count);
     result->as_size = size;
     if (keeps_wholeness(fn))

@@ -3,7 +3,6 @@
  * A program computes only what its results need. So each assert that must wait for a run is chained to a hidden
  * variable, which branches merge like any other, and what the cell returns is made to depend on that. */
 #include "model/cell/builtins.h"
-#include "model/cell/registry.h"
 
 #define CHAIN pl_str_of("(the asserts so far)")
 
@@ -32,10 +31,7 @@ pl_term pl_assert(pl_compiler *c, const pl_term *arguments, int32_t count)
     if (condition->kind != PL_TERM_TENSOR && !c->program->block)
         pl_reject(c, "%s", message);
     pl_term wrong = pl_reduce(c, PL_REDUCE_MAX, pl_as_tensor(c, pl_do_not(c, &condition, 0)), PL_ALL_AXES, false);
-    pl_names *texts = &c->registry->state->texts; /* the program borrows the message */
-    int32_t kept = pl_names_add(texts, pl_str_of(message));
-    pl_term chain =
-        guarded(c, pl_scope_find(&c->frame->scope, CHAIN), pl_do_not(c, &wrong, 0), texts->names.at[kept].at);
+    pl_term chain = guarded(c, pl_scope_find(&c->frame->scope, CHAIN), pl_do_not(c, &wrong, 0), pl_lasting(c, message));
     pl_scope_set(c, &c->frame->scope, CHAIN, chain);
     return pl_term_new(c, PL_TERM_NULL);
 }

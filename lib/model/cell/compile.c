@@ -206,7 +206,7 @@ static void keep_sizes(pl_compiler *c, check *found)
     recipe->sizes = sizes;
     recipe->bounds = found->bounds = pl_take(storage, pl_size_bound, c->bounds.count);
     pl_each(bound, &c->bounds) {
-        bound->complaint = pl_str_copy(storage, pl_str_of(bound->complaint)).at;
+        bound->complaint = pl_lasting(c, bound->complaint);
         found->bounds[recipe->bound_count++] = *bound;
     }
 }

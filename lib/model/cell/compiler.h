@@ -110,6 +110,7 @@ typedef struct {
 /* Fails at `program->at`, and names the calls that led there. */
 _Noreturn void pl_reject(pl_compiler *c, const char *format, ...) PL_PRINTF(2);
 const char *pl_phrase(pl_compiler *c, const char *format, ...) PL_PRINTF(2);
+const char *pl_lasting(pl_compiler *c, const char *phrase); /* a copy that lives as long as the registry */
 const char *pl_shape_phrase(pl_compiler *c, const pl_shape *shape);
 const char *pl_show(pl_compiler *c, pl_term term);
 /* These bound the time and the C stack that a model can take. */

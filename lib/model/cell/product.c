@@ -33,11 +33,9 @@ static pl_term contract(pl_compiler *c, pl_term a, pl_term b)
     return pl_reshaped(c, multiply(c, pl_rank(a) == 1 ? pl_add_axis(c, a, 0) : a, b), &axes);
 }
 
-/* `variant` is true for `dot`, which takes scalars too, and never pairs stacked matrices. */
-pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
+/* `dot` takes scalars too, and never pairs stacked matrices. */
+static pl_term product(pl_compiler *c, pl_term a, pl_term b, bool is_dot)
 {
-    pl_term a = pl_as_tensor(c, in[0]);
-    pl_term b = pl_as_tensor(c, in[1]);
     int a_axis = PL_MAX(pl_rank(a) - 1, 0);
     int b_axis = PL_MAX(pl_rank(b) - 2, 0);
     if (pl_rank(a) && !a->open)
@@ -45,18 +43,28 @@ pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
     if (pl_rank(b) && !b->open)
         a = pl_fit_axis(c, a, a_axis, pl_length(b, b_axis));
     if (!pl_rank(a) || !pl_rank(b)) {
-        if (!variant && !(a->open && b->open))
+        if (!is_dot && !(a->open && b->open))
             pl_reject(c, "@ takes vectors and matrices, not %s and %s; * scales", pl_show(c, a), pl_show(c, b));
         return pl_binary(c, PL_FN_multiply, a, b);
     }
     if (!pl_same_length(c, pl_length(a, a_axis), pl_length(b, b_axis)))
         pl_reject(c, "cannot multiply %s by %s: the left side's last size must be the right side's %s", pl_show(c, a),
                   pl_show(c, b), b_axis ? "last but one" : "first");
-    if (b_axis && a_axis && !variant)
+    if (b_axis && a_axis && !is_dot)
         return multiply(c, a, b);
     if (b_axis && !a_axis && pl_is_free(b))
         return pl_drop_axis(c, multiply(c, pl_add_axis(c, a, 0), b), b_axis);
     return contract(c, a, pl_move_axis(c, b, b_axis, 0));
+}
+
+/* `variant` is true for `dot`. A product of whole numbers is a float, but `%` and `//` check that it is exact. */
+pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
+{
+    pl_term factors[] = {pl_as_tensor(c, in[0]), pl_as_tensor(c, in[1])};
+    struct pl_term *result = pl_term_copy(c, product(c, factors[0], factors[1], variant));
+    if (result->wholeness == PL_REAL && pl_wholeness_of(factors, 2) != PL_REAL)
+        result->wholeness = PL_PLAIN;
+    return result;
 }
 
 pl_term pl_do_outer(pl_compiler *c, const pl_term *in, int variant)

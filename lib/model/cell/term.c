@@ -41,6 +41,13 @@ const char *pl_phrase(pl_compiler *c, const char *format, ...)
     return pl_str_copy(&c->arena, pl_str_of(phrase)).at;
 }
 
+const char *pl_lasting(pl_compiler *c, const char *phrase)
+{
+    pl_names *texts = &c->registry->state->texts;
+    int32_t number = pl_names_add(texts, pl_str_of(phrase));
+    return texts->names.at[number].at;
+}
+
 const char *pl_shape_phrase(pl_compiler *c, const pl_shape *shape)
 {
     c->text.count = 0;
