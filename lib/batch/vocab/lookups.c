@@ -18,8 +18,7 @@ typedef enum {
     BY_PLACE, /* the Nth place that reads gives bit N of `value`, and then the bits repeat */
     RANDOM,   /* 0 or 1, with `value` as the seed */
     INDICES,  /* a walk for each of `value`, `value` + 1, ... */
-    LATER,    /* this and the next read zeros, but not in the first epoch */
-    EVALUATING,
+    LATER,    /* every read gives 0, but not in the first epoch */
 } guess_kind;
 
 typedef struct {
@@ -28,9 +27,9 @@ typedef struct {
 } guess;
 
 static const guess guesses[] = {
-    {SAME, 0},     {SAME, 1},     {INDICES, 2},  {SAME, 0.5F},    {SAME, 1000},  {SAME, -1000},
-    {BY_PLACE, 1}, {BY_PLACE, 2}, {BY_PLACE, 3}, {BY_PLACE, 4},   {BY_PLACE, 5}, {BY_PLACE, 6},
-    {RANDOM, 1},   {RANDOM, 2},   {LATER, 0},    {EVALUATING, 0},
+    {SAME, 0},     {SAME, 1},     {INDICES, 2},  {SAME, 0.5F},  {SAME, 1000},
+    {SAME, -1000}, {BY_PLACE, 1}, {BY_PLACE, 2}, {BY_PLACE, 3}, {BY_PLACE, 4},
+    {BY_PLACE, 5}, {BY_PLACE, 6}, {RANDOM, 1},   {RANDOM, 2},   {LATER, 0},
 };
 
 typedef struct {
@@ -151,8 +150,7 @@ static void resume_with(search *s, float value)
 
 static pl_vm_status walk_with(search *s, guess g, pl_error *err)
 {
-    pl_vm_options options = {
-        .mode = PL_VM_COLLECT, .training = g.kind != EVALUATING, .epoch = g.kind == LATER ? LATE_EPOCH : 0};
+    pl_vm_options options = {.mode = PL_VM_COLLECT, .training = true, .epoch = g.kind == LATER ? LATE_EPOCH : 0};
     pl_vm_status status = pl_lone_walk_run(s->walk, s->info, s->example, options, err);
     for (s->reads = 0; status == PL_VM_READ; status = pl_vm_advance(s->walk->walker, err)) {
         float value = guessed_value(s, g);
@@ -196,10 +194,7 @@ static bool defs_mention(const pl_model *model, const char *name)
 static bool is_worth_trying(const search *s, size_t number)
 {
     const pl_lookups *lookups = s->lookups;
-    guess_kind kind = guesses[number].kind;
-    bool matters = kind == LATER        ? lookups->reads_epoch
-                   : kind == EVALUATING ? lookups->reads_training
-                                        : lookups->places.count > 0;
+    bool matters = guesses[number].kind == LATER ? lookups->reads_epoch : lookups->places.count > 0;
     return matters && (s->trial || lookups->fruitful >> number & 1);
 }
 
@@ -225,10 +220,8 @@ bool pl_lookups_in_example(pl_lookups *lookups, pl_lone_walk *walk, const pl_tra
                            int64_t *calls, pl_error *err)
 {
     const pl_model *model = walk->graph.registry->model;
-    if (!lookups->examples) {
+    if (!lookups->examples)
         lookups->reads_epoch = defs_mention(model, "epoch");
-        lookups->reads_training = defs_mention(model, "training");
-    }
     search s = {lookups, walk, info, example, .trial = lookups->examples++ < TRIAL_EXAMPLES};
     lookups->places.count = 0;
     pl_vm_status status = walk_with(&s, guesses[0], err);
@@ -237,7 +230,7 @@ bool pl_lookups_in_example(pl_lookups *lookups, pl_lone_walk *walk, const pl_tra
     *calls = status == PL_VM_DONE && !s.reads ? (int64_t)walk->graph.calls.count : -1;
     if (!model->vocabs.count)
         return true;
-    if (s.reads || ((lookups->reads_epoch || lookups->reads_training) && (s.trial || lookups->fruitful)))
+    if (s.reads || (lookups->reads_epoch && (s.trial || lookups->fruitful)))
         try_other_guesses(&s);
     else
         pl_lookups_in_graph(lookups, &walk->graph);

@@ -17,12 +17,12 @@ typedef struct {
     void *context;
 
     int64_t examples;
-    bool reads_epoch, reads_training; /* some def does */
-    uint64_t fruitful;                /* a bit for each guess that has found what those before it did not */
-    pl_longs readers;                 /* by instruction: the examples that have read a value there */
-    pl_ints places;                   /* those instructions, for the example at hand */
-    pl_names keys;                    /* its strings, each after its vocabulary's number */
-    PL_VEC(pl_uses) most, now;        /* by key: in any walk so far, and in this one */
+    bool reads_epoch;          /* some def does */
+    uint64_t fruitful;         /* a bit for each guess that has found what those before it did not */
+    pl_longs readers;          /* by instruction: the examples that have read a value there */
+    pl_ints places;            /* those instructions, for the example at hand */
+    pl_names keys;             /* its strings, each after its vocabulary's number */
+    PL_VEC(pl_uses) most, now; /* by key: in any walk so far, and in this one */
     pl_bytes key;
     PL_VEC(bool) used; /* by slot */
     PL_VEC(float) values;
