@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "engine/tape.h"
 
+enum { FEW_TASKS = 8 << 10, ROUNDS_REMEMBERED = 128 };
+
 void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
 {
     pl_memo_begin(engine, rng.epoch);
@@ -192,6 +194,9 @@ bool pl_engine_lay_out(pl_engine *engine, const pl_plan *plan, bool last, pl_err
     engine->round++;
     engine->upload.count = 0;
     int64_t zeros = take_literals(engine);
+    /* After many rounds the table would leave the cache, and what is forgotten is at worst computed once more. */
+    if (engine->equal_tasks.count > PL_MAX(FEW_TASKS, ROUNDS_REMEMBERED * plan->order.count))
+        pl_hash_clear(&engine->equal_tasks);
     pl_hash_reserve(&engine->equal_tasks, engine->equal_tasks.count + plan->order.count);
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *starts = plan->starts.at + step;
