@@ -134,7 +134,7 @@ bool inspect_values(inspection *in, int64_t id, const char *checkpoint_path, pl_
     bool ok = checkpoint && open_calls(&found.calls, in, err) &&
               pl_model_same(found.calls.planner.model, pl_table_reader_name(in->reader), checkpoint->model,
                             "the checkpoint", err) &&
-              (found.worker = pl_worker_new(checkpoint, &options, err)) &&
+              (found.worker = pl_worker_new(checkpoint, &options, err)) && pl_worker_compile_defs(found.worker, err) &&
               inspect_frames(in, show_examples, &found, err) && inspect_check_found(in, id, found.shown, err);
     close_calls(&found.calls);
     if (found.worker)
