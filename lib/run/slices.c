@@ -91,7 +91,8 @@ static size_t choose_count(pl_slices *s, const pl_table *batch, int64_t total, s
     while (s->most_examples && count * s->most_examples < examples)
         count *= 2;
     s->step_cost = 0;
-    if (examples < 2 || (examples < AMPLE_ROWS && total < TINY_SIZE))
+    bool lopsided = 4 * size_of(pl_trace_sizes_of(batch), largest) > 3 * total; /* one slice would have it all */
+    if (lopsided || (examples < AMPLE_ROWS && total < TINY_SIZE))
         return count;
     if (s->uses_left-- <= 0)
         take_sample(s, batch, largest, worker);
@@ -115,7 +116,7 @@ void pl_slices_cut(pl_slices *s, const pl_table *batch, pl_worker *worker)
         largest = size > most ? example : largest;
         most = PL_MAX(most, size);
     }
-    size_t count = worker ? choose_count(s, batch, total, largest, worker) : 1;
+    size_t count = total ? choose_count(s, batch, total, largest, worker) : 1;
     s->starts.count = 0;
     pl_push(&s->starts, 0);
     /* An example goes to the slice in which its middle falls. */
