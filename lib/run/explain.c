@@ -42,8 +42,8 @@ static bool find_graph(suspect *s, const pl_session *session, size_t example)
     s->example = 0;
     worker->history = NULL;
     worker->quiet = true;
-    bool ok =
-        pl_worker_load(worker, session->batch, example, 1, &info, &unwanted) && pl_worker_forward(worker, &unwanted);
+    bool ok = session->batch && pl_worker_load(worker, session->batch, example, 1, &info, &unwanted) &&
+              pl_worker_forward(worker, &unwanted);
     worker->quiet = false;
     return ok;
 }

@@ -384,10 +384,8 @@ void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl
         session->prepared = batch;
 }
 
-bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
+static bool try_until_done(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
-    if (!pl_worker_compile_defs(session->worker, err))
-        return false;
     attempt a = {.session = session,
                  .truncates = pl_tracer_truncates(session->worker->tracer),
                  .may_retry = !session->seed && !session->after_slice};
@@ -407,9 +405,16 @@ bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_tab
         if (!(skips ? skip_example(&a, batch, (size_t)err->example - 1, err) : err->no_memory && make_room(&a)))
             return false;
     }
-    if (!session->in_lane || session->reverses) /* batches of training run in turn */
-        pl_session_report_skipped(session);
     return true;
+}
+
+bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
+{
+    bool ok = pl_worker_compile_defs(session->worker, err) && try_until_done(session, batches, batch, err);
+    session->batch = NULL;
+    if (ok && (!session->in_lane || session->reverses)) /* batches of training run in turn */
+        pl_session_report_skipped(session);
+    return ok;
 }
 
 void pl_session_report_skipped(const pl_session *session)

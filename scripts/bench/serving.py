@@ -71,8 +71,8 @@ def serve(
         start = time.perf_counter()
 
         def send() -> None:
-            for moment, request in zip(due, itertools.cycle(requests)):
-                if (early := start + moment - time.perf_counter()) > 0:
+            for seconds, request in zip(due, itertools.cycle(requests)):
+                if (early := start + seconds - time.perf_counter()) > 0:
                     questions.flush()
                     time.sleep(early)
                 questions.write(request)

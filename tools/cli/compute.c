@@ -20,7 +20,7 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
     if (!compute->checkpoint_path && !compute->checkpoint_optional)
         cli_usage_error("give the checkpoint with -c");
     if (compute->precision && !pl_precision_parse(compute->precision, &compute->options.engine.precision))
-        cli_usage_error("--precision takes float32, tf32 or bf16, not '%s'", compute->precision);
+        cli_usage_error("--precision takes float32, tf32, bf16 or int8, not '%s'", compute->precision);
     cli_check_device(compute->options.engine.device);
 }
 

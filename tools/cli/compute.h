@@ -31,7 +31,7 @@ typedef struct {
     {"seed", 0, CLI_WHOLE, &(compute)->seed, "N", "choose the random draws"},                                          \
     {"threads", 'j', CLI_COUNT, &(compute)->threads, "N", "use N threads (all cores, up to 8)"},                       \
     {"device", 0, CLI_TEXT, &(compute)->options.engine.device, "NAME", "cpu (the default), cuda or cuda:N"},           \
-    {"precision", 0, CLI_TEXT, &(compute)->precision, "NAME", "float32 (the default); tf32 or bf16 to round products"},\
+    {"precision", 0, CLI_TEXT, &(compute)->precision, "NAME", "float32 (default); tf32, bf16, int8 to round products"},\
     {"max-pauses", 0, CLI_COUNT, &(compute)->options.max_pauses, "N", "how often one example may read a value"}
 /* clang-format on */
 
