@@ -114,6 +114,15 @@ per_batch() {
         EMULATOR_ARCHITECTURE=70 assert_fails 1 'capability 7.0 needs NVRTC from CUDA 12' "${run[@]}"
 }
 
+@test "the kernels of const arguments do not pile up on the card" {
+    printf '%s\n' 'input jsonl' 'param w[901]' 'cell f(k: const, x: []) { return sin(x) * sum(w[k:]) }' \
+        'def main(k) { loss f(k, 1) }' >model.pleat
+    seq 900 | parse-to-trace -m model.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    EMULATOR_IDLE=1 EMULATOR_TRAFFIC=traffic emulated run-forward -c start.h5 -j 1 -b 8 --device cuda traces.h5 -o out.h5
+    jq -e '.most_modules | debug | . > 200 and . < 800' traffic
+}
+
 @test "kernels come from the cache, and a damaged entry is compiled again" {
     prepare
     sed -i s/tanh/cos/ model.pleat # so that no other test has compiled it

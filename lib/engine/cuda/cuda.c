@@ -105,6 +105,7 @@ pl_device *pl_cuda_open(int ordinal, const pl_model *model, const float *weights
                                               .write = write_floats,
                                               .read = pl_cuda_read_runs,
                                               .prepare = pl_cuda_prepare,
+                                              .release = pl_cuda_release,
                                               .forward = pl_cuda_forward,
                                               .backward = pl_cuda_backward,
                                               .weights_changed = weights_changed,

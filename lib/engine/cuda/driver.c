@@ -270,6 +270,17 @@ void *pl_gpu_load(pl_gpu *gpu, const void *image)
     return module;
 }
 
+void pl_gpu_unload(pl_gpu *gpu, void *module)
+{
+    for (size_t i = 0; i < gpu->modules.count; i++)
+        if (gpu->modules.at[i] == module) {
+            wait_regardless(gpu);
+            gpu->cuModuleUnload(module);
+            gpu->modules.at[i] = gpu->modules.at[--gpu->modules.count];
+            return;
+        }
+}
+
 void *pl_gpu_kernel(pl_gpu *gpu, void *module, const char *name)
 {
     void *kernel = NULL;

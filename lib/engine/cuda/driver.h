@@ -70,7 +70,8 @@ static inline size_t pl_gpu_staged(const pl_gpu *gpu)
 /* After the next wait the bytes are in `incoming`, until the next request. */
 void pl_gpu_request(pl_gpu *gpu, pl_gpu_address from, size_t bytes);
 
-void *pl_gpu_load(pl_gpu *gpu, const void *image); /* a module, which lives until the GPU is closed */
+void *pl_gpu_load(pl_gpu *gpu, const void *image); /* a module, which lives until it is unloaded or the GPU is closed */
+void pl_gpu_unload(pl_gpu *gpu, void *module);
 void *pl_gpu_kernel(pl_gpu *gpu, void *module, const char *name);
 void pl_gpu_launch(pl_gpu *gpu, void *kernel, int blocks, int shared_bytes, pl_gpu_list list);
 /* The most blocks of a cooperative launch, with all of PL_GPU_SHARED_BYTES; 0 if the card has none. */

@@ -76,6 +76,7 @@ void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     pl_cuda_generate(&prepared->functions, &prepared->names, stage, cuda->model);
     void *module =
         prepared->names.count ? build(cuda, pl_cuda_stage_source(&prepared->functions, &prepared->names), err) : NULL;
+    prepared->module = module;
     if (module || !prepared->names.count) {
         prepare_pass(cuda, prepared, module, false);
         prepare_pass(cuda, prepared, module, true);
@@ -90,8 +91,28 @@ void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     return NULL;
 }
 
+void pl_cuda_release(pl_device *device, void *prepared)
+{
+    (void)device;
+    ((pl_cuda_stage *)prepared)->released = true;
+}
+
+void pl_cuda_free_released(pl_cuda *cuda)
+{
+    size_t kept = 0;
+    pl_each(prepared, &cuda->stages)
+        if ((*prepared)->released) {
+            pl_queue_flush(&cuda->queue);
+            pl_cuda_stage_free(cuda, *prepared);
+        } else {
+            cuda->stages.at[kept++] = *prepared;
+        }
+    cuda->stages.count = kept;
+}
+
 void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared)
 {
+    pl_gpu_unload(&cuda->gpu, prepared->module);
     pl_gpu_release(&cuda->gpu, &prepared->places);
     pl_gpu_release(&cuda->gpu, &prepared->blocks);
     pl_gpu_release(&cuda->gpu, &prepared->constants);

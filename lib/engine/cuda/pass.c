@@ -95,6 +95,7 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
     pl_cuda *cuda = (pl_cuda *)device;
     if (!work->first) {
         cuda->index_count = 0;
+        pl_cuda_free_released(cuda);
         if (cuda->unchecked.count) /* of a batch that was dropped before anything was read */
             pl_cuda_check_launches(cuda, &(pl_fault){0}, &(pl_error){0});
     }

@@ -40,6 +40,8 @@ typedef struct {
     PL_VEC(pl_gpu_callee) callees; /* likewise */
     pl_gpu_buffer places, blocks, constants;
     PL_VEC(pl_cuda_waiting) waiting;
+    void *module;
+    _Atomic bool released;
 } pl_cuda_stage;
 
 /* A launch that may have failed, for all that the host knows. */
@@ -154,6 +156,9 @@ bool pl_cuda_copy_runs(pl_device *device, const int64_t *runs, size_t count, int
 /* modules.c */
 bool pl_cuda_load_common(pl_cuda *cuda, pl_error *err);
 void *pl_cuda_prepare(pl_device *device, const pl_stage *stage, pl_error *err);
+/* Any thread may release a stage, so it is freed only later, by the one that drives the card. */
+void pl_cuda_release(pl_device *device, void *prepared);
+void pl_cuda_free_released(pl_cuda *cuda);
 void pl_cuda_stage_free(pl_cuda *cuda, pl_cuda_stage *prepared);
 bool pl_cuda_consider_persistent(pl_cuda *cuda, pl_error *err);
 

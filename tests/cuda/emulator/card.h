@@ -37,8 +37,9 @@ enum { MOST_RESIDENT_BLOCKS = 64 };
 /* driver.c */
 typedef struct {
     size_t bytes_up, bytes_down, uploads, downloads, waits, launches, persistent_launches, gemms;
-    size_t waves;   /* launches, products of cuBLAS, and the waves of each persistent launch */
-    double seconds; /* from the first wait for an event to the last */
+    size_t most_modules; /* that were loaded at once */
+    size_t waves;        /* launches, products of cuBLAS, and the waves of each persistent launch */
+    double seconds;      /* from the first wait for an event to the last */
 } traffic_counts;
 extern traffic_counts traffic;
 extern bool idle;

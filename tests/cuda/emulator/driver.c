@@ -12,6 +12,7 @@ bool idle;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool started;
 static int users, used_device;
+static size_t modules;
 /* LeakSanitizer can crash on thread-local storage that is allocated on demand. */
 static _Thread_local void *current __attribute__((tls_model("initial-exec")));
 
@@ -109,9 +110,10 @@ int cuDevicePrimaryCtxRelease_v2(int device)
     fprintf(file,
             "{\"device\": %d, \"bytes_up\": %zu, \"bytes_down\": %zu, \"uploads\": %zu, \"downloads\": %zu, "
             "\"waits\": %zu, \"launches\": %zu, \"persistent_launches\": %zu, \"gemms\": %zu, \"waves\": %zu, "
-            "\"seconds\": %f}\n",
+            "\"most_modules\": %zu, \"seconds\": %f}\n",
             device, traffic.bytes_up, traffic.bytes_down, traffic.uploads, traffic.downloads, traffic.waits,
-            traffic.launches, traffic.persistent_launches, traffic.gemms, traffic.waves, traffic.seconds);
+            traffic.launches, traffic.persistent_launches, traffic.gemms, traffic.waves, traffic.most_modules,
+            traffic.seconds);
     return fclose(file);
 }
 
@@ -131,6 +133,8 @@ int cuModuleLoadData(void **module, const void *image)
     int card = (int)setting("EMULATOR_ARCHITECTURE", 90);
     if (header.is_ptx ? header.architecture > card : header.architecture != card)
         return NO_BINARY_FOR_GPU;
+    if (++modules > traffic.most_modules)
+        traffic.most_modules = modules;
     if (idle)
         return !(*module = dlopen(NULL, RTLD_NOW));
     int file = memfd_create("kernels", MFD_CLOEXEC);
@@ -146,6 +150,7 @@ int cuModuleLoadData(void **module, const void *image)
 int cuModuleUnload(void *module)
 {
     ENTER;
+    modules--;
     return dlclose(module);
 }
 

@@ -70,7 +70,7 @@ int nvrtcCreateProgram(program **made, const char *source, const char *name, int
     if (!mkdtemp(p->folder))
         return FAILED;
     put_file(p, name, source);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && (!getenv("EMULATOR_IDLE") || getenv("EMULATOR_SOURCES")); i++)
         put_file(p, names[i], headers[i]);
     return 0;
 }
