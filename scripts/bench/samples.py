@@ -113,7 +113,7 @@ class OgbGraphs:
     """A folder of OGB's raw files."""
 
     def write(self, folder: Path, count: int, copies: int) -> list[str]:
-        graphs = list(map(graph, [Draw(1)] * count)) * copies
+        graphs = [graph(draw) for draw in [Draw(1)] * count] * copies
         parts = {
             "edge": [f"{node},{other}" for shape in graphs for node, other in edges(shape)],
             "edge-feat": [other % 4 for shape in graphs for _, other in edges(shape)],

@@ -34,8 +34,7 @@ TIME_GROWTH = Target("time for ten times the data", "at most", 11)
 MEMORY_GROWTH = Target("a streaming tool's memory for ten times the data", "at most", 1.1)
 BATCHING = Target("speed at batch 64 over batch 1", "at least", 1)
 THREADS = Target("speed on two threads over one", "at least", 1)
-BF16 = Target("speed with `--precision bf16` over float32", "at least", 1)
-INT8 = Target("speed with `--precision int8` over float32", "at least", 1)
+PRECISIONS = {name: Target(f"speed with `--precision {name}` over float32", "at least", 1) for name in ("bf16", "int8")}
 
 TRAIN = f"train -q --optimizer sgd --lr {RATE} -c {{start}} {{traces}} -o {{out}}"
 INFER = "run-forward -c {start} {traces}"
@@ -129,16 +128,14 @@ class Wide:
         return f"{times} ({usual.peak_mib:.0f}, {large.peak_mib:.0f})"
 
     def compare_settings(
-        self, subject: str, place: Place, route: str, bf16: bool = False, infers: bool = False
+        self, subject: str, place: Place, route: str, precisions: Sequence[str] = (), piped: bool = False
     ) -> None:
         one, two = (f"{route} -b 64 -j {threads}" for threads in (1, 2))
         pairs = {BATCHING: (f"{route} -b 1 -j 1", one)}
         if len(self.cores) > 1:
             pairs[THREADS] = (one, two)
-        if bf16:
-            pairs[BF16] = (one, f"{one} --precision bf16")
-        if infers:
-            pairs[INT8] = (one, f"{one} --precision int8")
+        pairs |= {PRECISIONS[name]: (one, f"{one} --precision {name}") for name in precisions}
+        if piped:
             pairs[PIPELINE] = (one, f"{PIPED} -j 1")
             pairs[SHARED_PIPELINE] = (two, f"{PIPED} -j 2")
         # The routes take turns, so that a slow spell of the machine falls on all alike.
@@ -155,9 +152,9 @@ class Wide:
         for place in (*places, narrow):
             place.prepare()
         cells = [self.scale(f"{model} {name}", places, route) for name, route in MODEL_ROUTES.items()]
-        bf16 = has_bf16(tiny)
-        self.compare_settings(f"{model} infer", large, INFER, bf16, infers=True)
-        self.compare_settings(f"{model} train", usual, TRAIN, bf16)
+        lower = [name for name in PRECISIONS if has_precision(tiny, name)]
+        self.compare_settings(f"{model} infer", large, INFER, lower, piped=True)
+        self.compare_settings(f"{model} train", usual, TRAIN, [name for name in lower if name != "int8"])
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} infer", narrow, INFER)
         self.compare_settings(f"{model} H={SMALLEST_HIDDEN} train", narrow, TRAIN)
         return report.row(model, sample.examples, *cells)
@@ -211,7 +208,9 @@ class Wide:
             print(report.row(target.text, report.bound(target, found[0][1]), met, nearly, worst))
         if self.options.cpu_time:
             print("\nThese are CPU times, which show no gain from a second thread or a pipeline's second core.")
-        if unmeasured := [target.text for target in (ANSWER, THREADS, BF16) if target not in self.figures]:
+        if unmeasured := [
+            target.text for target in (ANSWER, THREADS, *PRECISIONS.values()) if target not in self.figures
+        ]:
             print(f"\nNot measured here: {'; '.join(unmeasured)}.")
 
     def time_generated(self, scratch: Path) -> None:
@@ -233,11 +232,11 @@ def model_places(scratch: Path, model: str, hidden: int, sizes: list[tuple[int, 
     return make_places(scratch, sizes, lambda folder, *size: [*chosen, *sample.write(folder, hidden, *size)])
 
 
-def has_bf16(place: Place) -> bool:
+def has_precision(place: Place, name: str) -> bool:
     try:
-        run("", *place.words(f"{INFER} --summary --precision bf16"))
+        run("", *place.words(f"{INFER} --summary --precision {name}"))
     except CalledProcessError as refusal:
-        if "bf16" not in refusal.stderr:
+        if name not in refusal.stderr:
             raise
         return False
     return True
