@@ -5,7 +5,7 @@
 
 void pl_graph_truncate(pl_graph *graph)
 {
-    graph->slots.count = graph->calls.count = graph->operands.count = 0;
+    graph->reads.count = graph->slots.count = graph->calls.count = graph->operands.count = 0;
     graph->numbers.count = graph->emits.count = graph->origins.count = graph->text_lists.count = 0;
 }
 
@@ -21,6 +21,7 @@ void pl_graph_free(pl_graph *graph)
 {
     pl_release(&graph->examples);
     pl_release(&graph->slots);
+    pl_release(&graph->reads);
     pl_release(&graph->calls);
     pl_release(&graph->operands);
     pl_release(&graph->numbers);

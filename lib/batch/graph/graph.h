@@ -88,6 +88,7 @@ typedef struct {
     PL_VEC(pl_input_field) fields; /* an example's are adjacent, and in the order of its numbering */
     PL_VEC(pl_origin) origins;
     PL_VEC(pl_slope) slopes;
+    PL_VEC(void *) reads; /* by slot, up to the last that a def has read: what it keeps of the value, or NULL */
     pl_names texts;
     pl_ints text_lists;
     pl_ints types;            /* scratch */

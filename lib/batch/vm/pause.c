@@ -32,19 +32,44 @@ static pl_value as_numbers(pl_vm *vm, const float *values, size_t count)
     return numbers;
 }
 
+/* Reads are kept by slot, as a hash table would leave the cache in a long example. Those of a print stay apart. */
+static void keep_read(pl_vm *vm, pl_value tensor, pl_value numbers)
+{
+    size_t slot = (size_t)pl_as_tensor(tensor).slot;
+    if (vm->debug.depth || !numbers.length) {
+        pl_vm_remember(vm, tensor, numbers);
+        return;
+    }
+    while (vm->graph->reads.count <= slot)
+        pl_push(&vm->graph->reads, NULL);
+    vm->graph->reads.at[slot] = numbers.items;
+}
+
+static bool find_read(pl_vm *vm, pl_value tensor, int64_t size, pl_value *numbers)
+{
+    size_t slot = (size_t)pl_as_tensor(tensor).slot;
+    if (slot < vm->graph->reads.count && vm->graph->reads.at[slot]) {
+        *numbers = (pl_value){.kind = PL_LIST, .length = (uint32_t)size, .items = vm->graph->reads.at[slot]};
+        return true;
+    }
+    const pl_value *known = vm->debug.depth || !size ? pl_vm_recall(vm, tensor) : NULL;
+    if (known)
+        *numbers = *known;
+    return known;
+}
+
 bool pl_vm_read(pl_vm *vm, pl_value value, pl_value *numbers)
 {
     pl_value tensor;
     if (!pl_vm_force(vm, value, &tensor))
         return false;
-    const pl_value *known = pl_vm_recall(vm, tensor);
     const pl_slot *slot = &vm->graph->slots.at[pl_as_tensor(tensor).slot];
     int64_t size = pl_vm_type(vm, tensor)->size;
     const pl_call *call = slot->source < 0 ? NULL : &vm->graph->calls.at[slot->source];
     const pl_recipe *recipe = call ? vm->tracer->registry->recipes.at[call->recipe] : NULL;
-    if (known) {
-        *numbers = *known;
-    } else if (call && recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_UNSTACK && size == 1) {
+    if (find_read(vm, tensor, size, numbers))
+        return true;
+    if (call && recipe->form == PL_FORM_SEGMENT && recipe->what == PL_SEGMENT_UNSTACK && size == 1) {
         /* One pause serves all the elements of a vector. */
         if (!pl_vm_read(vm, pl_vm_tensor(vm, vm->graph->operands.at[call->first_operand]), numbers))
             return false;
@@ -177,7 +202,7 @@ void pl_vm_resume(pl_vm *vm, const float *values)
     }
     if (vm->reading.kind == PL_TENSOR) {
         size_t size = (size_t)pl_vm_type(vm, vm->reading)->size;
-        pl_vm_remember(vm, vm->reading, as_numbers(vm, values, size));
+        keep_read(vm, vm->reading, as_numbers(vm, values, size));
         values += size;
     }
     if (vm->debug.marks.count)
