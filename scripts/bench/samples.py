@@ -114,7 +114,7 @@ class OgbGraphs:
 
     def write(self, folder: Path, count: int, copies: int) -> list[str]:
         graphs = [graph(draw) for draw in [Draw(1)] * count] * copies
-        parts = {
+        parts: dict[str, Sequence[object]] = {
             "edge": [f"{node},{other}" for shape in graphs for node, other in edges(shape)],
             "edge-feat": [other % 4 for shape in graphs for _, other in edges(shape)],
             "node-feat": [len(near) for shape in graphs for near in shape],
