@@ -219,3 +219,13 @@ END
     echo '[3, -1]' | parse-to-trace -m model.pleat -o wrong.h5
     assert_fails 1 'a root of a negative number' run-forward -c start.h5 --json wrong.h5
 }
+
+@test "a plug-in may have the name of a function that was built in later" {
+    sed 's/"huber"/"gelu"/' "$ROOT/data/examples/huber.c" >own.c
+    "${CC:-cc}" -shared -fPIC -I "$ROOT/lib/include" own.c -o own.so
+    printf '%s\n' 'input jsonl' 'cell f(x: [1]) { return gelu(x, 0 * x) }' 'def main(x) { output y = sum(f(x)) }' >model.pleat
+    echo '[0.5]' | parse-to-trace --plugin own.so -m model.pleat -o traces.h5
+    checkpoint init --plugin own.so traces.h5 -o start.h5
+    outputs '.y[]' --plugin own.so >values
+    assert_close 1e-6 values 0.125
+}

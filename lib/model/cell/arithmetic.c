@@ -200,11 +200,11 @@ static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in
     return pl_term_number(c, value);
 }
 
-/* A whole dividend that was rounded would leave a wrong remainder, and a def's plain numbers are not checked yet. */
+/* A whole dividend that was rounded would leave a wrong remainder, and only ints were checked when they were made. */
 static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
 {
     pl_term dividend = pl_as_tensor(c, in[0]);
-    bool doubtful = dividend->wholeness != PL_REAL && dividend->unchecked == PL_NO_REF;
+    bool doubtful = dividend->wholeness == PL_PLAIN;
     return pl_binary(c, fn, doubtful ? check_exact(c, dividend) : dividend, in[1]);
 }
 

@@ -141,7 +141,7 @@ const char *pl_builtin_name(int32_t number)
 
 int32_t pl_builtin_among(pl_str name, int32_t plugin_count)
 {
-    for (int32_t number = 0; number < BUILTIN_COUNT + plugin_count; number++)
+    for (int32_t number = BUILTIN_COUNT + plugin_count; number--;) /* a plug-in's operations hide the table's */
         if (pl_str_is(name, pl_builtin_name(number)))
             return number;
     return -1;

@@ -202,7 +202,7 @@ static bool is_many(pl_term subscript)
 static pl_term take_paired(pl_compiler *c, pl_term tensor, int *axis, const pl_term *lists, int count)
 {
     pl_axes common = {0};
-    pl_term places[PL_MAX_RANK];
+    pl_term places[PL_MAX_RANK] = {lists[0]};
     for (int i = 0; i < count; i++) {
         struct pl_term *index = pl_term_copy(c, pl_as_tensor(c, as_index(c, lists[i], &tensor->axes, *axis + i)));
         index->wholeness = PL_WHOLE;

@@ -19,6 +19,21 @@ const pleat_operation *pl_plugin_at(int32_t operation)
     return operations[operation];
 }
 
+/* Plug-ins may have been written before these were built in. */
+static bool may_replace(const char *name, int32_t builtin)
+{
+    static const char *const newer[] = {"arange",       "argsort",     "binary_cross_entropy",
+                                        "cumsum",       "elu",         "erf",
+                                        "gelu",         "leaky_relu",  "segment_max",
+                                        "segment_mean", "segment_min", "segment_softmax",
+                                        "segment_sum",  "silu",        "sort",
+                                        "std",          "topk",        "var"};
+    for (size_t i = 0; i < PL_COUNT(newer); i++)
+        if (!strcmp(name, newer[i]))
+            return builtin == pl_builtin_among(pl_str_of(name), 0);
+    return false;
+}
+
 static bool add_operation(const pleat_operation *operation, pl_error *err)
 {
     for (int32_t i = 0; i < operation_count; i++)
@@ -26,7 +41,8 @@ static bool add_operation(const pleat_operation *operation, pl_error *err)
             return true;
     if (!operation->name || !operation->shape || !operation->forward)
         return pl_fail(err, "each operation needs a name, a shape rule and a forward function");
-    if (pl_builtin_among(pl_str_of(operation->name), operation_count) >= 0)
+    int32_t taken = pl_builtin_among(pl_str_of(operation->name), operation_count);
+    if (taken >= 0 && !may_replace(operation->name, taken))
         return pl_fail(err, "there is already an operation named '%s'", operation->name);
     if (operation_count == MAX_OPERATIONS)
         return pl_fail(err, "plug-ins may add at most %d operations", MAX_OPERATIONS);

@@ -63,10 +63,10 @@ static const pl_type *checked_item(pl_compiler *c, const pl_recipe *recipe, int6
 
 pl_term pl_compile_segment(pl_compiler *c, const pl_recipe *recipe)
 {
-    static const int reductions[] = {[PL_SEGMENT_SUM] = PL_REDUCE_SUM,
-                                     [PL_SEGMENT_MEAN] = PL_REDUCE_MEAN,
-                                     [PL_SEGMENT_MAX] = PL_REDUCE_MAX,
-                                     [PL_SEGMENT_MIN] = PL_REDUCE_MIN};
+    static const int reductions[PL_SEGMENT_COUNT] = {[PL_SEGMENT_SUM] = PL_REDUCE_SUM,
+                                                     [PL_SEGMENT_MEAN] = PL_REDUCE_MEAN,
+                                                     [PL_SEGMENT_MAX] = PL_REDUCE_MAX,
+                                                     [PL_SEGMENT_MIN] = PL_REDUCE_MIN};
     pl_segment segment = (pl_segment)recipe->what;
     int64_t k;
     const pl_type *type = checked_item(c, recipe, &k);
