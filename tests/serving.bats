@@ -79,5 +79,10 @@ EOF
             run -1 train -q -c start.h5 -b $batch --no-shuffle --optimizer sgd --lr 1e-9 xs.h5 -o end.h5
             [[ $output == *"xs.jsonl:251: "*"$what: roots.pleat:"[45]*"in root: "*"$how"* ]]
         done
+        train -q -c start.h5 -b 400 --skip-bad --optimizer sgd --lr 0.01 xs.h5 -o skipping.h5 2>notes
+        [[ $(grep -c 'xs.jsonl:\(251\|391\): ' notes) == 2 ]]
+        parse-to-trace -m roots.pleat --filter 'example == 1' xs.jsonl |
+            train -q -c start.h5 -b 400 --optimizer sgd --lr 0.01 -o clean.h5
+        checkpoint diff --tolerance 1e-6 skipping.h5 clean.h5
     done
 }

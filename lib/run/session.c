@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/cpu/cpu.h"
+#include "model/weights/loops.h"
 #include "run/explain.h"
 
 #include <math.h>
@@ -264,6 +265,20 @@ static bool check_results(const pl_session *session, pl_error *err)
     return ok;
 }
 
+/* Likewise. A sum that no single example spoils is left for the update to refuse. */
+static bool check_gradients(const attempt *a, pl_error *err)
+{
+    const pl_gradients *sum = a->gradients;
+    for (int32_t param = 0; sum && param < (int32_t)sum->model->params.count; param++) {
+        if (isfinite(pl_sum_of_squares(sum->of[param].values.at, (size_t)pl_gradient_size(sum, param))))
+            continue;
+        pl_error_set(err, "the gradient of %s is not finite", sum->model->params.at[param].name);
+        pl_explain_gradient(a->session, err);
+        return !err->example;
+    }
+    return true;
+}
+
 static bool run_stretch(attempt *a, pl_error *err)
 {
     pl_session *session = a->session;
@@ -274,7 +289,7 @@ static bool run_stretch(attempt *a, pl_error *err)
     a->may_clear = holds_nothing(a->gradients);
     if (!add_workers(session, a->truncates ? pl_slice_count(&session->slices) : (size_t)loop.threads, err) ||
         !pl_pool_run_in_order(session->options.engine.pool, &loop, err) ||
-        (session->options.report_skipped && !check_results(session, err)))
+        (session->options.report_skipped && !(check_results(session, err) && check_gradients(a, err))))
         return false;
     session->stretch_losses = session->results.loss_terms - earlier_losses;
     if (session->truncated && session->journal)
