@@ -13,7 +13,7 @@ typedef struct {
     pl_table batch;
     pl_bytes text;
     pl_skipped_list skipped;
-    int64_t step; /* of training, that its next batch will probably be for */
+    pl_rng_state rng; /* that its next batch of training will probably have */
     bool idle;
 } lane;
 
@@ -49,7 +49,7 @@ static bool run_batch(void *context, const pl_item *item, pl_error *err)
     lane *l = &p->lanes[item->thread];
     l->text.count = 0;
     if (p->work->run && p->count > 1)
-        pl_session_prepare(l->session, p->batches, &l->batch, l->step);
+        pl_session_prepare(l->session, p->batches, &l->batch, l->rng);
     if (p->work->run)
         return true;
     return pl_session_run(l->session, p->batches, &l->batch, err) &&
@@ -63,7 +63,7 @@ static bool deliver_batch(void *context, const pl_item *item, pl_error *err)
     lane *l = &p->lanes[item->thread];
     if (work->run && !work->run(work->context, l->session, &l->batch, err))
         return false;
-    l->step = l->session->checkpoint->steps + p->count - 1;
+    l->rng.step = l->session->checkpoint->steps + p->count - 1;
     if (l->session->in_lane && !work->run)
         pl_session_report_skipped(l->session);
     if (work->note_skipped)
@@ -101,7 +101,8 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
         for (int i = 1; ok && i < loop.threads; i++)
             ok = (p.lanes[i].session = pl_session_lane(session, (size_t)i, err));
         for (int i = 0; i < loop.threads; i++)
-            p.lanes[i].step = session->checkpoint->steps + i;
+            p.lanes[i].rng =
+                (pl_rng_state){session->options.seed, session->checkpoint->steps + i, session->checkpoint->epochs};
         session->in_lane = loop.threads > 1;
         ok = ok && pl_pool_run_in_order(pool, &loop, err);
         session->in_lane = false;

@@ -386,7 +386,7 @@ static const pl_column *stored_steps(const pl_session *session, const pl_batches
     return batches && !session->options.replan ? pl_batches_steps(batches, batch) : NULL;
 }
 
-void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, int64_t step)
+void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_rng_state rng)
 {
     pl_worker *w = session->worker;
     pl_error unwanted; /* running the batch will meet it again, in its turn */
@@ -394,9 +394,11 @@ void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl
     if (!w->tracer || pl_tracer_truncates(w->tracer)) /* the journal is still that of the batch before */
         return;
     pl_fill(&session->infos, batch->examples, 0);
+    w->ahead = &rng;
     if (pl_worker_load(w, batch, 0, batch->examples, session->infos.at, &unwanted) &&
-        pl_worker_plan(w, stored_steps(session, batches, batch), &unwanted) && pl_worker_lay_out(w, step, &unwanted))
+        pl_worker_plan(w, stored_steps(session, batches, batch), &unwanted) && pl_worker_lay_out(w, &unwanted))
         session->prepared = batch;
+    w->ahead = NULL;
 }
 
 static bool try_until_done(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)

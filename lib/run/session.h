@@ -58,8 +58,8 @@ void pl_session_free(pl_session *session);
  * it tries smaller slices. */
 bool pl_session_run(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err);
 /* For training on a GPU, while another lane has the card: does the host's share of running this batch next, as far as
- * that needs no weights. `step` is what the checkpoint's count of steps will probably be by then. */
-void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, int64_t step);
+ * that needs no weights. `rng` has what the checkpoint's counts will probably be by then. */
+void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_rng_state rng);
 /* A run reports the examples that it skips, except in a lane, which calls this in its turn. */
 void pl_session_report_skipped(const pl_session *session);
 

@@ -87,6 +87,11 @@ static void clear(pl_worker *w)
     w->stretch = w->calls_run = 0;
 }
 
+static pl_rng_state rng_of(const pl_worker *w)
+{
+    return w->ahead ? *w->ahead : (pl_rng_state){w->options.seed, w->checkpoint->steps, w->checkpoint->epochs};
+}
+
 static bool start_vm(pl_worker *w, int32_t example, const pl_trace_info *info, pl_error *err)
 {
     pl_value value;
@@ -99,7 +104,7 @@ static bool start_vm(pl_worker *w, int32_t example, const pl_trace_info *info, p
     int64_t pauses = w->options.max_pauses ?: PL_BASE_PAUSES + PL_PAUSES_A_BYTE * (int64_t)info->packed.length;
     pl_vm_options options = {.mode = PL_VM_RUN,
                              .training = w->options.engine.training,
-                             .epoch = w->checkpoint->epochs,
+                             .epoch = rng_of(w).epoch,
                              .max_pauses = pauses,
                              .quiet = w->quiet};
     pl_vm_start(w->vms.at[example], &w->graph, example, value, options);
@@ -202,20 +207,20 @@ bool pl_worker_plan(pl_worker *w, const pl_column *steps, pl_error *err)
     return w->planned = true;
 }
 
-static void begin_engine(pl_worker *w, int64_t step)
+static void begin_engine(pl_worker *w)
 {
-    w->rng = (pl_rng_state){w->options.seed, step, w->checkpoint->epochs};
+    w->rng = rng_of(w);
     pl_engine_begin(w->engine, &w->graph, w->rng);
 }
 
-bool pl_worker_lay_out(pl_worker *w, int64_t step, pl_error *err)
+bool pl_worker_lay_out(pl_worker *w, pl_error *err)
 {
     bool possible = !w->running.count && !w->cut.count;
     for (size_t i = 0; possible && i < pl_plan_steps(&w->plan); i++)
         possible = pl_engine_has_compiled(w->engine, w->graph.calls.at[w->plan.order.at[w->plan.starts.at[i]]].recipe);
     if (!possible)
         return true;
-    begin_engine(w, step);
+    begin_engine(w);
     if (!pl_engine_lay_out(w->engine, &w->plan, true, err))
         return false;
     pl_seed_losses(&w->seeds, &w->graph);
@@ -292,7 +297,7 @@ static void begin_stretch(pl_worker *w)
     if (w->laid_out)
         return;
     w->seeds.count = 0;
-    begin_engine(w, w->checkpoint->steps);
+    begin_engine(w);
 }
 
 static bool run_stretch(pl_worker *w, pl_error *err)

@@ -45,7 +45,8 @@ typedef struct {
     /* The caller may set these. */
     pl_history *history;
     pl_journal *journal;
-    bool quiet; /* the examples will be run again, so what they print is dropped */
+    const pl_rng_state *ahead; /* stands in for the counts of a checkpoint that another thread is stepping */
+    bool quiet;                /* the examples will be run again, so what they print is dropped */
 
     bool helper;            /* its pool is its own, and its engine belongs to the first worker's */
     bool ran;               /* in the batch's stretch at hand */
@@ -83,8 +84,8 @@ bool pl_worker_load(pl_worker *worker, const pl_table *batch, size_t first, size
  * stored plan, or NULL. */
 bool pl_worker_plan(pl_worker *worker, const pl_column *steps, pl_error *err);
 /* Optional after that: if the round is the only one and has no cell to compile, lays it out, forward and backward from
- * the losses, for this step of training. It leaves the device alone. */
-bool pl_worker_lay_out(pl_worker *worker, int64_t step, pl_error *err);
+ * the losses, for the step in `ahead`. It leaves the device alone. */
+bool pl_worker_lay_out(pl_worker *worker, pl_error *err);
 /* Runs the next stretch forward. Those that a journal replays are passed over. */
 bool pl_worker_forward(pl_worker *worker, pl_error *err);
 /* Runs backward from the seeds, which are then dropped. `gradients` is as for pl_engine_backward. */
