@@ -1,0 +1,108 @@
+#!/usr/bin/env bats
+# What size and batching must not change: long sums, gradients of lookups, and the memory that values take.
+load common
+
+# model EXAMPLE...: takes the model on standard input.
+model() {
+    { echo 'input jsonl' && cat; } >model.pleat
+    printf '%s\n' "$@" | parse-to-trace -m model.pleat -o traces.h5
+    checkpoint init --seed 1 traces.h5 -o start.h5
+}
+
+outputs() {
+    run-forward -c start.h5 --json traces.h5 | jq '.outputs[] | flatten[]' >values
+}
+
+gradient() {
+    run-backward -c start.h5 "${@:2}" traces.h5 -o gradients.h5
+    dataset gradients.h5 "grads/$1" >values
+}
+
+# The whole process's, in millions of floats.
+peak_memory() {
+    "$PYTHON" -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 4096)' run-forward -j 1 -c start.h5 --summary traces.h5
+}
+
+@test "a lookup in a reshaped parameter has the same gradient in any batch" {
+    model '{"i": 2}' '{"i": 1}' <<'END'
+param w[4, 3]
+cell f(i: int) { return sum(reshape(w, [6, 2])[i]) }
+def main(e) { loss f(e.i) }
+END
+    for batch in 1 2; do
+        gradient w -b $batch
+        assert_close 0 values 0 0 1 1 1 1 0 0 0 0 0 0
+    done
+}
+
+@test "a million terms add up to within 1e-5, however they are summed" {
+    model '{"n": 1000000}' <<'END'
+param tenth[2] = constant(0.1)
+param wide[2, 100000] = constant(0.1)
+cell sums[n](zero: int[n]) {
+    x = zeros(n, 2) + tenth
+    return (mean(x, 0), mean(x), segment_mean(x, zero, 1), segment_sum(reshape(tenth, 1, 2)[zero], zero, 1) / n,
+            x[:, 0] @ ones(n) / n, cumsum(x, 0)[-1] / n)
+}
+cell fixed() { return dot(wide[0], wide[1]) / 10000, wide @ ones(100000) / 100000 }
+def main(e) {
+    for sum in sums([0] * e.n) { output free = mean(sum) * 10 }
+    for sum in fixed() { output free = mean(sum) * 10 }
+    output free = mean(mean([tenth * 1] * e.n)) * 10
+}
+END
+    outputs
+    assert_close 1e-5 values 1 1 1 1 1 1 1 1 1
+}
+
+@test "so do the gradients of many rows" {
+    model '{"n": 200000}' <<'END'
+param table[2, 2] = ones
+param b[2] = ones
+param w[2, 2] = ones
+cell f[n](zero: int[n]) { return sum((table[zero] + b + ones(n, 2) @ w.T) * 0.1) / n * 10 }
+def main(e) { loss f([0] * e.n) }
+END
+    gradient b
+    assert_close 1e-5 values 1 1
+    dataset gradients.h5 grads/w >values
+    assert_close 1e-5 values 1 1 1 1
+    dataset gradients.h5 grads/table >values
+    assert_close 1e-5 values 1 1
+}
+
+@test "attention stores no n x n scores, however it is spelled" {
+    [[ ! ${PLEAT_SANITIZED:-} ]] || skip "the sanitizer's own memory hides it"
+    model '{"n": 4000}' <<'END'
+param w[4, 4]
+cell attend[n](places: int[n]) {
+    x = sin(reshape(places, n, 1) + w[0])
+    heads = transpose(reshape(x, n, 2, 2), 1, 0, 2)
+    earlier = reshape(places, n, 1) >= reshape(places, 1, n)
+    masked = softmax(where(earlier, heads @ transpose(heads, 0, 2, 1), -inf)) @ heads
+    weights = exp(x @ x.T)
+    return sum(masked) + sum((weights @ (x @ w)) / sum(weights, -1, keepdims=true))
+}
+def main(e) { metric m = attend(range(e.n)) }
+END
+    (($(peak_memory) < 8)) # half of one n x n
+}
+
+@test "in inference a layer's memory is used again once the next has run" {
+    [[ ! ${PLEAT_SANITIZED:-} ]] || skip "the sanitizer's own memory hides it"
+    model '{"n": 4000}' <<'END'
+param w[256] = ones
+cell start[n](places: int[n]) { return reshape(places, n, 1) * w }
+cell layer[n](x: [n, 256]) { return x + w }
+def main(e) {
+    x = start(range(e.n))
+    for _ in range(32) { x = layer(x) }
+    output corner = sum(x[:, 0]) / e.n
+}
+END
+    (($(peak_memory) < 12)) # of 33 layers of a million
+    outputs
+    assert_close 1e-6 values 2031.5
+}
