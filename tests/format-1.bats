@@ -24,6 +24,16 @@ STORED=$ROOT/tests/format-1
     h5dump -d /counters/optimizer_steps old.h5 | grep '(0): 6$'
 }
 
+@test "a stored tape of a model that pauses, stacks and draws replays the same draws" {
+    run-backward -c "$STORED/stacking/checkpoint.h5" --input-grads "$STORED/stacking/tape.h5" -o gradients.h5
+    # The loss is linear in w, which is all ones, so the gradient adds up to the loss that the tape holds.
+    dataset "$STORED/stacking/tape.h5" loss >loss
+    dataset gradients.h5 grads/w | awk '{ for (i = 1; i <= NF; i++) sum += $i; print sum }' >sum
+    assert_close 1e-6 sum "$(<loss)"
+    dataset gradients.h5 input_grads/x | awk '{ print $1 + 10 * $2 + 100 * $3 }' >sum
+    assert_close 1e-6 sum "$(<loss)"
+}
+
 @test "a newer format is refused by name" {
     cp "$STORED"/{checkpoint,traces,plans,tape}.h5 .
     "$PYTHON" -c 'import sys, h5py

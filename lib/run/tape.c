@@ -81,6 +81,8 @@ bool pl_tape_restore(const pl_batches *batches, const pl_checkpoint *checkpoint,
                        pl_precision_name(precision));
     options->engine.precision = precision;
     options->engine.training = training;
+    /* Another release's defs may make other calls, and so other draws. */
+    options->as_taped = pl_batches_are_tapes(batches);
     options->seed = strtoull(seed, NULL, 10);
     return true;
 }

@@ -118,9 +118,12 @@ bool pl_worker_load(pl_worker *w, const pl_table *batch, size_t first, size_t co
     double since = pl_seconds();
     clear(w);
     w->first = first;
+    bool as_taped = w->options.as_taped && !pl_tracer_truncates(w->tracer);
+    if (as_taped)
+        pl_trace_loader_keep_ran(w->loader);
     if (!pl_trace_load_some(w->loader, batch, first, count, &w->graph, infos, err))
         return false;
-    for (size_t example = 0; example < count; example++)
+    for (size_t example = 0; !as_taped && example < count; example++)
         if (infos[example].packed.length && !start_vm(w, (int32_t)example, &infos[example], err))
             return false;
     pl_lap(&w->totals.tracing, &since);

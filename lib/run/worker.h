@@ -18,6 +18,7 @@ typedef struct {
     pl_engine_options engine;
     pl_policy policy; /* for what no plan covers */
     bool replan;      /* and in place of the input's plans */
+    bool as_taped;    /* an example that pauses makes the calls that its tape holds, unless the model truncates */
     uint64_t seed;
     int64_t max_pauses;
     bool outputs;                              /* gather them, and not only losses and metrics */

@@ -330,6 +330,11 @@ pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *
     return NULL;
 }
 
+bool pl_batches_are_tapes(const pl_batches *batches)
+{
+    return batches->inputs.taped;
+}
+
 const pl_header *pl_batches_header(const pl_batches *batches)
 {
     return pl_table_reader_header(batches->inputs.readers.at[0]);

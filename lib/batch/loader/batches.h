@@ -28,6 +28,7 @@ typedef struct pl_batches pl_batches;
  * or traces are among them. */
 pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
                             pl_error *err);
+bool pl_batches_are_tapes(const pl_batches *batches);
 const pl_header *pl_batches_header(const pl_batches *batches); /* the first input's */
 const pl_source *pl_batches_source(const pl_batches *batches);
 const char *pl_batches_name(const pl_batches *batches);

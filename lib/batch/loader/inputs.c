@@ -33,13 +33,14 @@ static bool check_same_model(const pl_inputs *inputs, const pl_table_reader *lat
 
 bool pl_inputs_open(pl_inputs *inputs, const char *const *paths, size_t count, const char *kinds, pl_error *err)
 {
-    inputs->batched = true;
+    inputs->taped = inputs->batched = true;
     for (size_t i = 0; i < count; i++) {
         pl_table_reader *reader = pl_table_reader_open(paths[i], kinds, err);
         if (!reader)
             return false;
         pl_push(&inputs->readers, reader);
         inputs->batched = inputs->batched && strcmp(note_of(reader, "kind"), "traces") != 0;
+        inputs->taped = inputs->taped && !strcmp(note_of(reader, "kind"), "tape");
         if (i ? !check_same_model(inputs, reader, err) : !read_source(reader, &inputs->source, err))
             return false;
     }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     PL_VEC(pl_table_reader *) readers;
     pl_source source;
+    bool taped;                /* all are tapes */
     bool batched;              /* none is mere traces */
     size_t next;               /* the reader, or after a survey the block, to be read next */
     int64_t read, read_before; /* examples so far, and those of the earlier readers */
