@@ -104,8 +104,8 @@ per_batch() {
 
 @test "a card that is newer than NVRTC gets PTX, an older one names the NVRTC it needs, and cuBLAS need not start" {
     prepare
-    export EMULATOR_IDLE=1 EMULATOR_TRAFFIC=traffic PLEAT_CUDA_BLAS=0
-    local run=(emulated run-forward -c start.h5 --device cuda traces.h5 -o out.h5)
+    local run=(emulated env EMULATOR_IDLE=1 EMULATOR_TRAFFIC=traffic PLEAT_CUDA_BLAS=0
+        run-forward -c start.h5 --device cuda traces.h5 -o out.h5)
     EMULATOR_ARCHITECTURE=120 "${run[@]}"
     EMULATOR_CROWDED=1 "${run[@]}"
     jq -se 'map(.gemms > 0) == [true, false]' traffic
