@@ -15,7 +15,7 @@ before_each() {
     printf '%s\n' 3 1 >ogb/raw/num-node-list.csv
     printf '%s\n' 2 0 >ogb/raw/num-edge-list.csv
     printf '%s\n' 0,1 1,2 | gzip >ogb/raw/edge.csv.gz
-    printf '%s\n' 0.5 2 >ogb/raw/edge-feat.csv
+    printf '%s\n' '"0.5"' 2 >ogb/raw/edge-feat.csv
 }
 
 @test "TU, OGB, node-link and PyTorch Geometric give the same records" {

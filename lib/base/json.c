@@ -6,7 +6,14 @@
 #include <math.h>
 #include <utf8proc.h>
 
-enum { USUAL_DEPTH = 64, MAX_DEPTH = 2048, LONG_DIGITS = 19, DOUBLE_DIGITS = 15, TREE_BYTES_PER_BYTE = 16 };
+enum {
+    EXCERPT_BYTES = 12,
+    USUAL_DEPTH = 64,
+    MAX_DEPTH = 2048,
+    LONG_DIGITS = 19,
+    DOUBLE_DIGITS = 15,
+    TREE_BYTES_PER_BYTE = 16
+};
 
 typedef struct {
     pl_arena *arena;
@@ -114,7 +121,17 @@ static bool parse(parser *p, pl_str text, int depth, pl_value *value, pl_error *
     p->too_deep = error == json_tokener_error_depth;
     if (p->too_deep)
         return pl_fail(err, "JSON may nest only %d deep; the formats trees and brackets have no limit", MAX_DEPTH);
-    return !error || pl_fail(err, "%s", json_tokener_error_desc(error));
+    if (!error)
+        return true;
+    size_t from = PL_MIN(p->fault, text.length);
+    while (from && p->fault - from < EXCERPT_BYTES / 2 && text.at[from - 1] != '\n')
+        from--;
+    while (from < text.length && pl_continues_character(text.at[from]))
+        from++;
+    pl_str near = {text.at + from, PL_MIN(text.length - from, (size_t)EXCERPT_BYTES)};
+    const char *line_end = memchr(near.at, '\n', near.length);
+    near.length = line_end ? (size_t)(line_end - near.at) : near.length;
+    return pl_fail(err, "%s near '%.*s'", json_tokener_error_desc(error), (int)pl_utf8_prefix(near), near.at);
 }
 
 static int32_t escaped_unit(const char *at)

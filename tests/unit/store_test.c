@@ -352,7 +352,7 @@ static void check_fletcher(const unsigned char *bytes, hsize_t length)
         H5Dcreate2(container.file, "x", H5T_NATIVE_UINT8, space, H5P_DEFAULT, container.plain_settings, H5P_DEFAULT);
     char *stored = pl_new(char, length + PL_FLETCHER_BYTES);
     CHECK(H5Dwrite(id, H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes) >= 0 && H5Dflush(id) >= 0);
-    CHECK(H5Dread_chunk(id, H5P_DEFAULT, &(hsize_t){0}, &(uint32_t){0}, stored) >= 0);
+    CHECK(PL_READ_CHUNK(id, &(hsize_t){0}, &(uint32_t){0}, stored, length + PL_FLETCHER_BYTES) >= 0);
     uint32_t ours = pl_fletcher32(bytes, length);
     CHECK_MESSAGE(!memcmp(stored + length, &ours, sizeof ours), "the checksums of %zu bytes differ", (size_t)length);
     free(stored);

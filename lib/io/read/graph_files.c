@@ -46,8 +46,11 @@ static void split_row(pl_graph_files *files, pl_str line)
                     : commas                             ? ','
                     : memchr(line.at, '\t', line.length) ? '\t'
                                                          : ' '));
-    pl_each(cell, &files->cells)
+    pl_each(cell, &files->cells) {
         *cell = pl_trim(*cell);
+        if (cell->length > 1 && cell->at[0] == '"' && cell->at[cell->length - 1] == '"')
+            *cell = (pl_str){cell->at + 1, cell->length - 2};
+    }
 }
 
 static void split_numbers(pl_graph_files *files, pl_str line)

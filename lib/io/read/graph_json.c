@@ -64,10 +64,10 @@ static pl_value to_label(pl_value value, pl_arena *arena)
 
 static bool to_features(const builder *b, const pl_value *value, pl_value *features)
 {
-    bool is_list = value && value->kind == PL_LIST;
-    *features = pl_list(b->arena, is_list ? value->length : value != NULL);
+    pl_value given = value ? *value : (pl_value){.kind = PL_LIST};
+    *features = pl_list(b->arena, given.kind == PL_LIST ? given.length : 1);
     for (uint32_t i = 0; i < features->length; i++) {
-        pl_value item = features->items[i] = is_list ? value->items[i] : *value;
+        pl_value item = features->items[i] = given.kind == PL_LIST ? given.items[i] : given;
         if (item.kind == PL_BOOL)
             features->items[i] = pl_number(item.number);
         else if (item.kind != PL_NUMBER || !isfinite(item.number))

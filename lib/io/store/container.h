@@ -20,6 +20,13 @@ typedef struct {
     hid_t link_settings, group_settings, plain_settings; /* for making links, groups, and datasets without chunks */
 } pl_container;
 
+#if H5_VERSION_GE(2, 0, 0)
+#define PL_READ_CHUNK(id, place, filters, out, room) \
+    H5Dread_chunk2(id, H5P_DEFAULT, place, filters, out, &(size_t){room})
+#else
+#define PL_READ_CHUNK(id, place, filters, out, room) H5Dread_chunk(id, H5P_DEFAULT, place, filters, out)
+#endif
+
 #define PL_HDF5_SIGNATURE "\211HDF\r\n\032\n"
 enum {
     PL_SIGNATURE_BYTES = sizeof PL_HDF5_SIGNATURE - 1,

@@ -170,14 +170,8 @@ static bool read_verified_chunk(const pl_dataset *dataset, size_t first, char *o
     hsize_t place[PL_MAX_RANK + 1] = {first};
     hsize_t stored = 0;
     uint32_t skipped_filters = 0;
-    if (H5Dget_chunk_storage_size(dataset->id, place, &stored) < 0 || stored != bytes + PL_FLETCHER_BYTES)
-        return false;
-#if H5_VERSION_GE(2, 0, 0)
-    herr_t status = H5Dread_chunk2(dataset->id, H5P_DEFAULT, place, &skipped_filters, out, &(size_t){stored});
-#else
-    herr_t status = H5Dread_chunk(dataset->id, H5P_DEFAULT, place, &skipped_filters, out);
-#endif
-    if (status < 0 || skipped_filters)
+    if (H5Dget_chunk_storage_size(dataset->id, place, &stored) < 0 || stored != bytes + PL_FLETCHER_BYTES ||
+        PL_READ_CHUNK(dataset->id, place, &skipped_filters, out, stored) < 0 || skipped_filters)
         return false;
     uint32_t checksum = pl_fletcher32(out, bytes);
     return !memcmp(out + bytes, &checksum, PL_FLETCHER_BYTES);
