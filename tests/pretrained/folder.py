@@ -1,4 +1,4 @@
-"""Writes the folder of an encoder with random weights, laid out as Hugging Face's libraries save one. It needs only NumPy."""
+"""Writes the folder of an encoder with random weights, as Hugging Face would save it. It needs only NumPy."""
 
 import argparse
 import json

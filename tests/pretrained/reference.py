@@ -1,7 +1,7 @@
 """What transformers and sentence-transformers give for a folder, in the form of `run-forward --json | jq .outputs`.
 
-`reference.py FOLDER TEXTS` prints that for any folder; a tab parts a reranker's two texts. `reference.py --record MINILM`
-rewrites the files in expected/, which the tests compare with.
+`reference.py FOLDER TEXTS` prints that for any folder; a tab parts a reranker's two texts.
+`reference.py --record MINILM` rewrites the files in expected/, which the tests compare with.
 """
 
 import json
@@ -41,7 +41,9 @@ def outputs(folder, lines):
     for line in lines:
         texts = [[text] for text in (line.split("\t", 1) if config.num_labels == 1 else [line])]
         longest = min(tokenizer.model_max_length, config.max_position_embeddings)
-        inputs = tokenizer(*texts, truncation=True, max_length=longest, return_offsets_mapping=True, return_tensors="pt")
+        inputs = tokenizer(
+            *texts, truncation=True, max_length=longest, return_offsets_mapping=True, return_tensors="pt"
+        )
         places = inputs.pop("offset_mapping")[0, 1:-1]
         logits = model(**inputs).logits
         result = {}

@@ -1,4 +1,4 @@
-"""Writes the samples of weights and vectors beside this file. It needs PyTorch, safetensors, huggingface_hub and gensim."""
+"""Writes the samples beside this file. It needs PyTorch, safetensors, huggingface_hub and gensim."""
 
 from pathlib import Path
 

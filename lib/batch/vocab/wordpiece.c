@@ -34,6 +34,7 @@ static const code_range older_categories[] = {
     LETTERS(0xEBA, 0xEBA),
     LETTERS(0xECE, 0xECE),
     {0x166D, 0x166D, UTF8PROC_CATEGORY_PO},
+    LETTERS(0x1715, 0x1715),
     {0x1734, 0x1734, UTF8PROC_CATEGORY_MN},
     LETTERS(0x180F, 0x1886),
     LETTERS(0x1ABF, 0x1ACE),
@@ -57,10 +58,16 @@ static const code_range older_categories[] = {
     LETTERS(0x1182F, 0x11FFF),
     LETTERS(0x12FF1, 0x13455),
     LETTERS(0x16E97, 0x16F4F),
-    LETTERS(0x16FE2, 0x16FE4),
+    LETTERS(0x16FE2, 0x16FF1),
     LETTERS(0x1CF00, 0x1CF46),
     LETTERS(0x1E000, 0x1E4EF),
     LETTERS(0x1E944, 0x1E95F),
+};
+
+/* It puts marks in order by Unicode 9, which added these. */
+static const code_range ordered_letters[] = {
+    {0x8D4, 0x8E1, 0},     {0x1DFB, 0x1DFB, 0},   {0x11442, 0x11446, 0},
+    {0x11C3F, 0x11C3F, 0}, {0x1E000, 0x1E02A, 0}, {0x1E944, 0x1E94A, 0},
 };
 
 /* Its lower case is Unicode 17's. These capitals are newer than utf8proc 2.8; the value is the first one's small form.
@@ -116,10 +123,17 @@ typedef struct {
 typedef PL_VEC(letter) letters;
 
 typedef struct {
+    int32_t code;
+    int order;  /* its combining class */
+    bool first; /* of its character's parts */
+} part;
+
+typedef struct {
     const pl_wordpiece_rules *rules;
     pl_pieces *pieces;
-    letters run;  /* since the last space, as written or decomposed */
-    letters word; /* since the last punctuation, as it is looked up */
+    letters run;        /* since the last space, as written */
+    PL_VEC(part) parts; /* of those */
+    letters word;       /* since the last punctuation, as it is looked up */
 } cutter;
 
 /* The longest entry that starts at `*next` of the word, which then moves past it; or -1. Writing the mark of a
@@ -184,43 +198,54 @@ static void add_lower_case(cutter *c, letter item)
         add_to_word(c, DOT_ABOVE, item.place);
 }
 
+static void add_letter(cutter *c, letter item)
+{
+    if (c->rules->lower)
+        add_lower_case(c, item);
+    else
+        add_to_word(c, item.code, item.place);
+}
+
+/* Normal form D. The sort looks back no further than a word is long, so that a heap of marks takes linear time. */
+static void decompose(cutter *c, int32_t code)
+{
+    utf8proc_int32_t codes[MOST_PARTS] = {code};
+    bool whole = code < 0x80 || RANGE_OF(code, older_categories);
+    utf8proc_ssize_t count = whole ? 1 : utf8proc_decompose_char(code, codes, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
+    for (utf8proc_ssize_t i = 0; i < count; i++) {
+        bool ordered = category_of(codes[i]) != UTF8PROC_CATEGORY_LO || RANGE_OF(codes[i], ordered_letters);
+        part added = {codes[i], ordered ? utf8proc_get_property(codes[i])->combining_class : 0, !i};
+        part *at = pl_extend(&c->parts, 1);
+        const part *earliest = at - PL_MIN(c->parts.count - 1, (size_t)LONGEST_WORD);
+        for (; added.order && at > earliest && at[-1].order > added.order; at--)
+            *at = at[-1];
+        *at = added;
+    }
+}
+
+/* Places stay in their order when marks are sorted: each first part takes the next one. */
+static void add_without_accents(cutter *c)
+{
+    c->parts.count = 0;
+    pl_each(item, &c->run)
+        decompose(c, item->code);
+    size_t taken = 0;
+    pl_each(item, &c->parts) {
+        taken += item->first;
+        if (category_of(item->code) != UTF8PROC_CATEGORY_MN)
+            add_letter(c, (letter){item->code, c->run.at[PL_MAX(taken, 1) - 1].place});
+    }
+}
+
 static void end_run(cutter *c)
 {
-    pl_each(item, &c->run) {
-        if (c->rules->strip_accents && category_of(item->code) == UTF8PROC_CATEGORY_MN)
-            continue;
-        if (c->rules->lower)
-            add_lower_case(c, *item);
-        else
-            add_to_word(c, item->code, item->place);
-    }
+    if (c->rules->strip_accents)
+        add_without_accents(c);
+    else
+        pl_each(item, &c->run)
+            add_letter(c, *item);
     c->run.count = 0;
     end_word(c);
-}
-
-static int combining_class(int32_t code)
-{
-    return category_of(code) == UTF8PROC_CATEGORY_LO ? 0 : utf8proc_get_property(code)->combining_class;
-}
-
-/* Normal form D. Accents are about to be dropped, so only the few other marks are put in order, and they trade codes
- * but not places. A longer run of marks than a word can hold is unknown in any order. */
-static void add_decomposed(cutter *c, int32_t code, uint32_t place)
-{
-    utf8proc_int32_t parts[MOST_PARTS] = {code};
-    bool whole = code < 0x80 || RANGE_OF(code, older_categories);
-    utf8proc_ssize_t count = whole ? 1 : utf8proc_decompose_char(code, parts, MOST_PARTS, UTF8PROC_DECOMPOSE, NULL);
-    for (utf8proc_ssize_t i = 0; i < count; i++) {
-        int order = combining_class(parts[i]);
-        if (order && category_of(parts[i]) == UTF8PROC_CATEGORY_MN)
-            continue;
-        pl_push(&c->run, (letter){parts[i], place});
-        letter *at = &pl_last(&c->run);
-        const letter *first = at - PL_MIN(c->run.count - 1, (size_t)LONGEST_WORD);
-        for (; order && at > first && combining_class(at[-1].code) > order; at--)
-            at->code = at[-1].code;
-        at->code = parts[i];
-    }
 }
 
 static void add_character(cutter *c, int32_t code, uint32_t place)
@@ -235,10 +260,7 @@ static void add_character(cutter *c, int32_t code, uint32_t place)
     bool alone = c->rules->split_cjk && RANGE_OF(code, ideographs);
     if (alone)
         end_run(c);
-    if (c->rules->strip_accents)
-        add_decomposed(c, code, place);
-    else
-        pl_push(&c->run, (letter){code, place});
+    pl_push(&c->run, (letter){code, place});
     if (alone)
         end_run(c);
 }
@@ -281,5 +303,6 @@ void pl_wordpiece(const pl_wordpiece_rules *rules, pl_str text, pl_pieces *piece
     }
     end_run(&c);
     pl_release(&c.run);
+    pl_release(&c.parts);
     pl_release(&c.word);
 }

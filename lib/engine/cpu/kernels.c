@@ -85,11 +85,6 @@ bool pl_kernels_round(pl_kernels *kernels, pl_precision precision, pl_error *err
                    pl_precision_name(precision), precision == PL_BF16 ? "AVX-512 BF16" : "AVX2, or Arm's dot product");
 }
 
-bool pl_kernels_use_bf16(pl_kernels *kernels)
-{
-    return use_bf16(kernels);
-}
-
 const char *pl_cpu_kernel_name(void)
 {
     const char *asked = getenv("PLEAT_ISA");

@@ -69,6 +69,5 @@ typedef struct {
 const pl_kernels *pl_kernels_find(const char *name);
 /* Changes the products to ones that round their factors. Fails if the processor, or these kernels, cannot. */
 bool pl_kernels_round(pl_kernels *kernels, pl_precision precision, pl_error *err);
-bool pl_kernels_use_bf16(pl_kernels *kernels); /* going: use pl_kernels_round */
 
 #endif

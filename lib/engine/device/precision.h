@@ -16,7 +16,7 @@ static inline const char *pl_precision_name(pl_precision precision)
 /* An unknown name gives false, and float32. */
 static inline bool pl_precision_parse(const char *name, pl_precision *precision)
 {
-    for (*precision = PL_BF16; strcmp(name, pl_precision_name(*precision)) != 0; --*precision)
+    for (*precision = PL_INT8; strcmp(name, pl_precision_name(*precision)) != 0; --*precision)
         if (*precision == PL_FLOAT32)
             return false;
     return true;

@@ -28,9 +28,7 @@ pl_checkpoint *pl_checkpoint_new(pl_model *model, pl_names *vocabs, uint64_t see
 pl_checkpoint *pl_checkpoint_load(const char *path, bool with_moments, pl_error *err);
 /* Refuses weights that are not finite. */
 bool pl_checkpoint_save(const pl_checkpoint *checkpoint, const char *path, pl_error *err);
-/* Only the model, which is quick. */
-bool pl_checkpoint_source(const char *path, pl_source *source, pl_error *err);
-/* The same, loaded. It is unbound, but knows the entries of its pretrained vocabularies, so that it can be traced. */
+/* Only the model, which is quick. It is unbound, but knows the entries of its pretrained vocabularies. */
 pl_model *pl_checkpoint_model(const char *path, pl_error *err);
 /* Fails unless the two models are the same, and then says how the checkpoint can follow. */
 bool pl_checkpoint_fits(const pl_checkpoint *checkpoint, const pl_model *model, const char *label, pl_error *err);

@@ -87,27 +87,14 @@ bool pl_checkpoint_save(const pl_checkpoint *checkpoint, const char *path, pl_er
     return ok;
 }
 
-static bool header_source(const pl_header *header, pl_source *source, pl_error *err)
-{
-    const char *json = pl_header_get(header, "model");
-    return json ? pl_source_from_json(source, json, err) : pl_fail(err, "it does not hold its model");
-}
-
 pl_model *pl_header_model(const pl_header *header, pl_error *err)
 {
+    const char *json = pl_header_get(header, "model");
     pl_source source = {0};
-    pl_model *model = header_source(header, &source, err) ? pl_model_load(&source, err) : NULL;
+    bool ok = json ? pl_source_from_json(&source, json, err) : pl_fail(err, "it does not hold its model");
+    pl_model *model = ok ? pl_model_load(&source, err) : NULL;
     pl_source_free(&source);
     return model;
-}
-
-bool pl_checkpoint_source(const char *path, pl_source *source, pl_error *err)
-{
-    pl_table_reader *reader = pl_table_reader_open(path, "checkpoint", err);
-    bool ok = reader && (header_source(pl_table_reader_header(reader), source, err) ||
-                         pl_fail_in(err, "%s", pl_table_reader_name(reader)));
-    pl_table_reader_free(reader);
-    return ok;
 }
 
 bool pl_vocab_read(const pl_column *column, pl_names *entries, pl_error *err)
