@@ -48,7 +48,8 @@ ARCHIVES := $(BUILD)/libcli.a $(BUILD)/libpleat.a
 
 all: $(TOOLS) $(if $(SANITIZE),,library)
 
--include lib/run/ranks/module.mk
+include lib/run/ranks/module.mk
+-include lib/api/python/module.mk
 
 unit-tests: $(UNIT_TESTS)
 

@@ -1,6 +1,6 @@
 /* Measures the launches' areas, and places them. In the last round nothing more can come to read a value, so a launch
  * takes over the memory of those that have been read, which is still in cache. */
-#include "engine/tape.h"
+#include "engine/state.h"
 
 enum {
     MOST_TRACKED = 48,       /* so that the search is short; further blocks are simply never reused */
@@ -8,7 +8,7 @@ enum {
 };
 static const double MOST_FLOATS = 0x1p44; /* no machine holds them, and addresses stay far from overflowing */
 
-static void list_sizes(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
+static void list_sizes(pl_engine *engine, pl_launch *launch, const pl_launch_info *info)
 {
     const pl_stage *stage = launch->stage;
     size_t rows = (size_t)launch->rows, count = (size_t)launch->size_count;
@@ -16,7 +16,7 @@ static void list_sizes(pl_engine *engine, pl_launch *launch, const pl_launch_not
     launch->totals = pl_claim_index(engine, (rows + 1) * stage->free_parts.count);
     int64_t *sizes = engine->index.at + launch->sizes;
     for (size_t row = 0; row < rows; row++) {
-        const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + row]];
+        const pl_task *task = &engine->tasks.at[engine->members.at[info->first_member + row]];
         int64_t own[PL_MAX_FREE_SIZES];
         pl_call_sizes(engine->graph, &engine->graph->calls.at[task->call], own);
         for (size_t i = 0; i < count; i++)
@@ -43,16 +43,16 @@ static double floats_of(const pl_engine *engine, const pl_launch *launch, pl_cou
            (double)pl_count_before(launch, engine->index.at, lengths, launch->rows);
 }
 
-void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *note)
+void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_info *info)
 {
     const pl_stage *stage = launch->stage;
     size_t rows = (size_t)launch->rows;
     launch->arguments =
-        pl_claim_index(engine, (size_t)note->operands + (stage->listed ? stage->feeds.count * rows : 0));
+        pl_claim_index(engine, (size_t)info->operands + (stage->listed ? stage->feeds.count * rows : 0));
     launch->keys = pl_claim_index(engine, stage->draws ? 2 * rows : 0);
     launch->buffers = pl_claim_index(engine, stage->buffers.count);
     if (launch->size_count)
-        list_sizes(engine, launch, note);
+        list_sizes(engine, launch, info);
     int64_t floats[PL_AREA_COUNT];
     for (int area = 0; area < PL_AREA_COUNT; area++) {
         if ((double)stage->width[area] * launch->rows > MOST_FLOATS)
@@ -65,9 +65,9 @@ void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *not
             pl_out_of_memory(SIZE_MAX);
         engine->index.at[launch->buffers + i] = pl_claim(&floats[stage->buffers.at[i].area], (int64_t)more);
     }
-    note->handed = floats[PL_AREA_HANDED];
-    note->kept = floats[PL_AREA_KEPT];
-    note->gradient = floats[PL_AREA_GRADIENT];
+    info->handed = floats[PL_AREA_HANDED];
+    info->kept = floats[PL_AREA_KEPT];
+    info->gradient = floats[PL_AREA_GRADIENT];
 }
 
 typedef struct {
@@ -106,16 +106,16 @@ static void use_until(const pl_engine *engine, int32_t value, int32_t launch)
 {
     int32_t maker = engine->values.at[value].launch;
     if (maker >= 0)
-        engine->notes.at[maker].last_user = PL_MAX(engine->notes.at[maker].last_user, launch);
+        engine->infos.at[maker].last_user = PL_MAX(engine->infos.at[maker].last_user, launch);
 }
 
 static void find_last_users(const pl_engine *engine)
 {
     for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
-        pl_launch_note *note = &engine->notes.at[i];
-        note->last_user = PL_MAX((int32_t)i, note->last_reader);
+        pl_launch_info *info = &engine->infos.at[i];
+        info->last_user = PL_MAX((int32_t)i, info->last_reader);
         for (int32_t row = 0; row < engine->launches.at[i].rows; row++) {
-            const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
+            const pl_task *task = &engine->tasks.at[engine->members.at[info->first_member + (size_t)row]];
             for (int32_t k = 0; k < task->argument_count; k++)
                 use_until(engine, engine->arguments.at[task->first_argument + k], (int32_t)i);
         }
@@ -131,27 +131,27 @@ int64_t pl_place_areas(pl_engine *engine, bool last)
 {
     double results = 0;
     for (size_t i = engine->first_launch; i < engine->launches.count; i++)
-        results += (double)engine->notes.at[i].kept;
+        results += (double)engine->infos.at[i].kept;
     if (results > MOST_FLOATS)
         pl_out_of_memory(SIZE_MAX);
     bool reuses = last && engine->options.emits_only && !engine->options.backward && results > WORTH_REUSING;
     if (reuses)
         find_last_users(engine);
     for (size_t i = engine->first_launch; i < engine->launches.count; i++)
-        if (!reuses || engine->notes.at[i].last_user == INT32_MAX)
-            engine->launches.at[i].base[PL_AREA_KEPT] = pl_claim(&engine->top, engine->notes.at[i].kept);
+        if (!reuses || engine->infos.at[i].last_user == INT32_MAX)
+            engine->launches.at[i].base[PL_AREA_KEPT] = pl_claim(&engine->top, engine->infos.at[i].kept);
     heap h;
     h.count = 0;
     h.floor = h.end = engine->top;
     for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
-        const pl_launch_note *note = &engine->notes.at[i];
+        const pl_launch_info *info = &engine->infos.at[i];
         int64_t *base = engine->launches.at[i].base;
-        if (reuses && note->last_user != INT32_MAX && note->kept)
-            base[PL_AREA_KEPT] = take_first_gap(&h, (int32_t)i, PL_ROUND_UP(note->kept, PL_ALIGNMENT), note->last_user);
-        if (note->handed)
+        if (reuses && info->last_user != INT32_MAX && info->kept)
+            base[PL_AREA_KEPT] = take_first_gap(&h, (int32_t)i, PL_ROUND_UP(info->kept, PL_ALIGNMENT), info->last_user);
+        if (info->handed)
             base[PL_AREA_HANDED] =
-                last ? take_first_gap(&h, (int32_t)i, note->handed, PL_MAX(note->last_reader, (int32_t)i))
-                     : pl_claim(&h.end, note->handed);
+                last ? take_first_gap(&h, (int32_t)i, info->handed, PL_MAX(info->last_reader, (int32_t)i))
+                     : pl_claim(&h.end, info->handed);
     }
     if (!last)
         engine->top = h.end;

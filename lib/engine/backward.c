@@ -2,7 +2,7 @@
  * argument collects them: one is read where it lies, and several are summed in a fixed order. Nothing is ever added
  * in place, so rows do not race and no memory needs clearing. */
 #include "base/clock.h"
-#include "engine/tape.h"
+#include "engine/state.h"
 
 static const uint32_t UNWANTED = UINT32_MAX; /* the inflows of a value that does not vary start and end here */
 
@@ -71,14 +71,14 @@ static inline int64_t collect(pl_engine *engine, int32_t value, int64_t size)
 }
 
 /* Lists the rows that have any gradient in the index, and copies their tasks to `active`. */
-static void find_active_rows(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
+static void find_active_rows(pl_engine *engine, pl_launch *launch, const pl_launch_info *info)
 {
     launch->active = engine->index.count;
     pl_reserve(&engine->index, launch->active + (size_t)launch->rows);
     pl_reserve(&engine->active, (size_t)launch->rows);
     size_t count = 0;
     for (int32_t row = 0; row < launch->rows; row++) {
-        const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
+        const pl_task *task = &engine->tasks.at[engine->members.at[info->first_member + (size_t)row]];
         const pl_inflows *inflows = engine->inflows.at + task->first_value;
         bool active = false;
         for (int32_t i = pl_result_count(engine, launch, task); i--;)
@@ -164,13 +164,13 @@ static void reverse_stage(pl_engine *engine, pl_launch *launch)
             reverse_feed(engine, launch, i, stage->feed_gradients.at[i]);
 }
 
-static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch_note *note)
+static void reverse_launch(pl_engine *engine, pl_launch *launch, const pl_launch_info *info)
 {
-    find_active_rows(engine, launch, note);
+    find_active_rows(engine, launch, info);
     if (!launch->active_count)
         return;
-    launch->wanted = note->unit->wanted_sinks;
-    launch->base[PL_AREA_GRADIENT] = pl_claim(&engine->top, note->gradient);
+    launch->wanted = info->unit->wanted_sinks;
+    launch->base[PL_AREA_GRADIENT] = pl_claim(&engine->top, info->gradient);
     int64_t before_sums = engine->top;
     launch->first_sum = engine->sums.count;
     launch->seeds = pl_claim_index(engine, launch->stage->program.results.count * (size_t)launch->rows);
@@ -194,7 +194,7 @@ void pl_engine_plan_backward(pl_engine *engine, const pl_seed *seeds, size_t cou
     take_seeds(engine, seeds, count);
     engine->high_water = engine->top;
     for (size_t i = engine->launches.count; i--;)
-        reverse_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
+        reverse_launch(engine, &engine->launches.at[i], &engine->infos.at[i]);
     engine->host_seconds[PL_BACKWARD] += pl_seconds() - start;
 }
 

@@ -1,7 +1,7 @@
 /* Estimates what a plan asks of the machine, before it runs. Merging is left out, as only running finds it. */
-#include "engine/tape.h"
+#include "engine/state.h"
 
-enum { TAPE_FLOATS = 32 }; /* what the engine itself keeps for a task */
+enum { BOOKKEEPING_FLOATS = 32 }; /* what the engine itself keeps for a task */
 
 static void add_step(pl_demand *demand, const pl_compiled *compiled, double calls)
 {
@@ -9,7 +9,7 @@ static void add_step(pl_demand *demand, const pl_compiled *compiled, double call
         const pl_stage *stage = unit->common.stage;
         int64_t floats = stage->width[PL_AREA_KEPT] + stage->width[PL_AREA_GRADIENT];
         double cost = (double)stage->forward.cost;
-        demand->floats += calls * (double)(TAPE_FLOATS + floats);
+        demand->floats += calls * (double)(BOOKKEEPING_FLOATS + floats);
         demand->cost += calls * cost;
         demand->cost_of_a_row += cost;
     }

@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "engine/cpu/cpu.h"
 #include "engine/cuda/cuda.h"
-#include "engine/tape.h"
+#include "engine/state.h"
 #include "model/cell/kernel.h"
 
 uint64_t pl_example_key(pl_rng_state rng, int64_t id)
@@ -133,7 +133,7 @@ void pl_engine_free(pl_engine *engine)
     void *arrays[] = {
         (void *)engine->compiled.at, engine->value_of.at,     engine->whole_value.at, engine->wholes_used.at,
         engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->seed_floats.at,
-        engine->launches.at,         engine->notes.at,        engine->members.at,     engine->index.at,
+        engine->launches.at,         engine->infos.at,        engine->members.at,     engine->index.at,
         engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->inflows.at,
         engine->active.at,           engine->sums.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
@@ -259,7 +259,7 @@ bool pl_engine_blame(const pl_engine *engine, pl_fault fault, pl_error *err)
     if (fault.op == PL_NO_REF)
         return false;
     const pl_stage *stage = engine->launches.at[fault.launch].stage;
-    int32_t task = engine->members.at[engine->notes.at[fault.launch].first_member + (size_t)PL_MAX(fault.row, 0)];
+    int32_t task = engine->members.at[engine->infos.at[fault.launch].first_member + (size_t)PL_MAX(fault.row, 0)];
     const pl_call *call = &engine->graph->calls.at[engine->tasks.at[task].call];
     if (engine->options.finiteness)
         pl_error_prefix(err, "in %s", engine->registry->recipes.at[call->recipe]->name);

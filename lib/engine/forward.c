@@ -1,6 +1,6 @@
 /* Lays out a round of the forward pass: its literals, and an address for every value. */
 #include "base/clock.h"
-#include "engine/tape.h"
+#include "engine/state.h"
 
 enum { FEW_TASKS = 8 << 10, ROUNDS_REMEMBERED = 128 };
 
@@ -13,19 +13,19 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
     pl_each(whole, &engine->wholes_used)
         engine->whole_value.at[*whole] = 0;
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
-    engine->arguments.count = engine->launches.count = engine->notes.count = 0;
+    engine->arguments.count = engine->launches.count = engine->infos.count = 0;
     engine->members.count = engine->index.count = engine->sums.count = 0;
     pl_hash_clear(&engine->equal_tasks);
     engine->top = engine->memo.room;
     engine->zeros = 0;
     engine->launched = engine->planned_backward = false;
-    pl_push(&engine->values, (pl_tape_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
+    pl_push(&engine->values, (pl_engine_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
 }
 
 /* This round's literals go to the top of memory, once `upload` is complete. */
 static int32_t add_literal(pl_engine *engine, const float *floats, int64_t size, bool varies)
 {
-    pl_push(&engine->values, (pl_tape_value){engine->top + (int64_t)engine->upload.count, -1, varies, {0}});
+    pl_push(&engine->values, (pl_engine_value){engine->top + (int64_t)engine->upload.count, -1, varies, {0}});
     pl_append(&engine->upload, floats, (size_t)size);
     return (int32_t)engine->values.count - 1;
 }
@@ -69,10 +69,10 @@ static int64_t take_literals(pl_engine *engine)
 /* These place a run of consecutive tasks of one launch, whose arguments are therefore consecutive too. */
 static void place_list_arguments(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
-    pl_launch_note *note = &engine->notes.at[first->launch];
+    pl_launch_info *info = &engine->infos.at[first->launch];
     int32_t feeds = (int32_t)launch->stage->feeds.count;
     int64_t *lists = engine->index.at + launch->arguments;
-    int64_t items = (int64_t)launch->arguments + (int64_t)feeds * launch->rows + note->placed - first->first_argument;
+    int64_t items = (int64_t)launch->arguments + (int64_t)feeds * launch->rows + info->placed - first->first_argument;
     int32_t last = end[-1].first_argument + end[-1].argument_count;
     for (int32_t i = first->first_argument; i < last; i++)
         engine->index.at[items + i] = engine->values.at[engine->arguments.at[i]].address;
@@ -81,12 +81,12 @@ static void place_list_arguments(pl_engine *engine, const pl_launch *launch, con
     for (int32_t feed = 1; feed < feeds; feed++)
         for (const pl_task *task = first; task < end; task++)
             lists[(int64_t)feed * launch->rows + task->row] = lists[task->row] + feed * (task->argument_count / feeds);
-    note->placed += last - first->first_argument;
+    info->placed += last - first->first_argument;
 }
 
 static void place_arguments(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
-    const pl_tape_value *values = engine->values.at;
+    const pl_engine_value *values = engine->values.at;
     ptrdiff_t rows = end - first;
     ptrdiff_t count = first->argument_count;
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -110,7 +110,7 @@ static void place_listed_results(pl_engine *engine, const pl_launch *launch, con
 static void place_run(pl_engine *engine, const pl_launch *launch, const pl_task *first, const pl_task *end)
 {
     const pl_stage *stage = launch->stage;
-    pl_tape_value *values = engine->values.at;
+    pl_engine_value *values = engine->values.at;
     (stage->listed ? place_list_arguments : place_arguments)(engine, launch, first, end);
     for (const pl_task *task = first; stage->program.lists_result && task < end; task++)
         place_listed_results(engine, launch, task);
@@ -134,12 +134,12 @@ static void place_run(pl_engine *engine, const pl_launch *launch, const pl_task 
 }
 
 /* The most floats that a result has whose gradient may be missing while another's is not. */
-static int64_t widest_result(const pl_engine *engine, const pl_launch *launch, const pl_launch_note *note)
+static int64_t widest_result(const pl_engine *engine, const pl_launch *launch, const pl_launch_info *info)
 {
     const pl_program *program = &launch->stage->program;
     int64_t widest = 0;
     for (int32_t row = 0; (program->lists_result || program->results.count > 1) && row < launch->rows; row++) {
-        const pl_task *task = &engine->tasks.at[engine->members.at[note->first_member + (size_t)row]];
+        const pl_task *task = &engine->tasks.at[engine->members.at[info->first_member + (size_t)row]];
         int64_t items = program->lists_result ? PL_MAX(pl_result_count(engine, launch, task), 1) : 1;
         pl_each(result, &program->results)
             widest = PL_MAX(widest, pl_floats_in(engine, launch, *result, row) / items);
@@ -151,9 +151,9 @@ static int64_t widest_result(const pl_engine *engine, const pl_launch *launch, c
 static void place_zeros(pl_engine *engine, int64_t wanted)
 {
     for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
-        wanted = PL_MAX(wanted, engine->notes.at[i].unit->widest);
+        wanted = PL_MAX(wanted, engine->infos.at[i].unit->widest);
         if (engine->options.backward && engine->launches.at[i].size_count)
-            wanted = PL_MAX(wanted, widest_result(engine, &engine->launches.at[i], &engine->notes.at[i]));
+            wanted = PL_MAX(wanted, widest_result(engine, &engine->launches.at[i], &engine->infos.at[i]));
     }
     if (wanted <= engine->zeros)
         return;
@@ -165,12 +165,12 @@ static void place_zeros(pl_engine *engine, int64_t wanted)
 static void list_members(pl_engine *engine, size_t first_task)
 {
     for (size_t i = engine->first_launch; i < engine->launches.count; i++) {
-        engine->notes.at[i].first_member = engine->members.count;
+        engine->infos.at[i].first_member = engine->members.count;
         pl_extend(&engine->members, (size_t)engine->launches.at[i].rows);
     }
     for (size_t t = first_task; t < engine->tasks.count; t++) {
         const pl_task *task = &engine->tasks.at[t];
-        engine->members.at[engine->notes.at[task->launch].first_member + (size_t)task->row] = (int32_t)t;
+        engine->members.at[engine->infos.at[task->launch].first_member + (size_t)task->row] = (int32_t)t;
     }
 }
 
@@ -206,7 +206,7 @@ bool pl_engine_lay_out(pl_engine *engine, const pl_plan *plan, bool last, pl_err
     }
     list_members(engine, first_task);
     for (size_t i = engine->first_launch; i < engine->launches.count; i++)
-        pl_measure_launch(engine, &engine->launches.at[i], &engine->notes.at[i]);
+        pl_measure_launch(engine, &engine->launches.at[i], &engine->infos.at[i]);
     place_zeros(engine, zeros);
     pl_claim(&engine->top, (int64_t)engine->upload.count);
     engine->high_water = pl_place_areas(engine, last);

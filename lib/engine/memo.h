@@ -25,7 +25,7 @@ typedef struct {
     pl_memo_key key;
     int32_t address; /* of the results, end to end */
     int32_t first_name;
-    int32_t first_value; /* on the tape of this `batch` */
+    int32_t first_value; /* among the values of this `batch` */
     uint32_t batch;
 } pl_memo_entry;
 

@@ -1,5 +1,5 @@
 /* Turns steps into tasks and launches: merges equal work, and hoists what can run early. */
-#include "engine/tape.h"
+#include "engine/state.h"
 
 enum { BLOCK = 32 }; /* calls whose buckets are fetched together */
 static const uint64_t MIXER = 0x9e3779b97f4a7c15U;
@@ -24,7 +24,7 @@ static inline bool is_task(const void *key, int32_t number)
     const task_key *wanted = key;
     const pl_engine *engine = wanted->engine;
     const pl_task *task = &engine->tasks.at[number];
-    if (engine->notes.at[task->launch].unit != wanted->unit || task->argument_count != wanted->count)
+    if (engine->infos.at[task->launch].unit != wanted->unit || task->argument_count != wanted->count)
         return false;
     int32_t differences = 0;
     for (int32_t i = 0; i < wanted->count; i++)
@@ -38,16 +38,16 @@ static void open_launch(pl_engine *engine, pl_unit *unit)
     if (unit->first_launch < 0 && !pl_engine_on_cpu(&engine->options))
         unit->first_launch = unit->last_launch;
     pl_push(&engine->launches, unit->common);
-    pl_push(&engine->notes, (pl_launch_note){.unit = unit});
+    pl_push(&engine->infos, (pl_launch_info){.unit = unit});
 }
 
-static inline void note_reader(pl_engine *engine, const pl_unit *unit, int32_t launch, const int32_t *arguments)
+static inline void count_reader(pl_engine *engine, const pl_unit *unit, int32_t launch, const int32_t *arguments)
 {
     const pl_stage *stage = unit->common.stage;
     for (size_t i = 0; i < stage->feeds.count; i++) {
         int32_t maker = stage->feeds.at[i].stage < 0 ? -1 : engine->values.at[arguments[i]].launch;
         if (maker >= 0)
-            engine->notes.at[maker].last_reader = PL_MAX(engine->notes.at[maker].last_reader, launch);
+            engine->infos.at[maker].last_reader = PL_MAX(engine->infos.at[maker].last_reader, launch);
     }
 }
 
@@ -81,30 +81,30 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     for (int32_t i = 0; own != arguments && i < task.count; i++)
         own[i] = arguments[i];
     engine->arguments.count += (size_t)task.count;
-    engine->notes.at[launch].operands += task.count;
+    engine->infos.at[launch].operands += task.count;
     if (identity.name) /* the memo reads it when the round is over */
-        engine->notes.at[launch].last_reader = INT32_MAX;
+        engine->infos.at[launch].last_reader = INT32_MAX;
     if (unit->reads_stages)
-        note_reader(engine, unit, launch, own);
+        count_reader(engine, unit, launch, own);
     for (int32_t i = 0; i < results; i++, identity.name += identity.name != 0)
-        engine->values.at[first_value + i] = (pl_tape_value){0, launch, task.varies, identity};
+        engine->values.at[first_value + i] = (pl_engine_value){0, launch, task.varies, identity};
     engine->values.count += (size_t)results;
     return first_value;
 }
 
 /* One loop does all that concerns an argument, as a list's length is hard to predict. */
-#define DESCRIBE(engine, unit, arguments, argument_count, i, value_at_i)                       \
-    ({                                                                                         \
-        candidate made_ = {0, -1, argument_count, (unit)->wanted_sinks};                       \
-        uint64_t hash_ = (uint64_t)(unit)->number * MIXER;                                     \
-        for (int32_t i = 0; i < made_.count; i++) {                                            \
-            const pl_tape_value *value_ = &(engine)->values.at[(arguments)[i] = (value_at_i)]; \
-            hash_ = (hash_ + (uint32_t)(arguments)[i]) * MIXER;                                \
-            made_.ready = PL_MAX(made_.ready, value_->launch);                                 \
-            made_.varies |= value_->varies;                                                    \
-        }                                                                                      \
-        made_.hash = hash_ >> 32;                                                              \
-        made_;                                                                                 \
+#define DESCRIBE(engine, unit, arguments, argument_count, i, value_at_i)                         \
+    ({                                                                                           \
+        candidate made_ = {0, -1, argument_count, (unit)->wanted_sinks};                         \
+        uint64_t hash_ = (uint64_t)(unit)->number * MIXER;                                       \
+        for (int32_t i = 0; i < made_.count; i++) {                                              \
+            const pl_engine_value *value_ = &(engine)->values.at[(arguments)[i] = (value_at_i)]; \
+            hash_ = (hash_ + (uint32_t)(arguments)[i]) * MIXER;                                  \
+            made_.ready = PL_MAX(made_.ready, value_->launch);                                   \
+            made_.varies |= value_->varies;                                                      \
+        }                                                                                        \
+        made_.hash = hash_ >> 32;                                                                \
+        made_;                                                                                   \
     })
 
 static inline void reserve_tasks(pl_engine *engine, size_t tasks, size_t arguments, size_t values)

@@ -27,7 +27,7 @@ struct pl_session {
 
     /* The caller may set these. A hook stops the run by failing. */
     bool reverses;           /* each slice runs backward */
-    pl_gradients *gradients; /* for that; NULL keeps them for pl_engine_step */
+    pl_gradients *gradients; /* for that; NULL keeps them for pl_engine_start_step */
     bool unsliced, keeps_history;
     bool needs_finite_losses; /* where examples are skipped, so is one whose loss is not; `reverses` implies it */
     pl_journal *journal;

@@ -472,7 +472,7 @@ static inline bool pl_vm_add_emit(pl_vm *vm, pl_emit_kind kind, int32_t value)
 
 pl_native pl_vm_collect;
 
-/* pieces.c */
+/* wordpieces.c */
 pl_native pl_vm_wordpiece;
 
 #endif

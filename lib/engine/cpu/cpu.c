@@ -41,7 +41,7 @@ static void *prepare(pl_device *device, const pl_stage *stage, pl_error *err)
     for (size_t ref = 0; ref < stage->program.ops.count; ref++) {
         const pl_op *op = &stage->program.ops.at[ref];
         if (op->code == PL_OP_PRODUCT)
-            prepared->notes.at[ref].packed = pl_packed_find(cpu->packed, &op->weight);
+            prepared->ops.at[ref].packed = pl_packed_find(cpu->packed, &op->weight);
     }
     return prepared;
 }
@@ -58,18 +58,18 @@ static void weights_changed(pl_device *device)
     pl_packed_invalidate(&((pl_cpu *)device)->own_packed);
 }
 
-pl_frame pl_cpu_frame(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward)
+pl_env pl_cpu_env(const pl_cpu *cpu, const pl_work *work, size_t launch, bool backward)
 {
-    return (pl_frame){.launch = &work->launches[launch],
-                      .prepared = work->launches[launch].prepared,
-                      .stage = work->launches[launch].stage,
-                      .memory = cpu->memory.at,
-                      .index = work->index,
-                      .weights = cpu->weights,
-                      .params = cpu->model->params.at,
-                      .epoch = work->epoch,
-                      .finiteness = work->finiteness,
-                      .backward = backward};
+    return (pl_env){.launch = &work->launches[launch],
+                    .prepared = work->launches[launch].prepared,
+                    .stage = work->launches[launch].stage,
+                    .memory = cpu->memory.at,
+                    .index = work->index,
+                    .weights = cpu->weights,
+                    .params = cpu->model->params.at,
+                    .epoch = work->epoch,
+                    .finiteness = work->finiteness,
+                    .backward = backward};
 }
 
 void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats)
@@ -90,13 +90,13 @@ int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
 
 static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool backward, pl_fault *fault, pl_error *err)
 {
-    pl_frame frame = pl_cpu_frame(cpu, work, number, backward);
-    const pl_launch *launch = frame.launch;
+    pl_env env = pl_cpu_env(cpu, work, number, backward);
+    const pl_launch *launch = env.launch;
     double start = launch->meter ? pl_seconds() : 0;
     fault->launch = number;
     if (backward && launch->sum_count)
-        pl_cpu_run_sums(cpu, &frame, work->sums + launch->first_sum, launch->sum_count);
-    if (!pl_cpu_run_stage(cpu, &frame, fault, err))
+        pl_cpu_run_sums(cpu, &env, work->sums + launch->first_sum, launch->sum_count);
+    if (!pl_cpu_run_stage(cpu, &env, fault, err))
         return false;
     if (launch->meter)
         launch->meter->seconds[backward] += pl_seconds() - start;
@@ -143,7 +143,7 @@ static void free_cpu(pl_device *device)
         pl_floats_free(&cpu->threads[i].scratch);
         pl_release(&cpu->threads[i].buffers);
         pl_release(&cpu->threads[i].shares);
-        pl_release(&cpu->threads[i].steps);
+        pl_release(&cpu->threads[i].bound_ops);
     }
     for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
         pl_release(&cpu->pointers[i]);

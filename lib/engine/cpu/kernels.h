@@ -2,7 +2,7 @@
 #ifndef PL_CPU_KERNELS_H
 #define PL_CPU_KERNELS_H
 
-#include "engine/cpu/frame.h"
+#include "engine/cpu/env.h"
 #include "engine/device/precision.h"
 
 /* y[r][first..end) = addend[r] + x[r] W, where both ends are multiples of the panel, or W's last column. */
@@ -52,11 +52,10 @@ typedef struct {
     void (*product)(const pl_product *product);
     void (*outer)(const pl_outer *outer, float *scratch);
     /* Runs a phase that is not wide on one tile. Returns false at a bad value. */
-    bool (*tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
-                 pl_bad_value *bad);
+    bool (*tile)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows, pl_bad_value *bad);
     /* Runs a phase that has pieces on some of one call's, or on all if it accumulates. */
-    bool (*pieces)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
-                   int64_t first, int64_t end, pl_bad_value *bad);
+    bool (*pieces)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *call, int64_t first,
+                   int64_t end, pl_bad_value *bad);
     /* to[i] = the sum of memory[addresses[n] + i], in order. */
     void (*sum)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
     /* to[r][i] += from[r][i], row after row, for i in [first, end). */

@@ -36,19 +36,18 @@ static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
     atomic_store_explicit(&packed->fresh, true, memory_order_release);
 }
 
-void pl_cpu_ready_product(pl_cpu *cpu, pl_op_notes *notes)
+void pl_cpu_ready_product(pl_cpu *cpu, pl_op_info *info)
 {
-    if (!atomic_load_explicit(&notes->packed->fresh, memory_order_acquire))
-        refresh_packed(cpu, notes->packed);
-    notes->from_the_end ^= true;
+    if (!atomic_load_explicit(&info->packed->fresh, memory_order_acquire))
+        refresh_packed(cpu, info->packed);
+    info->from_the_end ^= true;
 }
 
-void pl_cpu_multiply(const pl_cpu *cpu, const pl_frame *frame, pl_ref ref, const pl_product_rows *rows,
-                     pl_share columns)
+void pl_cpu_multiply(const pl_cpu *cpu, const pl_env *env, pl_ref ref, const pl_product_rows *rows, pl_share columns)
 {
-    const pl_op *op = &frame->stage->program.ops.at[ref];
+    const pl_op *op = &env->stage->program.ops.at[ref];
     const pl_weight *weight = &op->weight;
-    const pl_op_notes *notes = &frame->prepared->notes.at[ref];
+    const pl_op_info *info = &env->prepared->ops.at[ref];
     int64_t runs = op->size / weight->outputs;
     pl_product_rows of_runs; /* each run of a row is a row of the product */
     const pl_product_rows *taken = runs == 1 ? rows : &of_runs;
@@ -56,8 +55,8 @@ void pl_cpu_multiply(const pl_cpu *cpu, const pl_frame *frame, pl_ref ref, const
                           .x = (const float **)taken->x,
                           .y = taken->y,
                           .addend = op->input_count > 1 ? (const float **)taken->addend : NULL,
-                          .packed = notes->packed->panels,
-                          .from_the_end = notes->from_the_end,
+                          .packed = info->packed->panels,
+                          .from_the_end = info->from_the_end,
                           .inputs = weight->inputs,
                           .outputs = weight->outputs,
                           .first = pl_part_start(weight->outputs, cpu->kernels.panel, columns.part, columns.parts),

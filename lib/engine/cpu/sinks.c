@@ -177,21 +177,21 @@ static void drain_outer(pl_cpu *cpu, const pl_op *sink, pl_gradients *gradients)
 }
 
 /* Lists where the sink's inputs lie for one launch. A product over several runs of a row has an entry for each. */
-static void list_inputs(pl_cpu *cpu, const pl_frame *frame, const pl_op *sink)
+static void list_inputs(pl_cpu *cpu, const pl_env *env, const pl_op *sink)
 {
-    const pl_program *program = &frame->stage->program;
-    pl_block_rows(frame, sink->block, &cpu->rows);
+    const pl_program *program = &env->stage->program;
+    pl_block_rows(env, sink->block, &cpu->rows);
     pl_rows rows = {.numbers = cpu->rows.at, .count = (int)cpu->rows.count};
     int64_t runs = sink->code == PL_OP_SINK ? 1 : pl_input_size(program, sink, 0) / sink->weight.inputs;
-    int64_t total = pl_cpu_total(frame, sink->rows, &rows);
+    int64_t total = pl_cpu_total(env, sink->rows, &rows);
     for (int i = 0; i < sink->input_count; i++) {
         float **at = pl_extend(&cpu->pointers[i], (size_t)(total * runs));
         if (!sink->rows)
-            pl_locate(frame, pl_input(program, sink, i), &rows, at);
+            pl_locate(env, pl_input(program, sink, i), &rows, at);
         for (int64_t c = 0, done = 0; sink->rows && c < rows.count; c++) {
             pl_rows call = pl_one_of(&rows, (int)c);
-            int64_t own = pl_frame_count(frame, sink->rows, *call.numbers);
-            pl_locate_rows(frame, pl_input(program, sink, i), &call, 0, own, at + done);
+            int64_t own = pl_env_count(env, sink->rows, *call.numbers);
+            pl_locate_rows(env, pl_input(program, sink, i), &call, 0, own, at + done);
             done += own;
         }
         for (int64_t run = 1; run < runs; run++)
@@ -209,9 +209,9 @@ void pl_cpu_drain_sinks(pl_cpu *cpu, const pl_work *work, const pl_cpu_stage *pr
         for (size_t i = 0; i < PL_COUNT(cpu->pointers); i++)
             cpu->pointers[i].count = 0;
         pl_each(launch, &prepared->launches) {
-            pl_frame frame = pl_cpu_frame(cpu, work, (size_t)*launch, true);
-            if (!pl_frame_skips(&frame, *ref))
-                list_inputs(cpu, &frame, sink);
+            pl_env env = pl_cpu_env(cpu, work, (size_t)*launch, true);
+            if (!pl_env_skips(&env, *ref))
+                list_inputs(cpu, &env, sink);
         }
         size_t rows = cpu->pointers[FIRST].count;
         if (!rows)

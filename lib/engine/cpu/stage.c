@@ -20,14 +20,14 @@ static const double UNEVENNESS = 1.2; /* of the threads' shares, that is worth b
 
 typedef struct {
     const pl_cpu *cpu;
-    const pl_frame *frame;
+    const pl_env *env;
     const pl_pass *pass;
     const pl_phase *phase;
     const pl_ints *rows;
     int64_t unit; /* rows are divided at multiples of this */
     int row_parts, column_parts;
     const int32_t *cuts; /* or at these places, if the calls differ in size */
-    int64_t scratch;     /* floats for a frame's */
+    int64_t scratch;     /* floats for each thread's own */
 } job;
 
 static pl_rows all_rows(const job *j)
@@ -39,12 +39,12 @@ static void count_products(const job *j, const pl_phase *phase)
 {
     pl_rows calls = all_rows(j);
     for (int32_t i = phase->first; i < phase->first + phase->count; i++) {
-        const pl_op *op = &j->frame->stage->program.ops.at[j->pass->ops.at[i]];
-        double flops = pl_op_flops(op) * (double)pl_cpu_total(j->frame, op->rows, &calls);
+        const pl_op *op = &j->env->stage->program.ops.at[j->pass->ops.at[i]];
+        double flops = pl_op_flops(op) * (double)pl_cpu_total(j->env, op->rows, &calls);
         for (int c = 0; op->code == PL_OP_CONTRACT && c < calls.count; c++)
-            flops += 2 * (double)(op->size * pl_frame_count(j->frame, op->rows, calls.numbers[c])) *
-                     (double)pl_frame_count(j->frame, op->axes.c, calls.numbers[c]);
-        j->frame->launch->meter->flops[j->frame->backward] += pl_frame_skips(j->frame, j->pass->ops.at[i]) ? 0 : flops;
+            flops += 2 * (double)(op->size * pl_env_count(j->env, op->rows, calls.numbers[c])) *
+                     (double)pl_env_count(j->env, op->axes.c, calls.numbers[c]);
+        j->env->launch->meter->flops[j->env->backward] += pl_env_skips(j->env, j->pass->ops.at[i]) ? 0 : flops;
     }
 }
 
@@ -52,55 +52,55 @@ static void count_products(const job *j, const pl_phase *phase)
 static void ready_product(pl_cpu *cpu, const job *j, const pl_phase *phase)
 {
     pl_ref ref = j->pass->ops.at[phase->first];
-    if (j->frame->launch->meter)
+    if (j->env->launch->meter)
         count_products(j, phase);
-    if (j->frame->prepared->notes.at[ref].packed && !pl_frame_skips(j->frame, ref))
-        pl_cpu_ready_product(cpu, &j->frame->prepared->notes.at[ref]);
+    if (j->env->prepared->ops.at[ref].packed && !pl_env_skips(j->env, ref))
+        pl_cpu_ready_product(cpu, &j->env->prepared->ops.at[ref]);
 }
 
-static void multiply_calls(const job *j, const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_share columns)
+static void multiply_calls(const job *j, const pl_env *env, pl_ref ref, const pl_rows *calls, pl_share columns)
 {
-    const pl_program *program = &frame->stage->program;
+    const pl_program *program = &env->stage->program;
     const pl_op *op = &program->ops.at[ref];
     pl_product_rows rows;
     rows.count = calls->count;
-    pl_locate(frame, pl_input(program, op, 0), calls, rows.x);
+    pl_locate(env, pl_input(program, op, 0), calls, rows.x);
     if (op->input_count > 1)
-        pl_locate(frame, pl_input(program, op, 1), calls, rows.addend);
-    pl_locate(frame, ref, calls, rows.y);
-    pl_cpu_multiply(j->cpu, frame, ref, &rows, columns);
+        pl_locate(env, pl_input(program, op, 1), calls, rows.addend);
+    pl_locate(env, ref, calls, rows.y);
+    pl_cpu_multiply(j->cpu, env, ref, &rows, columns);
 }
 
-static void note_bad_value(const job *j, int thread, pl_bad_value bad)
+static void keep_bad_value(const job *j, int thread, pl_bad_value bad)
 {
     if (j->cpu->threads[thread].bad.op == PL_NO_REF)
         j->cpu->threads[thread].bad = bad;
 }
 
 /* A phase with pieces divides the chunk's rows by `rows`; any other has a chunk of its own. */
-static void run_phase(const job *j, const pl_frame *frame, const pl_phase *phase, const pl_rows *chunk, pl_share rows,
+static void run_phase(const job *j, const pl_env *env, const pl_phase *phase, const pl_rows *chunk, pl_share rows,
                       pl_share columns, int thread)
 {
     pl_ref first = j->pass->ops.at[phase->first];
     pl_bad_value bad;
-    if (phase->wide && pl_frame_skips(frame, first))
+    if (phase->wide && pl_env_skips(env, first))
         return;
     if (phase->wide && phase->pieces)
-        pl_cpu_multiply_rows(j->cpu, frame, first, chunk, rows, columns);
+        pl_cpu_multiply_rows(j->cpu, env, first, chunk, rows, columns);
     else if (phase->wide)
-        multiply_calls(j, frame, first, chunk, columns);
-    else if (phase->pieces && !pl_cpu_run_pieces(j->cpu, frame, j->pass, phase, chunk, rows, &bad))
-        note_bad_value(j, thread, bad);
+        multiply_calls(j, env, first, chunk, columns);
+    else if (phase->pieces && !pl_cpu_run_pieces(j->cpu, env, j->pass, phase, chunk, rows, &bad))
+        keep_bad_value(j, thread, bad);
     if (phase->wide || phase->pieces)
         return;
-    int most = phase->count == 1 && frame->stage->places.at[first].area != PL_AREA_TILE ? PL_MOST_TILE_ROWS
-                                                                                        : frame->prepared->tile_rows;
+    int most = phase->count == 1 && env->stage->places.at[first].area != PL_AREA_TILE ? PL_MOST_TILE_ROWS
+                                                                                      : env->prepared->tile_rows;
     for (int done = 0; done < chunk->count; done += most) {
         pl_rows tile = {
             chunk->numbers + done, PL_MIN(most, chunk->count - done), done, j->cpu->threads[thread].scratch.at, 0, 0};
         tile.following = PL_MIN(most, chunk->count - done - tile.count);
-        if (!j->cpu->kernels.tile(frame, j->pass, phase, &tile, &bad))
-            note_bad_value(j, thread, bad);
+        if (!j->cpu->kernels.tile(env, j->pass, phase, &tile, &bad))
+            keep_bad_value(j, thread, bad);
     }
 }
 
@@ -111,47 +111,47 @@ static pl_rows chunk_of(const job *j, int part)
     return (pl_rows){.numbers = j->rows->at + first, .count = (int)(end - first)};
 }
 
-static int64_t tile_floats(const pl_frame *frame)
+static int64_t tile_floats(const pl_env *env)
 {
-    return PL_ROUND_UP(frame->stage->width[PL_AREA_TILE] * frame->prepared->tile_rows, PL_ALIGNMENT);
+    return PL_ROUND_UP(env->stage->width[PL_AREA_TILE] * env->prepared->tile_rows, PL_ALIGNMENT);
 }
 
-static int64_t passing_floats(const pl_frame *frame)
+static int64_t passing_floats(const pl_env *env)
 {
-    return PL_ROUND_UP(frame->stage->width[PL_AREA_PASSING] * frame->passing_rows, PL_ALIGNMENT);
+    return PL_ROUND_UP(env->stage->width[PL_AREA_PASSING] * env->passing_rows, PL_ALIGNMENT);
 }
 
-/* A thread's scratch memory has a tile of calls, the frame's own scratch, and then any passing values of its own. */
-static pl_frame frame_for(const job *j, int thread)
+/* A thread's scratch memory has a tile of calls, the env's own scratch, and then any passing values of its own. */
+static pl_env env_for(const job *j, int thread)
 {
-    pl_frame frame = *j->frame;
-    frame.buffers = j->cpu->threads[thread].buffers.at;
-    frame.shares = j->cpu->threads[thread].shares.at;
-    frame.steps = j->cpu->threads[thread].steps.at;
-    frame.scratch = j->cpu->threads[thread].scratch.at + tile_floats(&frame);
-    return frame;
+    pl_env env = *j->env;
+    env.buffers = j->cpu->threads[thread].buffers.at;
+    env.shares = j->cpu->threads[thread].shares.at;
+    env.bound_ops = j->cpu->threads[thread].bound_ops.at;
+    env.scratch = j->cpu->threads[thread].scratch.at + tile_floats(&env);
+    return env;
 }
 
 static void all_phases_part(void *context, int part, int thread)
 {
     const job *j = context;
-    pl_frame frame = frame_for(j, thread);
-    frame.passing = frame.scratch + j->scratch;
+    pl_env env = env_for(j, thread);
+    env.passing = env.scratch + j->scratch;
     pl_rows chunk = chunk_of(j, part);
-    pl_cpu_place_passing(&frame, &chunk, frame.passing + passing_floats(&frame));
+    pl_cpu_place_passing(&env, &chunk, env.passing + passing_floats(&env));
     pl_each(phase, &j->pass->phases)
         if (chunk.count)
-            run_phase(j, &frame, phase, &chunk, (pl_share){0, 1}, (pl_share){0, 1}, thread);
+            run_phase(j, &env, phase, &chunk, (pl_share){0, 1}, (pl_share){0, 1}, thread);
 }
 
 static void one_phase_part(void *context, int part, int thread)
 {
     const job *j = context;
-    pl_frame frame = frame_for(j, thread);
-    int32_t ends[] = {0, frame.launch->rows - 1};
-    pl_cpu_place_passing(&frame, &(pl_rows){.numbers = ends, .count = 2}, frame.passing + passing_floats(&frame));
+    pl_env env = env_for(j, thread);
+    int32_t ends[] = {0, env.launch->rows - 1};
+    pl_cpu_place_passing(&env, &(pl_rows){.numbers = ends, .count = 2}, env.passing + passing_floats(&env));
     pl_rows chunk = j->phase->pieces ? all_rows(j) : chunk_of(j, part % j->row_parts);
-    run_phase(j, &frame, j->phase, &chunk, (pl_share){part % j->row_parts, j->row_parts},
+    run_phase(j, &env, j->phase, &chunk, (pl_share){part % j->row_parts, j->row_parts},
               (pl_share){part / j->row_parts, j->column_parts}, thread);
 }
 
@@ -189,7 +189,7 @@ static bool report_bad_value(const pl_cpu *cpu, const pl_stage *stage, bool back
 static double cost_of(const job *j, const pl_phase *phase, const pl_rows *calls)
 {
     return (double)(phase ? phase->cost : j->pass->cost) * calls->count +
-           pl_cpu_counted_cost(j->frame, j->pass, phase, calls);
+           pl_cpu_counted_cost(j->env, j->pass, phase, calls);
 }
 
 /* The rows that the pass's tallest product, or this phase, has. */
@@ -199,7 +199,7 @@ static int64_t height_of(const job *j, const pl_phase *only)
     int64_t height = calls.count;
     pl_each(phase, &j->pass->phases)
         if (phase->pieces && (only ? phase == only : phase->wide))
-            height = PL_MAX(height, pl_cpu_total(j->frame, phase->pieces, &calls));
+            height = PL_MAX(height, pl_cpu_total(j->env, phase->pieces, &calls));
     return height;
 }
 
@@ -211,15 +211,15 @@ static int threads_for(const job *j, const pl_phase *phase, bool reads_weights)
     double height = (double)height_of(j, phase);
     double cost = cost_of(j, phase, &calls) * (reads_weights ? PL_MAX(1, ROWS_A_PASS_IS_WORTH / height) : 1);
     return pl_cpu_parts(j->cpu, cost,
-                        reads_weights || (phase ? phase->pieces : j->frame->stage->buffers.count > 0) ? INT32_MAX
-                                                                                                      : calls.count);
+                        reads_weights || (phase ? phase->pieces : j->env->stage->buffers.count > 0) ? INT32_MAX
+                                                                                                    : calls.count);
 }
 
 /* Cuts calls of unlike sizes into chunks of like cost. False if that would leave a thread idle for long. */
 static bool cut_by_cost(pl_cpu *cpu, job *j, int threads, bool reads_weights)
 {
     pl_rows calls = all_rows(j);
-    int64_t wanted = (pl_cpu_place_passing(j->frame, &calls, NULL) + CHUNK_FLOATS - 1) / CHUNK_FLOATS;
+    int64_t wanted = (pl_cpu_place_passing(j->env, &calls, NULL) + CHUNK_FLOATS - 1) / CHUNK_FLOATS;
     if (reads_weights)
         wanted = PL_MIN(wanted, (height_of(j, NULL) + MOST_CHUNK_ROWS - 1) / MOST_CHUNK_ROWS);
     wanted = PL_ROUND_UP(PL_MAX(wanted, 1), threads);
@@ -245,20 +245,20 @@ static bool cut_by_cost(pl_cpu *cpu, job *j, int threads, bool reads_weights)
     return true;
 }
 
-static void run_by_rows(pl_cpu *cpu, job *j, pl_frame *frame, int threads)
+static void run_by_rows(pl_cpu *cpu, job *j, pl_env *env, int threads)
 {
-    int64_t fitting = CHUNK_FLOATS / PL_MAX(frame->stage->width[PL_AREA_PASSING], 1) / PL_ROW_UNIT * PL_ROW_UNIT;
+    int64_t fitting = CHUNK_FLOATS / PL_MAX(env->stage->width[PL_AREA_PASSING], 1) / PL_ROW_UNIT * PL_ROW_UNIT;
     int64_t most = PL_MAX(LEAST_CHUNK_ROWS, PL_MIN(fitting, MOST_CHUNK_ROWS)), buffers = 0;
-    frame->passing_rows = j->cuts ? 0 : PL_MIN(most, (int64_t)j->rows->count);
-    frame->passing_by_position = true;
+    env->passing_rows = j->cuts ? 0 : PL_MIN(most, (int64_t)j->rows->count);
+    env->passing_by_position = true;
     if (!j->cuts)
         divide_rows(j, most, threads);
     for (int part = 0; j->cuts && part < j->row_parts; part++) {
         pl_rows chunk = chunk_of(j, part);
-        frame->passing_rows = PL_MAX(frame->passing_rows, chunk.count);
-        buffers = PL_MAX(buffers, pl_cpu_place_passing(frame, &chunk, NULL));
+        env->passing_rows = PL_MAX(env->passing_rows, chunk.count);
+        buffers = PL_MAX(buffers, pl_cpu_place_passing(env, &chunk, NULL));
     }
-    pl_cpu_reserve_scratch(cpu, tile_floats(frame) + j->scratch + passing_floats(frame) + buffers);
+    pl_cpu_reserve_scratch(cpu, tile_floats(env) + j->scratch + passing_floats(env) + buffers);
     pl_each(phase, &j->pass->phases)
         ready_product(cpu, j, phase);
     pl_pool_run(cpu->pool, j->row_parts, all_phases_part, j);
@@ -284,35 +284,35 @@ static void exchange(void *context, pl_ref ref, int64_t offset, int64_t size, fl
     const job *j = context;
     pl_each(row, j->rows) {
         float *at;
-        pl_locate(j->frame, ref, &(pl_rows){.numbers = row, .count = 1}, &at);
+        pl_locate(j->env, ref, &(pl_rows){.numbers = row, .count = 1}, &at);
         memcpy(inward ? at + offset : flat, inward ? flat : at + offset, (size_t)size * sizeof *flat);
         flat += size;
     }
 }
 
-static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault, pl_error *err)
+static bool run_by_phases(pl_cpu *cpu, job *j, pl_env *env, pl_fault *fault, pl_error *err)
 {
-    frame->passing_rows = frame->launch->rows;
-    int32_t ends[] = {0, frame->launch->rows - 1};
-    int64_t buffers = pl_cpu_place_passing(frame, &(pl_rows){.numbers = ends, .count = 2}, NULL);
-    pl_floats_reserve(&cpu->passing, (size_t)(passing_floats(frame) + buffers));
-    frame->passing = cpu->passing.at;
-    pl_cpu_reserve_scratch(cpu, tile_floats(frame) + j->scratch);
+    env->passing_rows = env->launch->rows;
+    int32_t ends[] = {0, env->launch->rows - 1};
+    int64_t buffers = pl_cpu_place_passing(env, &(pl_rows){.numbers = ends, .count = 2}, NULL);
+    pl_floats_reserve(&cpu->passing, (size_t)(passing_floats(env) + buffers));
+    env->passing = cpu->passing.at;
+    pl_cpu_reserve_scratch(cpu, tile_floats(env) + j->scratch);
     int32_t block = 0;
     pl_each(phase, &j->pass->phases) {
         bool wanted = false;
         for (int32_t i = 0; i < phase->count && !wanted; i++)
-            wanted = !pl_frame_skips(frame, j->pass->ops.at[phase->first + i]);
+            wanted = !pl_env_skips(env, j->pass->ops.at[phase->first + i]);
         if (wanted && phase->block != block)
-            pl_block_rows(frame, block = phase->block, &cpu->rows);
+            pl_block_rows(env, block = phase->block, &cpu->rows);
         if (!wanted || !cpu->rows.count)
             continue;
         pl_ref first = j->pass->ops.at[phase->first];
-        const pl_op *op = &frame->stage->program.ops.at[first];
+        const pl_op *op = &env->stage->program.ops.at[first];
         j->phase = phase;
         if (!phase->wide || op->code == PL_OP_PRODUCT) {
             share_phase(cpu, j, op);
-        } else if (!pl_plugin_run(&frame->stage->program, first, cpu->rows.count, exchange, j, err)) {
+        } else if (!pl_plugin_run(&env->stage->program, first, cpu->rows.count, exchange, j, err)) {
             *fault = (pl_fault){fault->launch, -1, first};
             return false;
         }
@@ -320,43 +320,43 @@ static bool run_by_phases(pl_cpu *cpu, job *j, pl_frame *frame, pl_fault *fault,
     return true;
 }
 
-static void meter_branches(pl_cpu *cpu, const pl_frame *frame)
+static void meter_branches(pl_cpu *cpu, const pl_env *env)
 {
     pl_branch_walk walk = {0};
-    for (pl_branch_meter *branch; (branch = pl_next_branch(&walk, frame->stage, frame->launch->meter));) {
-        pl_block_rows(frame, walk.block, &cpu->rows);
+    for (pl_branch_meter *branch; (branch = pl_next_branch(&walk, env->stage, env->launch->meter));) {
+        pl_block_rows(env, walk.block, &cpu->rows);
         for (size_t i = 0; i < cpu->rows.count; i++) {
             float *condition;
-            pl_locate(frame, walk.condition, &(pl_rows){.numbers = cpu->rows.at + i, .count = 1}, &condition);
+            pl_locate(env, walk.condition, &(pl_rows){.numbers = cpu->rows.at + i, .count = 1}, &condition);
             branch->rows++;
             branch->taken += *condition != 0;
         }
     }
 }
 
-bool pl_cpu_run_stage(pl_cpu *cpu, pl_frame *frame, pl_fault *fault, pl_error *err)
+bool pl_cpu_run_stage(pl_cpu *cpu, pl_env *env, pl_fault *fault, pl_error *err)
 {
-    const pl_pass *pass = frame->backward ? &frame->stage->backward : &frame->stage->forward;
-    job j = {.cpu = cpu, .frame = frame, .pass = pass, .rows = &cpu->rows, .column_parts = 1};
-    pl_block_rows(frame, 0, &cpu->rows);
+    const pl_pass *pass = env->backward ? &env->stage->backward : &env->stage->forward;
+    job j = {.cpu = cpu, .env = env, .pass = pass, .rows = &cpu->rows, .column_parts = 1};
+    pl_block_rows(env, 0, &cpu->rows);
 
     pl_rows calls = all_rows(&j);
-    j.scratch = pl_cpu_scratch_for_rows(frame, pass, &calls);
-    for (int i = 0; frame->stage->free_parts.count && i < cpu->thread_count; i++) {
-        pl_reserve(&cpu->threads[i].buffers, frame->stage->buffers.count);
-        pl_reserve(&cpu->threads[i].shares, frame->stage->buffers.count);
-        pl_reserve(&cpu->threads[i].steps, pass->ops.count);
+    j.scratch = pl_cpu_scratch_for_rows(env, pass, &calls);
+    for (int i = 0; env->stage->free_parts.count && i < cpu->thread_count; i++) {
+        pl_reserve(&cpu->threads[i].buffers, env->stage->buffers.count);
+        pl_reserve(&cpu->threads[i].shares, env->stage->buffers.count);
+        pl_reserve(&cpu->threads[i].bound_ops, pass->ops.count);
     }
 
     bool reads_weights = pass->weights > CACHED_WEIGHTS;
     int threads = threads_for(&j, NULL, reads_weights);
     if (pass->by_rows &&
         (threads == 1 || !reads_weights || height_of(&j, NULL) >= (int64_t)threads * LEAST_CHUNK_ROWS) &&
-        (!frame->stage->buffers.count || cut_by_cost(cpu, &j, threads, reads_weights)))
-        run_by_rows(cpu, &j, frame, threads);
-    else if (!run_by_phases(cpu, &j, frame, fault, err))
+        (!env->stage->buffers.count || cut_by_cost(cpu, &j, threads, reads_weights)))
+        run_by_rows(cpu, &j, env, threads);
+    else if (!run_by_phases(cpu, &j, env, fault, err))
         return false;
-    if (frame->launch->meter && !frame->backward && !pass->by_rows)
-        meter_branches(cpu, frame);
-    return report_bad_value(cpu, frame->stage, frame->backward, fault, err);
+    if (env->launch->meter && !env->backward && !pass->by_rows)
+        meter_branches(cpu, env);
+    return report_bad_value(cpu, env->stage, env->backward, fault, err);
 }

@@ -3,7 +3,7 @@
 
 typedef struct {
     const pl_cpu *cpu;
-    const pl_frame *frame;
+    const pl_env *env;
     const pl_sum *sums;
     int64_t count;
     int parts;
@@ -20,13 +20,12 @@ static void add_outer(const pl_cpu *cpu, pl_outer *outer, float *scratch)
 }
 
 /* The factored ones make a single product, as a weight's do. */
-static void sum_matrices(const pl_cpu *cpu, const pl_frame *frame, const pl_sum *sum, float *scratch)
+static void sum_matrices(const pl_cpu *cpu, const pl_env *env, const pl_sum *sum, float *scratch)
 {
     const float *left[PL_OUTER_DEPTH], *right[PL_OUTER_DEPTH];
-    pl_outer outer = {.left = left, .right = right, .sum = frame->memory + sum->to, .fresh = true};
-    for (const int64_t *address = frame->index + sum->first; address < frame->index + sum->first + sum->count;
-         address++) {
-        const float *from = frame->memory + (*address < 0 ? ~*address : *address);
+    pl_outer outer = {.left = left, .right = right, .sum = env->memory + sum->to, .fresh = true};
+    for (const int64_t *address = env->index + sum->first; address < env->index + sum->first + sum->count; address++) {
+        const float *from = env->memory + (*address < 0 ? ~*address : *address);
         if (*address >= 0) {
             if (outer.fresh)
                 memset(outer.sum, 0, (size_t)sum->size * sizeof *outer.sum);
@@ -49,34 +48,33 @@ static void sum_matrices(const pl_cpu *cpu, const pl_frame *frame, const pl_sum 
     add_outer(cpu, &outer, scratch);
 }
 
-static bool has_factors(const pl_frame *frame, const pl_sum *sum)
+static bool has_factors(const pl_env *env, const pl_sum *sum)
 {
     int64_t signs = 0;
     for (int64_t i = 0; sum->size >= PL_SMALLEST_FACTORED && i < sum->count; i++)
-        signs |= frame->index[sum->first + i];
+        signs |= env->index[sum->first + i];
     return signs < 0;
 }
 
 static void sum_part(void *context, int part, int thread)
 {
     const sums_job *job = context;
-    const pl_frame *frame = job->frame;
+    const pl_env *env = job->env;
     const pl_sum *end = job->sums + pl_part_start(job->count, 1, part + 1, job->parts);
     for (const pl_sum *sum = job->sums + pl_part_start(job->count, 1, part, job->parts); sum < end; sum++) {
-        if (has_factors(frame, sum))
-            sum_matrices(job->cpu, frame, sum, job->cpu->threads[thread].scratch.at);
+        if (has_factors(env, sum))
+            sum_matrices(job->cpu, env, sum, job->cpu->threads[thread].scratch.at);
         else
-            job->cpu->kernels.sum(frame->memory + sum->to, frame->memory, frame->index + sum->first, sum->count,
-                                  sum->size);
+            job->cpu->kernels.sum(env->memory + sum->to, env->memory, env->index + sum->first, sum->count, sum->size);
     }
 }
 
-void pl_cpu_run_sums(pl_cpu *cpu, const pl_frame *frame, const pl_sum *sums, size_t count)
+void pl_cpu_run_sums(pl_cpu *cpu, const pl_env *env, const pl_sum *sums, size_t count)
 {
     double cost = 0;
     for (size_t i = 0; cpu->thread_count > 1 && i < count; i++)
         cost += pl_cost_of_reading(sums[i].count, sums[i].size);
-    sums_job job = {cpu, frame, sums, (int64_t)count, pl_cpu_parts(cpu, cost, (int64_t)count)};
+    sums_job job = {cpu, env, sums, (int64_t)count, pl_cpu_parts(cpu, cost, (int64_t)count)};
     pl_cpu_reserve_scratch(cpu, PL_OUTER_SCRATCH);
     pl_pool_run(cpu->pool, job.parts, sum_part, &job);
 }

@@ -10,8 +10,8 @@
 
 INLINE void view(tile *t, int which, pl_ref ref)
 {
-    t->views[which] = t->within_call ? pl_view_of_rows(t->frame, ref, t->calls, t->first_row, t->count, t->spare[which])
-                                     : pl_view_of(t->frame, ref, t->calls, t->spare[which]);
+    t->views[which] = t->within_call ? pl_view_of_rows(t->env, ref, t->calls, t->first_row, t->count, t->spare[which])
+                                     : pl_view_of(t->env, ref, t->calls, t->spare[which]);
 }
 
 static int32_t call_of(const tile *t, int r)
@@ -35,9 +35,9 @@ static void dots(const tile *t, pl_ref ref)
 {
     const pl_op *op = &t->program->ops.at[ref];
     int64_t length = pl_input_size(t->program, op, 0) / op->size, strides[2];
-    bool even = op->size == 1 && t->frame->stage->places.at[ref].stride == 1;
+    bool even = op->size == 1 && t->env->stage->places.at[ref].stride == 1;
     for (int i = 0; i < 2; i++) {
-        const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, i)];
+        const pl_place *place = &t->env->stage->places.at[pl_input(t->program, op, i)];
         even &= place->area != PL_AREA_LOOKUP;
         strides[i] = t->program->ops.at[pl_input(t->program, op, i)].rows ? place->stride : 0;
     }
@@ -50,9 +50,9 @@ static void dots(const tile *t, pl_ref ref)
 /* Floats are numbered through the call's whole value. */
 static void draw(const tile *t, const pl_op *op, int r, int64_t first, int64_t size)
 {
-    const pl_launch *launch = t->frame->launch;
+    const pl_launch *launch = t->env->launch;
     size_t which = launch->keys + (size_t)op->index * (size_t)launch->rows + (size_t)call_of(t, r);
-    uint64_t key = pl_random((uint64_t)t->frame->index[which], (uint64_t)op->offset);
+    uint64_t key = pl_random((uint64_t)t->env->index[which], (uint64_t)op->offset);
     float *out = OUT(t, r);
     EACH_VECTOR(size, ({
                     uvec bits = (uvec)lane_numbers() + (uint32_t)(first + i);
@@ -113,7 +113,7 @@ static void concat(tile *t, const pl_op *op, const pl_place *whole)
 {
     int64_t offset = 0;
     for (int part = 0; part < op->input_count; offset += pl_input_size(t->program, op, part++)) {
-        const pl_place *place = &t->frame->stage->places.at[pl_input(t->program, op, part)];
+        const pl_place *place = &t->env->stage->places.at[pl_input(t->program, op, part)];
         if (!op->rows && place->area == whole->area && place->start == whole->start &&
             place->offset == whole->offset + offset)
             continue;
@@ -128,7 +128,7 @@ static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_value *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
     bool put = op->code == PL_OP_PUT;
-    bool lookup = t->frame->stage->places.at[ref].area == PL_AREA_LOOKUP;
+    bool lookup = t->env->stage->places.at[ref].area == PL_AREA_LOOKUP;
     int64_t size = put ? pl_input_size(t->program, op, 2) : op->size;
     int64_t runs = pl_input_size(t->program, op, 0) / PL_MAX(size, 1);
     EACH_ROW(t, r) {
@@ -158,8 +158,8 @@ static void fetch_following(tile *t, pl_ref ref, unsigned distant)
     pl_rows following = {.numbers = t->calls->numbers + t->count, .count = t->calls->following};
     for (; distant; distant &= distant - 1) {
         int which = __builtin_ctz(distant);
-        t->views[0] = pl_view_of(t->frame, which == PL_OWN_VALUE ? ref : pl_input(t->program, op, which), &following,
-                                 t->spare[0]);
+        t->views[0] =
+            pl_view_of(t->env, which == PL_OWN_VALUE ? ref : pl_input(t->program, op, which), &following, t->spare[0]);
         for (int r = 0; r < following.count; r++)
             fetch(IN(t, 0, r), op->size);
     }
@@ -182,10 +182,10 @@ static bool require(const tile *t, pl_ref ref, pl_bad_value *bad)
 INLINE bool compute(tile *t, pl_ref ref, pl_bad_value *bad)
 {
     const pl_op *op = &t->program->ops.at[ref];
-    const pl_op_notes *notes = &t->frame->prepared->notes.at[ref];
+    const pl_op_info *info = &t->env->prepared->ops.at[ref];
     int rows = t->count;
-    if (t->calls->following && notes->distant)
-        fetch_following(t, ref, notes->distant);
+    if (t->calls->following && info->distant)
+        fetch_following(t, ref, info->distant);
     view(t, PL_OWN_VALUE, ref);
     for (int i = 0; op->code != PL_OP_CONCAT && i < op->input_count; i++)
         view(t, i, pl_input(t->program, op, i));
@@ -197,17 +197,17 @@ INLINE bool compute(tile *t, pl_ref ref, pl_bad_value *bad)
         return true;
     switch (op->code) {
     case PL_OP_MAP:
-        if (notes->flat && pl_rows_adjacent(t->calls))
-            ISA(pl_map)((pl_fn)op->index, t->views, notes->scalars, 1, op->size * rows);
+        if (info->flat && pl_rows_adjacent(t->calls))
+            ISA(pl_map)((pl_fn)op->index, t->views, info->scalars, 1, op->size * rows);
         else
-            ISA(pl_map)((pl_fn)op->index, t->views, notes->scalars, rows, op->size);
+            ISA(pl_map)((pl_fn)op->index, t->views, info->scalars, rows, op->size);
         break;
     case PL_OP_CONCAT:
-        concat(t, op, &t->frame->stage->places.at[ref]);
+        concat(t, op, &t->env->stage->places.at[ref]);
         break;
     case PL_OP_EPOCH:
         EACH_ROW(t, r)
-            *OUT(t, r) = t->frame->epoch;
+            *OUT(t, r) = t->env->epoch;
         break;
     case PL_OP_RANDOM:
         for (int r = 0; r < (t->within_call ? 1 : rows); r++)
@@ -243,8 +243,8 @@ bool ISA(pl_run_row_op)(tile *t, pl_ref ref, pl_bad_value *bad)
 {
     if (!compute(t, ref, bad))
         return false;
-    for (int r = 0; t->frame->finiteness && r < t->count; r++)
-        if (!ISA(pl_check_finite)(t->frame, OUT(t, r), t->program->ops.at[ref].size, bad)) {
+    for (int r = 0; t->env->finiteness && r < t->count; r++)
+        if (!ISA(pl_check_finite)(t->env, OUT(t, r), t->program->ops.at[ref].size, bad)) {
             bad->op = ref;
             bad->row = call_of(t, r);
             return false;
@@ -252,19 +252,19 @@ bool ISA(pl_run_row_op)(tile *t, pl_ref ref, pl_bad_value *bad)
     return true;
 }
 
-bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
+bool ISA(pl_run_tile)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
                       pl_bad_value *bad)
 {
     tile t;
-    t.frame = frame;
-    t.program = &frame->stage->program;
+    t.env = env;
+    t.program = &env->stage->program;
     t.calls = rows;
     t.within_call = false;
     t.first_row = 0;
     t.count = rows->count;
     for (const pl_ref *ref = pass->ops.at + phase->first; ref < pass->ops.at + phase->first + phase->count; ref++)
-        if (!pl_frame_skips(frame, *ref) &&
-            !(pl_is_axis_op(&t.program->ops.at[*ref]) ? ISA(pl_run_on_calls)(frame, *ref, rows, bad)
+        if (!pl_env_skips(env, *ref) &&
+            !(pl_is_axis_op(&t.program->ops.at[*ref]) ? ISA(pl_run_on_calls)(env, *ref, rows, bad)
                                                       : ISA(pl_run_row_op)(&t, *ref, bad)))
             return false;
     return true;

@@ -5,7 +5,7 @@
 #include "engine/cpu/isa/runs.h"
 
 typedef struct {
-    const pl_frame *frame;
+    const pl_env *env;
     const pl_program *program;
     const pl_rows *calls;
     bool within_call; /* then there is one call, and the rows are its value's from `first_row` on */
@@ -17,8 +17,8 @@ typedef struct {
 
 bool ISA(pl_run_row_op)(tile *t, pl_ref ref, pl_bad_value *bad);
 /* An axis operation on the whole of each call. */
-bool ISA(pl_run_on_calls)(const pl_frame *frame, pl_ref ref, const pl_rows *calls, pl_bad_value *bad);
-/* If the frame is to refuse such numbers. */
-bool ISA(pl_check_finite)(const pl_frame *frame, const float *x, int64_t count, pl_bad_value *bad);
+bool ISA(pl_run_on_calls)(const pl_env *env, pl_ref ref, const pl_rows *calls, pl_bad_value *bad);
+/* If the env is to refuse such numbers. */
+bool ISA(pl_check_finite)(const pl_env *env, const float *x, int64_t count, pl_bad_value *bad);
 
 #endif

@@ -231,14 +231,14 @@ void ISA(pl_pack)(float *packed, const float *param, const pl_weight *weight, in
 void ISA(pl_multiply)(const pl_product *product);
 void ISA(pl_add_outer)(const pl_outer *outer, float *scratch);
 double ISA(pl_burn)(int64_t rounds);
-bool ISA(pl_run_tile)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
+bool ISA(pl_run_tile)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *rows,
                       pl_bad_value *bad);
 /* `views` has the inputs, and then at PL_OWN_VALUE the result. Those in the bits of `scalars` have one float a row. */
 void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
 void ISA(pl_multiply_each)(const pl_matmul *sizes, const pl_view *views, int rows);
 void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
 void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
-bool ISA(pl_run_pieces)(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
+bool ISA(pl_run_pieces)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
                         int64_t first, int64_t end, pl_bad_value *bad);
 /* These take a range of the operation's pieces. */
 bool ISA(pl_run_axis_op)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad);

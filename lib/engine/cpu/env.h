@@ -1,6 +1,6 @@
 /* A launch as the CPU sees it: where each value of each row lies. */
-#ifndef PL_CPU_FRAME_H
-#define PL_CPU_FRAME_H
+#ifndef PL_CPU_ENV_H
+#define PL_CPU_ENV_H
 
 #include "engine/cpu/packing.h"
 #include "engine/device/device.h"
@@ -18,19 +18,19 @@ typedef struct {
     bool by_outer;   /* its pieces are those of its first length, a */
     bool reads_list; /* its first input is a listed argument */
     bool flat;       /* its inputs and its value have their rows end to end, but for scalars that all rows share */
-} pl_op_notes;
+} pl_op_info;
 enum { PL_OWN_VALUE = 3 };
 
 typedef struct {
     bool accumulates, multiplies, needs_scratch; /* one of its operations does */
-} pl_phase_notes;
+} pl_phase_info;
 
 typedef struct {
     const pl_stage *stage;
-    PL_VEC(pl_op_notes) notes;     /* by operation */
-    PL_VEC(pl_phase_notes) phases; /* the forward pass's, and then the backward one's */
-    pl_longs offsets;              /* they start with those of stride 0 */
-    pl_ints launches;              /* those of the backward pass at hand whose sinks are waiting */
+    PL_VEC(pl_op_info) ops;       /* by operation */
+    PL_VEC(pl_phase_info) phases; /* the forward pass's, and then the backward one's */
+    pl_longs offsets;             /* they start with those of stride 0 */
+    pl_ints launches;             /* those of the backward pass at hand whose sinks are waiting */
     int tile_rows;
 } pl_cpu_stage;
 
@@ -60,7 +60,7 @@ typedef struct {
     int64_t each; /* of its own pieces in one of the phase's */
     pl_axis_job job;
     int64_t shifts[PL_AXIS_INPUTS + 1]; /* for its inputs and then its value: a piece's floats, if it is in the tile */
-} pl_step;
+} pl_bound_op;
 
 typedef struct {
     const pl_launch *launch;
@@ -81,9 +81,9 @@ typedef struct {
      * if it had all those of the launch, or of the call. */
     float **buffers;
     int64_t *shares; /* by buffer of the tile: the floats of a piece */
-    pl_step *steps;
+    pl_bound_op *bound_ops;
     float *scratch; /* for a tile of pieces, and for axis operations */
-} pl_frame;
+} pl_env;
 
 /* Some rows of a launch, ascending. */
 typedef struct {
@@ -109,25 +109,25 @@ typedef struct {
     int64_t limit;
 } pl_bad_value;
 
-static inline int64_t pl_frame_count(const pl_frame *frame, pl_count count, int32_t call)
+static inline int64_t pl_env_count(const pl_env *env, pl_count count, int32_t call)
 {
-    int32_t part = frame->stage->free_part_of.at[count];
-    int64_t constant = frame->stage->program.counts.at[count].constant;
+    int32_t part = env->stage->free_part_of.at[count];
+    int64_t constant = env->stage->program.counts.at[count].constant;
     if (part < 0)
         return constant;
-    const int64_t *total = frame->index + frame->launch->totals + part * ((int64_t)frame->launch->rows + 1) + call;
+    const int64_t *total = env->index + env->launch->totals + part * ((int64_t)env->launch->rows + 1) + call;
     return constant * (total[1] - total[0]);
 }
 
-static inline pl_phase_notes pl_notes_of_phase(const pl_frame *frame, const pl_pass *pass, const pl_phase *phase)
+static inline pl_phase_info pl_info_of_phase(const pl_env *env, const pl_pass *pass, const pl_phase *phase)
 {
-    size_t before = pass == &frame->stage->backward ? frame->stage->forward.phases.count : 0;
-    return frame->prepared->phases.at[before + (size_t)(phase - pass->phases.at)];
+    size_t before = pass == &env->stage->backward ? env->stage->forward.phases.count : 0;
+    return env->prepared->phases.at[before + (size_t)(phase - pass->phases.at)];
 }
 
 /* How many of `left` pieces a tile takes, if each has so many floats there. It fits the first-level cache, but a
  * product needs enough rows to repay reading its other factor. */
-static inline int64_t pl_tile_pieces(pl_phase_notes phase, int64_t floats, int64_t left)
+static inline int64_t pl_tile_pieces(pl_phase_info phase, int64_t floats, int64_t left)
 {
     enum { TILE_FLOATS = 4096, ROWS_OF_A_PRODUCT = 12, ROWS_TO_ACCUMULATE = 48, LARGEST = 1 << 20 };
     int64_t least = !phase.multiplies ? 1 : phase.accumulates ? ROWS_TO_ACCUMULATE : ROWS_OF_A_PRODUCT;
@@ -137,9 +137,9 @@ static inline int64_t pl_tile_pieces(pl_phase_notes phase, int64_t floats, int64
     return PL_MIN(left, PL_MAX(TILE_FLOATS / floats / least, 1) * least);
 }
 
-static inline bool pl_frame_skips(const pl_frame *frame, pl_ref ref)
+static inline bool pl_env_skips(const pl_env *env, pl_ref ref)
 {
-    return frame->backward && !(frame->stage->serves.at[ref] & frame->launch->wanted);
+    return env->backward && !(env->stage->serves.at[ref] & env->launch->wanted);
 }
 
 /* Which of `runs` runs the number names, or -1. */
@@ -164,45 +164,44 @@ static inline bool pl_rows_adjacent(const pl_rows *rows)
     return rows->numbers[rows->count - 1] - rows->numbers[0] == rows->count - 1;
 }
 
-pl_view pl_view_of_lookup(const pl_frame *frame, const pl_place *place, const pl_rows *rows, int64_t *spare);
+pl_view pl_view_of_lookup(const pl_env *env, const pl_place *place, const pl_rows *rows, int64_t *spare);
 
 /* For 1 to PL_MOST_TILE_ROWS rows. Offsets that are not at hand, as those of adjacent rows are, go to `spare`. */
-__attribute__((always_inline)) static inline pl_view pl_view_of(const pl_frame *frame, pl_ref ref, const pl_rows *rows,
+__attribute__((always_inline)) static inline pl_view pl_view_of(const pl_env *env, pl_ref ref, const pl_rows *rows,
                                                                 int64_t *spare)
 {
-    const pl_launch *launch = frame->launch;
-    const pl_place *place = &frame->stage->places.at[ref];
-    const int64_t *offsets = frame->prepared->offsets.at + frame->prepared->notes.at[ref].offsets;
+    const pl_launch *launch = env->launch;
+    const pl_place *place = &env->stage->places.at[ref];
+    const int64_t *offsets = env->prepared->offsets.at + env->prepared->ops.at[ref].offsets;
     float *first;
     switch (place->area) {
     case PL_AREA_TILE:
-        return (pl_view){rows->tile + place->start * frame->prepared->tile_rows + place->offset,
-                         offsets + rows->in_tile};
+        return (pl_view){rows->tile + place->start * env->prepared->tile_rows + place->offset, offsets + rows->in_tile};
     case PL_AREA_CONSTANT:
-        return (pl_view){frame->stage->constants.at + place->offset, offsets};
+        return (pl_view){env->stage->constants.at + place->offset, offsets};
     case PL_AREA_PARAM:
-        return (pl_view){(float *)frame->weights + frame->params[place->index].offset + place->offset, offsets};
+        return (pl_view){(float *)env->weights + env->params[place->index].offset + place->offset, offsets};
     case PL_AREA_LOOKUP:
-        return pl_view_of_lookup(frame, place, rows, spare);
+        return pl_view_of_lookup(env, place, rows, spare);
     case PL_AREA_ARGUMENT: {
-        size_t feeds = frame->stage->feeds.count;
+        size_t feeds = env->stage->feeds.count;
         size_t which = (size_t)place->index;
         const int64_t *addresses =
-            frame->index + (which < feeds ? launch->arguments + which * (size_t)launch->rows
-                                          : launch->seeds + (which - feeds) * (size_t)launch->rows);
+            env->index + (which < feeds ? launch->arguments + which * (size_t)launch->rows
+                                        : launch->seeds + (which - feeds) * (size_t)launch->rows);
         if (pl_rows_adjacent(rows))
-            return (pl_view){frame->memory + place->offset, addresses + rows->numbers[0]};
+            return (pl_view){env->memory + place->offset, addresses + rows->numbers[0]};
         for (int i = 0; i < rows->count; i++)
             spare[i] = addresses[rows->numbers[i]];
-        return (pl_view){frame->memory + place->offset, spare};
+        return (pl_view){env->memory + place->offset, spare};
     }
     case PL_AREA_PASSING:
-        first = frame->passing + place->start * frame->passing_rows + place->offset;
-        if (frame->passing_by_position)
+        first = env->passing + place->start * env->passing_rows + place->offset;
+        if (env->passing_by_position)
             return (pl_view){first + rows->position * place->stride, offsets};
         break;
     default:
-        first = frame->memory + launch->base[place->area] + place->start * launch->rows + place->offset;
+        first = env->memory + launch->base[place->area] + place->start * launch->rows + place->offset;
     }
     if (pl_rows_adjacent(rows))
         return (pl_view){first + rows->numbers[0] * place->stride, offsets};
@@ -212,32 +211,30 @@ __attribute__((always_inline)) static inline pl_view pl_view_of(const pl_frame *
 }
 
 /* Where one call's value starts. Unless it is a lookup with rows, its row r is r strides further on. */
-__attribute__((always_inline)) static inline float *pl_start_of(const pl_frame *frame, pl_ref ref, const pl_rows *call)
+__attribute__((always_inline)) static inline float *pl_start_of(const pl_env *env, pl_ref ref, const pl_rows *call)
 {
-    const pl_place *place = &frame->stage->places.at[ref];
+    const pl_place *place = &env->stage->places.at[ref];
     int64_t spare;
-    if (!frame->stage->program.ops.at[ref].rows || place->area < PL_AREA_TILE)
-        return pl_row_of(pl_view_of(frame, ref, call, &spare), 0);
+    if (!env->stage->program.ops.at[ref].rows || place->area < PL_AREA_TILE)
+        return pl_row_of(pl_view_of(env, ref, call, &spare), 0);
     if (place->area == PL_AREA_TILE)
-        return frame->buffers[place->index] + place->offset;
+        return env->buffers[place->index] + place->offset;
     if (place->area > PL_AREA_PASSING)
-        return frame->memory + pl_buffer_address(frame->launch, frame->index, place->index, *call->numbers) +
-               place->offset;
-    pl_count floats = frame->stage->buffers.at[place->index].floats;
-    return frame->buffers[place->index] + pl_count_before(frame->launch, frame->index, floats, *call->numbers) +
+        return env->memory + pl_buffer_address(env->launch, env->index, place->index, *call->numbers) + place->offset;
+    pl_count floats = env->stage->buffers.at[place->index].floats;
+    return env->buffers[place->index] + pl_count_before(env->launch, env->index, floats, *call->numbers) +
            place->offset;
 }
 
 /* Up to PL_MOST_TILE_ROWS of one call's rows. A value that has none is the same in each. */
-pl_view pl_view_of_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int count,
-                        int64_t *spare);
+pl_view pl_view_of_rows(const pl_env *env, pl_ref ref, const pl_rows *call, int64_t first, int count, int64_t *spare);
 /* Points `at` to any number of them. */
-void pl_locate_rows(const pl_frame *frame, pl_ref ref, const pl_rows *call, int64_t first, int64_t count, float **at);
+void pl_locate_rows(const pl_env *env, pl_ref ref, const pl_rows *call, int64_t first, int64_t count, float **at);
 
 /* Points `at` to the floats, in any number of rows, of a value that outlives a tile. */
-void pl_locate(const pl_frame *frame, pl_ref ref, const pl_rows *rows, float **at);
+void pl_locate(const pl_env *env, pl_ref ref, const pl_rows *rows, float **at);
 
 /* The launch's rows, or going backward its active ones, that are in the block. */
-void pl_block_rows(const pl_frame *frame, int32_t block, pl_ints *rows);
+void pl_block_rows(const pl_env *env, int32_t block, pl_ints *rows);
 
 #endif

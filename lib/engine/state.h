@@ -2,8 +2,8 @@
  *
  * A *task* is one row of a launch: one stage of one call, or of all the calls that are equal there. A *value* is a
  * literal or a task's result; several slots may have one value. */
-#ifndef PL_TAPE_H
-#define PL_TAPE_H
+#ifndef PL_ENGINE_STATE_H
+#define PL_ENGINE_STATE_H
 
 #include "engine/device/device.h"
 #include "engine/engine.h"
@@ -40,7 +40,7 @@ typedef struct {
     int32_t launch; /* that makes it, or -1 */
     bool varies;    /* something that wants a gradient lies behind it */
     pl_identity identity;
-} pl_tape_value;
+} pl_engine_value;
 
 typedef struct {
     int32_t launch, row;
@@ -57,7 +57,7 @@ typedef struct {
     int32_t last_reader;            /* no later launch reads what it hands on */
     int32_t last_user;              /* nor its results; known only where memory is used again */
     int64_t handed, kept, gradient; /* floats in its areas */
-} pl_launch_note;
+} pl_launch_info;
 
 /* The addresses of the gradients that have reached a value: a run of the index, counted from `first_inflow`. */
 typedef struct {
@@ -82,12 +82,12 @@ struct pl_engine {
     pl_ints value_of;    /* by slot */
     pl_ints whole_value; /* by whole number; 0 if it has none yet */
     pl_ints wholes_used;
-    PL_VEC(pl_tape_value) values;
+    PL_VEC(pl_engine_value) values;
     PL_VEC(pl_task) tasks;
     pl_ints arguments; /* values */
     pl_hash_table equal_tasks;
     PL_VEC(pl_launch) launches;
-    PL_VEC(pl_launch_note) notes; /* by launch */
+    PL_VEC(pl_launch_info) infos; /* by launch */
     pl_ints members;
     pl_longs index;
     int64_t top;        /* the first free address */
@@ -121,10 +121,10 @@ pl_work pl_engine_work(const pl_engine *engine, size_t first_launch);
 /* Adds the tasks of these calls, which have one recipe. */
 bool pl_add_step(pl_engine *engine, const int32_t *calls, size_t count, pl_error *err);
 
-/* Call it before the tape is cleared. */
+/* Call it before the values are cleared. */
 void pl_memo_begin(pl_engine *engine, int64_t epoch);
 /* The task's first value, if it is known. Otherwise -1; if the memo then wants the task's results, it sets their
- * `first` identity, and they must be the next values on the tape. */
+ * `first` identity, and they must be the next values. */
 int32_t pl_memo_recall(pl_engine *engine, const pl_unit *unit, const int32_t *arguments, int32_t count,
                        pl_identity *first);
 /* Starts to fetch what the recall of a task with this one argument will read. */
@@ -133,7 +133,7 @@ void pl_memo_expect(const pl_engine *engine, const pl_unit *unit, int32_t argume
 bool pl_memo_save(pl_engine *engine, pl_error *err);
 
 /* Lists the sizes of a launch's calls, and works out the floats in its areas. Its members are in place. */
-void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_note *note);
+void pl_measure_launch(pl_engine *engine, pl_launch *launch, pl_launch_info *info);
 /* Gives the round's launches their KEPT and HANDED areas, moves `top`, and returns where they end. */
 int64_t pl_place_areas(pl_engine *engine, bool last);
 

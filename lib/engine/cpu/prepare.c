@@ -1,5 +1,5 @@
 /* Works out once what every tile of a stage would otherwise have to. */
-#include "engine/cpu/frame.h"
+#include "engine/cpu/env.h"
 
 enum {
     TILE_FLOATS = 4096,  /* a tile's own values take a third or a half of the first-level cache */
@@ -37,39 +37,39 @@ static bool may_be_distant(const pl_stage *stage, pl_ref ref)
 }
 
 /* `met_in` has the phase that last touched each value. */
-static void note_map(pl_cpu_stage *prepared, pl_ref ref, const pl_phase *phase, const pl_phase **met_in)
+static void describe_map(pl_cpu_stage *prepared, pl_ref ref, const pl_phase *phase, const pl_phase **met_in)
 {
     const pl_stage *stage = prepared->stage;
     const pl_op *op = &stage->program.ops.at[ref];
-    pl_op_notes *notes = &prepared->notes.at[ref];
-    notes->flat = lies_flat(stage, ref, op->size);
-    notes->distant = (uint8_t)(may_be_distant(stage, ref) << PL_OWN_VALUE);
+    pl_op_info *info = &prepared->ops.at[ref];
+    info->flat = lies_flat(stage, ref, op->size);
+    info->distant = (uint8_t)(may_be_distant(stage, ref) << PL_OWN_VALUE);
     met_in[ref] = phase;
     for (int i = 0; i < op->input_count; i++) {
         pl_ref input = pl_input(&stage->program, op, i);
         bool shared = is_shared_scalar(stage, input);
-        notes->scalars |= (uint8_t)((shared || stage->program.ops.at[input].size < op->size) << i);
-        notes->flat &= shared || lies_flat(stage, input, op->size);
-        notes->distant |= (uint8_t)((may_be_distant(stage, input) && met_in[input] != phase) << i);
+        info->scalars |= (uint8_t)((shared || stage->program.ops.at[input].size < op->size) << i);
+        info->flat &= shared || lies_flat(stage, input, op->size);
+        info->distant |= (uint8_t)((may_be_distant(stage, input) && met_in[input] != phase) << i);
         met_in[input] = phase;
     }
 }
 
-static void note_op(pl_cpu_stage *prepared, pl_ref ref)
+static void describe_op(pl_cpu_stage *prepared, pl_ref ref)
 {
     const pl_program *program = &prepared->stage->program;
     const pl_op *op = &program->ops.at[ref];
-    pl_op_notes *notes = &prepared->notes.at[ref];
-    pl_phase_notes *phase = &pl_last(&prepared->phases);
-    notes->pieces = pl_op_pieces(program, op);
-    notes->by_outer = pl_is_axis_op(op) && pl_count_is_free(&program->counts, op->axes.a);
+    pl_op_info *info = &prepared->ops.at[ref];
+    pl_phase_info *phase = &pl_last(&prepared->phases);
+    info->pieces = pl_op_pieces(program, op);
+    info->by_outer = pl_is_axis_op(op) && pl_count_is_free(&program->counts, op->axes.a);
     if (pl_is_axis_op(op) && op->input_count) {
         const pl_op *input = &program->ops.at[pl_input(program, op, 0)];
-        notes->reads_list = input->code == PL_OP_ARGUMENT && input->listed;
+        info->reads_list = input->code == PL_OP_ARGUMENT && input->listed;
     }
     for (int i = 0; op->code == PL_OP_MAP_RUNS && i < op->input_count; i++)
-        notes->scalars |= (uint8_t)(!program->ops.at[pl_input(program, op, i)].rows << i);
-    phase->accumulates |= notes->pieces.accumulates;
+        info->scalars |= (uint8_t)(!program->ops.at[pl_input(program, op, i)].rows << i);
+    phase->accumulates |= info->pieces.accumulates;
     phase->multiplies |= op->code == PL_OP_CONTRACT;
     phase->needs_scratch |= op->code == PL_OP_SCATTER || op->code == PL_OP_TOP;
 }
@@ -80,16 +80,16 @@ void pl_cpu_stage_init(pl_cpu_stage *prepared, const pl_stage *stage)
     *prepared = (pl_cpu_stage){.stage = stage, .tile_rows = (int)PL_MAX(1, PL_MIN(fitting, PL_MOST_TILE_ROWS))};
     offsets_for(&prepared->offsets, 0);
     pl_each(place, &stage->places)
-        pl_push(&prepared->notes, (pl_op_notes){.offsets = offsets_for(&prepared->offsets, place->stride)});
+        pl_push(&prepared->ops, (pl_op_info){.offsets = offsets_for(&prepared->offsets, place->stride)});
     const pl_phase **met_in = pl_new(const pl_phase *, stage->places.count);
     for (int backward = 0; backward <= 1; backward++) {
         const pl_pass *pass = backward ? &stage->backward : &stage->forward;
         pl_each(phase, &pass->phases) {
-            pl_push(&prepared->phases, (pl_phase_notes){0});
+            pl_push(&prepared->phases, (pl_phase_info){0});
             for (int32_t i = phase->first; i < phase->first + phase->count; i++) {
-                note_op(prepared, pass->ops.at[i]);
+                describe_op(prepared, pass->ops.at[i]);
                 if (stage->program.ops.at[pass->ops.at[i]].code == PL_OP_MAP)
-                    note_map(prepared, pass->ops.at[i], phase, met_in);
+                    describe_map(prepared, pass->ops.at[i], phase, met_in);
             }
         }
     }
@@ -98,7 +98,7 @@ void pl_cpu_stage_init(pl_cpu_stage *prepared, const pl_stage *stage)
 
 void pl_cpu_stage_free(pl_cpu_stage *prepared)
 {
-    pl_release(&prepared->notes);
+    pl_release(&prepared->ops);
     pl_release(&prepared->phases);
     pl_release(&prepared->offsets);
     pl_release(&prepared->launches);
