@@ -146,11 +146,12 @@ class Model(Expressions):
 
     def pooling(self) -> list[str]:
         state = self.state
-        # The position keeps scores apart, as a tie between unlike items has no derivative.
+        # The position keeps items apart, as a tie between unlike ones, or with a truncated copy, has no derivative.
+        apart = "[s + 0.0113 * i for i, s in enumerate(states)]" if self.pauses else "states"
         scores = f"[{self.in_def((), 's')} + 0.0113 * i for i, s in enumerate(states)]"
         kind = self.random.randrange(3)
         if kind == 0:
-            return [f"return {self.call([state], self.combined('states'))}"]
+            return [f"return {self.call([state], self.combined(apart))}"]
         if kind == 1:
             weighed = f"sum([a * s for a, s in zip(softmax({scores}), states)])"
             return [f"return {self.call([state], (weighed, state))}"]
