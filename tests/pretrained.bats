@@ -31,6 +31,10 @@ results() {
     parse-to-trace -c "$1" "${@:2}" | run-forward -c "$1" --json
 }
 
+names() {
+    grep -aoE '"[a-zA-Z0-9_.]+\.(weight|bias)"' "$1/model.safetensors" | sort
+}
+
 agree() {
     "$PYTHON" "$HERE/agree.py" "${2:-2e-5}" "$HERE/expected/$1.jsonl"
 }
@@ -105,6 +109,16 @@ EOF
     [[ ! -e model.h5 ]]
 }
 
+@test "a folder that was saved on Windows, with a tokeniser that has no limit, is the same" {
+    use classifier
+    printf '\xef\xbb\xbf{"model_max_length": 1000000000000000019884624838656}\r\n' >folder/tokenizer_config.json
+    echo >>folder/vocab.txt
+    sed -i 's/$/\r/' folder/vocab.txt
+    run -0 start
+    [[ ! $output ]]
+    results model.h5 <"$HERE/texts.txt" | agree classifier
+}
+
 @test "a folder's own rules add a family" {
     use embedding
     edit config.json '.model_type = "mine" | .architectures = ["MineModel"] | .depth = 2 | del(.num_hidden_layers)'
@@ -120,6 +134,7 @@ EOF
         start
         checkpoint export model.h5 -o "$name"
         checkpoint init --pretrained "$name" | checkpoint diff model.h5 -
+        diff <(names folder) <(names "$name")
         diff <(cd folder && find . | sort) <(cd "$name" && find . | sort)
     done
     parse-to-trace -m treelstm <<<'(1 a)' | checkpoint init -o plain.h5

@@ -31,7 +31,7 @@ from tokenizers import Tokenizer
 
 TUNING = "-b 32 --optimizer adamw --lr 1e-3 --param-lr bert_*=1e-4"
 # The texts, a peer's order and the batch; then the targets over the best peer in each precision.
-CASES = [
+CASES: list[tuple[str, str, int, dict[str, float]]] = [
     ("sentences", "sorted", 32, {"f32": 1.15, "bf16": 1.3, "int8": 1.5}),
     ("documents", "sorted", 32, {"f32": 1.15, "bf16": 1.3, "int8": 1.5}),
     ("sentences", "arrival", 32, {"f32": 1.7}),
@@ -139,7 +139,9 @@ def train(name: str, threads: int, options: str = "") -> tuple[float, float]:
 def tune(data: Path, threads: int, scale: float) -> None:
     sentences = sst_sentences(data, "train")
     random.Random(0).shuffle(sentences)
-    joined = [(" ".join(text for text, _ in sentences[20 * i : 20 * i + 20]), i % 2) for i in range(round(64 * scale))]
+    joined = [
+        (" ".join(text for text, _ in sentences[20 * i : 20 * i + 20]), i % 2) for i in range(max(2, round(64 * scale)))
+    ]
     print(heading(("Texts", "Pleat, tokens/s (peak MiB)", "PyTorch", "Ratio", "Target")))
     for name, examples in {"sentences": sentences[: round(320 * scale)], "documents": joined}.items():
         prepare(name, examples)

@@ -4,7 +4,7 @@
 
 enum { LONGEST_WORD = 100 /* characters */, MOST_PARTS = 4 /* of a character, and of its UTF-8 */ };
 
-#define CONTINUATION "##"
+enum { MARK_LENGTH = 2 }; /* "##" starts a piece that continues a word */
 
 typedef struct {
     int32_t first, last;
@@ -140,8 +140,8 @@ typedef struct {
  * continuation spoils the bytes before it, which are done with. */
 static int32_t longest_entry(const pl_names *vocab, char *bytes, const size_t *starts, size_t count, size_t *next)
 {
-    size_t mark = *next ? strlen(CONTINUATION) : 0;
-    char *from = memcpy(bytes + starts[*next] - mark, CONTINUATION, mark);
+    size_t mark = *next ? MARK_LENGTH : 0;
+    char *from = memset(bytes + starts[*next] - mark, '#', mark);
     for (size_t end = count; end > *next; end--) {
         int32_t entry = pl_names_find(vocab, (pl_str){from, (size_t)(bytes + starts[end] - from)});
         if (entry >= 0) {
@@ -154,8 +154,8 @@ static int32_t longest_entry(const pl_names *vocab, char *bytes, const size_t *s
 
 static bool cut_word(cutter *c)
 {
-    char bytes[sizeof CONTINUATION + (size_t)LONGEST_WORD * MOST_PARTS];
-    size_t starts[LONGEST_WORD + 1] = {sizeof CONTINUATION};
+    char bytes[MARK_LENGTH + (size_t)LONGEST_WORD * MOST_PARTS];
+    size_t starts[LONGEST_WORD + 1] = {MARK_LENGTH};
     const letter *word = c->word.at;
     for (size_t i = 0; i < c->word.count; i++)
         starts[i + 1] = starts[i] + (size_t)utf8proc_encode_char(word[i].code, (utf8proc_uint8_t *)bytes + starts[i]);

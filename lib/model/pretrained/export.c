@@ -146,6 +146,17 @@ static bool write_files(pl_arena *arena, const pl_header *files, const char *pat
     return true;
 }
 
+/* An encoder without a head is saved without the first part of its names, which they then all share. */
+static size_t shared_part(const pl_tensor_parts *parts)
+{
+    const char *first = parts->count ? parts->at[0].name : "";
+    size_t length = strcspn(first, ".") + 1;
+    pl_each(part, parts)
+        if (!first[length - 1] || strncmp(part->name, first, length) != 0 || !strchr(part->name + length, '.'))
+            return 0;
+    return length;
+}
+
 static bool write_weights(pl_pretrained *folder, const pl_checkpoint *checkpoint, const char *path, pl_bytes *report,
                           pl_error *err)
 {
@@ -154,9 +165,10 @@ static bool write_weights(pl_pretrained *folder, const pl_checkpoint *checkpoint
     PL_VEC(pl_named_tensor) tensors = {0};
     bool *written = pl_new(bool, model->params.count);
     bool ok = pl_folder_list_parts(folder, model, &folder->storage, &parts, err) && make_folder(path, err);
+    size_t skipped = shared_part(&parts);
     pl_each(part, &parts) {
-        pl_push(&tensors,
-                (pl_named_tensor){part->name, part->shape, pl_weights_of(checkpoint, part->param) + part->offset});
+        pl_push(&tensors, (pl_named_tensor){part->name + skipped, part->shape,
+                                            pl_weights_of(checkpoint, part->param) + part->offset});
         written[part->param - model->params.at] = true;
     }
     pl_report_params(report, "left out, as the architecture has no place for them", model, written, false);

@@ -111,7 +111,9 @@ static bool list_numbered_pieces(const pl_pretrained *folder, const pl_value *nu
 static void list_lines(pl_str text, pl_words *rows)
 {
     pl_names later = {0};
-    pl_split(rows, (pl_str){text.at, text.length - 1}, '\n');
+    while (text.length && text.at[text.length - 1] == '\n')
+        text.length--;
+    pl_split(rows, text, '\n');
     for (size_t row = rows->count; row--;) {
         size_t count = later.names.count;
         if ((size_t)pl_names_add(&later, rows->at[row]) < count)

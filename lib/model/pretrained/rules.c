@@ -124,7 +124,10 @@ static bool take_setting(applier *a, size_t number, const pl_value *rule)
     pl_pretrained *folder = a->folder;
     pl_folder_setting *setting = &folder->settings.at[number];
     if (rule->kind == PL_STRING) {
-        set_constant(folder, (pl_folder_constant){rule->text, *setting->value, (int32_t)number});
+        pl_value value = *setting->value;
+        if (value.kind == PL_STRING && value.unquoted) /* "no limit" is written as a number of 31 digits */
+            value = pl_number(pl_parse_number(value.text));
+        set_constant(folder, (pl_folder_constant){rule->text, value, (int32_t)number});
         setting->supported = true;
         return true;
     }

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -16,10 +18,12 @@ from tokenizers import Tokenizer
 
 MODEL, ONNX_MODEL, LONGEST = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2", 256
 
-Ints, Floats = NDArray[np.int64], NDArray[np.float32]
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float32]
 Encoder = Callable[[Ints, Ints], Floats]  # padded ids and their mask, to states
 
 
+@cache
 def folder() -> str:
     return snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
 
