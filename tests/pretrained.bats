@@ -114,7 +114,7 @@ EOF
     printf '\xef\xbb\xbf{"model_max_length": 1000000000000000019884624838656}\r\n' >folder/tokenizer_config.json
     echo >>folder/vocab.txt
     sed -i 's/$/\r/' folder/vocab.txt
-    run -0 start
+    run -0 start </dev/null
     [[ ! $output ]]
     results model.h5 <"$HERE/texts.txt" | agree classifier
 }

@@ -1,6 +1,9 @@
 #include "checkpoint/commands.h"
 #include "model/pretrained/pretrained.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 typedef struct {
     cli_list traces, defines;
     const char *output, *pretrained, *model;
@@ -67,6 +70,9 @@ int checkpoint_init(int argc, char **argv)
         job.traces = checkpoint_given(job.traces, argc, argv);
     if (job.traces.count && (job.model || job.defines.count))
         cli_usage_error("traces bring their own model; -m and -D are for --pretrained without them");
+    struct stat input; /* a script's own pipe may never end, so it cannot be read to see what it holds */
+    if (!job.traces.count && !fstat(STDIN_FILENO, &input) && S_ISFIFO(input.st_mode))
+        cli_note("with --pretrained, traces are read from a pipe only if they are named as -");
     int status = cli_run(run, &job);
     pl_release(&job.defines);
     return status;

@@ -50,8 +50,8 @@ bool pl_vm_wordpiece(pl_vm *vm, pl_value *args, int count, pl_value *out)
         return false;
     pl_pieces pieces = {0};
     pl_wordpiece(&rules, pl_value_text(args[1]), &pieces);
-    bool ok = pl_vm_afford(vm, (double)pieces.count * (PL_COUNT(keys) + 2) * sizeof(pl_value)) &&
-              pl_vm_list(vm, (double)pieces.count, out);
+    size_t bytes_each = (PL_COUNT(keys) + 2) * sizeof(pl_value);
+    bool ok = pl_vm_afford(vm, (double)(pieces.count * bytes_each)) && pl_vm_list(vm, (double)pieces.count, out);
     for (size_t i = 0; ok && i < pieces.count; i++) {
         out->items[i] = pl_record_of(&vm->values, keys, PL_COUNT(keys));
         pl_value *fields = out->items[i].record->fields;

@@ -130,9 +130,10 @@ static bool choose_vocabs(const pl_pretrained *folder, const pl_model *model, pl
     *new_head = -1;
     for (int32_t i = 0; i < (int32_t)model->vocabs.count; i++) {
         const pl_vocab *vocab = &model->vocabs.at[i];
-        const pl_names *theirs = i == labels ? &folder->labels : vocab->pretrained ? &folder->pieces : NULL;
-        const pl_str *missing = theirs ? first_missing(&vocabs[i], theirs) : NULL;
-        if (!theirs && !counted)
+        bool given = i == labels || vocab->pretrained;
+        const pl_names *theirs = i == labels ? &folder->labels : &folder->pieces;
+        const pl_str *missing = given ? first_missing(&vocabs[i], theirs) : NULL;
+        if (!given && !counted)
             return pl_fail(err, "%s has no entries for the vocabulary %s; give traces of examples, to count them",
                            folder->path, vocab->name);
         if (missing && vocab->pretrained)
@@ -141,7 +142,7 @@ static bool choose_vocabs(const pl_pretrained *folder, const pl_model *model, pl
         if (missing) {
             pl_printf(report, "the folder has no label '%s', so its head is not used\n", missing->at);
             *new_head = i;
-        } else if (theirs) {
+        } else if (given) {
             copy_names(&vocabs[i], theirs);
         }
     }
