@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Every release must open the files in format-1/, which release 0.1.0 wrote. Never make them again.
 # They hold model.pleat and examples.jsonl; the checkpoint has had two epochs of Adam, and the plans and the tape are saved
-# streams too.
+# streams too. The files named stacking hold that model, on one example.
 load common
 
 STORED=$ROOT/tests/format-1
@@ -25,9 +25,9 @@ STORED=$ROOT/tests/format-1
 }
 
 @test "a stored tape of a model that pauses, stacks and draws replays the same draws" {
-    run-backward -c "$STORED/stacking/checkpoint.h5" --input-grads "$STORED/stacking/tape.h5" -o gradients.h5
+    run-backward -c "$STORED/stacking-checkpoint.h5" --input-grads "$STORED/stacking-tape.h5" -o gradients.h5
     # The loss is linear in w, which is all ones, so the gradient adds up to the loss that the tape holds.
-    dataset "$STORED/stacking/tape.h5" loss >loss
+    dataset "$STORED/stacking-tape.h5" loss >loss
     dataset gradients.h5 grads/w | awk '{ for (i = 1; i <= NF; i++) sum += $i; print sum }' >sum
     assert_close 1e-6 sum "$(<loss)"
     dataset gradients.h5 input_grads/x | awk '{ print $1 + 10 * $2 + 100 * $3 }' >sum
