@@ -107,6 +107,7 @@ typedef struct {
     int32_t row;
     double number;
     int64_t limit;
+    bool gathered; /* by the gather that `op` has absorbed */
 } pl_bad_value;
 
 static inline int64_t pl_env_count(const pl_env *env, pl_count count, int32_t call)

@@ -175,9 +175,9 @@ static bool report_bad_value(const pl_cpu *cpu, const pl_stage *stage, bool back
     }
     if (first.op == PL_NO_REF)
         return true;
-    fault->op = first.op;
     fault->row = first.row;
     const pl_op *op = &stage->program.ops.at[first.op];
+    fault->op = first.gathered ? op->axes.gather : first.op;
     if (first.limit == PL_NOT_AS_REQUIRED)
         return pl_fail(err, "%s", op->message);
     if (first.limit == PL_NOT_FINITE)

@@ -131,6 +131,7 @@ static void fuse_gather(const fuser *f, pl_ref ref)
         gather->axes.d != sum.d || pl_count_is_free(&f->program->counts, sum.c) || width % part)
         return;
     f->program->ops.at[ref].axes.table = gather->axes.b;
+    f->program->ops.at[ref].axes.gather = rows;
     f->program->ops.at[ref].axes.step = part;
     replace(f, ref, PL_OP_SCATTER, (pl_ref[]){input(f, rows, 0), input(f, ref, 1), input(f, rows, 1), scale},
             3 + (scale != PL_NO_REF));

@@ -97,7 +97,8 @@ typedef struct {
     pl_count a, b, c, d;
     pl_dim start;
     int64_t step;
-    pl_count table, unused;
+    pl_count table;
+    pl_ref gather; /* that a SCATTER has absorbed, to blame for a bad place in `table` */
 } pl_axis_lengths;
 
 typedef struct {

@@ -147,8 +147,11 @@ static void move_rows(const pl_axis_job *job, int64_t table, int64_t first, int6
 
 bool ISA(pl_move_rows)(const pl_axis_job *job, int64_t first, int64_t end, pl_bad_value *bad)
 {
-    if ((job->op->input_count > 2 && !check_places(job->in[2] + first, end - first, job->table, bad)) ||
-        !check_places(job->in[1] + first, end - first, job->b, bad))
+    if (job->op->input_count > 2 && !check_places(job->in[2] + first, end - first, job->table, bad)) {
+        bad->gathered = true;
+        return false;
+    }
+    if (!check_places(job->in[1] + first, end - first, job->b, bad))
         return false;
     for (int64_t row = first, a = first ? first / job->d : 0; row < end; row = ++a * job->d)
         move_rows(job, a * job->b * job->c, row, PL_MIN(end, (a + 1) * job->d));

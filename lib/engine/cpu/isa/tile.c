@@ -134,7 +134,7 @@ static bool pick_or_put(const tile *t, pl_ref ref, pl_bad_value *bad)
     EACH_ROW(t, r) {
         int64_t run = pl_run_named(*IN(t, 1, r), runs);
         if (run < 0) {
-            *bad = (pl_bad_value){ref, call_of(t, r), *IN(t, 1, r), runs};
+            *bad = (pl_bad_value){ref, call_of(t, r), *IN(t, 1, r), runs, false};
             return false;
         }
         const float *from = IN(t, 0, r);
@@ -171,7 +171,7 @@ static bool require(const tile *t, pl_ref ref, pl_bad_value *bad)
     EACH_ROW(t, r) {
         for (int64_t i = pl_input_size(t->program, op, 1); i--;)
             if (IN(t, 1, r)[i] == 0) {
-                *bad = (pl_bad_value){ref, call_of(t, r), 0, PL_NOT_AS_REQUIRED};
+                *bad = (pl_bad_value){ref, call_of(t, r), 0, PL_NOT_AS_REQUIRED, false};
                 return false;
             }
         copy(OUT(t, r), IN(t, 0, r), op->size);
