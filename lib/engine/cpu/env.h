@@ -127,12 +127,13 @@ static inline pl_phase_info pl_info_of_phase(const pl_env *env, const pl_pass *p
 }
 
 /* How many of `left` pieces a tile takes, if each has so many floats there. It fits the first-level cache, but a
- * product needs enough rows to repay reading its other factor. */
+ * product needs enough rows to repay reading its other factor. Fewer `left` never give more, so that memory reserved
+ * for a whole call serves any part of it. */
 static inline int64_t pl_tile_pieces(pl_phase_info phase, int64_t floats, int64_t left)
 {
     enum { TILE_FLOATS = 4096, ROWS_OF_A_PRODUCT = 12, ROWS_TO_ACCUMULATE = 48, LARGEST = 1 << 20 };
     int64_t least = !phase.multiplies ? 1 : phase.accumulates ? ROWS_TO_ACCUMULATE : ROWS_OF_A_PRODUCT;
-    if (floats * left <= TILE_FLOATS)
+    if (floats * left <= TILE_FLOATS / 2)
         return left;
     least = PL_MAX(1, PL_MIN(least, LARGEST / floats));
     return PL_MIN(left, PL_MAX(TILE_FLOATS / floats / least, 1) * least);
