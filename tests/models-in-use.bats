@@ -188,7 +188,8 @@ matches_expected() {
     printf '%s\n' '1, 2' '2, 1' '2, 3' '3, 2' >set/T_A.txt
     printf '%s\n' 1 1 1 1 2 >set/T_graph_indicator.txt
     printf '%s\n' 1 -1 >set/T_graph_labels.txt
-    for model in graph-conv graph-sage; do
+    for model in graph-sage graph-conv; do
+        [[ $model == graph-sage ]] || printf '%s\n' 0 0 0 0 0 >set/T_node_labels.txt # one kind, as no label is
         start -m "$model" -D H=8 set
         predict .loss set >"$model"
     done
