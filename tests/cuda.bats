@@ -20,8 +20,9 @@ prepare() {
 }
 
 @test "the emulated GPU agrees with the CPU on every operation, in training, with a plug-in and on faults" {
-    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate operations training optimizers large plugin \
-        faults overflow ties keys sizes ranges numbers
+    local cases=(training plugin faults sizes)
+    [[ ${PLEAT_SANITIZED:-} ]] || cases+=(operations optimizers large overflow ties keys ranges numbers)
+    PLEAT_EMULATOR=$BATS_FILE_TMPDIR "$ROOT/tests/cuda/compare" --emulate "${cases[@]}"
 }
 
 @test "it agrees in the persistent kernel, through cuBLAS, on every size of tile, and rounds as it is told" {

@@ -3,6 +3,7 @@
 load common
 
 compare() {
+    [[ ! ${PLEAT_SANITIZED:-} ]] || skip "models-in-use.bats runs them under the sanitizers, in far fewer processes"
     "$PYTHON" -B "$ROOT/tests/reference/compare.py" "$@"
 }
 

@@ -58,6 +58,7 @@ static void run_function(pl_fn fn, pl_pool *pool, sample *s)
         int64_t address = place->area == PL_AREA_ARGUMENT ? index[SEED_ROW] : launch.base[place->area] + place->start;
         REQUIRE(device->methods->read(device, (int64_t[]){address, SIZE}, 1, values, &err), err);
     }
+    device->methods->release(device, launch.prepared);
     device->methods->free(device);
     pl_kernel_free(&kernel);
     pl_program_free(&program);

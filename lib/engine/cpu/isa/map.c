@@ -17,7 +17,8 @@ INLINE void map_rows(formula *value, int inputs, const pl_view *views, const uns
         const vec same[] = {SAME(0, a), SAME(1, b), SAME(2, c)};
 #define INPUT(which, at) ((which) >= inputs || scalars >> (which)&1 ? same[which] : load_part((at) + done + i, n))
         int64_t done = 0;
-        for (; __builtin_constant_p(scalars) && done + TOGETHER * LANES <= size; done += TOGETHER * LANES) {
+        for (; inputs < 3 && __builtin_constant_p(scalars) && !scalars && done + TOGETHER * LANES <= size;
+             done += TOGETHER * LANES) {
             vec results[TOGETHER];
 #pragma GCC unroll 4
             for (int64_t k = 0, i = 0, n = LANES; k < TOGETHER; k++, i += LANES)
