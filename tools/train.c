@@ -22,17 +22,6 @@ typedef struct {
     bool parted; /* every rank knows how the job has ended */
 } request;
 
-/* Hours of training should not end in finding that the result cannot be written. */
-static bool can_write(const char *path, pl_error *err)
-{
-    struct stat status;
-    if (!stat(path, &status) && S_ISFIFO(status.st_mode)) /* closing it would end its reader's input */
-        return true;
-    pl_output_file *trial = pl_output_open(path, true, err);
-    pl_output_free(trial);
-    return trial;
-}
-
 /* A failed run leaves its output alone, so what it learnt goes beside it. */
 static void keep_last_good(const cli_compute *c, pl_error *err)
 {
@@ -88,7 +77,8 @@ static void take_share_of_machine(request *r)
 static bool open_outputs(request *r, pl_error *err)
 {
     r->reports.checkpoint = r->compute.checkpoint;
-    return can_write(r->options.output, err) && (!r->options.best_output || can_write(r->options.best_output, err)) &&
+    return pl_output_can_write(r->options.output, err) &&
+           (!r->options.best_output || pl_output_can_write(r->options.best_output, err)) &&
            train_reports_open(&r->reports, err);
 }
 

@@ -1,25 +1,33 @@
 /* A batch's life: its start, its examples, its rounds and its losses. */
 #include "api/api.h"
 
-static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *err)
+pl_session_options pl_api_session_options(const pleat_model *model)
 {
-    bool trains = mode == PLEAT_TRAIN;
-    pl_session_options options = {
-        .engine = {.device = model->options.device,
-                   .pool = model->pool,
-                   .precision = model->options.bf16 ? PL_BF16 : PL_FLOAT32,
-                   .training = trains,
-                   .backward = trains,
-                   .input_grads = trains && model->options.input_gradients},
+    return (pl_session_options){
+        .engine = {.device = model->options.device, .pool = model->pool, .precision = model->precision},
         .seed = model->options.seed,
         .max_pauses = PL_MAX(model->options.max_pauses, 0),
-        .outputs = true,
     };
+}
+
+static pl_session *open_session(pleat_model *model, size_t number, pl_error *err)
+{
+    bool trains = number == PLEAT_TRAIN;
+    size_t pass = number >= PL_FIRST_PASS ? number - PL_FIRST_PASS : 0;
+    pl_session_options options = pl_api_session_options(model);
+    options.outputs = true;
+    options.engine.training = trains || pass & PL_PASS_TRAINING;
+    options.engine.backward = trains || pass & PL_PASS_BACKWARD;
+    options.engine.input_grads = (trains && model->options.input_gradients) || pass & PL_PASS_INPUTS;
+    options.engine.emits_only = number >= PL_FIRST_PASS;
     pl_session *session = pl_session_open(model->checkpoint, NULL, &options, err);
-    if (session && trains) {
-        pl_gradients_init(&model->gradients, model->checkpoint->model);
-        session->reverses = true;
+    if (session && options.engine.backward) {
+        if (!model->gradients.of)
+            pl_gradients_init(&model->gradients, model->checkpoint->model);
         session->gradients = &model->gradients;
+    }
+    if (session && trains) {
+        session->reverses = true;
         session->after_stretch = pl_api_count_stretch;
         session->context = model;
     }
@@ -29,6 +37,7 @@ static pl_session *open_session(pleat_model *model, pleat_mode mode, pl_error *e
 void pl_api_close_sessions(pleat_model *model)
 {
     pl_gradients_free(&model->gradients);
+    model->gradients = (pl_gradients){0};
     model->gradient_examples = 0;
     model->session = NULL;
     for (size_t i = 0; i < PL_COUNT(model->sessions); i++) {
@@ -37,16 +46,29 @@ void pl_api_close_sessions(pleat_model *model)
     }
 }
 
-bool pl_api_start_batch(pleat_model *model, pleat_mode mode, pl_error *err)
+bool pl_api_weights_at_hand(const pleat_model *model, pl_error *err)
+{
+    return !model->in_training || !strcmp(model->options.device, "cpu") ||
+           pl_fail(err, "the weights are on the GPU until training ends");
+}
+
+bool pl_api_use_session(pleat_model *model, size_t number, pl_error *err)
 {
     model->state = PL_BATCH_SPOILED;
     model->generation++;
+    if (!pl_api_weights_at_hand(model, err) ||
+        (!model->sessions[number] && !(model->sessions[number] = open_session(model, number, err))))
+        return false;
+    model->session = model->sessions[number];
+    return true;
+}
+
+bool pl_api_start_batch(pleat_model *model, pleat_mode mode, pl_error *err)
+{
+    model->state = PL_BATCH_SPOILED;
     if (mode != PLEAT_PREDICT && mode != PLEAT_TRAIN)
         return pl_fail(err, "the mode must be PLEAT_PREDICT or PLEAT_TRAIN");
-    if (!model->sessions[mode] && !(model->sessions[mode] = open_session(model, mode, err)))
-        return false;
-    model->session = model->sessions[mode];
-    return true;
+    return pl_api_use_session(model, mode, err);
 }
 
 bool pl_api_wrong_state(const pleat_model *model, pl_error *err)
@@ -56,6 +78,7 @@ bool pl_api_wrong_state(const pleat_model *model, pl_error *err)
         [PL_BATCH_OPEN] = "the batch has not been run backward yet",
         [PL_BATCH_REVERSED] = "the batch has been run backward; call pleat_begin for another",
         [PL_BATCH_RAN] = "the batch is one that pleat_run has finished; call pleat_begin for another",
+        [PL_BATCH_KEPT] = "the batch is one that pleat_forward has run; call pleat_begin for another",
     };
     return model->state != PL_BATCH_SPOILED && pl_fail(err, "%s", causes[model->state]);
 }

@@ -31,6 +31,23 @@ bool pl_api_enter(pleat_model *model, pl_api_body *body, void *request)
     return ok;
 }
 
+bool pl_api_guard(bool (*body)(void *request, pl_error *err), void *request, pleat_error *error)
+{
+    pl_error err;
+    err.text[0] = '\0'; /* the rest is too large to clear for each example */
+    err.quiet = err.no_memory = false;
+    err.example = 0;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    locale_t callers = uselocale(plain);
+    bool ok = pl_guard(body, request, &err);
+    uselocale(callers);
+    if (plain)
+        freelocale(plain);
+    if (error)
+        memcpy(error->text, err.text, strlen(err.text) + 1);
+    return ok;
+}
+
 bool pl_api_build(pleat_model *model, pl_api_body *body, void *request)
 {
     if (!model)

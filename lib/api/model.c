@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "model/pretrained/pretrained.h"
 
 #include <stdio.h>
 
@@ -24,10 +25,7 @@ static bool load_plugin(void *path, pl_error *err)
 
 bool pleat_load_plugin(const char *path, pleat_error *error)
 {
-    pl_error err = {0};
-    bool ok = pl_guard(load_plugin, (void *)path, &err);
-    pass_on(err.text, error);
-    return ok;
+    return pl_api_guard(load_plugin, (void *)path, error);
 }
 
 static bool take_options(pleat_model *model, void *request, pl_error *err)
@@ -35,7 +33,9 @@ static bool take_options(pleat_model *model, void *request, pl_error *err)
     pleat_options options = request ? *(const pleat_options *)request : (pleat_options){0};
     options.device = pl_copy_text(options.device ? options.device : "cpu");
     model->options = options;
-    model->pool = pl_pool_new(options.threads < 0 ? 0 : PL_MAX(options.threads, 1), err);
+    model->precision = options.bf16 ? PL_BF16 : PL_FLOAT32;
+    int threads = options.threads == -2 ? PL_MIN(pl_available_threads(), PL_MOST_USUAL_THREADS) : options.threads;
+    model->pool = pl_pool_new(threads < 0 ? 0 : PL_MAX(threads, 1), err);
     return model->pool;
 }
 
@@ -60,22 +60,17 @@ static pleat_model *open_model(pl_api_body *get_checkpoint, const void *from, co
     model->generation = (uint32_t)pl_random((uintptr_t)model, (uint64_t)(pl_seconds() * 1e9));
     bool ok = pl_api_enter(model, take_options, (void *)options) && pl_api_enter(model, get_checkpoint, (void *)from) &&
               pl_api_enter(model, try_out, NULL);
-    pass_on(ok ? "" : model->error.text, error);
+    pass_on(!ok ? model->error.text : model->text.count ? model->text.at : "", error);
     if (ok)
         return model;
     pleat_free(model);
     return NULL;
 }
 
-/* The tools take "-" for a standard stream, which a library must leave alone. */
-static const char *file_named(const char *path)
-{
-    return strcmp(path, "-") ? path : "./-";
-}
-
 static bool load(pleat_model *model, void *path, pl_error *err)
 {
-    return pl_api_given(path, "the path", err) && (model->checkpoint = pl_checkpoint_load(file_named(path), true, err));
+    return pl_api_given(path, "the path", err) &&
+           (model->checkpoint = pl_checkpoint_load(pl_api_path(path), true, err));
 }
 
 pleat_model *pleat_load(const char *checkpoint, const pleat_options *options, pleat_error *error)
@@ -83,15 +78,18 @@ pleat_model *pleat_load(const char *checkpoint, const pleat_options *options, pl
     return open_model(load, checkpoint, options, error);
 }
 
-static pl_model *parse_source(const pleat_source *given, pl_error *err)
+static pl_model *parse_source(const pleat_source *given, const pl_pretrained *folder, pl_error *err)
 {
     pl_source source = {0};
-    bool ok = given->text ? pl_source_from_text(&source, given->name ? given->name : "model", given->text, err)
-                          : pl_api_given(given->name, "the source's name", err) &&
-                                pl_source_read(&source, file_named(given->name), err);
+    bool ok = true;
+    if (given->text)
+        ok = pl_source_from_text(&source, given->name ? given->name : "model", given->text, err);
+    else if (given->name || !folder)
+        ok = pl_api_given(given->name, "the source's name", err) &&
+             pl_source_read(&source, pl_api_path(given->name), err);
     for (const char *const *define = given->defines; ok && define && *define; define++)
         ok = pl_source_define(&source, *define, err);
-    pl_model *parsed = ok ? pl_model_load(&source, err) : NULL;
+    pl_model *parsed = !ok ? NULL : folder ? pl_pretrained_model(folder, &source, err) : pl_model_load(&source, err);
     pl_source_free(&source);
     return parsed;
 }
@@ -136,7 +134,7 @@ static bool create(pleat_model *model, void *request, pl_error *err)
 {
     const pleat_source *source = request;
     pl_checkpoint *parts = model->checkpoint = pl_new(pl_checkpoint, 1); /* owns them, should something fail */
-    if (!pl_api_given(source, "the source", err) || !(parts->model = parse_source(source, err)) ||
+    if (!pl_api_given(source, "the source", err) || !(parts->model = parse_source(source, NULL, err)) ||
         !fill_vocabs(model, source->vocabs, err))
         return false;
     pl_checkpoint taken = *parts;
@@ -151,9 +149,72 @@ pleat_model *pleat_create(const pleat_source *source, const pleat_options *optio
     return open_model(create, source, options, error);
 }
 
+typedef struct {
+    const pleat_source *source;
+    const char *pretrained;
+    const pleat_examples *examples;
+} origin;
+
+static bool can_start(const pl_model *parsed, const origin *from, pl_error *err)
+{
+    pl_each(vocab, &parsed->vocabs) {
+        if (vocab->pretrained && !from->pretrained)
+            return pl_fail(err, "the model starts from a published one; name its folder");
+        if (!from->pretrained && !pleat_examples_count(from->examples))
+            return pl_fail(err, "the vocabulary %s needs examples to take its entries from", vocab->name);
+    }
+    return true;
+}
+
+/* What the user should know goes to the model's `text`. */
+static bool init(pleat_model *model, void *request, pl_error *err)
+{
+    const origin *from = request;
+    pl_pretrained *folder = from->pretrained ? pl_pretrained_open(from->pretrained, err) : NULL;
+    pl_model *parsed = folder || !from->pretrained ? parse_source(from->source, folder, err) : NULL;
+    pl_names *counted = NULL;
+    bool counts = parsed && parsed->vocabs.count && from->examples;
+    if (!parsed || !can_start(parsed, from, err) ||
+        (counts && !(counted = pl_api_count_vocabs(parsed, from->examples, model->pool, err))))
+        pl_model_free(parsed);
+    else if (folder)
+        model->checkpoint = pl_pretrained_checkpoint(folder, parsed, counted, model->options.seed, &model->text, err);
+    else
+        model->checkpoint = pl_checkpoint_new(parsed, counted ?: pl_new(pl_names, 1), model->options.seed, err);
+    pl_pretrained_free(folder);
+    return model->checkpoint;
+}
+
+pleat_model *pleat_init(const pleat_source *source, const char *pretrained, const pleat_examples *examples,
+                        const pleat_options *options, pleat_error *error)
+{
+    return open_model(init, &(origin){source ?: &(pleat_source){0}, pretrained, examples}, options, error);
+}
+
+const char *pleat_format(const pleat_model *model)
+{
+    return model ? model->checkpoint->model->format : NULL;
+}
+
+static bool set_precision(pleat_model *model, void *name, pl_error *err)
+{
+    if (!pl_api_given(name, "the precision", err))
+        return false;
+    if (!pl_precision_parse(name, &model->precision))
+        return pl_fail(err, "the precision is float32, tf32, bf16 or int8, not '%s'", (const char *)name);
+    pl_api_close_sessions(model);
+    return try_out(model, NULL, err);
+}
+
+bool pleat_set_precision(pleat_model *model, const char *name)
+{
+    return pl_api_enter(model, set_precision, (void *)name);
+}
+
 static bool save(pleat_model *model, void *path, pl_error *err)
 {
-    return pl_api_given(path, "the path", err) && pl_checkpoint_save(model->checkpoint, file_named(path), err);
+    return pl_api_given(path, "the path", err) && pl_api_weights_at_hand(model, err) &&
+           pl_checkpoint_save(model->checkpoint, pl_api_path(path), err);
 }
 
 bool pleat_save(pleat_model *model, const char *checkpoint)
@@ -169,7 +230,10 @@ void pleat_free(pleat_model *model)
     pl_checkpoint_free(model->checkpoint);
     pl_pool_free(model->pool);
     pl_names_free(&model->ids);
-    pl_table_free(&model->examples);
+    pleat_examples_free(model->examples);
+    pl_model_free(model->unbound);
+    free(model->source);
+    pl_api_free_results(&model->results);
     pl_arena_free(&model->values);
     pl_release(&model->parts);
     pl_release(&model->operands);

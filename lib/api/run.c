@@ -1,32 +1,10 @@
 /* Runs the model's own `main` on examples in text. */
 #include "api/api.h"
 
-#include "io/read/reader.h"
-
 typedef struct {
     pleat_mode mode;
     const char *format, *text;
 } text_batch;
-
-static bool add_examples(pleat_model *model, pl_reader *reader, pl_error *err)
-{
-    pl_example example;
-    pl_read_status status;
-    pl_table_clear(&model->examples);
-    pl_trace_writer *writer = pl_trace_writer_new(&model->examples);
-    while (pl_arena_reset(&model->values),
-           (status = pl_reader_next(reader, &model->values, &example, err)) == PL_READ_EXAMPLE) {
-        model->text.count = 0;
-        pl_value_pack(&model->text, example.value);
-        pl_trace_info info = {.id = (int64_t)model->examples.examples,
-                              .file = pl_str_of(example.file),
-                              .line = example.line,
-                              .packed = {model->text.at, model->text.count}};
-        pl_trace_write(writer, &info, NULL);
-    }
-    pl_trace_writer_free(writer);
-    return status == PL_READ_END;
-}
 
 static bool run_text(pleat_model *model, void *request, pl_error *err)
 {
@@ -37,10 +15,11 @@ static bool run_text(pleat_model *model, void *request, pl_error *err)
                                .text = batch->text};
     if (!pl_api_start_batch(model, batch->mode, err) || !pl_api_given(batch->text, "the text", err))
         return false;
-    pl_reader *reader = pl_reader_open(&input, err);
-    bool ok = reader && add_examples(model, reader, err);
-    pl_reader_free(reader);
-    if (!ok || !pl_session_run(model->session, NULL, &model->examples, err))
+    pleat_examples_free(model->examples);
+    model->examples = NULL; /* should memory run out */
+    model->examples = pl_api_new_examples(0);
+    if (!pl_api_add_read(model->examples, &input, err) ||
+        !pl_session_run(model->session, NULL, &model->examples->traces, err))
         return false;
     if (batch->mode == PLEAT_TRAIN && !model->session->results.loss_terms)
         return pl_fail(err, "no example gives a loss, so there is nothing to train on");
@@ -54,7 +33,7 @@ int64_t pleat_run(pleat_model *model, pleat_mode mode, const char *format, const
     if (pl_api_enter(model, run_text, &(text_batch){mode, format, text}))
         return (int64_t)model->session->infos.count;
     if (model && mode == PLEAT_TRAIN)
-        pl_api_drop_gradients(model);
+        pleat_clear_gradients(model);
     return -1;
 }
 

@@ -66,7 +66,7 @@ static bool write_weight(pleat_model *model, void *request, pl_error *err)
     if (!prepare(model, copy, err))
         return false;
     memcpy(weights_of(model, copy->param), copy->floats, copy->size * sizeof(float));
-    pl_api_weights_changed(model);
+    pleat_weights_changed(model);
     return true;
 }
 
@@ -108,4 +108,22 @@ static bool read_gradient(pleat_model *model, void *request, pl_error *err)
 bool pleat_gradient(pleat_model *model, pleat_value weight_or_data, float *values, size_t count)
 {
     return pl_api_enter(model, read_gradient, &(transfer){.value = weight_or_data, .floats = values, .count = count});
+}
+
+bool pleat_parameter_at(pleat_model *model, size_t number, pleat_parameter *parameter)
+{
+    if (!model || !parameter || number >= model->checkpoint->model->params.count)
+        return false;
+    const pl_param *param = &model->checkpoint->model->params.at[number];
+    *parameter = (pleat_parameter){.name = param->name,
+                                   .rank = (int)param->shape.rank,
+                                   .sizes = param->shape.dim,
+                                   .weights = weights_of(model, (int32_t)number)};
+    if (!model->gradient_examples || !pl_gradient_size(&model->gradients, (int32_t)number))
+        return true;
+    const pl_gradient *gradient = &model->gradients.of[number];
+    parameter->gradient = gradient->values.at;
+    parameter->rows = gradient->sparse ? gradient->rows.at : NULL;
+    parameter->row_count = gradient->sparse ? gradient->rows.count : 0;
+    return true;
 }

@@ -1,9 +1,11 @@
 /* The backward pass and the optimiser. */
 #include "api/api.h"
 
-void pl_api_drop_gradients(pleat_model *model)
+void pleat_clear_gradients(pleat_model *model)
 {
-    if (model->sessions[PLEAT_TRAIN])
+    if (!model)
+        return;
+    if (model->gradients.of)
         pl_gradients_clear(&model->gradients);
     model->gradient_examples = 0;
 }
@@ -39,7 +41,7 @@ bool pleat_backward(pleat_model *model)
         model->state == PL_BATCH_OPEN ? pl_api_enter(model, backward, NULL) : pl_api_wrong_state(model, &model->error);
     model->state = ok ? PL_BATCH_REVERSED : PL_BATCH_SPOILED;
     if (!ok)
-        pl_api_drop_gradients(model);
+        pleat_clear_gradients(model);
     return ok;
 }
 
@@ -55,8 +57,10 @@ bool pleat_set(pleat_model *model, const char *option, const char *value)
     return pl_api_enter(model, set_option, (const char *[]){option, value});
 }
 
-void pl_api_weights_changed(pleat_model *model)
+void pleat_weights_changed(pleat_model *model)
 {
+    if (!model)
+        return;
     model->state = PL_BATCH_NONE;
     for (size_t i = 0; i < PL_COUNT(model->sessions); i++)
         if (model->sessions[i])
@@ -70,9 +74,10 @@ static bool update(pleat_model *model, void *request, pl_error *err)
         return false;
     if (!model->gradient_examples)
         return pl_fail(err, "there are no gradients since the last update; call pleat_backward first");
-    bool ok = pl_session_update(model->sessions[PLEAT_TRAIN], model->checkpoint, model->gradient_examples, err);
-    pl_api_drop_gradients(model);
-    pl_api_weights_changed(model);
+    bool ok = (model->sessions[PLEAT_TRAIN] || pl_api_start_batch(model, PLEAT_TRAIN, err)) &&
+              pl_session_update(model->sessions[PLEAT_TRAIN], model->checkpoint, model->gradient_examples, err);
+    pleat_clear_gradients(model);
+    pleat_weights_changed(model);
     return ok;
 }
 

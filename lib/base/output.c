@@ -305,3 +305,13 @@ bool pl_output_text(const char *path, pl_str text, pl_error *err)
     pl_output_free(output);
     return ok;
 }
+
+bool pl_output_can_write(const char *path, pl_error *err)
+{
+    struct stat status;
+    if (!stat(path, &status) && S_ISFIFO(status.st_mode)) /* closing it would end its reader's input */
+        return true;
+    pl_output_file *trial = pl_output_open(path, true, err);
+    pl_output_free(trial);
+    return trial;
+}

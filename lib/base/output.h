@@ -24,6 +24,9 @@ void pl_output_free(pl_output_file *output); /* discards an unfinished file */
  */
 bool pl_same_output(const char *a, const char *b);
 
+/* Hours of training should not end in finding that the result cannot be written. */
+bool pl_output_can_write(const char *path, pl_error *err);
+
 /* Opens, writes and finishes. */
 bool pl_output_text(const char *path, pl_str text, pl_error *err);
 

@@ -45,7 +45,7 @@ typedef struct {
 
 /* All zeros, or NULL, gives the defaults. */
 typedef struct {
-    int threads;          /* the caller's among them; 0 is 1, and -1 is all that are available */
+    int threads; /* the caller's among them; 0 is 1, -1 is all that are available, and -2 as many as the tools use */
     const char *device;   /* "cpu", "cuda" or "cuda:N" */
     uint64_t seed;        /* for fresh weights and for random draws */
     bool input_gradients; /* the backward pass also reaches what pleat_data was given */
@@ -76,6 +76,23 @@ const char *pleat_message(const pleat_model *model); /* about the last failure *
 
 bool pleat_constant(pleat_model *model, const char *name, double *value);
 const char *pleat_entry(pleat_model *model, const char *vocab, int64_t number); /* NULL past the last */
+
+const char *pleat_format(const pleat_model *model);             /* its `input`, or NULL */
+bool pleat_set_precision(pleat_model *model, const char *name); /* as --precision; it drops the gradients */
+
+/* A parameter, in the model's own memory. */
+typedef struct {
+    const char *name;
+    int rank;
+    const int64_t *sizes;
+    float *weights;        /* until the model is freed; after writing there, call pleat_weights_changed */
+    const float *gradient; /* summed since the last update, or NULL for zero; until the model is next used */
+    const int32_t *rows;   /* if not NULL, the gradient has only these rows, and the others are zero */
+    size_t row_count;
+} pleat_parameter;
+
+bool pleat_parameter_at(pleat_model *model, size_t number, pleat_parameter *parameter); /* false past the last */
+void pleat_weights_changed(pleat_model *model);                                         /* ends the batch */
 
 /* Values */
 
@@ -138,7 +155,112 @@ int64_t pleat_run(pleat_model *model, pleat_mode mode, const char *format, const
 const float *pleat_output(pleat_model *model, size_t example, const char *name, size_t *count); /* rows, end to end */
 const char *pleat_json(pleat_model *model); /* the lines of run-forward --json */
 
+/* Examples as values */
+
+typedef enum {
+    PLEAT_NULL,
+    PLEAT_BOOL,
+    PLEAT_WHOLE,
+    PLEAT_REAL,
+    PLEAT_STRING,
+    PLEAT_LIST,
+    PLEAT_RECORD
+} pleat_item_kind;
+
+/* An example is an array of items in the order of writing: a list or record, and then its parts. {"x": [1.5]} is
+ * {PLEAT_RECORD, .count = 1}, {PLEAT_LIST, .key = "x", .count = 1}, {PLEAT_REAL, .real = 1.5}. */
+typedef struct {
+    pleat_item_kind kind;
+    bool wants_gradient; /* a PLEAT_REAL, for pleat_backward_from */
+    const char *key;     /* of a record's part */
+    union {
+        int64_t whole; /* also a PLEAT_BOOL */
+        double real;
+        const char *text;
+        size_t count;
+    };
+} pleat_item;
+
+/* Any number of models and threads may use a set of examples while none is added. */
+typedef struct pleat_examples pleat_examples;
+
+pleat_examples *pleat_examples_new(int64_t first_id); /* NULL if memory has run out */
+/* Copies one example. With a format, a string is parsed in it, and a graph may be in any form that `graphs` reads. */
+bool pleat_examples_add(pleat_examples *examples, const char *format, const pleat_item *items, size_t count,
+                        pleat_error *error);
+/* Adds all that these files hold, up to a NULL. `columns` is as --columns, or NULL. */
+bool pleat_examples_read(pleat_examples *examples, const char *format, const char *const *paths, const char *columns,
+                         pleat_error *error);
+size_t pleat_examples_count(const pleat_examples *examples);
+char *pleat_examples_json(const pleat_examples *examples, pleat_error *error); /* an array; release it with free() */
+pleat_examples *pleat_examples_select(const pleat_examples *examples, const int64_t *places, size_t count,
+                                      pleat_error *error);
+void pleat_examples_free(pleat_examples *examples);
+
+/* Traces examples ahead, as parse-to-trace(1) does, which pays if they are used more than once. */
+pleat_examples *pleat_prepare(pleat_model *model, const pleat_examples *examples);
+bool pleat_save_traces(pleat_model *model, const pleat_examples *examples, const char *path);
+/* As `checkpoint init`: the vocabularies come from the examples, and from the folder of a published model. Either may
+ * be NULL. With a folder, the source needs no name or text. On success, `error` has lines for the user, or none. */
+pleat_model *pleat_init(const pleat_source *source, const char *pretrained, const pleat_examples *examples,
+                        const pleat_options *options, pleat_error *error);
+
+typedef struct {
+    bool training; /* as the model reads it */
+    bool backward; /* pleat_backward_from may follow; the examples are then one batch, and must last until it has */
+    uint64_t seed; /* added to the model's, for random draws */
+    int64_t batch; /* examples in a batch; 0 is 64 */
+} pleat_pass;
+
+typedef struct {
+    int64_t rank, sizes[4];
+} pleat_shape;
+
+/* The rows of numbers that the examples gave to an output. */
+typedef struct {
+    const char *name;
+    const int64_t *starts;     /* examples + 1 row numbers */
+    const pleat_shape *shapes; /* by row */
+    const float *values;       /* the rows, end to end */
+    size_t value_count;
+} pleat_output_rows;
+
+typedef struct {
+    size_t examples, output_count;
+    const float *losses;
+    const pleat_output_rows *outputs;
+    const char *json;   /* an array as from run-forward --json, with null in place of losses and rows of numbers */
+    size_t input_count; /* numbers in the examples that want a gradient */
+} pleat_results;
+
+/* Runs `main`. A NULL pass is all zeros. The results last until the next call. */
+const pleat_results *pleat_forward(pleat_model *model, const pleat_examples *examples, const pleat_pass *pass);
+/* Follows pleat_forward, once. It takes gradients that are laid out as the results' `losses` and as each output's
+ * `values`, where NULL is zero, and adds to those of the weights. `inputs` gets `input_count` floats, unless NULL. */
+bool pleat_backward_from(pleat_model *model, const float *losses, const float *const *outputs, float *inputs);
+
 /* Training */
+
+typedef struct {
+    int64_t epoch, done, total; /* from 1; examples of this epoch */
+    double loss;                /* of an example, so far in the epoch */
+    const char *report;         /* a line of train's --log, or NULL after a mere step */
+} pleat_progress;
+
+/* The options of train(1). Where one is 0, the checkpoint's last setting holds. */
+typedef struct {
+    int64_t epochs, batch, max_calls, patience, save_every, log_every, valid_every;
+    const int64_t *seed;
+    int shuffle, by_length; /* 1 for yes, and -1 for no */
+    const pleat_examples *valid;
+    const char *output, *best, *monitor;
+    /* False stops training after this step, so that it can be resumed. On the CPU it may run or save the model. */
+    bool (*callback)(void *context, const pleat_progress *progress);
+    void *context;
+} pleat_training;
+
+bool pleat_train(pleat_model *model, const pleat_examples *examples, const pleat_training *training);
+void pleat_clear_gradients(pleat_model *model);
 
 /* Runs what is pending, and adds the gradient of the batch's losses to those since the last update. */
 bool pleat_backward(pleat_model *model);

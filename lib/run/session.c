@@ -30,7 +30,7 @@ pl_session *pl_session_open(const pl_checkpoint *checkpoint, const pl_batches *b
     const char *policy = options->replan || !batches ? NULL : pl_header_get(pl_batches_header(batches), "policy");
     if ((batches && !check_model(checkpoint, batches, err)) || (policy && !pl_policy_parse(policy, &own.policy, err)))
         return NULL;
-    own.engine.emits_only = batches; /* a caller with none may build graphs, and read any slot */
+    own.engine.emits_only |= batches != NULL; /* a caller with none may build graphs, and read any slot */
     own.engine.literal |= own.policy == PL_POLICY_NONE;
     pl_worker *worker = pl_worker_new(checkpoint, &own, err);
     if (!worker)

@@ -7,6 +7,9 @@
 #include "run/results.h"
 #include "run/slices.h"
 
+/* Steps are short, so more threads than this seldom pay unless the model is large. */
+enum { PL_MOST_USUAL_THREADS = 8 };
+
 typedef struct pl_session pl_session;
 
 struct pl_session {

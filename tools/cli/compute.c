@@ -2,8 +2,7 @@
 
 #include "engine/cuda/cuda.h"
 
-/* Steps are short, so more threads than this seldom pay unless the model is large. */
-enum { MOST_DEFAULT_THREADS = 8, MOST_THREADS = 1024 };
+enum { MOST_THREADS = 1024 };
 
 void cli_check_device(const char *device)
 {
@@ -27,7 +26,7 @@ void cli_compute_parse(cli_compute *compute, const cli_tool *tool, int argc, cha
 bool cli_compute_load(cli_compute *compute, bool with_moments, pl_error *err)
 {
     int cores = compute->cores ? compute->cores : pl_available_threads();
-    int64_t threads = compute->threads ? PL_MIN(compute->threads, MOST_THREADS) : PL_MIN(cores, MOST_DEFAULT_THREADS);
+    int64_t threads = compute->threads ? PL_MIN(compute->threads, MOST_THREADS) : PL_MIN(cores, PL_MOST_USUAL_THREADS);
     compute->checkpoint = pl_checkpoint_load(compute->checkpoint_path, with_moments, err);
     compute->options.engine.pool = compute->pool = compute->checkpoint ? pl_pool_new((int)threads, err) : NULL;
     return compute->pool;

@@ -78,11 +78,6 @@ void train_show_progress(void *context, const pl_train_report *report)
     cli_progress_show(&reports->bar, report->done, label, detail);
 }
 
-static double unknown_share(const pl_summary *summary)
-{
-    return (double)summary->unknown / (double)summary->lookups;
-}
-
 static void put_summary(pl_bytes *line, const pl_summary *summary, const pl_model *model)
 {
     double value;
@@ -94,7 +89,7 @@ static void put_summary(pl_bytes *line, const pl_summary *summary, const pl_mode
         if (pl_summary_score(summary, model, score, &value))
             pl_printf(line, ", %s %.4g", score->name, value);
     if (summary->unknown)
-        pl_printf(line, ", %.3g%% unknown", 100 * unknown_share(summary));
+        pl_printf(line, ", %.3g%% unknown", 100 * pl_unknown_share(summary));
     if (summary->skipped)
         pl_printf(line, ", %" PRId64 " skipped", summary->skipped);
 }
@@ -115,38 +110,6 @@ static void show_line(const pl_train_report *report, const pl_checkpoint *checkp
     pl_release(&line);
 }
 
-static void put_summary_json(pl_bytes *line, const pl_summary *summary, const pl_model *model)
-{
-    pl_summary_put_json(line, summary, model);
-    if (summary->unknown)
-        pl_put_json_number(line, "unknown_rate", unknown_share(summary));
-    if (summary->skipped)
-        pl_put_json_number(line, "skipped", (double)summary->skipped);
-}
-
-static void put_json(pl_bytes *line, const pl_train_report *report, const pl_checkpoint *checkpoint)
-{
-    pl_printf(line, "{\"epoch\":%" PRId64 ",\"steps\":%" PRId64, report->epoch, checkpoint->steps);
-    if (!report->ends_epoch)
-        pl_put_json_number(line, "progress", (double)report->done / (double)report->total);
-    pl_put_json_key(line, "lr");
-    pl_put_float(line, (float)report->rate);
-    pl_printf(line, ",\"seconds\":%.4f,", report->seconds);
-    put_summary_json(line, report->train, checkpoint->model);
-    if (report->ends_epoch) {
-        pl_printf(line, ",\"examples_by_rank\":[");
-        pl_each(count, report->examples_by_rank)
-            pl_printf(line, "%s%" PRId64, count == report->examples_by_rank->at ? "" : ",", *count);
-        pl_printf(line, "],\"bytes_per_step\":%" PRId64, report->bytes_per_step);
-    }
-    if (report->valid) {
-        pl_printf(line, ",\"valid\":{");
-        put_summary_json(line, report->valid, checkpoint->model);
-        pl_printf(line, "}");
-    }
-    pl_printf(line, "%s}\n", report->best ? ",\"best\":true" : "");
-}
-
 bool train_report(void *context, const pl_train_report *report, pl_error *err)
 {
     train_reports *reports = context;
@@ -156,7 +119,7 @@ bool train_report(void *context, const pl_train_report *report, pl_error *err)
     if (!reports->log)
         return true;
     pl_bytes line = {0};
-    put_json(&line, report, reports->checkpoint);
+    pl_train_report_put_json(&line, report, reports->checkpoint);
     bool ok = start_log(reports) && fputs(line.at, reports->log) >= 0 && !fflush(reports->log);
     pl_release(&line);
     return ok || log_fails(reports, err);

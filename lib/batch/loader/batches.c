@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "batch/loader/inputs.h"
 #include "batch/loader/order.h"
+#include "batch/trace/hash.h"
 #include "batch/trace/trace.h"
 
 #include <math.h>
@@ -335,9 +336,24 @@ bool pl_batches_are_tapes(const pl_batches *batches)
     return batches->inputs.taped;
 }
 
+pl_batches *pl_batches_of_table(const pl_table *traces, const char *source, const pl_batch_options *options,
+                                pl_error *err)
+{
+    pl_batches *b = pl_new(pl_batches, 1);
+    b->inputs.surveyed = b->resident = true;
+    b->inputs.hash = options->repeated ? pl_traces_hash(0, traces) : 0;
+    pl_batches_recut(b, options);
+    if ((!source || pl_source_from_json(&b->inputs.source, source, err)) &&
+        pl_table_view(&b->window, traces, 0, traces->examples, err) && pl_batches_rewind(b, 0, err))
+        return b;
+    pl_batches_free(b);
+    return NULL;
+}
+
 const pl_header *pl_batches_header(const pl_batches *batches)
 {
-    return pl_table_reader_header(batches->inputs.readers.at[0]);
+    static const pl_header none;
+    return batches->inputs.readers.count ? pl_table_reader_header(batches->inputs.readers.at[0]) : &none;
 }
 
 const pl_source *pl_batches_source(const pl_batches *batches)
@@ -347,12 +363,12 @@ const pl_source *pl_batches_source(const pl_batches *batches)
 
 const char *pl_batches_name(const pl_batches *batches)
 {
-    return pl_table_reader_name(batches->inputs.readers.at[0]);
+    return batches->inputs.readers.count ? pl_table_reader_name(batches->inputs.readers.at[0]) : "the examples";
 }
 
 int64_t pl_batches_examples(const pl_batches *batches)
 {
-    return pl_inputs_examples(&batches->inputs);
+    return batches->resident ? (int64_t)batches->window.examples : pl_inputs_examples(&batches->inputs);
 }
 
 uint64_t pl_batches_hash(const pl_batches *batches)

@@ -29,6 +29,9 @@ typedef struct pl_batches pl_batches;
 pl_batches *pl_batches_open(const char *const *paths, size_t count, const char *kinds, const pl_batch_options *options,
                             pl_error *err);
 bool pl_batches_are_tapes(const pl_batches *batches);
+/* The same for traces in memory, which it borrows. `source` is their model's as JSON, or NULL if nobody will ask. */
+pl_batches *pl_batches_of_table(const pl_table *traces, const char *source, const pl_batch_options *options,
+                                pl_error *err);
 const pl_header *pl_batches_header(const pl_batches *batches); /* the first input's */
 const pl_source *pl_batches_source(const pl_batches *batches);
 const char *pl_batches_name(const pl_batches *batches);

@@ -372,3 +372,20 @@ bool pl_trace_load(pl_trace_loader *loader, const pl_table *traces, pl_graph *gr
 {
     return pl_trace_load_some(loader, traces, 0, traces->examples, graph, infos, err);
 }
+
+static pl_str rows_of(const pl_table *traces, pl_trace_column which, size_t example)
+{
+    const pl_column *column = pl_table_find(traces, pl_trace_columns[which].name);
+    pl_str found = pl_str_of("");
+    if (column && column->rows)
+        found.at = pl_column_rows(column, example, &found.length);
+    return found;
+}
+
+pl_trace_info pl_trace_packed_info(const pl_table *traces, size_t example)
+{
+    return (pl_trace_info){.id = *(const int64_t *)(const void *)rows_of(traces, PL_TRACE_IDS, example).at,
+                           .file = rows_of(traces, PL_TRACE_TEXT, example),
+                           .line = *(const int64_t *)(const void *)rows_of(traces, PL_TRACE_LINES, example).at,
+                           .packed = rows_of(traces, PL_TRACE_PACKED, example)};
+}

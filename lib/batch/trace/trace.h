@@ -24,6 +24,9 @@ void pl_trace_write(pl_trace_writer *writer, const pl_trace_info *info, const pl
  * the step of each of the graph's calls, which goes to the column "steps"; or it is NULL. */
 void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_graph *graph, const int32_t *steps);
 
+/* Reads back a packed example from a table that this process wrote, and so checks nothing. It leaves out `kept`. */
+pl_trace_info pl_trace_packed_info(const pl_table *traces, size_t example);
+
 /* A measure of the work in an example that needs no loading: its calls' rows, or a guess from its length if it is
  * packed. */
 typedef struct {

@@ -48,6 +48,11 @@ typedef struct {
 /* Trains, and saves to `output`. If it fails, the checkpoint holds the last good weights and can be saved. */
 bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_error *err);
 
+/* A line of JSON. */
+void pl_train_report_put_json(pl_bytes *line, const pl_train_report *report, const pl_checkpoint *checkpoint);
+/* Of the strings that were looked up. */
+double pl_unknown_share(const pl_summary *summary);
+
 /* Whether the run that saved the checkpoint was stopped, or had more to do. */
 bool pl_train_unfinished(const pl_checkpoint *checkpoint);
 

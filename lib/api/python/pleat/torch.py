@@ -1,0 +1,137 @@
+"""A Pleat model as a layer in PyTorch."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _native
+from ._examples import Examples, Rows
+from ._model import Model
+
+__all__ = ["Module"]
+
+
+@dataclass
+class _Pass:
+    module: Module
+    examples: object
+    training: bool
+    seed: int
+    text: str = ""
+    outputs: list[Rows] = field(default_factory=list)
+
+    def run(self, weights: Iterable[torch.Tensor], backward: bool) -> list[torch.Tensor]:
+        """The losses, and each output's values."""
+        model = self.module.model
+        with model._lock:
+            for view, tensor in zip(model.parameters.values(), weights):
+                if tensor.data_ptr() != view.ctypes.data:  # it was moved, converted or replaced
+                    torch.from_numpy(view).copy_(tensor.detach())
+            self.text, losses, self.outputs = model._forward(
+                self.examples, training=self.training, backward=backward, seed=self.seed
+            )
+            model._kept = self.examples, id(self)
+        return [torch.from_numpy(values) for values in (losses, *(rows.values for rows in self.outputs))]
+
+
+def _weight_gradient(given: Any, weight: torch.Tensor, sparse: bool) -> torch.Tensor | None:
+    if given is None:
+        return None
+    values = torch.from_numpy(np.frombuffer(given[0], np.float32))
+    if given[1] is None or not weight.dim():
+        gradient = values.view(weight.shape)
+        return (gradient.to_sparse(1) if sparse else gradient).to(weight)
+    rows = torch.from_numpy(np.frombuffer(given[1], np.int32).astype(np.int64))
+    values = values.view(len(rows), *weight.shape[1:])
+    if sparse:
+        return torch.sparse_coo_tensor(rows[None], values, weight.shape, check_invariants=False).to(weight)
+    return values.new_zeros(weight.shape).index_copy_(0, rows, values).to(weight)
+
+
+class _Function(torch.autograd.Function):
+    """Its tensors are the weights, and then those inside the examples."""
+
+    @staticmethod
+    def forward(context: Any, job: _Pass, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        context.job = job
+        context.set_materialize_grads(False)
+        context.save_for_backward(*tensors)
+        return tuple(job.run(tensors, backward=True))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *upstream: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        job, tensors = context.job, context.saved_tensors
+        model = job.module.model
+        inputs = tensors[len(model.parameters) :]
+        sizes = [tensor.numel() for tensor in inputs]
+        seeds = tuple(None if part is None else part.float().numpy(force=True).tobytes() for part in upstream)
+        with model._lock:
+            if model._kept != (job.examples, id(job)):  # another pass has taken its place
+                job.run(tensors, backward=True)
+            weights, numbers = model._call(_native.backward, seeds, sum(sizes))
+        parts = torch.from_numpy(np.frombuffer(numbers, np.float32)).split(sizes) if sizes else ()
+        return (
+            None,
+            *(
+                _weight_gradient(given, weight, name in job.module.sparse) if weight.requires_grad else None
+                for name, given, weight in zip(model.parameters, weights, tensors)
+            ),
+            *(part.view(tensor.shape).to(tensor) for part, tensor in zip(parts, inputs)),
+        )
+
+
+class Module(torch.nn.Module):
+    """A torch.nn.Module whose parameters are the model's, by name and not copied.
+
+    `sparse` names the parameters that get sparse gradients, as with torch.nn.Embedding(sparse=True). For a large table
+    and an optimiser that takes those, such as SGD, Adagrad or SparseAdam, that is much faster.
+    """
+
+    def __init__(self, model: Model, *, sparse: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.model = model
+        self.sparse = {sparse} if isinstance(sparse, str) else set(sparse)
+        for name in self.sparse - model.parameters.keys():
+            raise KeyError(f"the model has no parameter '{name}'")
+        for name, view in model.parameters.items():
+            self._parameters[name] = torch.nn.Parameter(torch.from_numpy(view))  # a name may hold a dot
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for name, view in self.model.parameters.items():  # a copy shares its own model's memory
+            weight = self._parameters.get(name)
+            if weight is not None and weight.is_cpu and weight.dtype == torch.float32:
+                weight.data = torch.from_numpy(view).copy_(weight.data)
+
+    def forward(self, examples: Iterable[Any] | Examples) -> dict[str, Any]:
+        """For each output a list with a tensor for each example, and as "loss" one tensor of the examples' losses.
+
+        Gradients flow from these to the parameters, and to tensors inside the examples. Outputs that are not numbers
+        are as from `Model.run`.
+        """
+        inputs: list[torch.Tensor] = []
+        handle = self.model._convert(examples, 0, inputs if torch.is_grad_enabled() else None)
+        seed = int(torch.randint(2**62, ())) if self.training else 0
+        job = _Pass(self, handle, self.training, seed)
+        weights = [
+            self._parameters[name] if name in self._parameters else getattr(self, name)
+            for name in self.model.parameters
+        ]
+        if torch.is_grad_enabled() and (inputs or any(weight.requires_grad for weight in weights)):
+            losses, *flat = _Function.apply(job, *weights, *inputs)
+        else:
+            losses, *flat = job.run(weights, backward=False)
+        device = weights[0].device if weights else losses.device
+        others = [result["outputs"] for result in json.loads(job.text)]
+        answer = {"loss": losses.to(device)}
+        for rows, values in zip(job.outputs, flat):
+            parts = rows.by_example(values.to(device), torch.Tensor.split_with_sizes)
+            answer[rows.name] = [part if own[rows.name] is None else own[rows.name] for part, own in zip(parts, others)]
+        return answer
