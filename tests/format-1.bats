@@ -27,11 +27,11 @@ STORED=$ROOT/tests/format-1
 @test "a stored tape of a model that pauses, stacks and draws replays the same draws" {
     run-backward -c "$STORED/stacking-checkpoint.h5" --input-grads "$STORED/stacking-tape.h5" -o gradients.h5
     # The loss is linear in w, which is all ones, so the gradient adds up to the loss that the tape holds.
-    dataset "$STORED/stacking-tape.h5" loss >loss
+    dataset "$STORED/stacking-tape.h5" loss >taped
     dataset gradients.h5 grads/w | awk '{ for (i = 1; i <= NF; i++) sum += $i; print sum }' >sum
-    assert_close 1e-6 sum "$(<loss)"
+    assert_close 1e-6 sum "$(<taped)"
     dataset gradients.h5 input_grads/x | awk '{ print $1 + 10 * $2 + 100 * $3 }' >sum
-    assert_close 1e-6 sum "$(<loss)"
+    assert_close 1e-6 sum "$(<taped)"
 }
 
 @test "a newer format is refused by name" {

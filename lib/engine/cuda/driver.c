@@ -221,7 +221,7 @@ static void pin(pl_gpu *gpu, pl_gpu_pinned *pinned, size_t bytes)
     pl_gpu_pinned grown = {.used = pinned->used - pinned->sent,
                            .capacity = PL_MAX(bytes + bytes / 2, (size_t)LEAST_PINNED_BYTES)};
     CALL(gpu, cuMemAllocHost_v2, (void **)&grown.at, grown.capacity);
-    if (gpu->status)
+    if (gpu->status || !grown.at)
         return;
     if (grown.used)
         memcpy(grown.at, pinned->at + pinned->sent, grown.used);

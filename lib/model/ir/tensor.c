@@ -200,7 +200,7 @@ pl_ir_tensor pl_tensor_map(pl_program *program, pl_fn fn, const pl_ir_tensor *in
 
 pl_ir_tensor pl_tensor_transpose(pl_program *program, pl_ir_tensor x, const int *order)
 {
-    int rank = (int)x.shape.rank, axes = pl_shape_row_axes(&x.shape), settled = 0;
+    int rank = (int)PL_MIN(x.shape.rank, PL_MAX_RANK), axes = pl_shape_row_axes(&x.shape), settled = 0;
     pl_shape shape = {rank, {0}};
     pl_layout row = row_layout(&x.shape, axes), layout = row;
     for (int axis = 0; axis < rank; axis++) {
@@ -218,7 +218,7 @@ pl_ir_tensor pl_tensor_transpose(pl_program *program, pl_ir_tensor x, const int 
     int now[PL_MAX_RANK] = {0, 1, 2, 3};
     for (int place = settled; place < rank; place++) {
         int from = place, end;
-        while (now[from] != order[place])
+        while (from + 1 < rank && now[from] != order[place])
             from++;
         for (end = from + 1; end < rank && now[end] == order[place + end - from];)
             end++;
@@ -390,9 +390,9 @@ pl_ir_tensor pl_tensor_segment(pl_program *program, pl_reduction how, pl_ir_tens
 
 static pl_ir_tensor transposed(pl_program *program, pl_ir_tensor x)
 {
-    int order[PL_MAX_RANK] = {0, 1, 2, 3};
-    order[x.shape.rank - 1]--;
-    order[x.shape.rank - 2]++;
+    int order[PL_MAX_RANK];
+    for (int axis = 0; axis < PL_MAX_RANK; axis++)
+        order[axis] = axis + (axis == x.shape.rank - 2) - (axis == x.shape.rank - 1);
     return pl_tensor_transpose(program, x, order);
 }
 

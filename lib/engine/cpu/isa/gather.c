@@ -90,7 +90,7 @@ INLINE void scatter_rows(const pl_axis_job *given, float *table, int64_t first, 
     const bool gathers = how == ADD_GATHERED || how == ADD_SCALED;
     int64_t fetched = PL_MAX(job.b, job.table) * c > CACHED_FLOATS ? job.places_known - AHEAD : 0;
     int64_t parts = how == ADD_SCALED ? c / part : 0;
-    tally *groups = is_tallied(given) ? ((scatter_state *)job.scratch)->groups : NULL;
+    tally *groups = how == KEEP_LARGER || is_tallied(given) ? ((scatter_state *)job.scratch)->groups : NULL;
     for (int64_t row = first; row < end; row++) {
         if (row < fetched)
             fetch_row(table, job.in[1][row + AHEAD], job.b, c);

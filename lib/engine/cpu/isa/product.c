@@ -117,7 +117,8 @@ INLINE void run_block(block *job, int rows, int64_t columns, bool across)
 {
     int64_t vectors = vectors_in(columns);
     job->last_lanes = (int)(columns - (vectors - 1) * LANES);
-    shapes[(rows - 1) * 4 + vectors - 1][across](job);
+    if (rows > 0 && vectors > 0)
+        shapes[(rows - 1) * 4 + vectors - 1][across](job);
 }
 
 /* Runs one panel over `rows` rows, in blocks of nearly equal height. On the way it fetches the `next` panel, and each
@@ -125,7 +126,7 @@ INLINE void run_block(block *job, int rows, int64_t columns, bool across)
 static void multiply_panel(block job, int rows, int64_t columns, const float *next)
 {
     int most = columns == PANEL ? KERNEL_ROWS : (int)BLOCK_HEIGHT(vectors_in(columns));
-    for (int done = 0; rows; done++) {
+    for (int done = 0; rows > 0; done++) {
         int height = next_height(rows, most);
         job.ahead = (int64_t)done * LINE < PANEL ? next + (int64_t)done * job.depth * LINE : job.b;
         for (int m = done ? height : 0; m < PL_MIN(rows, height + most); m++)

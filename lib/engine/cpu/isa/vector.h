@@ -237,7 +237,7 @@ bool ISA(pl_run_tile)(const pl_env *env, const pl_pass *pass, const pl_phase *ph
 void ISA(pl_map)(pl_fn fn, const pl_view *views, unsigned scalars, int rows, int64_t size);
 void ISA(pl_multiply_each)(const pl_matmul *sizes, const pl_view *views, int rows);
 void ISA(pl_add_up)(float *to, const float *memory, const int64_t *addresses, int64_t count, int64_t size);
-void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t rows, int64_t first, int64_t end);
+void ISA(pl_accumulate)(float *const *to, const float *const *from, int64_t count, int64_t first, int64_t end);
 bool ISA(pl_run_pieces)(const pl_env *env, const pl_pass *pass, const pl_phase *phase, const pl_rows *call,
                         int64_t first, int64_t end, pl_bad_value *bad);
 /* These take a range of the operation's pieces. */
