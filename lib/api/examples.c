@@ -187,6 +187,7 @@ static void place_wanted(pleat_examples *examples, pl_value example)
     pl_names names = {0};
     PL_VEC(pl_longs) fields = {0};
     PL_VEC(pl_str) above = {0};
+    pl_reserve(&fields, 1);
     pl_push(&above, pl_str_of("input"));
     for (pl_visit visit = {.value = example}; pl_visit_next(&visit);) {
         pl_str name = !visit.leaving && visit.key ? *visit.key : pl_last(&above);
@@ -196,7 +197,7 @@ static void place_wanted(pleat_examples *examples, pl_value example)
             pl_push(&above, name);
         } else if (visit.value.kind == PL_NUMBER) {
             int32_t field = pl_names_add(&names, name);
-            if ((size_t)field == fields.count)
+            while (fields.count <= (size_t)field)
                 pl_push(&fields, (pl_longs){0});
             pl_push(&fields.at[field], visit.value.origin ? (int64_t)examples->wanted + visit.value.origin - 1 : -1);
         }

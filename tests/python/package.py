@@ -13,6 +13,7 @@ import numpy as np
 import pleat
 
 TREES = ["(3 (2 a) (4 (1 b) (2 c)))", "(1 (1 b) (0 d))", "(2 c)", "(4 (3 (2 a) (2 a)) (1 e))"] * 5
+MINILM = os.path.join(os.path.dirname(__file__), "../../build/all-MiniLM-L6-v2")
 LINEAR = """
 param w[2, 3]
 cell apply[n](x: [n, 3]) { return x @ w.T }
@@ -120,6 +121,16 @@ class Package(unittest.TestCase):
         self.assertRaisesRegex(pleat.Error, "--lr", model.train, [good], lr="fast")
         self.assertRaises(pleat.Error, tree_model().train, [], progress=False)
         self.assertEqual(model.run([good])[0]["outputs"]["y"].shape, (1, 1, 2))
+
+    @unittest.skipUnless(os.path.isdir(MINILM), "MiniLM has not been downloaded")
+    def test_a_pretrained_folder_gives_what_the_tools_give(self):
+        line = shell(f"""checkpoint init --pretrained '{MINILM}' -o minilm.h5
+            echo 'A café, unheard of.' | parse-to-trace -c minilm.h5 | run-forward -c minilm.h5 --json""")
+        model, texts = pleat.pretrained(MINILM), ["A café, unheard of."]
+        for examples in (texts, model.prepare(texts)):
+            np.testing.assert_array_equal(
+                model.run(examples)[0]["outputs"]["embedding"], np.float32(json.loads(line)["outputs"]["embedding"])
+            )
 
     def test_threads_share_a_model(self):
         model, found = tree_model(), []

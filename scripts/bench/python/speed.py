@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -74,6 +75,7 @@ def leaves(tree):
 
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
+    warnings.filterwarnings("ignore", "not in the folder")
     print(f"{'':42} {'other':>9} {'Python':>9}")
     lines = gzip.decompress((DATA / "sst/train.txt.gz").read_bytes()).splitlines(keepends=True)
     Path("trees.txt").write_bytes(b"".join(lines[: int(SHARE * len(lines))]))

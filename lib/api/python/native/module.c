@@ -139,9 +139,9 @@ FUNCTION(open_model)
     if (!model)
         return native_fail(error.text);
     held_model *held = malloc(sizeof *held);
-    PyObject *capsule = held ? PyCapsule_New(held, "model", free_model) : PyErr_NoMemory();
+    PyObject *capsule = held ? PyCapsule_New(held, "model", free_model) : NULL;
     if (!capsule)
-        return pleat_free(model), free(held), NULL;
+        return pleat_free(model), free(held), PyErr_NoMemory();
     *held = (held_model){model, getpid()};
     return Py_BuildValue("NzN", capsule, pleat_format(model), decode(error.text));
 }

@@ -55,6 +55,7 @@ class Model:
             *origin, threads or USUAL_THREADS, device, seed, max_pauses
         )
         self._lock = threading.RLock()
+        self._calling_back: int | None = None  # the thread in which training does so
         self._parameters: dict[str, np.ndarray] | None = None
         self._kept: object = None  # stands for the forward pass whose values the library still holds
         if precision != "float32":
@@ -62,8 +63,14 @@ class Model:
         for note in notes.splitlines():
             warnings.warn(note, stacklevel=3)
 
+    def _turn(self) -> threading.RLock:
+        # On a GPU any of the library's threads may call back, and it would wait for the lock for ever.
+        if self._calling_back == threading.get_ident() and self._options["device"] != "cpu":
+            raise _native.Error("the weights are on the GPU until training ends")
+        return self._lock
+
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        with self._lock:
+        with self._turn():
             self._kept = None
             return function(self._handle, *arguments)
 
@@ -175,14 +182,18 @@ class Model:
             log.append(json.loads(line))
             if bar:
                 bar.report(log[-1])
-            answer = callback(log[-1]) if callback else None
+            self._calling_back = threading.get_ident()
+            try:
+                answer = callback(log[-1]) if callback else None
+            finally:
+                self._calling_back = None
             return answer is None or bool(answer)
 
         data = [None if part is None else self.prepare(part)._handle for part in (examples, valid)]
         counts = [count or 0 for count in (epochs, batch, max_calls, patience, save_every, log_every, valid_every)]
         switches = [0 if switch is None else 1 if switch else -1 for switch in (shuffle, by_length)]
         files = [encode_path(path) for path in (output, best)]
-        with self._lock:
+        with self._turn():
             for name, values in {"optimizer": optimizer, **settings}.items():
                 for value in values if isinstance(values, (list, tuple)) else [] if values is None else [values]:
                     self._call(_native.set, name.replace("_", "-"), str(value))

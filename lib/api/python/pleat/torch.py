@@ -29,7 +29,7 @@ class _Pass:
     def run(self, weights: Iterable[torch.Tensor], backward: bool) -> list[torch.Tensor]:
         """The losses, and each output's values."""
         model = self.module.model
-        with model._lock:
+        with model._turn():
             for view, tensor in zip(model.parameters.values(), weights):
                 if tensor.data_ptr() != view.ctypes.data:  # it was moved, converted or replaced
                     torch.from_numpy(view).copy_(tensor.detach())
@@ -72,7 +72,7 @@ class _Function(torch.autograd.Function):
         inputs = tensors[len(model.parameters) :]
         sizes = [tensor.numel() for tensor in inputs]
         seeds = tuple(None if part is None else part.float().numpy(force=True).tobytes() for part in upstream)
-        with model._lock:
+        with model._turn():
             if model._kept != (job.examples, id(job)):  # another pass has taken its place
                 job.run(tensors, backward=True)
             weights, numbers = model._call(_native.backward, seeds, sum(sizes))
