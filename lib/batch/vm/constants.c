@@ -44,10 +44,22 @@ static pl_const_use use_in(const pl_model *model, const pl_node *node, const cha
     return most;
 }
 
+/* As in [4 * n], which no free size can stand for. */
+static bool sizes_by_formula(const pl_model *model, const pl_function *cell, const char *name)
+{
+    pl_each(argument, &cell->arguments)
+        for (int axis = 0; argument->shape && axis < argument->shape->count; axis++)
+            if (argument->shape->child[axis]->kind != PL_NODE_NAME &&
+                use_in(model, argument->shape->child[axis], name, PL_CONST_CHOOSES))
+                return true;
+    return false;
+}
+
 pl_const_use pl_const_use_of(const pl_model *model, const pl_function *cell, int position)
 {
-    return cell->grad_body ? PL_CONST_CHOOSES
-                           : use_in(model, cell->body, cell->arguments.at[position].name, PL_CONST_COMPUTES);
+    const char *name = cell->arguments.at[position].name;
+    return cell->grad_body || sizes_by_formula(model, cell, name) ? PL_CONST_CHOOSES
+                                                                  : use_in(model, cell->body, name, PL_CONST_COMPUTES);
 }
 
 bool pl_const_varies(pl_const_use use, pl_value value)

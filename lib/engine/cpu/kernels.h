@@ -30,7 +30,7 @@ typedef struct {
 } pl_outer;
 
 /* The first_i of a block is a multiple of the band, and a block is at most PL_OUTER_COLUMNS wide. */
-enum { PL_OUTER_BAND = 48, PL_OUTER_COLUMNS = 384, PL_OUTER_DEPTH = 192 };
+enum { PL_OUTER_BAND = 48, PL_OUTER_COLUMNS = 384, PL_OUTER_DEPTH = 128 };
 enum { PL_OUTER_SCRATCH = PL_OUTER_DEPTH * (PL_OUTER_COLUMNS + PL_OUTER_BAND) };
 
 enum { PL_SCATTER_BLOCK = 128 }; /* a group's running sum is set aside after so many rows, lest it drift */

@@ -257,7 +257,8 @@ static __attribute__((noinline)) int32_t make_and_remember(pl_registry *registry
 {
     const key *failed = find_key(registry->state, wanted);
     if (failed && !memcmp(&failed->failed_at, &at, sizeof at)) {
-        pl_error_set(err, "%s", failed->failure);
+        *err = (pl_error){0};
+        strcpy(err->text, failed->failure); /* not formatted again, which would be slow */
         return -1;
     }
     bool is_new = !failed;

@@ -37,13 +37,14 @@ static int64_t depth_of(int64_t inputs)
 }
 
 /* c[m][column...] = start[m][column...] + the sum over k of a[m][at + k] * b[k][...], or if `across`, of
- * a[k][at + m] * b[k][...] */
+ * band[k * PL_OUTER_BAND + m] * b[k][...] */
 typedef struct {
     const float *const *a;
+    const float *band;
     const float *const *start; /* or NULL, for zero */
     float *const *c;
     const float *b;
-    const float *ahead; /* a line of this is fetched for each k; going across, each row of `a` is fetched ahead */
+    const float *ahead; /* unless going across, a line of this is fetched for each k */
     int64_t at, depth, column;
     int last_lanes;
 } block;
@@ -63,11 +64,12 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
             sums[m][v] = m_all(0);
     }
     const float *b = job->b;
-    const float *ahead = job->ahead;
-    for (int64_t k = 0, depth = job->depth; k < depth; k++, b += (int64_t)vectors * LANES, ahead += LINE) {
-        const float *row = across ? job->a[k] + job->at : NULL;
+    const float *ahead = job->ahead, *row = job->band;
+    for (int64_t k = 0, depth = job->depth; k < depth;
+         k++, b += (int64_t)vectors * LANES, ahead += across ? 0 : LINE, row += across ? PL_OUTER_BAND : 0) {
         vec weights[KERNEL_VECTORS];
-        __builtin_prefetch(across ? row + 2 * LINE : ahead, 0, 2);
+        if (!across)
+            __builtin_prefetch(ahead, 0, 2);
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++)
             weights[v] = load(b + v * LANES);
@@ -243,40 +245,38 @@ INLINE const float *partner_of(const float *const *rows, int64_t k, int64_t dept
     return k + 1 < depth ? rows[k + 1] : NULL;
 }
 
-/* The same microkernel, with the rows of the batch as its depth. The left factor is read where it lies, unless it must
- * be paired first. */
+/* The same microkernel, with the rows of the batch as its depth. A band of the left factor is copied together, as rows
+ * that lie far apart would evict each other from the cache. */
 static void add_band(const pl_outer *o, int64_t first_row, int64_t depth, int64_t first_i, float *band,
                      const float *panels)
 {
-    int64_t end_i = PL_MIN(first_i + PL_OUTER_BAND, o->end_i);
+    int64_t width = PL_MIN(PL_OUTER_BAND, o->end_i - first_i);
     const float *const *left = o->left + first_row;
-    const float *paired[PL_OUTER_DEPTH / PACKING];
-    for (int64_t k = 0; PACKING > 1 && k < depth; k += PACKING, band += PL_OUTER_BAND) {
-        copy_padded(band, left[k], partner_of(left, k, depth), first_i, end_i - first_i);
-        paired[k / PACKING] = band;
+    for (int64_t k = 0; k < depth; k += PACKING) {
+        float *to = band + k / PACKING * PL_OUTER_BAND;
+        if (width == PL_OUTER_BAND)
+            copy_padded(to, left[k], partner_of(left, k, depth), first_i, PL_OUTER_BAND);
+        else
+            copy_padded(to, left[k], partner_of(left, k, depth), first_i, width);
+        for (int64_t next = k; next < PL_MIN(k + PACKING, depth) && first_i + width < o->end_i; next++)
+            fetch(left[next] + first_i + width, PL_OUTER_BAND);
     }
-    float *c[TALLEST_BLOCK];
-    block job = {.a = PACKING > 1 ? paired : left,
-                 .start = o->fresh && !first_row ? NULL : (const float **)c,
-                 .c = c,
-                 .ahead = panels,
-                 .depth = (depth + PACKING - 1) / PACKING};
-    int64_t whole =
-        o->first_j + (o->end_j - o->first_j) / PANEL * PANEL; /* the whole panels, and then the narrow one */
-    for (int64_t first = o->first_j, end; first < o->end_j; first = end) {
-        end = first < whole ? whole : o->end_j;
-        int most = (int)BLOCK_HEIGHT(vectors_in(PL_MIN(PANEL, end - first)));
-        for (int64_t i = first_i; i < end_i; i += most) {
-            int height = (int)PL_MIN(most, end_i - i);
+    float *rows[PL_OUTER_BAND];
+    for (int64_t i = 0; i < width; i++)
+        rows[i] = o->sum + (first_i + i) * o->stride;
+    block job = {.depth = (depth + PACKING - 1) / PACKING};
+    for (job.column = o->first_j; job.column < o->end_j; job.column += PANEL) {
+        int64_t columns = PL_MIN(PANEL, o->end_j - job.column);
+        int most = columns == PANEL ? KERNEL_ROWS : (int)BLOCK_HEIGHT(vectors_in(columns));
+        job.b = panels + (job.column - o->first_j) * job.depth;
+        for (int64_t i = 0; i < width; i += most) {
+            int height = (int)PL_MIN(most, width - i);
+            job.band = band + i;
+            job.c = rows + i;
+            job.start = o->fresh && !first_row ? NULL : (const float **)job.c;
             for (int m = 0; m < height; m++)
-                c[m] = o->sum + (i + m) * o->stride;
-            job.at = PACKING > 1 ? i - first_i : i;
-            for (job.column = first; job.column < end; job.column += PANEL) {
-                job.b = panels + (job.column - o->first_j) * job.depth;
-                for (int m = 0; m < height; m++)
-                    fetch(c[m] + job.column, PANEL);
-                run_block(&job, height, PL_MIN(PANEL, end - job.column), true);
-            }
+                fetch(job.c[m] + job.column + PANEL, PANEL);
+            run_block(&job, height, columns, true);
         }
     }
 }
