@@ -20,9 +20,10 @@ static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const p
         pl_cached_argument *cached = &vm->at->cache[i];
         bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !cached->is_state;
         cached->varied = pl_const_varies(cached->use, args[i]);
-        cached->compiled_in = cell->arguments.at[i].kind == PL_ARG_CONST
-                                  ? !cached->varied && !pl_const_is_length(vm, cell, args, i)
-                                  : is_bias || is_matrix(vm, args[i]);
+        cached->compiled_in =
+            cell->arguments.at[i].kind == PL_ARG_CONST
+                ? !cached->varied && (cached->use == PL_CONST_SIZES || !pl_const_is_length(vm, cell, args, i))
+                : is_bias || is_matrix(vm, args[i]);
     }
 }
 

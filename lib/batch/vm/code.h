@@ -75,6 +75,7 @@ typedef enum {
     PL_CONST_COMPUTES,
     PL_CONST_BRANCHES,
     PL_CONST_CHOOSES, /* a layer, say; or else the number is written in the call, or this is no `const` argument */
+    PL_CONST_SIZES,   /* an argument, by a formula that no free size can stand for */
 } pl_const_use;
 
 /* What an argument of a cell was last time. Only its kind, its type, or what is compiled in still means anything. */

@@ -36,7 +36,7 @@ static pl_const_use use_in(const pl_model *model, const pl_node *node, const cha
             inner = PL_CONST_CHOOSES;
         else if (!i && (node->kind == PL_NODE_IF || node->kind == PL_NODE_CHOICE))
             inner = PL_CONST_BRANCHES;
-        else if (calls && context != PL_CONST_CHOOSES)
+        else if (calls && context < PL_CONST_CHOOSES)
             inner = use_as_argument(model, node, i, name);
         inner = use_in(model, node->child[i], name, PL_MAX(inner, context));
         most = PL_MAX(most, inner);
@@ -44,7 +44,7 @@ static pl_const_use use_in(const pl_model *model, const pl_node *node, const cha
     return most;
 }
 
-/* As in [4 * n], which no free size can stand for. */
+/* As in [4 * n]. */
 static bool sizes_by_formula(const pl_model *model, const pl_function *cell, const char *name)
 {
     pl_each(argument, &cell->arguments)
@@ -58,8 +58,9 @@ static bool sizes_by_formula(const pl_model *model, const pl_function *cell, con
 pl_const_use pl_const_use_of(const pl_model *model, const pl_function *cell, int position)
 {
     const char *name = cell->arguments.at[position].name;
-    return cell->grad_body || sizes_by_formula(model, cell, name) ? PL_CONST_CHOOSES
-                                                                  : use_in(model, cell->body, name, PL_CONST_COMPUTES);
+    if (sizes_by_formula(model, cell, name))
+        return PL_CONST_SIZES;
+    return cell->grad_body ? PL_CONST_CHOOSES : use_in(model, cell->body, name, PL_CONST_COMPUTES);
 }
 
 bool pl_const_varies(pl_const_use use, pl_value value)
