@@ -4,7 +4,8 @@
 
 /* Rows are those of an average step of a slice. */
 enum {
-    FLOATS_A_WEIGHT = 5, /* a slice with fewer values does not repay its own pass over the weights */
+    FLOATS_A_WEIGHT = 5,    /* a slice with fewer values does not repay its own pass over the weights */
+    FEW_WEIGHTS = 64 << 10, /* with more, merging calls matters more than any cache */
     AMPLE_ROWS = 10,
     FEWEST_ROWS = 5,  /* which is still worth it to stay out of main memory */
     TALL_ROWS = 256,  /* products of this height run at full speed, whatever their weights */
@@ -78,7 +79,7 @@ static bool worth_halving(const pl_slices *s, double samples, size_t examples, s
     double least = FLOATS_A_WEIGHT * weights;
     if (backward ? rows >= 2 * TALL_ROWS && floats >= PL_MAX(far, least) : rows >= TALL_ROWS)
         return true;
-    return floats >= least * (backward ? PL_MAX(1, 4 * weights / near) : 1) &&
+    return floats >= least * (backward ? PL_MAX(1, weights / FEW_WEIGHTS) : 1) &&
            rows >= (floats >= far ? FEWEST_ROWS : AMPLE_ROWS);
 }
 
