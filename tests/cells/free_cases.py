@@ -48,6 +48,7 @@ EXPRESSIONS: list[Case] = [
     # Products
     "a @ transpose(w)", "a @ x", "u @ a", "u @ u", "a @ transpose(b)", "transpose(a) @ a", "r @ b", "r @ v", "u @ r",
     "w @ transpose(a)", "q @ w", "u @ q", "q @ transpose(q, 0, 2, 1)", "transpose(a) @ q", "outer(u, v)", "outer(x, u)",
+    "(a @ transpose(b))[:, :, None] * ones(2)", "sum((a @ transpose(a))[:, :, None] / (2 * ones(3)), 2)",
     "softmax(a @ transpose(b)) @ b", "softmax(q @ transpose(q, 0, 2, 1) / 2) @ q", "a @ outer(x, x)",
     # Layout
     "transpose(r)", "transpose(q, 1, 0, 2)", "reshape(transpose(q, 1, 0, 2), n, 8)", "reshape(q, 2, n, 2, 2)",

@@ -170,8 +170,9 @@ static pl_ref rewrite_scaling(const finder *f, const pl_op *op, const int32_t *u
     const pl_op *number = &from->ops.at[pl_input(from, op, !which)],
                 *product = &from->ops.at[pl_input(from, op, which)];
     if (number->code != PL_OP_CONSTANT || !isnormal(number->number) || product->code != PL_OP_CONTRACT ||
-        uses[pl_input(from, op, which)] != 1 || !pl_count_is_free(&from->counts, product->axes.b) ||
-        pl_count_is_free(&from->counts, product->axes.c) || !pl_count_is_free(&from->counts, product->axes.d))
+        product->size != op->size || uses[pl_input(from, op, which)] != 1 ||
+        !pl_count_is_free(&from->counts, product->axes.b) || pl_count_is_free(&from->counts, product->axes.c) ||
+        !pl_count_is_free(&from->counts, product->axes.d))
         return PL_NO_REF;
     f->to->block = op->block;
     f->to->at = op->at;
