@@ -45,6 +45,19 @@ halving=(-q --optimizer sgd --lr 0.25)
     weight_is best.h5 4.5
 }
 
+@test "data that only chooses other cells is other data" {
+    printf '%s\n' 'input jsonl' 'param w[] = ones' 'cell f(x: []) { return x * w }' 'cell g(x: []) { return x * w + 1 }' \
+        'def main(e) { h = g(f(1)); loss f(h) if e else g(h) }' >choice.pleat
+    echo true | parse-to-trace -m choice.pleat -o f.h5
+    echo false | parse-to-trace -m choice.pleat -o g.h5
+    checkpoint init f.h5 -o start.h5
+    local slowly=(-q --optimizer sgd --lr 0.001 --best best.h5 f.h5)
+    train "${slowly[@]}" -c start.h5 --valid f.h5 -o one.h5
+    # The loss on g.h5 is higher by 1, but it is the first score on that data.
+    train "${slowly[@]}" -c one.h5 --valid g.h5 -o two.h5
+    checkpoint diff best.h5 two.h5
+}
+
 @test "a run that patience ended has its patience again" {
     start_with '(w - x) ** 2' 8
     echo 4 | parse-to-trace -c start.h5 -o valid.h5

@@ -31,9 +31,10 @@ uint64_t pl_traces_hash(uint64_t hash, const pl_table *traces)
 {
     const pl_column *text = find(traces, PL_TRACE_TEXT);
     const pl_column *string_ends = find(traces, PL_TRACE_STRING_ENDS);
-    const pl_column *contents[] = {find(traces, PL_TRACE_LITERALS), find(traces, PL_TRACE_NUMBERS),
-                                   find(traces, PL_TRACE_OPERANDS), find(traces, PL_TRACE_EMITS),
-                                   find(traces, PL_TRACE_INDICES),  find(traces, PL_TRACE_PACKED)};
+    const pl_column *contents[] = {find(traces, PL_TRACE_CALLS),   find(traces, PL_TRACE_LITERALS),
+                                   find(traces, PL_TRACE_NUMBERS), find(traces, PL_TRACE_OPERANDS),
+                                   find(traces, PL_TRACE_EMITS),   find(traces, PL_TRACE_INDICES),
+                                   find(traces, PL_TRACE_PACKED)};
     for (size_t example = 0; example < traces->examples; example++) {
         pl_str bytes = without_file_name(bytes_of(text, example), bytes_of(string_ends, example));
         hash = pl_hash_step(hash, pl_hash_bytes(bytes.at, bytes.length));
