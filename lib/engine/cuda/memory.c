@@ -99,6 +99,8 @@ static bool explain_fault(pl_cuda *cuda, pl_gpu_fault found, pl_fault *fault, pl
     pl_cuda_fill(cuda, cuda->buffers[PL_BUFFER_FAULT].at, 0, sizeof found);
     pl_queue_flush(&cuda->queue);
     pl_queue_fence(&cuda->queue);
+    if (!fault) /* its batch was dropped, and its kernels may be gone */
+        return false;
     uint32_t call = (uint32_t)(~found.position >> 32);
     while (launch > cuda->unchecked.at && launch->calls_before > call)
         launch--;

@@ -97,7 +97,7 @@ bool pl_cuda_forward(pl_device *device, const pl_work *work, pl_fault *fault, pl
         cuda->index_count = 0;
         pl_cuda_free_released(cuda);
         if (cuda->unchecked.count) /* of a batch that was dropped before anything was read */
-            pl_cuda_check_launches(cuda, &(pl_fault){0}, &(pl_error){0});
+            pl_cuda_check_launches(cuda, NULL, &(pl_error){0});
     }
     send_index(cuda, work);
     if (!pl_cuda_ok(cuda, err) || !pl_cuda_finish_step(device, err) || !pl_cuda_consider_persistent(cuda, err))
