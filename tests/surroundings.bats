@@ -56,10 +56,8 @@ replace('vocab/words', data=np.array([b'<unk>'] + [b'word%d' % i for i in range(
 @test "the library has no means to print or exit, and no tool loads MPI or CUDA as it starts" {
     [[ ! ${PLEAT_SANITIZED:-} ]] || skip "an instrumented build has no public library"
     nm -u "$BUILD/public/libpleat.a" >used
-    # The one _exit ends the forked copy that saves for a dying rank, never the caller's process.
-    [[ $(grep -rlw _exit "$BATS_TEST_DIRNAME/../lib" --include='*.[ch]') == */lib/run/ranks/rescue.c ]]
     grep -qw vsnprintf used || grep -qw __vsnprintf_chk used
-    run -1 grep -wE 'stdout|stderr|(__)?v?[df]?printf(_chk)?|puts|putchar|perror|exit|__assert_fail' used
+    run -1 grep -wE 'stdout|stderr|(__)?v?[df]?printf(_chk)?|puts|putchar|perror|_?exit|__assert_fail' used
     ldd "$(command -v train)" >loaded
     grep -q libc loaded
     run -1 grep -E 'lib(mpi|cuda|cublas|nvrtc)' loaded

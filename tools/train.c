@@ -133,7 +133,7 @@ static pl_switch choose(const char *name, bool on, bool off)
 
 int main(int argc, char **argv)
 {
-    request r = {.ranks = {.count = 1},
+    request r = {.ranks = {.count = 1, .end_copy = _exit},
                  .options = {.epochs = 1,
                              .ranks = &r.ranks,
                              .progress = train_show_progress,

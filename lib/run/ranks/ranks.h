@@ -17,6 +17,7 @@ typedef struct {
     int stop;                  /* that of any rank, as of the last exchange */
     int local_rank;            /* among those on this machine */
     int threads;               /* its share of this machine's cores; 0 on its own */
+    void (*end_copy)(int);     /* _exit, which only a program may name; without it there is no rescue */
     pl_rescue *rescue;         /* the caller's, or NULL. It is allowed while this rank waits for the others */
 
     const pl_mpi_module *mpi;

@@ -14,6 +14,7 @@ struct pl_rescue {
     bool (*save)(void *context, pl_error *err);
     void *context;
     const atomic_int *stop;
+    void (*end_copy)(int status);
     pthread_t thread;
     pthread_mutex_t turn; /* the caller holds it while saving is not allowed */
     bool allowed;
@@ -30,7 +31,7 @@ static pid_t save_in_copy(const pl_rescue *rescue)
     if (copy <= 0) /* without a copy, this process must try */
         pl_guard(rescue->save, rescue->context, &(pl_error){0});
     if (!copy)
-        _exit(0);
+        rescue->end_copy(0);
     return copy;
 }
 
@@ -54,10 +55,11 @@ static void discard(pl_rescue *rescue)
 }
 
 pl_rescue *pl_rescue_start(bool (*save)(void *context, pl_error *err), void *context, const atomic_int *stop,
-                           pl_error *err)
+                           void (*end_copy)(int status), pl_error *err)
 {
     pl_rescue *rescue = pl_new(pl_rescue, 1);
-    *rescue = (pl_rescue){.save = save, .context = context, .stop = stop, .turn = PTHREAD_MUTEX_INITIALIZER};
+    *rescue = (pl_rescue){
+        .save = save, .context = context, .stop = stop, .end_copy = end_copy, .turn = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&rescue->turn);
     int failure = pthread_create(&rescue->thread, NULL, watch, rescue);
     if (!failure)

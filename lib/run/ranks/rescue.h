@@ -14,9 +14,9 @@
 typedef struct pl_rescue pl_rescue;
 
 /* Calls `save` in such a copy once, shortly after `*stop` is no longer 0, as soon as that is allowed. At first it is
- * not. */
+ * not. The copy then calls `end_copy`, which must not return. */
 pl_rescue *pl_rescue_start(bool (*save)(void *context, pl_error *err), void *context, const atomic_int *stop,
-                           pl_error *err);
+                           void (*end_copy)(int status), pl_error *err);
 /* While it is allowed, the caller must not change what `save` reads. These two do nothing for NULL. */
 void pl_rescue_allow(pl_rescue *rescue, bool allowed);
 /* Waits for a save that has begun. */

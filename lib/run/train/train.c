@@ -182,9 +182,9 @@ static bool start_together(pl_trainer *t, pl_error *err)
         return false;
     struct stat status;
     bool replaceable = output && (stat(output, &status) || S_ISREG(status.st_mode));
-    if (!replaceable || !ranks->request || (ranks->rank != 0 && ranks->rank != ranks->count - 1))
+    if (!replaceable || !ranks->request || !ranks->end_copy || (ranks->rank != 0 && ranks->rank != ranks->count - 1))
         return true;
-    return (ranks->rescue = pl_rescue_start(rescue, t, ranks->request, err));
+    return (ranks->rescue = pl_rescue_start(rescue, t, ranks->request, ranks->end_copy, err));
 }
 
 static bool start(pl_trainer *t, pl_error *err)
