@@ -93,7 +93,7 @@ with open(f.filename, 'r+b') as raw:
     { printf 'def main(x) { loss ' && repeated 1000000 '('; } >deep.pleat
     assert_fails 1 'nested more than 256 deep' capped 500 run_model deep.pleat
     echo 'def main(x) { loss 0 }' >any.pleat
-    { repeated 100000 '[' && repeated 100000 ']'; } >deep.jsonl
+    { repeated 1000000 '[' && repeated 1000000 ']'; } >deep.jsonl
     assert_fails 1 'deep.jsonl:1: JSON may nest only 2048 deep' capped 100 parse-to-trace -m any.pleat -f jsonl deep.jsonl
 }
 

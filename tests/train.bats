@@ -78,7 +78,7 @@ resumes_exactly() {
 }
 
 @test "a run that stops between two truncations of one batch goes on to the same bits" {
-    printf '%s\n' 2000 10 1501 | parse-to-trace -m "$ROOT/tests/models/truncating.pleat" -o long.h5
+    printf '%s\n' 7000 10 5001 | parse-to-trace -m "$ROOT/tests/models/truncating.pleat" -o long.h5
     checkpoint init long.h5 -o start.h5
     stop_after_a_save TERM long.h5
     resumes_exactly long.h5

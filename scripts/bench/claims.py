@@ -56,7 +56,9 @@ def mean_ratio(*results: Result) -> float:
 
 
 def worst_memory_share(*results: Result) -> float:
-    return max(result.pleat.peak_mib / best_peer(result).peak_mib for result in results)
+    if not all(result.peers for result in results):
+        raise Unmeasured
+    return max(result.pleat.peak_mib / min(peer.peak_mib for peer in result.peers.values()) for result in results)
 
 
 def scheduling_share(result: Result) -> float:
@@ -112,7 +114,11 @@ CLAIMS = [
     Claim("time for a round, on a tape ten times as long", cases.PAUSES[1:], time_ratio, "at most", 1.25),
     *(
         Claim(
-            f"{pair[0].model.source}: {what} for ten times the {pair[0].model.data.unit}", pair, figure, "at most", 12
+            f"{pair[0].model.source}: {what} for ten times the {pair[0].model.data.unit}",
+            pair,
+            figure,
+            "at most",
+            12 if what == "time" and pair in cases.LARGE_GRAPHS else 11,
         )
         for pair in (*cases.LARGE_GRAPHS, cases.LONG_SEQUENCES)
         for what, figure in (("time", time_ratio), ("memory", memory_ratio))

@@ -90,7 +90,7 @@ static void check_derivative(pl_fn fn, const sample *s, int input)
         double slope = (value_at(fn, s, i, input, step) - value_at(fn, s, i, input, -step)) / (2 * step);
         double expected = slope * s->in[SEED_ROW][i];
         double ahead = (value_at(fn, s, i, input, step) - value_at(fn, s, i, input, 0)) / step;
-        bool jumps = !is_close(ahead, slope, 0.01);
+        bool jumps = fn == PL_FN_fmod && !is_close(ahead, slope, 0.01);
         CHECK_MESSAGE(isnan(expected) || jumps || is_close(s->gradient[input][i], expected, 1e-4),
                       "%s by input %d: %.9g, not %.9g", pl_fns[fn].name, input, s->gradient[input][i], expected);
     }
