@@ -140,3 +140,10 @@ cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
         output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'
     expect '.r[0]' '[10,22,16,24,4]' '[0,0,0,0,0]'
 }
+
+@test "a cell that calls itself is refused, also when a def computes its const argument" {
+    printf '%s\n' 'cell down(n: const, x: [2]) { if n == 0 { return x }; return down(n - 1, x) }' \
+        'def main(e) { output y = down(len(e), zeros(2)) }' >m.pleat
+    echo '[1, 2]' >data.jsonl
+    assert_fails 1 'the cell down calls itself' parse-to-trace -m m.pleat -f jsonl data.jsonl -o traces.h5
+}

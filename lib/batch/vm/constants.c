@@ -9,21 +9,31 @@ enum {
     FEW_CASES = 64,            /* whole numbers below this may each have a branch compiled for them */
 };
 
-static pl_const_use use_in(const pl_model *model, const pl_node *node, const char *name, pl_const_use context);
+/* The cells whose bodies are being searched, innermost first. */
+typedef struct caller {
+    const pl_function *cell;
+    const struct caller *next;
+} caller;
 
-static pl_const_use use_as_argument(const pl_model *model, const pl_node *call, int position, const char *name)
+static pl_const_use use_of(const pl_model *model, const pl_function *cell, int position, const caller *callers);
+static pl_const_use use_in(const pl_model *model, const pl_node *node, const char *name, pl_const_use context,
+                           const caller *callers);
+
+static pl_const_use use_as_argument(const pl_model *model, const pl_node *call, int position, const char *name,
+                                    const caller *callers)
 {
     const pl_node *given = call->child[position];
     const pl_function *cell = &model->cells.at[pl_model_index(model, PL_IS_CELL, call->text)];
-    if (use_in(model, given, name, PL_CONST_CHOOSES) == PL_CONST_COMPUTES) /* it does not occur */
+    if (use_in(model, given, name, PL_CONST_CHOOSES, callers) == PL_CONST_COMPUTES) /* it does not occur */
         return PL_CONST_COMPUTES;
     if (given->kind == PL_NODE_KEYWORD || (size_t)position >= cell->arguments.count)
         return PL_CONST_CHOOSES;
-    return pl_const_use_of(model, cell, position);
+    return use_of(model, cell, position, callers);
 }
 
 /* The most demanding use of `name` within `node`, which is itself used as `context` says. */
-static pl_const_use use_in(const pl_model *model, const pl_node *node, const char *name, pl_const_use context)
+static pl_const_use use_in(const pl_model *model, const pl_node *node, const char *name, pl_const_use context,
+                           const caller *callers)
 {
     if (node->kind == PL_NODE_NAME)
         return pl_str_is(node->text, name) ? context : PL_CONST_COMPUTES;
@@ -37,8 +47,8 @@ static pl_const_use use_in(const pl_model *model, const pl_node *node, const cha
         else if (!i && (node->kind == PL_NODE_IF || node->kind == PL_NODE_CHOICE))
             inner = PL_CONST_BRANCHES;
         else if (calls && context < PL_CONST_CHOOSES)
-            inner = use_as_argument(model, node, i, name);
-        inner = use_in(model, node->child[i], name, PL_MAX(inner, context));
+            inner = use_as_argument(model, node, i, name, callers);
+        inner = use_in(model, node->child[i], name, PL_MAX(inner, context), callers);
         most = PL_MAX(most, inner);
     }
     return most;
@@ -50,17 +60,26 @@ static bool sizes_by_formula(const pl_model *model, const pl_function *cell, con
     pl_each(argument, &cell->arguments)
         for (int axis = 0; argument->shape && axis < argument->shape->count; axis++)
             if (argument->shape->child[axis]->kind != PL_NODE_NAME &&
-                use_in(model, argument->shape->child[axis], name, PL_CONST_CHOOSES))
+                use_in(model, argument->shape->child[axis], name, PL_CONST_CHOOSES, NULL))
                 return true;
     return false;
 }
 
-pl_const_use pl_const_use_of(const pl_model *model, const pl_function *cell, int position)
+static pl_const_use use_of(const pl_model *model, const pl_function *cell, int position, const caller *callers)
 {
+    for (const caller *outer = callers; outer; outer = outer->next)
+        if (outer->cell == cell) /* compiling the cell will refuse it */
+            return PL_CONST_CHOOSES;
     const char *name = cell->arguments.at[position].name;
     if (sizes_by_formula(model, cell, name))
         return PL_CONST_SIZES;
-    return cell->grad_body ? PL_CONST_CHOOSES : use_in(model, cell->body, name, PL_CONST_COMPUTES);
+    return cell->grad_body ? PL_CONST_CHOOSES
+                           : use_in(model, cell->body, name, PL_CONST_COMPUTES, &(caller){cell, callers});
+}
+
+pl_const_use pl_const_use_of(const pl_model *model, const pl_function *cell, int position)
+{
+    return use_of(model, cell, position, NULL);
 }
 
 bool pl_const_varies(pl_const_use use, pl_value value)
@@ -103,7 +122,8 @@ uint8_t pl_free_axes(const pl_vm *vm, const pl_function *cell, int position)
         if (cell->arguments.at[i].kind != PL_ARG_CONST || vm->at->cache[i].compiled_in)
             continue;
         for (int axis = 0; axis < argument->shape->count; axis++)
-            if (use_in(vm->tracer->model, argument->shape->child[axis], cell->arguments.at[i].name, PL_CONST_CHOOSES))
+            if (use_in(vm->tracer->model, argument->shape->child[axis], cell->arguments.at[i].name, PL_CONST_CHOOSES,
+                       NULL))
                 free |= (uint8_t)(1 << axis);
     }
     return free;
