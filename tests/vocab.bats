@@ -25,7 +25,7 @@ END
 @test "words are counted past reads, whichever way those would go" {
     local body
     while read -r body; do
-        [[ $(init_with "" "$body") == "<unk> a b start c d e" ]] || fail "$body"
+        [[ $(init_with "" "$body") == "<unk> a b start c d e" ]] || { echo "$body" && false; }
     done <<'END'
 for t in x.tokens { h = step(t, h); if h[0] > 0.999 { break } }
 for t in x.tokens { h = step(t, h); if float(h[0]) < 5 { break } }

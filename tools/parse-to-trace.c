@@ -38,11 +38,6 @@ static pl_share parse_share(const char *option, const char *text)
     return share;
 }
 
-static void report_skipped(const char *cause)
-{
-    cli_note("skipped %s", cause);
-}
-
 static void settle(arguments *args, cli_list files)
 {
     pl_prepare_options *prepare = &args->prepare;
@@ -69,7 +64,7 @@ static void settle(arguments *args, cli_list files)
     pl_each(field, &args->kept)
         prepare->input.with_source |= !strcmp(strrchr(*field, '.') ? strrchr(*field, '.') + 1 : *field, "source");
     prepare->input.impatient = args->skip_bad;
-    prepare->report_skipped = args->skip_bad ? report_skipped : NULL;
+    prepare->report_skipped = args->skip_bad ? cli_report_skipped : NULL;
     prepare->selection.shard = parse_share("--shard", args->shard);
     prepare->selection.fold =
         args->fold ? parse_share("--fold", args->fold) : parse_share("--except-fold", args->except_fold);

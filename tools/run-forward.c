@@ -8,11 +8,6 @@ typedef struct {
     const char *format, *outputs;
 } request;
 
-static void report_skipped(const char *cause)
-{
-    cli_note("skipped %s", cause);
-}
-
 static void leave_to_the_answer(const char *cause)
 {
     (void)cause;
@@ -71,7 +66,7 @@ int main(int argc, char **argv)
     batching->passes_skipped = r.options.answers_skipped =
         skip_bad && (r.format ? !strcmp(r.format, "text") : r.options.form == PL_WRITE_JSON);
     if (skip_bad)
-        r.compute.options.report_skipped = r.options.form == PL_WRITE_JSON ? leave_to_the_answer : report_skipped;
+        r.compute.options.report_skipped = r.options.form == PL_WRITE_JSON ? leave_to_the_answer : cli_report_skipped;
     r.compute.options.outputs = !summary;
     r.compute.options.engine.training = tape && !eval;
     /* A GPU's bits depend on how calls are grouped, so a tape groups them as its replay will. */

@@ -38,17 +38,12 @@ static void keep_last_good(const cli_compute *c, pl_error *err)
     pl_release(&path);
 }
 
-static void report_skipped(const char *cause)
-{
-    cli_note("skipped %s", cause);
-}
-
 static bool train(request *r, pl_error *err)
 {
     cli_compute *c = &r->compute;
     int64_t steps = c->checkpoint->steps;
     r->options.session = c->options;
-    r->options.session.report_skipped = r->skip_bad ? report_skipped : NULL;
+    r->options.session.report_skipped = r->skip_bad ? cli_report_skipped : NULL;
     r->options.stop = train_catch_signals();
     bool ok = pl_train(c->checkpoint, &r->options, err);
     cli_progress_end(&r->reports.bar);

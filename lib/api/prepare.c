@@ -3,6 +3,7 @@
 
 #include "batch/prepare/maker.h"
 #include "batch/vocab/census.h"
+#include "model/exchange/remodel.h"
 
 #include <inttypes.h>
 
@@ -71,9 +72,7 @@ pl_names *pl_api_count_vocabs(const pl_model *unbound, const pleat_examples *exa
 {
     pl_table traces = {0};
     pl_census *census = trace(unbound, examples, pool, &traces, err) ? pl_census_new(unbound, err) : NULL;
-    pl_names *counted = census && pl_census_add(census, &traces, err) ? pl_new(pl_names, unbound->vocabs.count) : NULL;
-    for (size_t i = 0; counted && i < unbound->vocabs.count; i++)
-        pl_census_vocab(census, (int32_t)i, &counted[i]);
+    pl_names *counted = census && pl_census_add(census, &traces, err) ? pl_census_vocabs(census) : NULL;
     pl_census_free(census);
     pl_table_free(&traces);
     return counted;
@@ -98,10 +97,8 @@ bool pl_api_examples_fit(pleat_model *model, const pleat_examples *examples, pl_
 static bool load_unbound(pleat_model *model, pl_error *err)
 {
     pl_model *unbound = pl_model_load(&model->checkpoint->model->source, err);
-    for (size_t i = 0; unbound && i < unbound->vocabs.count; i++)
-        if (unbound->vocabs.at[i].pretrained)
-            pl_each(entry, &model->checkpoint->vocabs[i].names)
-                pl_names_add(&unbound->vocabs.at[i].given, *entry);
+    if (unbound)
+        pl_remodel_give_pieces(model->checkpoint, unbound);
     return (model->unbound = unbound);
 }
 

@@ -68,6 +68,12 @@ int pl_temporary_file(pl_error *err)
     return fd;
 }
 
+bool pl_is_folder(const char *path)
+{
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
 bool pl_is_regular_file(const char *path)
 {
     struct stat status;

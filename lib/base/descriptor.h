@@ -13,6 +13,7 @@ bool pl_copy_all(int from, int to);
 
 /* Whether `path` can be opened and read more than once. "-" is standard input, which cannot. */
 bool pl_is_regular_file(const char *path);
+bool pl_is_folder(const char *path);
 
 /* A file without a name in $TMPDIR or /tmp, or -1. */
 int pl_temporary_file(pl_error *err);

@@ -82,7 +82,7 @@ bool pl_engine_has_compiled(const pl_engine *engine, int32_t recipe)
 static void release_units(const pl_engine *engine, const pl_compiled *compiled)
 {
     pl_each(unit, &compiled->units)
-        if (engine->device->methods->release && unit->common.prepared)
+        if (unit->common.prepared)
             engine->device->methods->release(engine->device, unit->common.prepared);
 }
 
@@ -99,8 +99,7 @@ static void free_compiled(pl_compiled *compiled)
 void pl_engine_drop_kernels(pl_engine *engine)
 {
     enum { FEW = 256 };
-    if (engine->kernel_count < engine->kernels_kept + FEW || engine->options.metered ||
-        !engine->device->methods->release)
+    if (engine->kernel_count < engine->kernels_kept + FEW || engine->options.metered)
         return;
     pl_each(slot, &engine->compiled) {
         pl_compiled *compiled = *slot;

@@ -1,9 +1,5 @@
 #include "run/explain.h"
 
-#include "model/weights/loops.h"
-
-#include <math.h>
-
 /* One example's calls, in a worker's graph. */
 typedef struct {
     const pl_worker *worker;
@@ -122,13 +118,8 @@ static bool has_finite_gradient(suspect *s)
         if (emit->kind == PL_EMIT_LOSS && emit->example == s->example)
             pl_push(&s->seeds, (pl_seed){.slot = emit->value});
     plan_example(s);
-    if (!s->seeds.count || !run_example(s, s->worker->engine, &unwanted))
-        return true;
-    for (int32_t param = 0; param < (int32_t)s->gradients.model->params.count; param++)
-        if (!isfinite(
-                pl_sum_of_squares(s->gradients.of[param].values.at, (size_t)pl_gradient_size(&s->gradients, param))))
-            return false;
-    return true;
+    return !s->seeds.count || !run_example(s, s->worker->engine, &unwanted) ||
+           pl_gradients_first_not_finite(&s->gradients) < 0;
 }
 
 void pl_explain_gradient(const pl_session *session, pl_error *err)

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "engine/cpu/cpu.h"
-#include "model/weights/loops.h"
 #include "run/explain.h"
 
 #include <math.h>
@@ -268,15 +267,12 @@ static bool check_results(const pl_session *session, pl_error *err)
 /* Likewise. A sum that no single example spoils is left for the update to refuse. */
 static bool check_gradients(const attempt *a, pl_error *err)
 {
-    const pl_gradients *sum = a->gradients;
-    for (int32_t param = 0; sum && param < (int32_t)sum->model->params.count; param++) {
-        if (isfinite(pl_sum_of_squares(sum->of[param].values.at, (size_t)pl_gradient_size(sum, param))))
-            continue;
-        pl_error_set(err, "the gradient of %s is not finite", sum->model->params.at[param].name);
-        pl_explain_gradient(a->session, err);
-        return !err->example;
-    }
-    return true;
+    int32_t param = a->gradients ? pl_gradients_first_not_finite(a->gradients) : -1;
+    if (param < 0)
+        return true;
+    pl_error_set(err, "the gradient of %s is not finite", a->gradients->model->params.at[param].name);
+    pl_explain_gradient(a->session, err);
+    return !err->example;
 }
 
 static bool run_stretch(attempt *a, pl_error *err)

@@ -169,9 +169,7 @@ def bilstm_tagger(run, p, k, sentence):
         return join(p.word_embed[run.entry("words", word.lower())], ending, beginning)
 
     xs = [represent(token["form"]) for token in sentence["tokens"]]
-    forward, _ = read_sequence(p.forward_w, p.forward_b, xs)
-    backward, _ = read_sequence(p.backward_w, p.backward_b, xs[::-1])
-    tag(run, p, map(join, forward, backward[::-1]), sentence)
+    tag(run, p, both_ways(p, "", xs), sentence)
 
 
 def both_ways(p, suffix, xs):

@@ -82,9 +82,7 @@ pl_model *checkpoint_count(const cli_list *traces, checkpoint_preparation *prepa
     bool ok = count_file(&job, job.first, err);
     for (size_t i = 1; ok && i < traces->count; i++)
         ok = count_file(&job, traces->at[i], err);
-    *counted = ok ? pl_new(pl_names, job.model->vocabs.count) : NULL;
-    for (size_t i = 0; ok && i < job.model->vocabs.count; i++)
-        pl_census_vocab(job.census, (int32_t)i, &(*counted)[i]);
+    *counted = ok ? pl_census_vocabs(job.census) : NULL;
     pl_census_free(job.census);
     if (ok)
         return job.model;

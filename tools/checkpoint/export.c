@@ -1,3 +1,4 @@
+#include "base/descriptor.h"
 #include "checkpoint/commands.h"
 #include "model/exchange/files.h"
 #include "model/exchange/import.h"

@@ -43,6 +43,11 @@ void cli_note(const char *format, ...)
     va_end(args);
 }
 
+void cli_report_skipped(const char *cause)
+{
+    cli_note("skipped %s", cause);
+}
+
 void cli_usage_error(const char *format, ...)
 {
     va_list args;

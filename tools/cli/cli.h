@@ -41,6 +41,7 @@ cli_list cli_parse(const cli_tool *tool, int argc, char **argv);
 _Noreturn void cli_usage_error(const char *format, ...) PL_PRINTF(1);
 /* A line on standard error, after the tool's name. */
 void cli_note(const char *format, ...) PL_PRINTF(1);
+void cli_report_skipped(const char *cause);
 /* Loads the plug-ins, runs `body`, reports its failure and returns the exit status. */
 int cli_run(bool (*body)(void *context, pl_error *err), void *context);
 

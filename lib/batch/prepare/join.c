@@ -63,7 +63,7 @@ static bool count_trace(join_job *job, pl_error *err)
         ok = pl_value_unpack(info.packed, &job->arena, &example, err) &&
              pl_stats_add_walk(job->destination.stats, &job->walk, &info, example, err);
     else
-        pl_stats_add_graph(job->destination.stats, &job->walk.graph, true);
+        pl_stats_add_graph(job->destination.stats, &job->walk.graph);
     pl_table_clear(&job->destination.frame);
     return ok;
 }

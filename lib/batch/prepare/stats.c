@@ -174,11 +174,10 @@ void pl_stats_add_value(pl_stats *stats, pl_value example)
     stats->values++;
 }
 
-void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph, bool whole)
+void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph)
 {
     stats->walks++;
-    if (whole)
-        add_number(&stats->calls, (double)graph->calls.count);
+    add_number(&stats->calls, (double)graph->calls.count);
     pl_lookups_in_graph(&stats->lookups, graph);
 }
 

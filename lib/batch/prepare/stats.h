@@ -49,7 +49,7 @@ void pl_stats_free(pl_stats *stats);
 
 void pl_stats_add_value(pl_stats *stats, pl_value example);
 /* The graph holds all of one example. */
-void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph, bool whole);
+void pl_stats_add_graph(pl_stats *stats, const pl_graph *graph);
 /* Walks the example as for building vocabularies. */
 bool pl_stats_add_walk(pl_stats *stats, pl_lone_walk *walk, const pl_trace_info *info, pl_value example, pl_error *err);
 

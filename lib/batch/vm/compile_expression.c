@@ -1,6 +1,7 @@
 /* Compiles the expressions of defs. */
 #include "batch/vm/compiler.h"
 #include "batch/vm/vm.h"
+#include "model/lang/score.h"
 #include "model/lang/suggest.h"
 
 static int32_t constant(pl_def_compiler *c, pl_value value)
@@ -63,11 +64,8 @@ static void refuse_unknown(pl_def_compiler *c, const pl_node *node, const char *
     pl_error message;
     pl_error_set(&message, "unknown %s '%s'", what, node->text.at);
     pl_suggest_tell(&near, &message);
-    static const char *const aggregates[] = {"total",   "average", "correlation", "rank_correlation",
-                                             "roc_auc", "macro_f1"};
-    for (size_t i = 0; i < PL_COUNT(aggregates) && node->kind == PL_NODE_CALL; i++)
-        if (pl_str_is(node->text, aggregates[i]))
-            pl_error_set(&message, "%s works over the whole data set, so only a metric can use it", aggregates[i]);
+    if (pl_aggregate_called(c->tracer->model, node) >= 0)
+        pl_error_set(&message, "%s works over the whole data set, so only a metric can use it", node->text.at);
     if (pl_str_is(node->text, "isinstance"))
         pl_error_set(&message, "there is no isinstance; write type(x) == \"list\"");
     pl_def_refuse(c, node, "%s", message.text);

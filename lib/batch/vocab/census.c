@@ -111,7 +111,7 @@ static int by_frequency(const void *left, const void *right)
     return strcmp(a->text.at, b->text.at);
 }
 
-void pl_census_vocab(pl_census *census, int32_t vocab, pl_names *entries)
+static void fill_vocab(pl_census *census, int32_t vocab, pl_names *entries)
 {
     const pl_vocab *rules = &census->model->vocabs.at[vocab];
     vocab_counts *counts = &census->counts[vocab];
@@ -133,4 +133,12 @@ void pl_census_vocab(pl_census *census, int32_t vocab, pl_names *entries)
         if (item->required || (count_of(item) >= rules->min_count && room-- > 0))
             pl_names_add(entries, item->text);
     pl_release(&sorted);
+}
+
+pl_names *pl_census_vocabs(pl_census *census)
+{
+    pl_names *tables = pl_new(pl_names, census->model->vocabs.count);
+    for (size_t i = 0; i < census->model->vocabs.count; i++)
+        fill_vocab(census, (int32_t)i, &tables[i]);
+    return tables;
 }

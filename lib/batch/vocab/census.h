@@ -12,8 +12,8 @@ pl_census *pl_census_new(const pl_model *model, pl_error *err);
 void pl_census_free(pl_census *census);
 
 bool pl_census_add(pl_census *census, const pl_table *traces, pl_error *err);
-/* Fills an empty table: <unk> unless the vocabulary is closed, then the most frequent first, ties in byte order. The
- * limit on its size counts every entry, and no limit drops a string that the model requires. */
-void pl_census_vocab(pl_census *census, int32_t vocab, pl_names *entries);
+/* A new table for each vocabulary: <unk> unless the vocabulary is closed, then the most frequent first, ties in byte
+ * order. The limit on its size counts every entry, and no limit drops a string that the model requires. */
+pl_names *pl_census_vocabs(pl_census *census);
 
 #endif

@@ -1,6 +1,8 @@
 /* Works out once what every tile of a stage would otherwise have to. */
 #include "engine/cpu/env.h"
 
+#include "model/ir/passes.h"
+
 enum {
     TILE_FLOATS = 4096,  /* a tile's own values take a third or a half of the first-level cache */
     MOST_FETCHED = 4096, /* the processor follows a longer row by itself */
@@ -63,10 +65,8 @@ static void describe_op(pl_cpu_stage *prepared, pl_ref ref)
     pl_phase_info *phase = &pl_last(&prepared->phases);
     info->pieces = pl_op_pieces(program, op);
     info->by_outer = pl_is_axis_op(op) && pl_count_is_free(&program->counts, op->axes.a);
-    if (pl_is_axis_op(op) && op->input_count) {
-        const pl_op *input = &program->ops.at[pl_input(program, op, 0)];
-        info->reads_list = input->code == PL_OP_ARGUMENT && input->listed;
-    }
+    if (pl_is_axis_op(op) && op->input_count)
+        info->reads_list = pl_is_listed(&program->ops.at[pl_input(program, op, 0)]);
     for (int i = 0; op->code == PL_OP_MAP_RUNS && i < op->input_count; i++)
         info->scalars |= (uint8_t)(!program->ops.at[pl_input(program, op, i)].rows << i);
     phase->accumulates |= info->pieces.accumulates;

@@ -71,13 +71,12 @@ typedef struct {
     bool (*read)(pl_device *device, const int64_t *runs, size_t count, float *values, pl_error *err);
     /* What the device wants to know about a stage, worked out once. It lives until it is released. */
     void *(*prepare)(pl_device *device, const pl_stage *stage, pl_error *err);
+    void (*release)(pl_device *device, void *prepared);
     bool (*forward)(pl_device *device, const pl_work *work, pl_fault *fault, pl_error *err);
     /* Runs the launches that have active rows from last to first, and adds the parameters' share to `gradients`. */
     bool (*backward)(pl_device *device, const pl_work *work, pl_gradients *gradients, pl_fault *fault, pl_error *err);
     void (*weights_changed)(pl_device *device);
     void (*free)(pl_device *device);
-
-    void (*release)(pl_device *device, void *prepared); /* NULL if only freeing the device does */
 
     /* Only a device with its own copy of the weights has these. Given no `gradients`, its `backward` keeps them for
      * a step (see pl_engine_start_step), which leaves the checkpoint's weights and moments behind until `fetch`. */

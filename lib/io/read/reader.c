@@ -1,8 +1,9 @@
 /* Chooses formats, goes from file to file, and zips fields. */
 #include "io/read/format.h"
 
+#include "base/descriptor.h"
+
 #include <errno.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const pl_format *const formats[] = {
@@ -188,9 +189,8 @@ static void close_input(const pl_format *format, pl_input *input)
 static bool open_next_file(source *from, pl_error *err)
 {
     pl_input *input = &from->input;
-    struct stat status;
     bool is_folder = from->format == &pl_graphs_format && !from->text && strcmp(from->paths[0], "-") != 0 &&
-                     !stat(from->paths[0], &status) && S_ISDIR(status.st_mode);
+                     pl_is_folder(from->paths[0]);
     from->reading = is_folder ? pl_format_of_graph_folder(from->paths[0]) : from->format;
     input->paths = from->paths;
     input->path_count = from->format->reads == PL_READS_ALL_PATHS ? from->path_count : 1;

@@ -4,13 +4,6 @@
 #include "io/read/lines.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
-
-bool pl_is_folder(const char *path)
-{
-    struct stat status;
-    return !stat(path, &status) && S_ISDIR(status.st_mode);
-}
 
 const char *pl_path_in(pl_arena *arena, const char *folder, const char *name)
 {

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-bool pl_is_folder(const char *path);
 const char *pl_path_in(pl_arena *arena, const char *folder, const char *name);
 
 typedef struct {

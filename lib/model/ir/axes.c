@@ -18,7 +18,7 @@ static pl_count fixed(pl_program *program, int64_t number)
     return pl_count_of(&program->counts, &number, 1);
 }
 
-static pl_ref behind_reshapes(const pl_program *program, pl_ref x)
+pl_ref pl_behind_reshapes(const pl_program *program, pl_ref x)
 {
     while (program->ops.at[x].code == PL_OP_RESHAPE)
         x = pl_input(program, &program->ops.at[x], 0);
@@ -66,7 +66,7 @@ pl_ref pl_ir_reshape(pl_program *program, pl_ref x, pl_count rows, int64_t size)
         rows = PL_ONE;
     }
     if (op_of(program, x).rows != rows || op_of(program, x).size != size)
-        x = behind_reshapes(program, x);
+        x = pl_behind_reshapes(program, x);
     if (op_of(program, x).rows == rows && op_of(program, x).size == size)
         return x;
     if (!rows || !size) /* nothing, as an axis has length 0 */
@@ -120,7 +120,7 @@ pl_ref pl_ir_axis_op(pl_program *program, pl_opcode code, int32_t index, pl_axis
 {
     pl_ref dense[2] = {0};
     for (int i = 0; i < count; i++)
-        dense[i] = pl_ir_dense(program, behind_reshapes(program, inputs[i]));
+        dense[i] = pl_ir_dense(program, pl_behind_reshapes(program, inputs[i]));
     pl_op first = count ? op_of(program, dense[0]) : (pl_op){0};
     if (code == PL_OP_REDUCE && first.code == PL_OP_STACK && axes.a == PL_ONE && axes.b == first.axes.b)
         dense[0] = pl_input(program, &first, 0); /* the items are read where they lie */
@@ -140,7 +140,7 @@ pl_ref pl_ir_axis_op(pl_program *program, pl_opcode code, int32_t index, pl_axis
 /* Whether x is made by pointwise functions of broadcast vectors, as a mask is. */
 static bool is_made_of_spreads(const pl_program *program, pl_ref x, int depth)
 {
-    const pl_op *op = &program->ops.at[behind_reshapes(program, x)];
+    const pl_op *op = &program->ops.at[pl_behind_reshapes(program, x)];
     bool made = op->code == PL_OP_MAP && depth;
     for (int i = 0; made && i < op->input_count; i++)
         made = is_made_of_spreads(program, pl_input(program, op, i), depth - 1);
@@ -151,7 +151,7 @@ static bool is_made_of_spreads(const pl_program *program, pl_ref x, int depth)
 static pl_ref repeat_made_of_spreads(pl_program *program, pl_ref x, pl_count copies)
 {
     pl_op whole = op_of(program, x);
-    pl_op op = op_of(program, behind_reshapes(program, x));
+    pl_op op = op_of(program, pl_behind_reshapes(program, x));
     if (!whole.rows)
         return x;
     pl_ref in[3] = {PL_NO_REF, PL_NO_REF, PL_NO_REF};
@@ -185,7 +185,7 @@ pl_ref pl_ir_swap(pl_program *program, pl_ref x, pl_count a, pl_count b, pl_coun
 {
     if (b == PL_ONE || c == PL_ONE)
         return x;
-    pl_op op = op_of(program, behind_reshapes(program, x));
+    pl_op op = op_of(program, pl_behind_reshapes(program, x));
     if (op.code == PL_OP_SWAP && op.axes.a == a && op.axes.b == c && op.axes.c == b && op.axes.d == d)
         return pl_input(program, &op, 0);
     return pl_ir_axis_op(program, PL_OP_SWAP, 0, (pl_axis_lengths){.a = a, .b = b, .c = c, .d = d}, &x, 1);

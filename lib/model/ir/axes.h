@@ -16,6 +16,7 @@ bool pl_is_dense(const pl_program *program, pl_ref x);
 pl_ref pl_ir_dense(pl_program *program, pl_ref x);
 /* The same floats in other rows. If `rows` is not free, they make one row. */
 pl_ref pl_ir_reshape(pl_program *program, pl_ref x, pl_count rows, int64_t size);
+pl_ref pl_behind_reshapes(const pl_program *program, pl_ref x);
 pl_ref pl_ir_like(pl_program *program, pl_ref x, pl_ref other);
 /* x if it has rows, or else x that many times. */
 pl_ref pl_ir_with_rows(pl_program *program, pl_ref x, pl_count rows);

@@ -68,9 +68,7 @@ static void factor_gradient(pl_stage *stage, size_t feed)
 static void share_item_gradient(pl_stage *stage, size_t feed)
 {
     pl_program *program = &stage->program;
-    const pl_op *op = &program->ops.at[stage->feed_gradients.at[feed]];
-    while (op->code == PL_OP_RESHAPE)
-        op = &program->ops.at[pl_input(program, op, 0)];
+    const pl_op *op = &program->ops.at[pl_behind_reshapes(program, stage->feed_gradients.at[feed])];
     pl_count items = pl_count_of(&program->counts, &(pl_dim){pl_free_size(0)}, 1);
     if (op->code == PL_OP_SPREAD && op->input_count == 1 && op->axes.a == PL_ONE && op->axes.b == items) {
         stage->feed_gradients.at[feed] = pl_input(program, op, 0);

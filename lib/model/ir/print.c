@@ -91,7 +91,7 @@ static void print_detail(pl_bytes *out, const pl_program *program, const pl_op *
 void pl_op_print(pl_bytes *out, const pl_program *program, pl_ref ref, const char *const *params)
 {
     const pl_op *op = &program->ops.at[ref];
-    if (op->code != PL_OP_SINK && op->code != PL_OP_SINK_OUTER) {
+    if (!pl_is_sink(op)) {
         pl_printf(out, "%%%d[", ref);
         if (op->rows)
             pl_count_print(out, &program->counts.at[op->rows]);

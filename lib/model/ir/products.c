@@ -70,10 +70,8 @@ static bool is_scattered(const pl_program *program, pl_count rows)
  * a graph, as there are more of those than nodes. */
 static const pl_op *repeater(const finder *f, pl_ref x)
 {
-    const pl_op *op = &f->from->ops.at[x];
-    int64_t width = op->size;
-    while (op->code == PL_OP_RESHAPE)
-        op = &f->from->ops.at[pl_input(f->from, op, 0)];
+    const pl_op *op = &f->from->ops.at[pl_behind_reshapes(f->from, x)];
+    int64_t width = f->from->ops.at[x].size;
     bool repeats = (op->code == PL_OP_SPREAD && op->input_count == 1) ||
                    (op->code == PL_OP_GATHER && is_scattered(f->from, op->axes.d));
     return repeats && width && f->from->counts.at[op->axes.c].constant % width == 0 ? op : NULL;

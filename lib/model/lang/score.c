@@ -26,8 +26,7 @@ typedef struct {
     pl_error *err;
 } rewriter;
 
-/* The kind that the node calls, or -1. The model's own names hide these. */
-static int aggregate_called(const pl_model *model, const pl_node *node)
+int pl_aggregate_called(const pl_model *model, const pl_node *node)
 {
     if (node->kind != PL_NODE_CALL || pl_model_find(model, node->text).what != PL_UNDECLARED)
         return -1;
@@ -42,7 +41,7 @@ static bool has_aggregate(const pl_model *model, const pl_node *node)
     for (int32_t i = 0; i < node->count; i++)
         if (has_aggregate(model, node->child[i]))
             return true;
-    return aggregate_called(model, node) >= 0;
+    return pl_aggregate_called(model, node) >= 0;
 }
 
 static pl_node *copy_node(rewriter *r, const pl_node *node)
@@ -100,7 +99,7 @@ static bool take_aggregate(rewriter *r, const pl_node *call, pl_aggregate_kind k
 
 static bool make_formula(rewriter *r, const pl_node *node, const pl_node **formula)
 {
-    int kind = aggregate_called(r->model, node);
+    int kind = pl_aggregate_called(r->model, node);
     if (kind >= 0)
         return take_aggregate(r, node, (pl_aggregate_kind)kind, formula);
     if (node->kind == PL_NODE_NAME && pl_model_find(r->model, node->text).what != PL_IS_CONSTANT)

@@ -43,6 +43,9 @@ static inline bool pl_takes_pairs(pl_aggregate aggregate)
  * model's names and constants must be settled. */
 bool pl_declare_score(pl_model *model, pl_node *statement, pl_error *err);
 
+/* The kind that the node calls, or -1. The model's own names hide these. */
+int pl_aggregate_called(const pl_model *model, const pl_node *node);
+
 int32_t pl_score_find(const pl_model *model, const char *name); /* -1 if there is none */
 /* From the value of each of its aggregates. It need not be finite. */
 double pl_score_value(const pl_model *model, const pl_score *score, const double *values);

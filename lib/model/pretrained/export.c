@@ -1,4 +1,5 @@
 /* Writes a checkpoint as a folder: the files that it came with, changed where the model differs, and its weights. */
+#include "base/descriptor.h"
 #include "model/exchange/compare.h"
 #include "model/exchange/files.h"
 #include "model/exchange/import.h"

@@ -1,6 +1,7 @@
 /* Reads a folder's small files: its settings, its pieces and its labels. */
 #include "model/pretrained/folder.h"
 
+#include "base/descriptor.h"
 #include "io/read/words.h"
 #include "model/exchange/files.h"
 

@@ -4,6 +4,8 @@
 #include "model/weights/loops.h"
 #include "model/weights/tensors.h"
 
+#include <math.h>
+
 enum { READABLE_PADDING = 16 };
 
 void pl_gradients_init(pl_gradients *gradients, const pl_model *model)
@@ -46,6 +48,14 @@ int64_t pl_gradient_size(const pl_gradients *gradients, int32_t param)
     const pl_gradient *gradient = &gradients->of[param];
     return gradient->width *
            (gradient->sparse ? (int64_t)gradient->rows.count : pl_row_count(&gradients->model->params.at[param].shape));
+}
+
+int32_t pl_gradients_first_not_finite(const pl_gradients *gradients)
+{
+    for (int32_t param = 0; param < (int32_t)gradients->model->params.count; param++)
+        if (!isfinite(pl_sum_of_squares(gradients->of[param].values.at, (size_t)pl_gradient_size(gradients, param))))
+            return param;
+    return -1;
 }
 
 int64_t pl_gradient_row(pl_gradients *gradients, int32_t param, int32_t row)

@@ -25,6 +25,8 @@ void pl_gradients_free(pl_gradients *gradients);
 
 /* The number of floats held. */
 int64_t pl_gradient_size(const pl_gradients *gradients, int32_t param);
+/* The first parameter whose gradient is not finite, or -1. */
+int32_t pl_gradients_first_not_finite(const pl_gradients *gradients);
 /* Where the row starts in `values`. It is added, as zeros, if it is not held; `values` may then move. */
 int64_t pl_gradient_row(pl_gradients *gradients, int32_t param, int32_t row);
 /* Makes it hold the whole parameter. If it held no rows and `zeroed` is false, the caller must write every value. */
