@@ -278,7 +278,8 @@ bool pl_vm_parse_number(pl_vm *vm, pl_value string, bool whole, pl_value *number
     pl_put(&vm->text, pl_value_text(string));
     char *end;
     errno = 0;
-    *number = pl_whole(strtoll(vm->text.at, &end, 10));
+    if (whole)
+        *number = pl_whole(strtoll(vm->text.at, &end, 10));
     if (!whole || errno || *end) /* pandas writes 1 as 1.0 */
         *number = pl_number(strtod(vm->text.at, &end));
     bool parsed = !strpbrk(vm->text.at, "xX(") && end != vm->text.at && !end[strspn(end, " \t\r\n")];

@@ -282,12 +282,14 @@ static pl_read_status parse_lines(pl_input *input, size_t first, pl_arena *arena
     for (size_t i = first; i < reader->lines.count && !row.length; i++)
         if (pl_trim(reader->lines.at[i]).at[0] != '#')
             row = reader->lines.at[i];
+    if (is_boundary(pl_trim(row)))
+        row = (pl_str){0};
     for (size_t i = first; i < reader->lines.count; i++) {
         pl_str line = reader->lines.at[i], trimmed = pl_trim(line);
         int64_t number = reader->first_line + (int64_t)i;
         if (is_boundary(trimmed))
             break;
-        if (is_comment(reader, trimmed, is_boundary(pl_trim(row)) ? (pl_str){0} : row)) {
+        if (is_comment(reader, trimmed, row)) {
             if (!take_comment(input, trimmed, err) && !pl_fail_on(err, &input->lines, number, "%s", err->text))
                 return PL_READ_FAILED;
             continue;

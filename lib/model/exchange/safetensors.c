@@ -35,6 +35,11 @@ static float decode(uint64_t bits, const number_type *type)
         return (float)bits;
     if (type->kind == SIGNED)
         return (float)((int64_t)(bits << (64 - width)) >> (64 - width));
+    if (width == 16 && type->fraction_bits == 7) { /* BF16 is the upper half of a float */
+        float number;
+        memcpy(&number, &(uint32_t){(uint32_t)bits << 16}, sizeof number);
+        return number;
+    }
     uint64_t one = (uint64_t)1 << type->fraction_bits;
     uint64_t fraction = bits & (one - 1);
     int highest = (1 << (width - 1 - type->fraction_bits)) - 1;
