@@ -1,6 +1,6 @@
 """The Python package against the tools, and its PyTorch module against the `level` peer.
 
-Usage: PYTHONPATH=build/python PATH=bin:$PATH python scripts/bench/python/speed.py DATA MINILM_FOLDER [SHARE]
+Usage: PYTHONPATH=build/python PATH=$PWD/bin:$PATH python scripts/bench/python/speed.py DATA MINILM_FOLDER [SHARE]
 
 Run `make all python` first. DATA has the public data sets, and SHARE (1) scales the number of examples. The tools are
 timed from the data's file and the checkpoint, and the package from Python's objects and the checkpoint.
