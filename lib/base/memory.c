@@ -7,8 +7,15 @@
 #include <math.h>
 #include <setjmp.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20, FIRST_BLOCK = 16 << 10, LARGEST_BLOCK = 16 << 20, LARGE_ARRAY = 256 << 20 };
+enum {
+    HUGE_PAGE = 2 << 20,
+    MALLOC_OVERHEAD = 64,
+    FIRST_BLOCK = 16 << 10,
+    LARGEST_BLOCK = 16 << 20,
+    LARGE_ARRAY = 256 << 20
+};
 enum { FIRST_ALLOWANCE = 1 << 20, LARGEST_ALLOWANCE = 256 << 20, SHARES_OF_ROOM = 32, BYTES_AROUND_BLOCK = 16 };
 
 static _Thread_local jmp_buf *innermost_guard;
@@ -99,17 +106,37 @@ static size_t product(size_t count, size_t size)
     return bytes ? bytes : 1;
 }
 
+/* Faults on small pages take a fifth of the time of a large batch. The advice covers all of the block's mapping, as one
+ * that is split could no longer be moved without copying. */
+static void *on_huge_pages(void *block, size_t bytes)
+{
+    if (block && bytes > HUGE_PAGE) {
+        size_t before = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - before, before + malloc_usable_size(block), MADV_HUGEPAGE);
+    }
+    return block;
+}
+
+void pl_start_heap(void)
+{
+    enum { HEAP = 8 * HUGE_PAGE };
+    mallopt(M_TRIM_THRESHOLD, 2 * HEAP);
+    mallopt(M_MMAP_THRESHOLD, 2 * HEAP);
+    free(on_huge_pages(malloc(HEAP), HEAP));
+    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE / 2);
+}
+
 void *pl_alloc(size_t count, size_t size)
 {
     size_t bytes = product(count, size);
-    return checked(pl_has_room(bytes) ? calloc(1, bytes) : NULL, bytes);
+    return checked(pl_has_room(bytes) ? on_huge_pages(calloc(1, bytes), bytes) : NULL, bytes);
 }
 
 void *pl_resize(void *block, size_t count, size_t size)
 {
     size_t bytes = product(count, size);
     size_t added = bytes - PL_MIN(bytes, block ? malloc_usable_size(block) : 0);
-    return checked(pl_has_room(added) ? realloc(block, bytes) : NULL, bytes);
+    return checked(pl_has_room(added) ? on_huge_pages(realloc(block, bytes), bytes) : NULL, bytes);
 }
 
 char *pl_copy_text(const char *text)
@@ -163,6 +190,8 @@ void pl_floats_free(pl_floats *buffer)
 void *pl_vec_grow(void *at, size_t *capacity, size_t wanted, size_t size)
 {
     size_t grown = PL_MAX(wanted, next_capacity(*capacity, size) + 8);
+    if (product(grown, size) >= HUGE_PAGE) /* the system aligns a mapping that is a whole number of them */
+        grown = (PL_ROUND_UP(grown * size + size + MALLOC_OVERHEAD, HUGE_PAGE) - MALLOC_OVERHEAD) / size;
     at = pl_resize(at, grown, size);
     *capacity = grown;
     return at;

@@ -35,6 +35,9 @@ pthread_mutex_t *pl_hold(pthread_mutex_t *mutex); /* NULL if this thread had it 
 void pl_let_go(pthread_mutex_t **taken);
 bool pl_holds_mutex(void);
 
+/* For a program that has the process to itself. It puts the first megabytes of malloc's heap on huge pages. */
+void pl_start_heap(void);
+
 void *pl_alloc(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed; release with free() */
 void *pl_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *pl_copy_text(const char *text) __attribute__((returns_nonnull));

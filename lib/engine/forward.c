@@ -25,7 +25,7 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
 /* This round's literals go to the top of memory, once `upload` is complete. */
 static int32_t add_literal(pl_engine *engine, const float *floats, int64_t size, bool varies)
 {
-    pl_push(&engine->values, (pl_engine_value){engine->top + (int64_t)engine->upload.count, -1, varies, {0}});
+    pl_push(&engine->values, (pl_engine_value){engine->top + (int64_t)engine->upload.count, -1, .varies = varies});
     pl_append(&engine->upload, floats, (size_t)size);
     return (int32_t)engine->values.count - 1;
 }
@@ -197,7 +197,6 @@ bool pl_engine_lay_out(pl_engine *engine, const pl_plan *plan, bool last, pl_err
     /* After many rounds the table would leave the cache, and what is forgotten is at worst computed once more. */
     if (engine->equal_tasks.count > PL_MAX(FEW_TASKS, ROUNDS_REMEMBERED * plan->order.count))
         pl_hash_clear(&engine->equal_tasks);
-    pl_hash_reserve(&engine->equal_tasks, engine->equal_tasks.count + plan->order.count);
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *starts = plan->starts.at + step;
         if (starts[1] > starts[0] &&

@@ -78,7 +78,7 @@ static int32_t bring_back(pl_engine *engine, const pl_stage *stage, pl_memo_entr
     entry->first_value = (int32_t)engine->values.count;
     int64_t address = entry->address;
     for (size_t i = 0; i < stage->program.results.count; address += result_size(stage, i++))
-        pl_push(&engine->values, (pl_engine_value){address, -1, false, {entry->first_name + (int32_t)i, word}});
+        pl_push(&engine->values, (pl_engine_value){address, -1, .identity = {entry->first_name + (int32_t)i, word}});
     return entry->first_value;
 }
 

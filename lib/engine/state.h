@@ -37,8 +37,9 @@ typedef struct {
 
 typedef struct {
     int64_t address;
-    int32_t launch; /* that makes it, or -1 */
-    bool varies;    /* something that wants a gradient lies behind it */
+    int32_t launch;             /* that makes it, or -1 */
+    unsigned varies : 1;        /* something that wants a gradient lies behind it */
+    unsigned first_reader : 31; /* 1 + the first mergeable task whose newest argument it is, or 0 */
     pl_identity identity;
 } pl_engine_value;
 
@@ -84,8 +85,8 @@ struct pl_engine {
     pl_ints wholes_used;
     PL_VEC(pl_engine_value) values;
     PL_VEC(pl_task) tasks;
-    pl_ints arguments; /* values */
-    pl_hash_table equal_tasks;
+    pl_ints arguments;         /* values */
+    pl_hash_table equal_tasks; /* the mergeable ones that are no value's `first_reader` */
     PL_VEC(pl_launch) launches;
     PL_VEC(pl_launch_info) infos; /* by launch */
     pl_ints members;

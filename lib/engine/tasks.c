@@ -7,8 +7,9 @@ static const uint64_t MIXER = 0x9e3779b97f4a7c15U;
 /* A task that is yet to be added, or found among the earlier ones. */
 typedef struct {
     uint64_t hash;
-    int32_t ready; /* the last launch that it reads */
-    int32_t count; /* of its arguments */
+    int32_t ready;  /* the last launch that it reads */
+    int32_t count;  /* of its arguments */
+    int32_t newest; /* among those */
     bool varies;
 } candidate;
 
@@ -30,6 +31,19 @@ static inline bool is_task(const void *key, int32_t number)
     for (int32_t i = 0; i < wanted->count; i++)
         differences |= engine->arguments.at[task->first_argument + i] ^ wanted->arguments[i];
     return !differences;
+}
+
+/* Gives the task that equals this one, or else enters it as `number`. Equal tasks have the same newest argument, and
+ * most tasks are the first with theirs, so they never touch the table. */
+static inline int32_t merge_task(pl_engine *engine, candidate task, const task_key *key, int32_t number)
+{
+    pl_engine_value *newest = &engine->values.at[task.newest];
+    if (!newest->first_reader) {
+        newest->first_reader = (unsigned)number + 1;
+        return number;
+    }
+    int32_t first = (int32_t)newest->first_reader - 1;
+    return is_task(key, first) ? first : pl_hash_add(&engine->equal_tasks, task.hash, is_task, key, number);
 }
 
 static void open_launch(pl_engine *engine, pl_unit *unit)
@@ -66,8 +80,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     }
     if (unit->mergeable && !identity.name) {
         int32_t next = (int32_t)engine->tasks.count;
-        int32_t equal = pl_hash_add(&engine->equal_tasks, task.hash, is_task,
-                                    &(task_key){engine, unit, arguments, task.count}, next);
+        int32_t equal = merge_task(engine, task, &(task_key){engine, unit, arguments, task.count}, next);
         if (equal != next)
             return engine->tasks.at[equal].first_value;
     }
@@ -87,7 +100,7 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
     if (unit->reads_stages)
         count_reader(engine, unit, launch, own);
     for (int32_t i = 0; i < results; i++, identity.name += identity.name != 0)
-        engine->values.at[first_value + i] = (pl_engine_value){0, launch, task.varies, identity};
+        engine->values.at[first_value + i] = (pl_engine_value){0, launch, task.varies, 0, identity};
     engine->values.count += (size_t)results;
     return first_value;
 }
@@ -95,12 +108,13 @@ __attribute__((always_inline)) static inline int32_t add_task(pl_engine *engine,
 /* One loop does all that concerns an argument, as a list's length is hard to predict. */
 #define DESCRIBE(engine, unit, arguments, argument_count, i, value_at_i)                         \
     ({                                                                                           \
-        candidate made_ = {0, -1, argument_count, (unit)->wanted_sinks};                         \
+        candidate made_ = {0, -1, argument_count, PL_ZERO_VALUE, (unit)->wanted_sinks};          \
         uint64_t hash_ = (uint64_t)(unit)->number * MIXER;                                       \
         for (int32_t i = 0; i < made_.count; i++) {                                              \
             const pl_engine_value *value_ = &(engine)->values.at[(arguments)[i] = (value_at_i)]; \
             hash_ = (hash_ + (uint32_t)(arguments)[i]) * MIXER;                                  \
             made_.ready = PL_MAX(made_.ready, value_->launch);                                   \
+            made_.newest = PL_MAX(made_.newest, (arguments)[i]);                                 \
             made_.varies |= value_->varies;                                                      \
         }                                                                                        \
         made_.hash = hash_ >> 32;                                                                \
@@ -154,7 +168,7 @@ static void add_stage_tasks(pl_engine *engine, pl_unit *unit, const int32_t *cal
                                                : made[feeds[i].stage * stride + c] + feeds[i].index);
         if (count == 1 && engine->memo.table.count && engine->values.at[*arguments].identity.name)
             pl_memo_expect(engine, unit, *arguments);
-        else
+        else if (engine->values.at[tasks[c].newest].first_reader)
             pl_hash_prefetch(&engine->equal_tasks, tasks[c].hash);
     }
     arguments = first_argument;

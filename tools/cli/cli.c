@@ -235,6 +235,7 @@ int cli_run(bool (*body)(void *context, pl_error *err), void *context)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     pl_set_printer(print_lines);
+    pl_start_heap();
     pl_error err = {0};
     if (pl_guard(load_plugins, NULL, &err) && pl_guard(body, context, &err))
         return 0;
