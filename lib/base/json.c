@@ -8,7 +8,7 @@
 
 enum {
     EXCERPT_BYTES = 12,
-    USUAL_DEPTH = 64,
+    USUAL_DEPTH = 30, /* its stack is then small enough that malloc does not tidy the heap for it */
     MAX_DEPTH = 2048,
     LONG_DIGITS = 19,
     DOUBLE_DIGITS = 15,

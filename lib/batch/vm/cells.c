@@ -1,4 +1,4 @@
-/* Calls of cells. Each place of a call has an inline cache: it mostly gets the same kinds of values as last time, and
+/* Calls of cells. Each place of a call has inline caches: it mostly gets the same kinds of values as before, and
  * then the call goes straight into the graph. */
 #include "batch/vm/builder.h"
 
@@ -17,7 +17,7 @@ static void choose_compiled_in(const pl_vm *vm, const pl_function *cell, const p
     for (int32_t i = 0; i < vm->at->count; i++)
         takes_matrix |= is_matrix(vm, args[i]);
     for (int32_t i = 0; i < vm->at->count; i++) {
-        pl_cached_argument *cached = &vm->at->cache[i];
+        pl_cached_argument *cached = &vm->at->cache->arguments[i];
         bool is_bias = takes_matrix && args[i].kind == PL_WEIGHT && !cached->is_state;
         cached->varied = pl_const_varies(cached->use, args[i]);
         cached->compiled_in =
@@ -85,10 +85,10 @@ static bool add_argument(pl_vm *vm, const pl_function *cell, int32_t position, p
     if (pl_is_open_number(value) && !has_axes)
         value.origin &= ~PL_OPEN;
     if (argument->kind == PL_ARG_CONST)
-        return vm->at->cache[position].compiled_in ? pl_build_static(vm, value) : pl_build_value(vm, value);
+        return vm->at->cache->arguments[position].compiled_in ? pl_build_static(vm, value) : pl_build_value(vm, value);
     if (argument->kind == PL_ARG_VOCAB)
         return pl_build_word(vm, value, argument->vocab);
-    bool forced = value.kind == PL_WEIGHT ? !vm->at->cache[position].compiled_in : pl_is_sequence(value);
+    bool forced = value.kind == PL_WEIGHT ? !vm->at->cache->arguments[position].compiled_in : pl_is_sequence(value);
     return (!forced || pl_vm_force(vm, value, &value)) && pl_build_value(vm, value);
 }
 
@@ -98,14 +98,12 @@ static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args,
     int32_t operand = 0;
     if (vm->at->count > 64)
         return false;
-    vm->at->unfinished = 0;
-    vm->at->all_tensors = true;
+    vm->at->cache->unfinished = 0;
     for (int32_t i = 0; i < vm->at->count; i++) {
         const pl_argument *argument = &cell->arguments.at[i];
-        pl_cached_argument *cached = &vm->at->cache[i];
+        pl_cached_argument *cached = &vm->at->cache->arguments[i];
         cached->value = args[i];
         cached->vocab = argument->vocab;
-        vm->at->all_tensors &= args[i].kind == PL_TENSOR;
         if (pl_is_open_number(args[i]))
             return false;
         if (cached->compiled_in) {
@@ -118,12 +116,30 @@ static bool fill_cache(pl_vm *vm, const pl_function *cell, const pl_value *args,
             cached->is_index = vm->tracer->registry->types.at[rule->type]->kind == PL_TYPE_INDEX;
             cached->plain_below =
                 (int32_t)PL_MIN(cached->is_index && rule->limit ? rule->limit : INT32_MAX, PL_LARGEST_WHOLE + 1);
-            vm->at->unfinished |= (uint64_t)(cached->is_index || args[i].kind != PL_TENSOR) << i;
+            vm->at->cache->unfinished |= (uint64_t)(cached->is_index || args[i].kind != PL_TENSOR) << i;
         } else {
             return false;
         }
     }
+    vm->at->cache->all_tensors = operand == vm->at->count && !vm->at->cache->unfinished;
     return true;
+}
+
+/* Turns to an empty cache: a new one, or once the ring is full the next. */
+static void empty_a_cache(pl_vm *vm, pl_instruction *at)
+{
+    enum { MOST_CACHES = 16 };
+    pl_call_cache *last = at->cache;
+    int count = 1;
+    for (; last->recipe && last->next != at->cache; last = last->next)
+        count++;
+    if (last->recipe && count < MOST_CACHES) {
+        size_t bytes = pl_call_cache_bytes(at->count);
+        at->cache->next = memcpy(pl_arena_take(&vm->tracer->storage, bytes), at->cache, bytes);
+    }
+    at->cache = last->recipe ? at->cache->next : last;
+    at->cache->recipe = NULL;
+    at->cache->all_tensors = false;
 }
 
 /* A list without numbers went in as zeros of any shape. Now that the call is made, they must have its lengths. */
@@ -148,7 +164,7 @@ static bool check_hollow(pl_vm *vm, const pl_function *cell, int32_t position, p
 static bool has_varying_constants(const pl_instruction *at, const pl_function *cell)
 {
     for (int32_t i = 0; i < at->count; i++)
-        if (cell->arguments.at[i].kind == PL_ARG_CONST && !at->cache[i].compiled_in)
+        if (cell->arguments.at[i].kind == PL_ARG_CONST && !at->cache->arguments[i].compiled_in)
             return true;
     return false;
 }
@@ -163,7 +179,7 @@ static void compile_constants_in(pl_vm *vm, const pl_function *cell, const pl_va
         int32_t operands = registry->recipes.at[vm->parts.at[part]]->operand_count;
         if (cell->arguments.at[i].kind == PL_ARG_CONST && operands) {
             vm->parts.at[part] = pl_recipe_number(registry, args[i].number);
-            vm->at->cache[i].compiled_in = true;
+            vm->at->cache->arguments[i].compiled_in = true;
             next++;
             continue;
         }
@@ -177,7 +193,7 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
 {
     pl_instruction *at = vm->at;
     const pl_function *cell = &vm->tracer->model->cells.at[at->what];
-    at->cached = NULL;
+    empty_a_cache(vm, at);
     choose_compiled_in(vm, cell, args);
     bool varying = has_varying_constants(at, cell);
     pl_build_mark mark = pl_build_begin(vm);
@@ -194,16 +210,18 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
     for (int32_t i = 0; recipe && recipe->generic && i < at->count; i++)
         if (is_hollow(&cell->arguments.at[i], args[i]) && !check_hollow(vm, cell, i, args[i]))
             return NULL;
-    if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe))
-        at->cached = recipe;
+    if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe)) {
+        at->cache->recipe = recipe;
+        at->cache->number = at->recipe;
+    }
     return recipe;
 }
 
 /* Checks the arguments against the cache, and takes the slots of the tensors among them. */
-static inline bool match_cache(const pl_vm *vm, pl_scope scope, int32_t *operands)
+static inline bool match_cache(const pl_vm *vm, const pl_call_cache *cache, pl_scope scope, int32_t *operands)
 {
     const pl_instruction *at = vm->at;
-    const pl_cached_argument *cached = at->cache;
+    const pl_cached_argument *cached = cache->arguments;
     for (const int32_t *input = at->inputs, *end = input + at->count; input < end; input++, cached++) {
         const pl_value *value = pl_scope_input(scope, *input);
         if (value->kind != cached->value.kind)
@@ -229,19 +247,24 @@ static __attribute__((noinline)) int32_t finish_operand(pl_vm *vm, const pl_cach
     int32_t slot = value->kind == PL_STRING   ? pl_graph_entry(vm->graph, cached->vocab, pl_value_text(*value), vm->err)
                    : value->kind == PL_NUMBER ? pl_vm_literal(vm, *value)
                                               : pl_as_tensor(*value).slot;
-    return cached->is_index && slot >= 0 ? pl_graph_index(vm->graph, vm->at->cached, cached->operand, slot, vm->err)
-                                         : slot;
+    return cached->is_index && slot >= 0
+               ? pl_graph_index(vm->graph, vm->at->cache->recipe, cached->operand, slot, vm->err)
+               : slot;
 }
 
 bool pl_vm_fill_operands(pl_vm *vm, pl_scope scope, int32_t *operands)
 {
-    const pl_instruction *at = vm->at;
+    pl_instruction *at = vm->at;
     pl_graph *graph = vm->graph;
-    if (!match_cache(vm, scope, operands))
-        return false;
-    for (uint64_t left = at->unfinished; left; left &= left - 1) {
-        const pl_cached_argument *cached = &at->cache[__builtin_ctzll(left)];
-        const pl_value *value = pl_scope_input(scope, at->inputs[cached - at->cache]);
+    pl_call_cache *cache = at->cache;
+    while (!cache->recipe || !match_cache(vm, cache, scope, operands))
+        if ((cache = cache->next) == at->cache)
+            return false;
+    at->cache = cache;
+    pl_graph_reserve(graph, (size_t)at->count, 2 * (size_t)at->count);
+    for (uint64_t left = cache->unfinished; left; left &= left - 1) {
+        const pl_cached_argument *cached = &cache->arguments[__builtin_ctzll(left)];
+        const pl_value *value = pl_scope_input(scope, at->inputs[cached - cache->arguments]);
         int32_t *slot = &operands[cached->operand];
         /* An index has no gradient, so its origin does not matter. */
         if (value->kind == PL_NUMBER && (cached->is_index || !value->origin) && !signbit(value->number) &&

@@ -90,6 +90,21 @@ typedef struct {
     bool is_state; /* it is a variable that the def assigns more than once */
 } pl_cached_argument;
 
+/* One way in which a cell has been called. A place that sees several, one for each layer say, has a ring of them. */
+typedef struct pl_call_cache {
+    const pl_recipe *recipe; /* or NULL, if it is empty */
+    int32_t number;          /* of that */
+    bool all_tensors;        /* and none is unfinished */
+    uint64_t unfinished;     /* a bit for each argument that becomes a literal, or is checked as an index */
+    struct pl_call_cache *next;
+    pl_cached_argument arguments[];
+} pl_call_cache;
+
+static inline size_t pl_call_cache_bytes(int32_t arguments)
+{
+    return sizeof(pl_call_cache) + (size_t)arguments * sizeof(pl_cached_argument);
+}
+
 /* What an instruction can read. */
 typedef struct {
     pl_value *registers;
@@ -125,10 +140,7 @@ struct pl_instruction {
     uint64_t keys_generation;
     int32_t recipe;
     pl_ints parts;
-    const pl_recipe *cached; /* the `recipe` that a cell's `cache` leads to, or NULL */
-    uint64_t unfinished;     /* a bit for each of its arguments that becomes a literal, or is checked as an index */
-    bool all_tensors;
-    pl_cached_argument *cache;
+    pl_call_cache *cache; /* of a cell: the one that served last */
 };
 
 typedef struct {

@@ -330,14 +330,15 @@ static int32_t compile_declared_call(pl_def_compiler *c, const pl_node *node, go
     pl_instruction *made = produce(c, is_def ? PL_DO_DEF : PL_DO_CELL, node, to, inputs, node->count);
     made->what = symbol.index;
     made->b = PL_MAX(first_free, c->used);
-    made->cache = pl_take_zeroed(&c->tracer->storage, pl_cached_argument, node->count);
+    made->cache = pl_arena_zeroed(&c->tracer->storage, pl_call_cache_bytes(node->count));
+    made->cache->next = made->cache;
     for (int i = 0; i < node->count; i++)
         pl_each(variable, &c->variables)
-            made->cache[i].is_state |= variable->rebound && variable->place == inputs[i];
+            made->cache->arguments[i].is_state |= variable->rebound && variable->place == inputs[i];
     for (int i = 0; i < node->count && !is_def && !c->failed; i++) {
         const pl_function *cell = &model->cells.at[symbol.index];
         bool computed = cell->arguments.at[i].kind == PL_ARG_CONST && inputs[i] >= 0;
-        made->cache[i].use = computed ? pl_const_use_of(model, cell, i) : PL_CONST_CHOOSES;
+        made->cache->arguments[i].use = computed ? pl_const_use_of(model, cell, i) : PL_CONST_CHOOSES;
     }
     return made->result;
 }

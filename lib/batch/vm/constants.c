@@ -119,7 +119,7 @@ uint8_t pl_free_axes(const pl_vm *vm, const pl_function *cell, int position)
     const pl_argument *argument = &cell->arguments.at[position];
     uint8_t free = argument->free;
     for (size_t i = 0; argument->shape && i < cell->arguments.count; i++) {
-        if (cell->arguments.at[i].kind != PL_ARG_CONST || vm->at->cache[i].compiled_in)
+        if (cell->arguments.at[i].kind != PL_ARG_CONST || vm->at->cache->arguments[i].compiled_in)
             continue;
         for (int axis = 0; axis < argument->shape->count; axis++)
             if (use_in(vm->tracer->model, argument->shape->child[axis], cell->arguments.at[i].name, PL_CONST_CHOOSES,

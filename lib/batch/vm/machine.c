@@ -274,7 +274,7 @@ QUICK bool take_tensors(const pl_vm *vm, pl_scope s, const pl_instruction *at, i
 {
     for (int32_t i = 0, count = at->count; i < count; i++) {
         const pl_value *value = &s.registers[at->inputs[i]];
-        if (!pl_vm_is_ready(vm, *value, pl_as_tensor(at->cache[i].value).type))
+        if (!pl_vm_is_ready(vm, *value, pl_as_tensor(at->cache->arguments[i].value).type))
             return false;
         operands[i] = pl_as_tensor(*value).slot;
     }
@@ -283,15 +283,15 @@ QUICK bool take_tensors(const pl_vm *vm, pl_scope s, const pl_instruction *at, i
 
 QUICK const pl_recipe *call_cached(pl_vm *vm, pl_scope s, const pl_instruction *at, int32_t *first)
 {
-    const pl_recipe *recipe = at->cached;
     pl_graph *graph = vm->graph;
-    pl_graph_reserve(graph, (size_t)at->count, 2 * (size_t)at->count + (size_t)recipe->result_count);
+    pl_graph_reserve(graph, (size_t)at->count, 0);
     int32_t *operands = graph->operands.at + graph->operands.count;
-    if (!(at->all_tensors && !at->unfinished ? take_tensors(vm, s, at, operands)
-                                             : pl_vm_fill_operands(vm, s, operands)))
+    if (!(at->cache->all_tensors && take_tensors(vm, s, at, operands)) && !pl_vm_fill_operands(vm, s, operands))
         return NULL;
+    const pl_recipe *recipe = at->cache->recipe;
+    pl_graph_reserve(graph, (size_t)at->count, (size_t)recipe->result_count);
     vm->graph_bytes += pl_call_bytes(recipe, (size_t)recipe->operand_count);
-    *first = pl_graph_put_call(graph, vm->example, at->recipe, recipe->operand_count, recipe->result_count,
+    *first = pl_graph_put_call(graph, vm->example, at->cache->number, recipe->operand_count, recipe->result_count,
                                recipe->results, 1);
     return recipe;
 }
@@ -299,7 +299,7 @@ QUICK const pl_recipe *call_cached(pl_vm *vm, pl_scope s, const pl_instruction *
 QUICK pl_instruction *call_cell(pl_vm *vm, pl_scope s, pl_instruction *at)
 {
     int32_t first;
-    const pl_recipe *recipe = at->cached ? call_cached(vm, s, at, &first) : NULL;
+    const pl_recipe *recipe = call_cached(vm, s, at, &first);
     if (!recipe) {
         int32_t slot;
         if (!(recipe = pl_vm_cell(vm, arguments(vm, s, at), &slot)))

@@ -437,8 +437,8 @@ bool pl_const_varies(pl_const_use use, pl_value value);
 bool pl_const_is_length(const pl_vm *vm, const pl_function *cell, const pl_value *args, int position);
 uint8_t pl_free_axes(const pl_vm *vm, const pl_function *cell, int position); /* of a tensor argument, in this call */
 
-/* cells.c. The second puts the operands of a call whose arguments are like those in its cache. The graph has room for
- * two slots for each. If it gives false, the first must be called. */
+/* cells.c. The second puts the operands of a call whose arguments are like those in one of its caches, and turns to
+ * that one. If it gives false, the first must be called. */
 const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_result);
 bool pl_vm_fill_operands(pl_vm *vm, pl_scope scope, int32_t *operands);
 

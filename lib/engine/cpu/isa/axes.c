@@ -96,13 +96,26 @@ static uint64_t sort_key(float number, int64_t place)
     return (uint64_t)(isnan(number) ? 0 : bits >> 31 ? bits : INT32_MAX - bits) << 31 | (uint64_t)place;
 }
 
+/* The first place from `i` on whose number is not at most `bound`, or else `end`. */
+static int64_t next_above(const float *x, int64_t i, int64_t end, float bound)
+{
+    while (i + LANES <= end && !any_lane(~(load(x + i) <= bound)))
+        i += LANES;
+    while (i < end && x[i] <= bound)
+        i++;
+    return i;
+}
+
 static void top(const pl_axis_job *job, int64_t first, int64_t end)
 {
     enum { MOST_INSERTED = 32 };
     int64_t *keys = job->scratch, b = job->b, d = job->d, kept = PL_MIN(b, d);
     for (int64_t a = first; d && a < end; a++) {
+        const float *x = job->in[0] + a * b;
         for (int64_t i = 0; i < b; i++) {
-            int64_t key = (int64_t)sort_key(job->in[0][a * b + i], i), place = d > MOST_INSERTED ? i : PL_MIN(i, d);
+            if (d <= MOST_INSERTED && i >= d && (i = next_above(x, i, b, x[keys[d - 1] & INT32_MAX])) == b)
+                break;
+            int64_t key = (int64_t)sort_key(x[i], i), place = d > MOST_INSERTED ? i : PL_MIN(i, d);
             for (; d <= MOST_INSERTED && place && key < keys[place - 1]; place--)
                 keys[place] = keys[place - 1];
             keys[place] = key;
