@@ -66,20 +66,42 @@ void ISA(pl_map_runs)(const pl_axis_job *job, int64_t first, int64_t end)
     }
 }
 
-/* Each pass takes all the runs, so that short ones overlap. */
+#define EACH_RUN(body) _Pragma("GCC unroll 4") for (int64_t r = 0; r < runs; r++) body
+
+/* Several runs go together, as each is one long chain. Their last vectors stay in registers: a load that overlaps a
+ * masked store would wait for it. A NaN reaches every output through the total. */
+INLINE void softmax_runs(float *y, const float *x, int64_t length, const int runs)
+{
+    const int64_t body = (length - 1) / LANES * LANES;
+    const int lanes = (int)(length - body);
+    vec last[WAYS], shift[WAYS], sum[WAYS];
+    EACH_RUN(shift[r] = last[r] =
+                 m_if(lane_numbers() < lanes, load_part(x + r * length + body, lanes), m_all(-INFINITY)));
+    for (int64_t i = 0; i < body; i += LANES)
+        EACH_RUN(shift[r] = at_least(shift[r], load(x + r * length + i)));
+    EACH_RUN(shift[r] = greatest(shift[r]));
+    EACH_RUN(sum[r] = last[r] = m_exp(last[r] - shift[r]));
+    for (int64_t i = 0; i < body; i += LANES)
+        EACH_RUN({
+            vec weights = m_exp(load(x + r * length + i) - shift[r]);
+            store(y + r * length + i, weights);
+            sum[r] += weights;
+        });
+    if (body > LONGEST_RUNNING_SUM * LANES)
+        EACH_RUN(sum[r] = lane_total(last[r]) + total(y + r * length, body));
+    else
+        EACH_RUN(sum[r] = lane_total(sum[r]));
+    EACH_RUN(sum[r] = 1 / sum[r]);
+    for (int64_t i = 0; i < body; i += LANES)
+        EACH_RUN(store(y + r * length + i, load(y + r * length + i) * sum[r]));
+    EACH_RUN(store_part(y + r * length + body, last[r] * sum[r], lanes));
+}
+
 void ISA(pl_softmax)(const pl_axis_job *job, int64_t first, int64_t end)
 {
     int64_t b = job->b;
-    for (int64_t run = first; b && run < end; run++) {
-        const float *x = job->in[0] + run * b;
-        float *y = job->out + run * b, shift = largest(x, b);
-        EACH_VECTOR(b, store_part(y + i, load_part(x + i, n) - shift, n));
-    }
-    static const int64_t no_offset;
-    pl_view all = {job->out + first * b, &no_offset};
-    ISA(pl_map)(PL_FN_exp, (pl_view[]){all, all, all, all}, 0, 1, (end - first) * b);
-    for (int64_t run = first; b && run < end; run++) {
-        float *y = job->out + run * b, scale = 1 / total(y, b);
-        EACH_VECTOR(b, store_part(y + i, load_part(y + i, n) * scale, n));
-    }
+    for (; b && first + WAYS <= end; first += WAYS)
+        softmax_runs(job->out + first * b, job->in[0] + first * b, b, WAYS);
+    for (; b && first < end; first++)
+        softmax_runs(job->out + first * b, job->in[0] + first * b, b, 1);
 }

@@ -16,44 +16,48 @@ INLINE vec m_abs(vec x)
     return (vec)((ivec)x & INT32_MAX);
 }
 
+#define ROUNDER 0x1.8p23F /* adding it leaves the nearest whole number in the low bits */
+
 INLINE vec power_of_two(ivec exponent)
 {
     return (vec)(((uvec)exponent + 127) << 23);
 }
 
-/* Splits x into whole * ln 2 + r, and returns exp(r) - 1 by its series. */
-INLINE vec reduced_expm1(vec x, ivec *whole)
+/* For whole exponents from -252 to 254. */
+INLINE vec times_power_of_two(vec x, vec exponent)
 {
-    const vec rounder = m_all(0x1.8p23F); /* adding it leaves a whole number in the low bits */
-    vec shifted = m_fma(x, m_all((float)M_LOG2E), rounder);
-    vec n = shifted - rounder;
+#if defined(__AVX512F__)
+    return _mm512_scalef_ps(x, exponent);
+#else
+    ivec whole = __builtin_convertvector(exponent, ivec);
+    return x * power_of_two(whole >> 1) * power_of_two(whole - (whole >> 1)); /* one factor could overflow */
+#endif
+}
+
+/* Splits x into whole * ln 2 + r, and returns exp(r) - 1 by its series. */
+INLINE vec reduced_expm1(vec x, vec *whole)
+{
+    vec n = *whole = m_fma(x, m_all((float)M_LOG2E), m_all(ROUNDER)) - ROUNDER;
     vec r = m_fma(n, m_all(2.12194440e-4F), m_fma(n, m_all(-0.693359375F), x));
     vec series = m_fma(r, m_all(1.0F / 5040), m_all(1.0F / 720));
     series = m_fma(r, series, m_all(1.0F / 120));
     series = m_fma(r, series, m_all(1.0F / 24));
     series = m_fma(r, series, m_all(1.0F / 6));
     series = m_fma(r, series, m_all(0.5F));
-    *whole = (ivec)((uvec)shifted - (uvec)rounder);
     return m_fma(r * r, series, r);
 }
 
 INLINE vec m_exp(vec x)
 {
-    ivec whole;
-    vec fraction = reduced_expm1(at_most(at_least(x, m_all(-104)), m_all(89)), &whole) + 1;
-#if defined(__AVX512F__)
-    return _mm512_scalef_ps(fraction, __builtin_convertvector(whole, vec));
-#else
-    return fraction * power_of_two(whole >> 1) * power_of_two(whole - (whole >> 1)); /* one factor could overflow */
-#endif
+    vec whole, fraction = reduced_expm1(at_most(at_least(x, m_all(-104)), m_all(89)), &whole) + 1;
+    return times_power_of_two(fraction, whole);
 }
 
 /* Only for x up to 20: it stays level from there. */
 INLINE vec m_expm1(vec x)
 {
-    ivec whole;
-    vec fraction = reduced_expm1(at_most(at_least(x, m_all(-20)), m_all(20)), &whole);
-    vec scale = power_of_two(whole);
+    vec whole, fraction = reduced_expm1(at_most(at_least(x, m_all(-20)), m_all(20)), &whole);
+    vec scale = power_of_two(__builtin_convertvector(whole, ivec));
     return m_fma(fraction, scale, scale - 1);
 }
 
@@ -64,17 +68,24 @@ INLINE vec m_tanh(vec x)
     return less_one / (less_one + 2);
 }
 
-/* The polynomial is a minimax fit to the logarithm of the tail. The error is absolute, and below 3e-7. */
+/* The polynomials are minimax fits: to the tail's logarithm to base 2, and to 2^r near zero. The error is absolute, and
+ * below 3e-7. */
 INLINE vec m_normal_cdf(vec x)
 {
     vec t = at_most(m_abs(x), m_all(16));
-    vec series = m_fma(t, m_all(-1.24115307e-7F), m_all(1.90976632e-5F));
-    series = m_fma(t, series, m_all(-4.91177306e-4F));
-    series = m_fma(t, series, m_all(5.4514564e-3F));
-    series = m_fma(t, series, m_all(-3.67834479e-2F));
-    series = m_fma(t, series, m_all(-0.318172379F));
-    series = m_fma(t, series, m_all(-0.797898182F));
-    vec tail = 0.5F * m_exp(t * series);
+    vec series = m_fma(t, m_all(-1.79060538e-7F), m_all(2.7552104e-5F));
+    series = m_fma(t, series, m_all(-7.08619064e-4F));
+    series = m_fma(t, series, m_all(7.86478911e-3F));
+    series = m_fma(t, series, m_all(-5.30672979e-2F));
+    series = m_fma(t, series, m_all(-0.459025713F));
+    series = m_fma(t, series, m_all(-1.15112375F));
+    vec logarithm = m_fma(t, series, m_all(-1));
+    vec whole = (logarithm + ROUNDER) - ROUNDER, r = logarithm - whole;
+    series = m_fma(r, m_all(1.32647274e-3F), m_all(9.67151288e-3F));
+    series = m_fma(r, series, m_all(5.55073375e-2F));
+    series = m_fma(r, series, m_all(0.240222421F));
+    series = m_fma(r, series, m_all(0.693146978F));
+    vec tail = times_power_of_two(m_fma(r, series, m_all(1)), whole);
     return m_if(x < 0, tail, 1 - tail);
 }
 
@@ -122,18 +133,6 @@ INLINE vec m_floor(vec x)
 #define m_fmod(x, y) BY_LANE(fmodf((x)[lane], (y)[lane]))
 /* In float32 a quotient just below a whole number could round up to it. */
 #define m_floor_divide(x, y) BY_LANE((float)floor((double)(x)[lane] / (y)[lane]))
-
-/* Folds the lanes pairwise, in a fixed order. */
-#define FOLD_LANES(x, combine)                           \
-    ({                                                   \
-        vec folded_ = (x);                               \
-        for (int width = 1; width < LANES; width *= 2) { \
-            vec a = zip_low(folded_, folded_);           \
-            vec b = zip_high(folded_, folded_);          \
-            folded_ = combine;                           \
-        }                                                \
-        folded_[0];                                      \
-    })
 
 INLINE vec larger(vec a, vec b)
 {

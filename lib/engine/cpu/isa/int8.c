@@ -153,15 +153,6 @@ INLINE vec load_padded(const float *x, int64_t i, int64_t size)
     return i + LANES <= size ? load(x + i) : i < size ? load_part(x + i, size - i) : m_all(0);
 }
 
-/* The greatest of the lanes, in each. */
-INLINE vec greatest(vec x)
-{
-#pragma GCC unroll 4
-    for (int lanes = LANES; lanes > 1; lanes /= 2)
-        x = at_least(zip_low(x, x), zip_high(x, x));
-    return x;
-}
-
 /* A number that is not finite makes the step NaN, and so every output. */
 INLINE void round_row(rounded_block *to, int row, const float *x, int64_t size)
 {

@@ -46,7 +46,7 @@ INLINE float total(const float *x, int64_t size)
             sums[way] += load(x + done + way * LANES);
     vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     EACH_VECTOR(size - done, sum += load_part(x + done + i, n));
-    return FOLD_LANES(sum, a + b);
+    return lane_total(sum)[0];
 }
 
 /* Zeros of either sign may come back as either. */
@@ -66,7 +66,7 @@ static inline float largest(const float *x, int64_t size)
                     best[0] = at_least(best[0], part);
                     nan |= m_nan(part);
                 }));
-    return any_lane(nan) ? NAN : FOLD_LANES(at_least(best[0], best[1]), at_least(a, b));
+    return any_lane(nan) ? NAN : greatest(at_least(best[0], best[1]))[0];
 }
 
 static inline float place_of_largest(const float *x, int64_t size)

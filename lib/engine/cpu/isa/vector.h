@@ -77,18 +77,44 @@ INLINE ivec lane_numbers(void)
 }
 
 /* load_part and store_part touch the first n lanes only, 0 < n <= LANES; the other lanes load as zero.
- * at_least and at_most let a NaN in x through. zip_low and zip_high interleave the halves of two vectors. */
+ * at_least and at_most let a NaN in x through. zip_low and zip_high interleave the halves of two vectors. Lane l of
+ * swap_lanes(x, distance) is lane l ^ distance of x, for a power of two. */
 #if defined(__AVX512F__)
 #define m_fma(a, b, c) ((vec)_mm512_fmadd_ps(a, b, c))
 #define m_sqrt(x) ((vec)_mm512_sqrt_ps(x))
 #define at_least(x, bound) ((vec)_mm512_max_ps(bound, x))
 #define at_most(x, bound) ((vec)_mm512_min_ps(bound, x))
-#define load_part(at, n) ((vec)_mm512_maskz_loadu_ps((__mmask16)((1U << (n)) - 1), at))
-#define store_part(at, x, n) _mm512_mask_storeu_ps(at, (__mmask16)((1U << (n)) - 1), x)
 #define zip_from(a, b, lane) \
     ((vec)_mm512_permutex2var_ps(a, (__m512i)((lane_numbers() >> 1 | (lane_numbers() & 1) << 4) + (lane)), b))
 #define zip_low(a, b) zip_from(a, b, 0)
 #define zip_high(a, b) zip_from(a, b, 8)
+#define swap_lanes(x, distance)                                                    \
+    ((vec)((distance) == 8   ? _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(1, 0, 3, 2)) \
+           : (distance) == 4 ? _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(2, 3, 0, 1)) \
+           : (distance) == 2 ? _mm512_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2))       \
+                             : _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1))))
+
+/* A load waits for any masked store whose whole vector it overlaps, so short runs of a known length use no mask. */
+INLINE vec load_part(const float *at, int64_t n)
+{
+    if (__builtin_constant_p(n) && (n == 4 || n == 1))
+        return _mm512_zextps128_ps512(n == 4 ? _mm_loadu_ps(at) : _mm_load_ss(at));
+    if (__builtin_constant_p(n) && n == 8)
+        return _mm512_zextps256_ps512(_mm256_loadu_ps(at));
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), at);
+}
+
+INLINE void store_part(float *at, vec x, int64_t n)
+{
+    if (__builtin_constant_p(n) && n == 1)
+        _mm_store_ss(at, _mm512_castps512_ps128(x));
+    else if (__builtin_constant_p(n) && n == 4)
+        _mm_storeu_ps(at, _mm512_castps512_ps128(x));
+    else if (__builtin_constant_p(n) && n == 8)
+        _mm256_storeu_ps(at, _mm512_castps512_ps256(x));
+    else
+        _mm512_mask_storeu_ps(at, (__mmask16)((1U << n) - 1), x);
+}
 #elif defined(__AVX2__)
 #define m_fma(a, b, c) ((vec)_mm256_fmadd_ps(a, b, c))
 #define m_sqrt(x) ((vec)_mm256_sqrt_ps(x))
@@ -127,6 +153,10 @@ INLINE void store_part(float *at, vec x, int64_t n)
 
 #define zip_low(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20))
 #define zip_high(a, b) ((vec)_mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31))
+#define swap_lanes(x, distance)                                              \
+    ((vec)((distance) == 4   ? _mm256_permute2f128_ps(x, x, 1)               \
+           : (distance) == 2 ? _mm256_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)) \
+                             : _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1))))
 #else
 #if defined(__aarch64__)
 #define m_fma(a, b, c) ((vec)vfmaq_f32(c, a, b))
@@ -143,6 +173,11 @@ INLINE void store_part(float *at, vec x, int64_t n)
 #define zip_low(a, b) ((vec)_mm_unpacklo_ps(a, b))
 #define zip_high(a, b) ((vec)_mm_unpackhi_ps(a, b))
 #endif
+
+INLINE vec swap_lanes(vec x, const int distance)
+{
+    return (vec){x[distance], x[1 ^ distance], x[2 ^ distance], x[3 ^ distance]};
+}
 
 INLINE vec load_part(const float *at, int64_t n)
 {
@@ -207,13 +242,28 @@ INLINE vec fold_four(const vec *x)
     vec even = zip_low(x[0], x[2]) + zip_high(x[0], x[2]);
     vec odd = zip_low(x[1], x[3]) + zip_high(x[1], x[3]);
     vec all = zip_low(even, odd) + zip_high(even, odd); /* lane l now holds a part of total l % 4 */
-#if defined(__AVX512F__)
-    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(1, 0, 3, 2));
-    all += (vec)_mm512_shuffle_f32x4(all, all, _MM_SHUFFLE(2, 3, 0, 1));
-#elif defined(__AVX2__)
-    all += (vec)_mm256_permute2f128_ps(all, all, 1);
-#endif
+#pragma GCC unroll 2
+    for (int distance = LANES / 2; distance >= 4; distance /= 2)
+        all += swap_lanes(all, distance);
     return all;
+}
+
+/* The sum of the lanes, taken pairwise, in each. */
+INLINE vec lane_total(vec x)
+{
+#pragma GCC unroll 4
+    for (int distance = LANES / 2; distance; distance /= 2)
+        x += swap_lanes(x, distance);
+    return x;
+}
+
+/* The greatest of the lanes, in each, if none is NaN. */
+INLINE vec greatest(vec x)
+{
+#pragma GCC unroll 4
+    for (int distance = LANES / 2; distance; distance /= 2)
+        x = at_least(x, swap_lanes(x, distance));
+    return x;
 }
 
 /* Runs `body` for each vector of `size` floats, with `i` at its start and `n` lanes of it in use. */
