@@ -135,6 +135,13 @@ cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
     expect '.r[0]' '[2,2]' '[6,6]'
 }
 
+@test "one place may call a cell with more kinds of arguments than it has caches for" {
+    PRELUDE+='
+cell total(n: const, x: [2]) { return sum([x for _ in range(n)]) }'
+    prepare 'output r = [total(n, twice(e))[0] for n in range(1, 21) + range(20, 0, -1)]' '[1, 1]' '[2, 1]'
+    expect '.r[0] | [add, .[16], .[22]]' '[840,34,36]' '[1680,68,72]'
+}
+
 @test "slices stop at the ends of a free axis, and may be empty" {
     prepare 'x = scale(e); n = len(x)
         output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'

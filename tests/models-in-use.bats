@@ -183,17 +183,19 @@ matches_expected() {
         run-forward -c model.h5 -f conllu | diff - gold
 }
 
-@test "graph-sage gives what graph-conv does, on graphs without labels for their nodes or without edges" {
+@test "nodes without labels are of one kind, and graph-sage gives what graph-conv does, also without edges" {
     mkdir set
     printf '%s\n' '1, 2' '2, 1' '2, 3' '3, 2' >set/T_A.txt
     printf '%s\n' 1 1 1 1 2 >set/T_graph_indicator.txt
     printf '%s\n' 1 -1 >set/T_graph_labels.txt
-    for model in graph-sage graph-conv; do
-        [[ $model == graph-sage ]] || printf '%s\n' 0 0 0 0 0 >set/T_node_labels.txt # one kind, as no label is
-        start -m "$model" -D H=8 set
-        predict .loss set >"$model"
+    cp -r set labelled
+    printf '%s\n' 0 0 0 0 0 >labelled/T_node_labels.txt
+    for case in graph-sage:set graph-conv:labelled gat:set gat:labelled; do
+        start -m "${case%:*}" -D H=8 "${case#*:}"
+        predict .loss "${case#*:}" >"$case"
     done
-    assert_close 1e-6 graph-sage "$(<graph-conv)"
+    assert_close 1e-6 graph-sage:set "$(<graph-conv:labelled)"
+    assert_close 1e-6 gat:set "$(<gat:labelled)"
 }
 
 @test "mpnn learns what only the labels of edges tell" {

@@ -73,6 +73,25 @@ END
     assert_close 1e-5 values 1 1
 }
 
+@test "a softmax of any length gives a geometric series its shares, and keeps a NaN to its own row" {
+    model '{"n": '{1,3,4,5,8,9,15,16,17,33,64,2049,2100}'}' <<'END'
+cell shares[n](places: int[n], slopes: [6, 1]) {
+    ratios = exp(-slopes)
+    wanted = exp(-slopes * places) * (1 - ratios) / (1 - exp(-slopes * n))
+    return max(abs(softmax(90 - slopes * places) - wanted), -1), softmax(where(places < n - 1, slopes, inf * (slopes - 2)))
+}
+def main(e) {
+    gaps, spoiled = shares(range(e.n), [[0.25], [0.5], [1], [2], [1.5], [0.125]])
+    output gap = max(gaps)
+    output nans = [sum(row != row) / e.n for row in spoiled] if e.n > 1 else [0, 0, 0, 1, 0, 0]
+}
+END
+    for isa in $(instruction_sets traces.h5); do
+        PLEAT_ISA=$isa run-forward -c start.h5 --json traces.h5 >results
+        jq -es 'length == 13 and all(.outputs | .gap[0] < 1e-6 and .nans[0] == [0, 0, 0, 1, 0, 0])' results
+    done
+}
+
 @test "attention stores no n x n scores, however it is spelled" {
     [[ ! ${PLEAT_SANITIZED:-} ]] || skip "the sanitizer's own memory hides it"
     model '{"n": 4000}' <<'END'

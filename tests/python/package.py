@@ -13,7 +13,7 @@ import numpy as np
 import pleat
 
 TREES = ["(3 (2 a) (4 (1 b) (2 c)))", "(1 (1 b) (0 d))", "(2 c)", "(4 (3 (2 a) (2 a)) (1 e))"] * 5
-MINILM = os.path.join(os.path.dirname(__file__), "../../build/all-MiniLM-L6-v2")
+MINILM = os.environ.get("PLEAT_MINILM") or os.path.join(os.path.dirname(__file__), "../../build/all-MiniLM-L6-v2")
 LINEAR = """
 param w[2, 3]
 cell apply[n](x: [n, 3]) { return x @ w.T }

@@ -93,8 +93,10 @@ int main(void)
 {
     const char *names[] = {"avx512", "avx2", "neon"};
     for (size_t i = 0; i < PL_COUNT(names); i++) {
-        pl_kernels kernels = *(pl_kernels_find(names[i]) ?: pl_kernels_find(NULL));
-        if (!pl_kernels_find(names[i]) || !pl_kernels_round(&kernels, PL_INT8, &(pl_error){0}))
+        if (!pl_kernels_find(names[i]))
+            continue;
+        pl_kernels kernels = *pl_kernels_find(names[i]);
+        if (!pl_kernels_round(&kernels, PL_INT8, &(pl_error){0}))
             continue;
         for (int trial = 0; trial < TRIALS; trial++)
             test_product(&kernels, (int)up_to(trial % 7 ? 14 : PL_MOST_PRODUCT_ROWS), up_to(trial % 3 ? 300 : 3500),
