@@ -16,7 +16,7 @@ static void free_suspect(suspect *s)
     pl_gradients_free(&s->gradients);
 }
 
-/* Slices take turns on a worker, unless the model truncates, so the example may have to be traced again. */
+/* Slices take turns on a worker, unless they may truncate, so the example may have to be traced again. */
 static bool find_graph(suspect *s, const pl_session *session, size_t example)
 {
     const pl_longs *starts = &session->slices.starts;
@@ -28,7 +28,7 @@ static bool find_graph(suspect *s, const pl_session *session, size_t example)
     }
     while (starts->at[slice + 1] <= (int64_t)example)
         slice++;
-    if (pl_slice_count(&session->slices) == 1 || pl_tracer_truncates(worker->tracer)) {
+    if (pl_slice_count(&session->slices) == 1 || session->slices.truncate) {
         s->example = (int32_t)((int64_t)example - starts->at[slice]);
         return (s->worker = session->workers.at[slice])->ran;
     }

@@ -102,7 +102,6 @@ void pl_session_free(pl_session *session)
 typedef struct {
     pl_session *session;
     const pl_column *steps;  /* its stored plan, or NULL */
-    bool truncates;          /* the model may, so that each slice keeps a worker to itself */
     bool first_stretch;      /* of this try */
     bool prepared;           /* see pl_session_prepare */
     pl_gradients *gradients; /* their sum; NULL if it stays on the device */
@@ -112,7 +111,7 @@ typedef struct {
 
 static pl_worker *worker_for(const attempt *a, const pl_item *slice)
 {
-    return a->session->workers.at[a->truncates ? slice->number : slice->thread];
+    return a->session->workers.at[a->session->slices.truncate ? slice->number : slice->thread];
 }
 
 /* Adds the slice's losses, metrics and outputs to the batch's, where examples and texts have other numbers. */
@@ -150,7 +149,7 @@ static bool start_slice(const attempt *a, pl_worker *w, size_t slice, pl_error *
     const int64_t *bounds = session->slices.starts.at + slice;
     /* The bits of gradients depend on the plan, and must be the same for traces as for plans. */
     bool replans = session->reverses && pl_slice_count(&session->slices) > 1;
-    w->journal = a->truncates ? session->journal : NULL;
+    w->journal = session->slices.truncate ? session->journal : NULL;
     w->history = session->keeps_history ? &session->histories.at[slice] : NULL;
     if (w->history)
         pl_history_begin(w->history);
@@ -283,7 +282,8 @@ static bool run_stretch(attempt *a, pl_error *err)
     session->truncated = false;
     a->gradients = !session->reverses ? NULL : session->gradients ?: pl_engine_kept_gradients(session->engine);
     a->may_clear = holds_nothing(a->gradients);
-    if (!add_workers(session, a->truncates ? pl_slice_count(&session->slices) : (size_t)loop.threads, err) ||
+    if (!add_workers(session, session->slices.truncate ? pl_slice_count(&session->slices) : (size_t)loop.threads,
+                     err) ||
         !pl_pool_run_in_order(session->options.engine.pool, &loop, err) ||
         (session->options.report_skipped && !(check_results(session, err) && check_gradients(a, err))))
         return false;
@@ -300,12 +300,19 @@ static bool run_stretch(attempt *a, pl_error *err)
     return true;
 }
 
-static bool may_slice(const attempt *a)
+static bool may_slice(const pl_session *session)
 {
-    const pl_session *session = a->session;
     const pl_engine_options *engine = &session->options.engine;
     return pl_engine_on_cpu(engine) && !engine->literal && !session->unsliced &&
-           !(a->truncates && (session->in_lane || engine->input_grads));
+           !(session->slices.truncate && (session->in_lane || engine->input_grads));
+}
+
+/* Only a packed example can. Those of other ranks may have done so already, in a batch that is being resumed. */
+static bool may_truncate(const pl_session *session)
+{
+    const pl_column *packed = pl_trace_sizes_of(session->batch).packed;
+    return pl_tracer_truncates(session->worker->tracer) &&
+           ((packed && packed->rows) || (session->journal && session->journal->stretches));
 }
 
 static bool try_batch(void *context, pl_error *err)
@@ -314,7 +321,8 @@ static bool try_batch(void *context, pl_error *err)
     pl_session *session = a->session;
     size_t examples = session->batch->examples;
     bool journal_allows = !session->journal || pl_journal_rewind(session->journal);
-    pl_slices_cut(&session->slices, session->batch, journal_allows && may_slice(a) ? session->worker : NULL);
+    session->slices.truncate = may_truncate(session);
+    pl_slices_cut(&session->slices, session->batch, journal_allows && may_slice(session) ? session->worker : NULL);
     while (session->keeps_history && session->histories.count < pl_slice_count(&session->slices))
         pl_push(&session->histories, (pl_history){0});
     pl_graph_clear(&session->graph);
@@ -331,13 +339,12 @@ static bool try_batch(void *context, pl_error *err)
 
 /* Starts afresh, as what was cut off half-way cannot be trusted: first with the same slices one at a time, which keeps
  * the bits, and then with slices half as large. */
-static bool make_room(const attempt *a)
+static bool make_room(pl_session *session)
 {
-    pl_session *session = a->session;
     pl_slices *slices = &session->slices;
     size_t examples = session->batch->examples, count = PL_MAX(slices->starts.count, 2) - 1;
     size_t most = PL_MIN((examples + count - 1) / count, slices->most_examples ?: SIZE_MAX);
-    if (!may_slice(a) || a->truncates || session->in_lane || (most < 2 && slices->one_at_a_time))
+    if (!may_slice(session) || slices->truncate || session->in_lane || (most < 2 && slices->one_at_a_time))
         return false;
     pl_error unwanted;
     pl_worker *fresh = pl_worker_new(session->checkpoint, &session->options, &unwanted);
@@ -399,9 +406,7 @@ void pl_session_prepare(pl_session *session, const pl_batches *batches, const pl
 
 static bool try_until_done(pl_session *session, const pl_batches *batches, const pl_table *batch, pl_error *err)
 {
-    attempt a = {.session = session,
-                 .truncates = pl_tracer_truncates(session->worker->tracer),
-                 .may_retry = !session->seed && !session->after_slice};
+    attempt a = {.session = session, .may_retry = !session->seed && !session->after_slice};
     a.steps = stored_steps(session, batches, batch);
     a.prepared = session->prepared == batch;
     session->prepared = NULL;
@@ -415,7 +420,7 @@ static bool try_until_done(pl_session *session, const pl_batches *batches, const
         a.gradients = NULL;
         a.prepared = false;
         bool skips = err->example && session->options.report_skipped;
-        if (!(skips ? skip_example(&a, batch, (size_t)err->example - 1, err) : err->no_memory && make_room(&a)))
+        if (!(skips ? skip_example(&a, batch, (size_t)err->example - 1, err) : err->no_memory && make_room(session)))
             return false;
     }
     return true;

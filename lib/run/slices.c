@@ -67,10 +67,13 @@ static void take_sample(pl_slices *s, const pl_table *batch, size_t example, pl_
 
 /* Whether slices of this many samples' worth, and this many examples, beat those twice as large. Training merges equal
  * calls only within a slice, and sums each slice's gradients; the larger the weights, the more that costs. */
-static bool worth_halving(const pl_slices *s, double samples, size_t examples, size_t count, bool backward)
+static bool worth_halving(const pl_slices *s, double samples, size_t examples, size_t count,
+                          const pl_engine_options *engine)
 {
+    bool backward = engine->backward;
+    size_t threads = backward ? 2 : (size_t)pl_pool_threads(engine->pool); /* which must not change a gradient's bits */
     double near = pl_cache_floats(2), far = SHARE_OF_CACHE * pl_cache_floats(3), weights = s->demand.weights;
-    if (s->pauses && 2 * weights <= near && examples >= (backward && count == 2 ? FEWEST_PAUSING : AMPLE_PAUSING))
+    if (s->pauses && 2 * weights <= near && examples >= (count <= threads ? FEWEST_PAUSING : AMPLE_PAUSING))
         return true; /* its time goes on defs and bookkeeping, which threads can share in no other way */
     double floats = samples * s->demand.floats;
     if (floats < (s->pauses ? far : SHARE_OF_CACHE * near)) /* later rounds have fewer rows than the sample's */
@@ -87,7 +90,6 @@ static bool worth_halving(const pl_slices *s, double samples, size_t examples, s
 static size_t choose_count(pl_slices *s, const pl_table *batch, int64_t total, size_t largest, pl_worker *worker)
 {
     enum { MOST_WORKERS = 8 };
-    bool truncates = pl_tracer_truncates(worker->tracer); /* then each slice keeps a worker to itself */
     size_t examples = batch->examples, count = 1;
     while (s->most_examples && count * s->most_examples < examples)
         count *= 2;
@@ -97,12 +99,12 @@ static size_t choose_count(pl_slices *s, const pl_table *batch, int64_t total, s
         return count;
     if (s->uses_left-- <= 0)
         take_sample(s, batch, largest, worker);
-    double samples = truncates ? (double)examples : (double)total / s->size;
-    for (; count < examples && !(truncates && count >= MOST_WORKERS); count *= 2)
+    double samples = s->truncate ? (double)examples : (double)total / s->size;
+    for (; count < examples && !(s->truncate && count >= MOST_WORKERS); count *= 2)
         if (!worth_halving(s, samples / (double)(2 * count), examples / (2 * count), 2 * count,
-                           worker->options.engine.backward))
+                           &worker->options.engine))
             break;
-    s->step_cost = s->pauses || truncates ? 0 : samples * s->demand.cost / (double)count / s->steps;
+    s->step_cost = s->pauses || s->truncate ? 0 : samples * s->demand.cost / (double)count / s->steps;
     return count;
 }
 

@@ -11,6 +11,7 @@
 /* All zeros is ready for use. */
 typedef struct {
     pl_longs starts;      /* slices + 1 places among the batch's examples */
+    bool truncate;        /* they may, so that each keeps a worker to itself. Set it before cutting */
     bool one_at_a_time;   /* memory has run out */
     size_t most_examples; /* in an average slice, once it has run out again; else 0 */
     double step_cost;     /* multiply-adds in an average step of a slice */
