@@ -106,15 +106,15 @@ int32_t pl_graph_entry_type(pl_graph *graph, int32_t vocab)
     return graph->entry_types.at[vocab];
 }
 
-static int32_t look_up(pl_graph *graph, const pl_vocab *vocab, pl_str text, pl_error *err)
+static int32_t look_up(pl_graph *graph, const pl_vocab *vocab, pl_str text, int64_t times, pl_error *err)
 {
     int32_t entry = pl_names_find(vocab->entries, text);
     if (entry < 0 && vocab->closed) {
         pl_error_set(err, "'%.*s' is not in the closed vocabulary %s", PL_STR_ARG(text), vocab->name);
         return -1;
     }
-    graph->lookups += !vocab->closed;
-    graph->unknown += entry < 0;
+    graph->lookups += vocab->closed ? 0 : times;
+    graph->unknown += entry < 0 ? times : 0;
     return PL_MAX(entry, 0);
 }
 
@@ -123,8 +123,17 @@ int32_t pl_graph_entry(pl_graph *graph, int32_t vocab, pl_str text, pl_error *er
     const pl_vocab *table = &graph->registry->model->vocabs.at[vocab];
     if (!table->entries)
         return add_literal(graph, PL_SLOT_ENTRY, pl_graph_entry_type(graph, vocab), pl_names_add(&graph->texts, text));
-    int32_t entry = look_up(graph, table, text, err);
+    int32_t entry = look_up(graph, table, text, 1, err);
     return entry < 0 ? -1 : add_literal(graph, PL_SLOT_WHOLE, pl_graph_entry_type(graph, vocab), entry);
+}
+
+/* Labels mostly come in runs of the very same string. */
+static size_t end_of_run(const pl_str *texts, size_t first, size_t count)
+{
+    size_t end = first + 1;
+    while (end < count && texts[end].at == texts[first].at && texts[end].length == texts[first].length)
+        end++;
+    return end;
 }
 
 int32_t pl_graph_entries(pl_graph *graph, int32_t type, const pl_str *texts, pl_error *err)
@@ -136,13 +145,16 @@ int32_t pl_graph_entries(pl_graph *graph, int32_t type, const pl_str *texts, pl_
             pl_push(&graph->text_lists, pl_names_add(&graph->texts, texts[i]));
         return add_literal(graph, PL_SLOT_ENTRIES, type, pl_graph_place(graph->text_lists.count) - (int32_t)count);
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i = end_of_run(texts, i, count))
         pl_names_expect(vocab->entries, texts[i]);
-    for (size_t i = 0; i < count; i++) {
-        int32_t entry = look_up(graph, vocab, texts[i], err);
+    float *entries = pl_extend(&graph->numbers, count);
+    for (size_t i = 0; i < count;) {
+        size_t end = end_of_run(texts, i, count);
+        int32_t entry = look_up(graph, vocab, texts[i], (int64_t)(end - i), err);
         if (entry < 0)
             return -1;
-        pl_push(&graph->numbers, (float)entry);
+        while (i < end)
+            entries[i++] = (float)entry;
     }
     return add_literal(graph, PL_SLOT_DATA, type, pl_graph_place(graph->numbers.count) - (int32_t)count);
 }
@@ -251,11 +263,12 @@ void pl_graph_grow(pl_graph *graph, size_t operands, size_t slots)
     pl_reserve(&graph->calls, graph->calls.count + 1);
 }
 
-int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, pl_error *err)
+int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, const int32_t *bound,
+                            pl_error *err)
 {
     const pl_recipe *called = graph->registry->recipes.at[recipe];
-    const int32_t *types = called->results;
-    if (called->generic &&
+    const int32_t *types = bound ?: called->results;
+    if (called->generic && !bound &&
         !(types = pl_graph_bind(graph, called, graph->operands.at + graph->operands.count, count, err)))
         return -1;
     pl_call call = {.recipe = recipe, .first_operand = (int32_t)graph->operands.count, .operand_count = count};
@@ -275,7 +288,7 @@ int32_t pl_graph_call(pl_graph *graph, int32_t example, int32_t recipe, const in
     if (called->form != PL_FORM_SEGMENT &&
         (!check_indices(graph, called, taken, err) || (called->generic && !shape_zeros(graph, called, taken, err))))
         return -1;
-    return pl_graph_close_call(graph, example, recipe, count, err);
+    return pl_graph_close_call(graph, example, recipe, count, NULL, err);
 }
 
 int64_t pl_call_rows(const pl_graph *graph, const pl_call *call)

@@ -209,7 +209,8 @@ static inline int32_t pl_graph_put_call(pl_graph *graph, int32_t example, int32_
     return (int32_t)first;
 }
 
-/* The same for any recipe, which it binds if need be. -1 if that fails. */
-int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, pl_error *err);
+/* The same for any recipe, which it binds unless `bound` has what pl_graph_bind gave. -1 if that fails. */
+int32_t pl_graph_close_call(pl_graph *graph, int32_t example, int32_t recipe, int32_t count, const int32_t *bound,
+                            pl_error *err);
 
 #endif

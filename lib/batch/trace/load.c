@@ -97,10 +97,11 @@ static bool load_list(pl_trace_loader *loader, const pl_tag *tag, int32_t start,
         return true;
     }
     loader->texts.count = 0;
+    pl_str *texts = pl_extend(&loader->texts, count);
     for (size_t i = 0; i < count; i++) {
         if (!is_string(loader, list[i]))
             return damaged(err, "a list's entry is not among its strings");
-        pl_push(&loader->texts, string_at(loader, list[i]));
+        texts[i] = string_at(loader, list[i]);
     }
     return (loader->outline_only ? pl_graph_zero(graph, tag->which)
                                  : pl_graph_entries(graph, tag->which, loader->texts.at, err)) >= 0;

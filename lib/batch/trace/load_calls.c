@@ -2,20 +2,21 @@
 #include "base/vector_for.h"
 #include "batch/trace/loader.h"
 
-/* Whether the signature's recipe has free sizes and takes these operands too, so that no signature is kept for each
- * combination of lengths. */
-static bool differs_in_sizes_alone(pl_graph *graph, const pl_signature *last, const int32_t *operands, int32_t count)
+/* The results' types, if the signature's recipe has free sizes and takes these operands too; or else NULL. So no
+ * signature is kept for each combination of lengths. */
+static const int32_t *bind_other_sizes(pl_graph *graph, const pl_signature *last, const int32_t *operands,
+                                       int32_t count)
 {
     const pl_registry *registry = graph->registry;
     if (last->count != count || !registry->recipes.at[last->recipe]->generic)
-        return false;
+        return NULL;
     const pl_recipe *recipe = registry->recipes.at[last->recipe];
     for (int32_t i = 0; i < count; i++) {
         const pl_type *now = pl_slot_type(graph, operands[i]);
         const pl_type *then = registry->types.at[last->types[i]];
         if (now->kind != then->kind || now->vocab != then->vocab || now->shape.rank != then->shape.rank ||
             !pl_type_serves(registry, graph->slots.at[operands[i]].type, recipe->operands[i].type))
-            return false;
+            return NULL;
     }
     pl_error unwanted;
     return pl_graph_bind(graph, recipe, operands, count, &unwanted);
@@ -26,8 +27,7 @@ static bool sign_call(pl_trace_loader *loader, pl_tag *tag, const int32_t *opera
     loader->types.count = 0;
     for (int32_t i = 0; i < count; i++)
         pl_push(&loader->types, loader->graph->slots.at[operands[i]].type);
-    return differs_in_sizes_alone(loader->graph, &tag->last, operands, count) ||
-           pl_tags_sign(&loader->tags, tag, loader->types.at, count, err);
+    return pl_tags_sign(&loader->tags, tag, loader->types.at, count, err);
 }
 
 static bool check_indices(pl_graph *graph, const pl_signature *signature, const int32_t *operands, pl_error *err)
@@ -100,10 +100,10 @@ static bool load_any_call(pl_trace_loader *loader, unread_calls *unread, pl_erro
     if (count < 0 || count > unread->values_end - unread->values ||
         !place_operands(loader, unread->values, operands, count))
         return damaged(err, "a call reads a value that does not come before it");
-    if (!(tag->word == PL_TAG_CALL ? sign_call : sign_segment)(loader, tag, operands, count, err) ||
-        !check_indices(graph, &tag->last, operands, err))
-        return false;
-    if (pl_graph_close_call(graph, loader->example, tag->last.recipe, count, err) < 0)
+    const int32_t *bound = tag->word == PL_TAG_CALL ? bind_other_sizes(graph, &tag->last, operands, count) : NULL;
+    if ((!bound && !(tag->word == PL_TAG_CALL ? sign_call : sign_segment)(loader, tag, operands, count, err)) ||
+        !check_indices(graph, &tag->last, operands, err) ||
+        pl_graph_close_call(graph, loader->example, tag->last.recipe, count, bound, err) < 0)
         return false;
     unread->row += 2;
     unread->values += count;
