@@ -125,3 +125,19 @@ END
     outputs
     assert_close 1e-6 values 2031.5
 }
+
+@test "what a truncation carries outlives the memory that is used again" {
+    model 1 2 3 4 <<'END'
+param w[1024] = ones
+cell step(h: [1024]) { return h + w }
+def main(x) {
+    early = step(w * x)
+    late = early
+    for _ in range(100) { late = step(late) }
+    early, late = truncate(early, late)
+    output y = [early[0], late[0]]
+}
+END
+    outputs
+    assert_close 0 values 2 102 3 103 4 104 5 105
+}

@@ -123,6 +123,8 @@ static void find_last_users(const pl_engine *engine)
     pl_each(emit, &engine->graph->emits)
         if (emit->kind <= PL_EMIT_TENSOR && (size_t)emit->value < engine->value_of.count)
             use_until(engine, engine->value_of.at[emit->value], INT32_MAX);
+    pl_each(slot, &engine->kept_slots)
+        use_until(engine, engine->value_of.at[*slot], INT32_MAX);
 }
 
 /* What the last round hands from stage to stage lies above `top`, where the backward pass will write over it; after an

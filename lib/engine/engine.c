@@ -134,7 +134,7 @@ void pl_engine_free(pl_engine *engine)
         engine->values.at,           engine->tasks.at,        engine->arguments.at,   engine->seed_floats.at,
         engine->launches.at,         engine->infos.at,        engine->members.at,     engine->index.at,
         engine->upload.at,           engine->stage_values.at, engine->runs.at,        engine->inflows.at,
-        engine->active.at,           engine->sums.at};
+        engine->active.at,           engine->sums.at,         engine->kept_slots.at};
     for (size_t i = 0; i < PL_COUNT(arrays); i++)
         free(arrays[i]);
     pl_hash_free(&engine->equal_tasks);

@@ -20,8 +20,8 @@ typedef struct {
     bool skip_frozen; /* it need not reach the parameters that the optimiser leaves alone */
     bool literal;     /* follow the plan to the letter: nothing is merged or hoisted */
     bool metered;
-    bool emits_only; /* after a last round, only the slots of the graph's emits are read, so the others' memory can be
-                        used again */
+    bool emits_only; /* after a last round, only the slots of the graph's emits and of pl_engine_keep are read, so the
+                        others' memory can be used again */
     pl_finiteness finiteness; /* on the CPU: fail at the first operation that makes such a number */
     int32_t rules; /* 0, or for finding a wrong grad clause: 1 + the one cell whose clause is obeyed, or -1 for none */
 } pl_engine_options;
@@ -75,6 +75,8 @@ bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *
 
 /* Forgets all values, and starts on a graph whose calls are yet to run. */
 void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng);
+/* These slots will be read after the last round, which has not been laid out yet. */
+void pl_engine_keep(pl_engine *engine, const int32_t *slots, size_t count);
 /* Runs the plan's calls. The graph may then grow and be run further, unless this round was the `last`. */
 bool pl_engine_forward(pl_engine *engine, const pl_plan *plan, bool last, pl_error *err);
 /* The same in two halves. The first leaves the device alone, but for compiling, and so may pl_engine_plan_backward. */

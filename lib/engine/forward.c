@@ -14,12 +14,17 @@ void pl_engine_begin(pl_engine *engine, const pl_graph *graph, pl_rng_state rng)
         engine->whole_value.at[*whole] = 0;
     engine->wholes_used.count = engine->value_of.count = engine->values.count = engine->tasks.count = 0;
     engine->arguments.count = engine->launches.count = engine->infos.count = 0;
-    engine->members.count = engine->index.count = engine->sums.count = 0;
+    engine->members.count = engine->index.count = engine->sums.count = engine->kept_slots.count = 0;
     pl_hash_clear(&engine->equal_tasks);
     engine->top = engine->memo.room;
     engine->zeros = 0;
     engine->launched = engine->planned_backward = false;
     pl_push(&engine->values, (pl_engine_value){.launch = -1, .identity = PL_IDENTITY_OF_ZERO});
+}
+
+void pl_engine_keep(pl_engine *engine, const int32_t *slots, size_t count)
+{
+    pl_append(&engine->kept_slots, slots, count);
 }
 
 /* This round's literals go to the top of memory, once `upload` is complete. */

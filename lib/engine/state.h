@@ -83,6 +83,7 @@ struct pl_engine {
     pl_ints value_of;    /* by slot */
     pl_ints whole_value; /* by whole number; 0 if it has none yet */
     pl_ints wholes_used;
+    pl_ints kept_slots;
     PL_VEC(pl_engine_value) values;
     PL_VEC(pl_task) tasks;
     pl_ints arguments;         /* values */

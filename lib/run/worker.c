@@ -261,8 +261,8 @@ static bool consult_journal(pl_worker *w, const pl_ints *examples, pl_error *err
     return true;
 }
 
-/* Gets all that these examples wait for in one read. */
-static bool fetch_awaited(pl_worker *w, const pl_ints *examples, pl_error *err)
+/* So that one read gets all that these examples wait for. */
+static void list_awaited(pl_worker *w, const pl_ints *examples)
 {
     size_t floats = w->awaited.count = w->float_counts.count = 0;
     pl_each(example, examples) {
@@ -275,6 +275,10 @@ static bool fetch_awaited(pl_worker *w, const pl_ints *examples, pl_error *err)
         pl_push(&w->float_counts, (int32_t)(floats - before));
     }
     pl_reserve(&w->floats, floats);
+}
+
+static bool fetch_awaited(pl_worker *w, const pl_ints *examples, pl_error *err)
+{
     return (replaying(w) || pl_engine_read(w->engine, w->awaited.at, w->awaited.count, w->floats.at, err)) &&
            (!w->journal || consult_journal(w, examples, err));
 }
@@ -312,8 +316,11 @@ static bool run_stretch(pl_worker *w, pl_error *err)
         bool last = !w->running.count;
         w->planned = false;
         w->truncated = last && w->cut.count;
-        if ((!replaying(w) && !run_plan(w, last, err)) ||
-            ((!last || w->truncated) && !fetch_awaited(w, last ? &w->cut : &w->running, err)))
+        const pl_ints *waiting = last ? &w->cut : &w->running;
+        list_awaited(w, waiting);
+        if (w->truncated)
+            pl_engine_keep(w->engine, w->awaited.at, w->awaited.count);
+        if ((!replaying(w) && !run_plan(w, last, err)) || (waiting->count && !fetch_awaited(w, waiting, err)))
             return false;
         pl_lap(&w->totals.forward, &since);
         if (last)
