@@ -37,6 +37,8 @@ EXPRESSIONS: list[Case] = [
     "q * u[:, null]", "a + n", "gelu(3 * a)", "k == 1", "(k + 5) % 3", "u[:, null] < u", "zeros(n, 3) + x",
     "ones(m, n) * u", "arange(n)", "arange(1, n + 1) * u", "arange(n - 1, -1, -1)", "one_hot(k, 3) * a",
     "where(arange(n)[:, null] >= arange(n), u, -9)",
+    "where(abs(arange(n)[:, null] - arange(n)) < 2, q @ transpose(q, 0, 2, 1), -9)",
+    "(k[:, null] - 2 * k) * (q @ transpose(q, 0, 2, 1))", "sum(ones(n, 130, 1) * a[:, None], 1) / 130",
     # Reductions
     "sum(a)", "sum(a, 0)", "sum(a, 1)", "mean(a, 0)", "mean(r)", "max(a, 0)", "min(a, 0)", "max(r)", "max(r, 1)",
     "sum(r, 0)", "mean(q, 1)", "max(q, axis=0)", "a - mean(a, 0, keepdims=true)", "argmax(a, -1)", "argmax(a, 0)",
@@ -50,6 +52,9 @@ EXPRESSIONS: list[Case] = [
     "w @ transpose(a)", "q @ w", "u @ q", "q @ transpose(q, 0, 2, 1)", "transpose(a) @ q", "outer(u, v)", "outer(x, u)",
     "(a @ transpose(b))[:, :, None] * ones(2)", "sum((a @ transpose(a))[:, :, None] / (2 * ones(3)), 2)",
     "softmax(a @ transpose(b)) @ b", "softmax(q @ transpose(q, 0, 2, 1) / 2) @ q", "a @ outer(x, x)",
+    "transpose(q, 1, 0, 2)[:, :, None] @ stack([w, w * w])", "q[:, :, None] @ (transpose(q, 0, 2, 1) @ q)[:, None]",
+    "transpose(q, 1, 0, 2)[:, :, None] @ transpose(q, 0, 2, 1)", "a[:, None] @ reshape(t[:9], 3, 3, 3)[k]",
+    "stack([a, a * a], axis=1) @ reshape(t[:9], 3, 3, 3)[k]",
     # Layout
     "transpose(r)", "transpose(q, 1, 0, 2)", "reshape(transpose(q, 1, 0, 2), n, 8)", "reshape(q, 2, n, 2, 2)",
     "concat(a, b)", "concat(u, x, v)", "concat([a, u[:, null]], axis=1)", "concat([r, a], axis=-1)",
@@ -62,6 +67,7 @@ EXPRESSIONS: list[Case] = [
     # Groups
     "segment_sum(g, i, n)", "segment_mean(g, i, n)", "segment_max(g, i, n)", "segment_min(g, j, m)",
     "segment_softmax(g, i, n)", "segment_sum(b[j], i, n)", "segment_mean(a, k, 3)", "segment_sum(ones(e), i, n)",
+    "segment_sum(concat(b[j], a, a[i]), concat(i, arange(n), i), n)", "segment_mean(concat(u, v[j]), concat(k, k[i]), 3)",
     "segment_max(r[i], j, m)", "segment_sum(segment_softmax(u[i] + v[j], i, n)[:, null] * b[j], i, n)",
 ]
 

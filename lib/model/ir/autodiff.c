@@ -2,6 +2,10 @@
 #include "model/ir/axes.h"
 #include "model/ir/passes.h"
 
+#include <math.h>
+
+enum { LONGEST_UNMAPPED = 128 };
+
 /* Part of a value's gradient: `ref`, to be added at `offset`. */
 typedef struct {
     pl_ref ref;
@@ -255,6 +259,25 @@ static pl_ref derive_product(const deriver *d, pl_op op, pl_ref gradient)
     return pl_ir_emit(d->program, op, &gradient, 1);
 }
 
+/* UNMAP adds in turn, so a long broadcast along any axis but the last is summed first. */
+static pl_ref derive_remap(const deriver *d, pl_layout layout, int64_t size, pl_ref gradient)
+{
+    pl_count_table *counts = &d->program->counts;
+    pl_dim *lengths = layout.shape.dim;
+    for (int axis = 0; axis + 1 < layout.shape.rank; axis++) {
+        if (layout.stride[axis] || lengths[axis] <= LONGEST_UNMAPPED)
+            continue;
+        pl_count rows = op_of(d, gradient).rows;
+        pl_axis_lengths axes = {.a = pl_count_times(counts, rows, pl_count_of(counts, lengths, axis)),
+                                .b = pl_count_of(counts, lengths + axis, 1),
+                                .c = pl_count_of(counts, lengths + axis + 1, layout.shape.rank - axis - 1)};
+        lengths[axis] = 1;
+        gradient = pl_ir_axis_op(d->program, PL_OP_REDUCE, PL_SUM, axes, &gradient, 1);
+        gradient = pl_ir_reshape(d->program, gradient, rows, pl_shape_size(&layout.shape));
+    }
+    return pl_ir_emit(d->program, (pl_op){.code = PL_OP_UNMAP, .size = size, .layout = layout}, &gradient, 1);
+}
+
 /* The gradient of input `which`, for the operations where that is one whole value. */
 static pl_ref derive_input(const deriver *d, pl_ref y, int which, pl_ref gradient)
 {
@@ -266,7 +289,7 @@ static pl_ref derive_input(const deriver *d, pl_ref y, int which, pl_ref gradien
     case PL_OP_MAP:
         return derive_map(d, y, which, gradient);
     case PL_OP_REMAP:
-        return pl_ir_emit(program, (pl_op){.code = PL_OP_UNMAP, .size = size, .layout = op.layout}, &gradient, 1);
+        return derive_remap(d, op.layout, size, gradient);
     case PL_OP_SUM:
         return spread(d, gradient, size);
     case PL_OP_MAX:
@@ -374,6 +397,16 @@ static void derive_rule(const deriver *d, pl_ref ref)
     free(uses);
 }
 
+/* A row that nothing reads has the gradient 0, and must add nothing to the weight's even if it is not finite. */
+static pl_ref rows_for_sink(const deriver *d, pl_op product)
+{
+    pl_ref x = input_of(d, product, 0);
+    if (!product.offset)
+        return x;
+    pl_ref finite = map2(d, PL_FN_less, map2(d, PL_FN_abs, x, PL_NO_REF), pl_ir_constant(d->program, INFINITY, 1));
+    return pl_ir_map(d->program, PL_FN_where, finite, x, zeros(d, 1));
+}
+
 static void derive(const deriver *d, pl_ref y, pl_ref gradient)
 {
     pl_op op = op_of(d, y);
@@ -397,7 +430,7 @@ static void derive(const deriver *d, pl_ref y, pl_ref gradient)
                 contribute(d, input_of(d, op, i), 0, derive_input(d, y, i, gradient));
         if (op.code == PL_OP_PRODUCT && !op.index)
             emit_sink(d, (pl_op){.code = PL_OP_SINK_OUTER, .weight = op.weight},
-                      (pl_ref[]){input_of(d, op, 0), gradient}, 2);
+                      (pl_ref[]){rows_for_sink(d, op), gradient}, 2);
     }
 }
 

@@ -137,11 +137,16 @@ pl_ref pl_ir_axis_op(pl_program *program, pl_opcode code, int32_t index, pl_axis
                       count);
 }
 
+static bool is_pointwise(const pl_op *op)
+{
+    return op->code == PL_OP_MAP || op->code == PL_OP_REQUIRE;
+}
+
 /* Whether x is made by pointwise functions of broadcast vectors, as a mask is. */
 static bool is_made_of_spreads(const pl_program *program, pl_ref x, int depth)
 {
     const pl_op *op = &program->ops.at[pl_behind_reshapes(program, x)];
-    bool made = op->code == PL_OP_MAP && depth;
+    bool made = is_pointwise(op) && depth;
     for (int i = 0; made && i < op->input_count; i++)
         made = is_made_of_spreads(program, pl_input(program, op, i), depth - 1);
     return made || !op->rows || (op->code == PL_OP_SPREAD && op->input_count == 1);
@@ -155,12 +160,14 @@ static pl_ref repeat_made_of_spreads(pl_program *program, pl_ref x, pl_count cop
     if (!whole.rows)
         return x;
     pl_ref in[3] = {PL_NO_REF, PL_NO_REF, PL_NO_REF};
-    for (int i = 0; op.code == PL_OP_MAP && i < op.input_count; i++)
+    for (int i = 0; is_pointwise(&op) && i < op.input_count; i++)
         in[i] = repeat_made_of_spreads(program, pl_input(program, &op, i), copies);
     pl_ref repeated = pl_input(program, &op, 0);
     pl_axis_lengths n = op.axes;
     if (op.code == PL_OP_MAP) {
         repeated = pl_ir_map(program, (pl_fn)op.index, in[0], in[1], in[2]);
+    } else if (op.code == PL_OP_REQUIRE) {
+        repeated = pl_ir_require(program, in[0], in[1], op.message);
     } else if (n.a == PL_ONE) {
         repeated = pl_ir_spread(program, repeated, PL_ONE, times(program, copies, n.b, PL_ONE), n.c);
     } else {
@@ -172,7 +179,7 @@ static pl_ref repeat_made_of_spreads(pl_program *program, pl_ref x, pl_count cop
 
 pl_ref pl_ir_spread(pl_program *program, pl_ref x, pl_count a, pl_count b, pl_count c)
 {
-    enum { DEEPEST_MASK = 6 };
+    enum { DEEPEST_MASK = 12 };
     if (b == PL_ONE)
         return x;
     if (a == PL_ONE && program->counts.at[c].degree > 1 && program->counts.at[b].constant &&

@@ -4,6 +4,8 @@
 
 #include "model/ir/kernel.h"
 
+enum { PL_LONGEST_DOT = 2048 }; /* a longer running sum could drift, which reductions and contractions do not */
+
 /* Products with fewer weights than this cost less than the bookkeeping that hoisting or sharing them takes. */
 enum { PL_WEIGHTS_WORTH_HOISTING = 8192 };
 

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-enum { LONGEST_DOT = 2048 }; /* a longer running sum could drift, which a SUM does not */
-
 typedef struct {
     pl_program *to;
     const pl_program *from;
@@ -89,6 +87,7 @@ static pl_ref multiply_rows(const finder *f, pl_factor by, pl_ref x)
     pl_count inputs_count = pl_count_of(&to->counts, &by.weight.inputs, 1);
     pl_count fewer = pl_count_over(&to->counts, pl_ir_floats(to, inputs[0]), inputs_count);
     inputs[0] = emit_product(to, by, pl_ir_reshape(to, inputs[0], fewer, by.weight.inputs));
+    to->ops.at[inputs[0]].offset = repeat->code == PL_OP_GATHER;
     pl_axis_lengths axes = repeat->axes;
     axes.c = pl_count_scaled(&to->counts, pl_count_over(&to->counts, axes.c, inputs_count), by.weight.outputs);
     pl_ref repeated = pl_ir_axis_op(to, repeat->code, 0, axes, inputs, repeat->input_count);
@@ -149,7 +148,7 @@ static pl_ref rewrite_matmul(const finder *f, const pl_op *op)
     f->to->at = op->at;
     if (!sizes.k || !op->size)
         return pl_ir_with_rows(f->to, pl_ir_constant(f->to, 0, op->size), op->rows);
-    if (op->size == 1 && sizes.k > LONGEST_DOT)
+    if (op->size == 1 && sizes.k > PL_LONGEST_DOT)
         return pl_ir_reduce(f->to, PL_OP_SUM, pl_ir_map(f->to, PL_FN_multiply, f->map[a], f->map[b], PL_NO_REF), 1);
     if (pl_as_factor(f->from, b, sizes.k, sizes.n, sizes.flip_b, &by))
         return sizes.flip_a ? emit_product(f->to, by, pl_ir_transpose(f->to, f->map[a], sizes.k, sizes.m))

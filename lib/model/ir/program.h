@@ -38,7 +38,8 @@ typedef enum {
     PL_OP_PICK,     /* x, k: the kth run of `size` floats; an error if there is none */
     PL_OP_PUT,      /* x, k, v: x with v added to its kth run */
     PL_OP_MATMUL,   /* a, b as `matmul` says */
-    PL_OP_PRODUCT,  /* x [, addend]: each run of `weight.inputs` floats of x, times a weight that all calls share */
+    PL_OP_PRODUCT,  /* x [, addend]: each run of `weight.inputs` floats of x, times a weight that all calls share.
+                       That is frozen if `index` is 1. If `offset` is 1, some rows may never be read */
     PL_OP_MERGE,    /* condition, a, b: a where the condition holds, else b; the other one is not read */
     PL_OP_REQUIRE,  /* x, condition: a copy of x; an error, with `message`, if a float of the condition is 0 */
     PL_OP_RESHAPE,  /* the floats of x, cut into other rows */

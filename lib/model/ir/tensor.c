@@ -380,11 +380,38 @@ pl_ir_tensor pl_tensor_take_along(pl_program *program, pl_ir_tensor x, pl_ir_ten
     return tensor(program, pl_ir_axis_op(program, PL_OP_GATHER, 0, axes, (pl_ref[]){x.ref, index.ref}, 2), index.shape);
 }
 
+/* Whether x is what pl_tensor_concat makes along the first axis, which has this length. */
+static bool is_joined(const pl_program *program, pl_ref x, pl_count length)
+{
+    const pl_op *op = &program->ops.at[pl_behind_reshapes(program, x)];
+    if (op->code == PL_OP_MAP && op->index == PL_FN_add)
+        return is_joined(program, pl_input(program, op, 0), length) &&
+               is_joined(program, pl_input(program, op, 1), length);
+    return op->code == PL_OP_PASTE && op->axes.a == PL_ONE && op->axes.b == length;
+}
+
+/* Sums each part by its own groups, so that the parts are never joined. */
+static pl_ref sum_parts(pl_program *program, pl_ref x, pl_ref groups, pl_axis_lengths axes)
+{
+    pl_op op = program->ops.at[pl_behind_reshapes(program, x)];
+    if (op.code == PL_OP_MAP) {
+        pl_ref first = sum_parts(program, pl_input(program, &op, 0), groups, axes);
+        return pl_ir_map(program, PL_FN_add, first, sum_parts(program, pl_input(program, &op, 1), groups, axes),
+                         PL_NO_REF);
+    }
+    op.axes.c = PL_ONE;
+    pl_ref in[] = {pl_input(program, &op, 0), pl_ir_axis_op(program, PL_OP_CUT, 0, op.axes, &groups, 1)};
+    axes.d = op.axes.d;
+    return pl_ir_axis_op(program, PL_OP_SCATTER, PL_SUM, axes, in, 2);
+}
+
 pl_ir_tensor pl_tensor_segment(pl_program *program, pl_reduction how, pl_ir_tensor x, pl_ir_tensor groups, pl_dim count)
 {
     pl_shape shape = with_length(x.shape, 0, count);
     pl_axis_lengths axes = around(program, &shape, 0);
     axes.d = count_of(program, &x.shape, 0, 1);
+    if (how == PL_SUM && is_joined(program, x.ref, axes.d))
+        return tensor(program, sum_parts(program, x.ref, groups.ref, axes), shape);
     return tensor(program, pl_ir_axis_op(program, PL_OP_SCATTER, how, axes, (pl_ref[]){x.ref, groups.ref}, 2), shape);
 }
 
@@ -403,6 +430,14 @@ static bool is_weight(const pl_program *program, pl_ir_tensor x, bool on_the_lef
     pl_factor factor;
     return !pl_shape_row_axes(&x.shape) && floats_from(&x.shape, 0) == last[0] * last[1] &&
            pl_as_factor(program, x.ref, last[on_the_left], last[!on_the_left], on_the_left, &factor);
+}
+
+/* Whether a MATMUL of two computed matrices, or its gradient, would be too long a running sum. */
+static bool could_drift(const pl_program *program, pl_ir_tensor a, pl_ir_tensor b, pl_matmul sizes)
+{
+    return PL_MAX(sizes.m, PL_MAX(sizes.k, sizes.n)) > PL_LONGEST_DOT && !is_weight(program, a, true) &&
+           !is_weight(program, b, false) && !pl_is_lookup(program, &program->ops.at[a.ref]) &&
+           !pl_is_lookup(program, &program->ops.at[b.ref]);
 }
 
 /* A product with one column is a row of dot products. */
@@ -428,7 +463,8 @@ pl_ir_tensor pl_tensor_matmul(pl_program *program, pl_ir_tensor a, pl_ir_tensor 
     bool one_right = count_of(program, &b.shape, 0, batch) == PL_ONE;
     if (one_right && !pl_shape_row_axes(&a.shape) && !pl_shape_row_axes(&b.shape)) {
         pl_matmul sizes = {.m = floats_from(&a.shape, 0) / k, .k = k, .n = n};
-        return (pl_ir_tensor){pl_ir_matmul(program, a.ref, b.ref, sizes), shape};
+        if (!could_drift(program, a, b, sizes))
+            return (pl_ir_tensor){pl_ir_matmul(program, a.ref, b.ref, sizes), shape};
     }
     if (is_weight(program, b, false)) {
         pl_ref rows = with_row_axes(program, a.ref, &a.shape, batch + 1);
@@ -437,14 +473,26 @@ pl_ir_tensor pl_tensor_matmul(pl_program *program, pl_ir_tensor a, pl_ir_tensor 
     if (is_weight(program, a, true) && is_weight(program, transposed(program, a), false))
         return transposed(program, pl_tensor_matmul(program, transposed(program, b), transposed(program, a)));
 
+    if (batch == 2 && n != 1 && b.shape.dim[0] == 1 && b.shape.dim[1] != 1 && a.shape.dim[0] != 1) {
+        static const int swapped[] = {1, 0, 2, 3}; /* so that the rows which meet one matrix lie together */
+        a = pl_tensor_transpose(program, a, swapped);
+        return pl_tensor_transpose(program, pl_tensor_matmul(program, a, pl_tensor_transpose(program, b, swapped)),
+                                   swapped);
+    }
+
     a = spread_axes(program, a, &shape, 0, batch);
     a = tensor(program, a.ref, a.shape);
     if (n == 1)
         return matrix_times_vector(program, a, b);
-    if (!one_right)
-        b = spread_axes(program, b, &shape, 0, batch);
-    pl_axis_lengths axes = {.a = count_of(program, &shape, 0, one_right ? 0 : batch),
-                            .b = count_of(program, &shape, one_right ? 0 : batch, batch + 1),
+    if (batch == 1 && pl_shape_row_axes(&a.shape) == 1 && pl_shape_row_axes(&b.shape) == 1 &&
+        pl_is_lookup(program, &program->ops.at[b.ref])) /* each row reads its matrix where it lies */
+        return tensor(program, pl_ir_matmul(program, a.ref, b.ref, (pl_matmul){.m = a.shape.dim[1], .k = k, .n = n}),
+                      shape);
+    int stacked = batch; /* further axes only give more rows */
+    while (stacked && b.shape.dim[stacked - 1] == 1)
+        stacked--;
+    pl_axis_lengths axes = {.a = count_of(program, &shape, 0, stacked),
+                            .b = count_of(program, &shape, stacked, batch + 1),
                             .c = pl_count_of(&program->counts, &k, 1),
                             .d = pl_count_of(&program->counts, &n, 1)};
     return tensor(program, pl_ir_axis_op(program, PL_OP_CONTRACT, 0, axes, (pl_ref[]){a.ref, b.ref}, 2), shape);
