@@ -49,3 +49,12 @@ END
     sed -i 's/^assert.*/assert(e.s == "a", "not " + e.s)/' m.pleat
     assert_fails 1 'e.jsonl:2: m.pleat:7:1: the assertion failed: not b' parse-to-trace -m m.pleat e.jsonl
 }
+
+@test "run-backward tells where the first loss or gradient stopped being finite" {
+    prepare 'loss sum(sqrt(w * e.x))'
+    run-backward -c start.h5 traces.h5 -o gradients.h5 2>said
+    grep -q 'e.jsonl:2: the loss is not finite: m.pleat:7:.*sqrt gives NaN' said
+    prepare 'loss sum(sqrt(w * e.x - 2 * w * e.x + 6) + 0 * w)'
+    run-backward -c start.h5 traces.h5 -o gradients.h5 2>said
+    grep -q 'e.jsonl:2: the gradient of w is not finite' said
+}

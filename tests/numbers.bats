@@ -73,6 +73,35 @@ END
     assert_close 1e-5 values 1 1
 }
 
+@test "so do those of fixed sizes, and of many batches" {
+    model 0.1 <<'END'
+const N = 200000
+param w[4] = ones
+cell f(k: []) {
+    x = ones(N, 4) * k
+    return (ones(N) / N) @ (x * w), (sum(x @ w) + sum(x * w)) / N
+}
+def main(e) { means, total = f(e); output y = means * 10; loss total * 5 }
+END
+    outputs
+    assert_close 1e-5 values 1 1 1 1
+    gradient w
+    assert_close 1e-5 values 1 1 1 1
+    model $(seq 20000) <<<'param w[]; def main(e) { loss w * 0.1 }'
+    gradient w -b 1
+    assert_close 1e-5 values 2000
+}
+
+@test "a row that nothing reads spoils no gradient" {
+    model '{"x": [[1], [0], [2]], "i": [0, 2, 2]}' <<'END'
+param w[1, 2] = ones
+cell f[n, e](x: [n, 1], i: int[e]) { return sum(segment_sum((1 / x)[i] @ w, i, n)) }
+def main(e) { loss f(e.x, e.i) }
+END
+    gradient w
+    assert_close 0 values 2 2
+}
+
 @test "a softmax of any length gives a geometric series its shares, and keeps a NaN to its own row" {
     model '{"n": '{1,3,4,5,8,9,15,16,17,33,64,2049,2100}'}' <<'END'
 cell shares[n](places: int[n], slopes: [6, 1]) {
@@ -101,8 +130,9 @@ cell attend[n](places: int[n]) {
     heads = transpose(reshape(x, n, 2, 2), 1, 0, 2)
     earlier = reshape(places, n, 1) >= reshape(places, 1, n)
     masked = softmax(where(earlier, heads @ transpose(heads, 0, 2, 1), -inf)) @ heads
+    near = softmax(where(abs(places[:, null] - places) < 8, heads @ transpose(heads, 0, 2, 1), -inf)) @ heads
     weights = exp(x @ x.T)
-    return sum(masked) + sum((weights @ (x @ w)) / sum(weights, -1, keepdims=true))
+    return sum(masked) + sum(near) + sum((weights @ (x @ w)) / sum(weights, -1, keepdims=true))
 }
 def main(e) { metric m = attend(range(e.n)) }
 END

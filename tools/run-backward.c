@@ -19,6 +19,11 @@ static bool check_stretch(const pl_worker *worker, void *context, pl_error *err)
     return pl_check_gradients(&((request *)context)->check, worker, err);
 }
 
+static void warn(const char *message)
+{
+    cli_note("%s", message);
+}
+
 static void report_check(const request *r)
 {
     const pl_model *model = r->compute.checkpoint->model;
@@ -51,7 +56,7 @@ static bool run(void *context, pl_error *err)
 
 int main(int argc, char **argv)
 {
-    request r = {.options = {.progress = cli_compute_progress, .context = &r}};
+    request r = {.options = {.warn = warn, .progress = cli_compute_progress, .context = &r}};
     pl_engine_options *engine = &r.compute.options.engine;
     bool check = false;
     const cli_option options[] = {

@@ -10,6 +10,7 @@ typedef struct {
     bool discard;         /* write nothing */
     /* Sees each stretch of a whole batch, and its seeds, before the backward pass, and may fail. NULL for none. */
     bool (*inspect)(const pl_worker *worker, void *context, pl_error *err);
+    void (*warn)(const char *message); /* of the first loss or gradient that is not finite */
     pl_progress *progress;
     void *context;
 } pl_backward_options;

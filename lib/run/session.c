@@ -266,12 +266,7 @@ static bool check_results(const pl_session *session, pl_error *err)
 /* Likewise. A sum that no single example spoils is left for the update to refuse. */
 static bool check_gradients(const attempt *a, pl_error *err)
 {
-    int32_t param = a->gradients ? pl_gradients_first_not_finite(a->gradients) : -1;
-    if (param < 0)
-        return true;
-    pl_error_set(err, "the gradient of %s is not finite", a->gradients->model->params.at[param].name);
-    pl_explain_gradient(a->session, err);
-    return !err->example;
+    return !a->gradients || pl_session_gradients_finite(a->session, a->gradients, err) || !err->example;
 }
 
 static bool run_stretch(attempt *a, pl_error *err)
@@ -469,6 +464,16 @@ bool pl_session_losses_finite(const pl_session *session, pl_error *err)
             return pl_graph_blame(session->results.graph, (int32_t)example, err);
         }
     return true;
+}
+
+bool pl_session_gradients_finite(const pl_session *session, const pl_gradients *gradients, pl_error *err)
+{
+    int32_t param = pl_gradients_first_not_finite(gradients);
+    if (param < 0)
+        return true;
+    pl_error_set(err, "the gradient of %s is not finite", gradients->model->params.at[param].name);
+    pl_explain_gradient(session, err);
+    return false;
 }
 
 pl_totals pl_session_totals(const pl_session *session)

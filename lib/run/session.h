@@ -74,6 +74,7 @@ void pl_session_weights_changed(pl_session *session);
 
 /* Fails, naming the example and the cell, if a loss so far is not finite. */
 bool pl_session_losses_finite(const pl_session *session, pl_error *err);
+bool pl_session_gradients_finite(const pl_session *session, const pl_gradients *gradients, pl_error *err);
 /* Summed over the workers. */
 pl_totals pl_session_totals(const pl_session *session);
 
