@@ -182,10 +182,35 @@ END
     assert_close 1e-8 values 3 8 2262571 0 4793490 0.09999999 9 3 -8 -2262571 0 4793490 0.09999999 9
     echo '[20001, 3]' | parse-to-trace -m model.pleat -o large.h5
     assert_fails 1 'a whole number in hash has reached 2^24' run-forward -c start.h5 --json large.h5
-    for large in 'a * a' 'a ** 2 % 7' '(16777217 - a) % 7' '[a, 1] @ [7919, 3] // 7'; do
+    for large in 'a * a' 'a ** 2 % 7' '(16777217 - a) % 7' '[a, 1] @ [7919, 3] // 7' '(a * 7919 * (a > 0) + 3) % 7' \
+        '(a * [7919, 3] + 3) % 7' 'outer([a, 1], [a, 1]) % 7' 'relu(a) * a % 7'; do
         model 20001 <<<"cell f(a: int) { return $large }; def main(x) { output y = f(x) }"
         assert_fails 1 'a whole number in f has reached 2^24' run-forward -c start.h5 --json traces.h5
     done
+    for large in 'sum([f(x)] * 1001) % 10' '(max([f(x), f(3)]) * 7919 + 3) % 10'; do
+        model 20001 <<<"cell f(a: int) { return a + 0 }; def main(x) { output y = $large }"
+        assert_fails 1 'has reached 2^24' run-forward -c start.h5 --json traces.h5
+    done
+    sed -i 's/output y = .*/output y = f(x) }/' model.pleat
+    assert_fails 1 'f takes a whole number, of size below 16777216' parse-to-trace -m model.pleat <<<16777217
+}
+
+@test "max and min take the axis and keepdims in order, in cells and defs" {
+    model '[[1, 2, 3.5], [-4, -2, -2.5]]' <<'END'
+cell peaks(x: [2, 3]) { return max(x, 1, true), x }
+def main(e) { most, x = peaks(e); output y = most; output z = min(x, 0, true) }
+END
+    [[ $(outputs '[.y[0], .z[0]]') == '[[[3.5],[-2]],[[-4,-2,-2.5]]]' ]]
+}
+
+@test "plain numbers keep their order, their remainders and their NaNs" {
+    model '{"times": [1700000003, 1700000001, 1700000009, 1700000003], "id": 1700000000000000001, "nan": NaN}' <<'END'
+def main(e) {
+    output y = [argmax(e.times), argmin(e.times), argsort(e.times + [e.nan])[1], argsort(e.times + [e.nan])[4]]
+    output z = [e.id % 10, clip(e.nan, 0, 1), max([1, e.nan, 2]), min(e.nan, 1)]
+}
+END
+    [[ $(outputs '.y[0] + .z[0]') == '[2,1,0,4,1,null,null,null]' ]]
 }
 
 @test "sizes that disagree or do not fit name the call, the example and the sizes" {

@@ -169,8 +169,8 @@ const int32_t *pl_slot_texts(const pl_graph *graph, const pl_slot *slot, size_t 
 static bool check_index(const pl_model *model, const pl_recipe *recipe, int32_t position, float index, pl_error *err)
 {
     const pl_operand_rule *rule = &recipe->operands[position];
-    if (index != floorf(index) || fabsf(index) > PL_LARGEST_INDEX)
-        return pl_fail_at(err, &model->source, recipe->at, "%s takes a whole number, of size %d at most, not %.9g",
+    if (index != floorf(index) || fabsf(index) >= PL_LARGEST_INDEX) /* which a larger one may have been rounded to */
+        return pl_fail_at(err, &model->source, recipe->at, "%s takes a whole number, of size below %d, not %.9g",
                           recipe->name, PL_LARGEST_INDEX, index);
     if (!rule->limit || (index >= 0 && index < (double)rule->limit))
         return true;

@@ -128,12 +128,46 @@ bool pl_vm_apply_to_operands(pl_vm *vm, pl_value *args, int count, pl_value *out
     return pl_build_end_builtin(vm, mark, args, count, out);
 }
 
+static int compare_numbers(const void *a, const void *b)
+{
+    const pl_value *x = a, *y = b;
+    return x->number == y->number ? x->excess - y->excess : x->number < y->number ? -1 : 1;
+}
+
+/* Plain numbers that float32 would round become their ranks, which it keeps apart. */
+static bool keep_order(pl_vm *vm, pl_value *list)
+{
+    bool rounds = false;
+    for (const pl_value *item = list->items; item < list->items + list->length; item++) {
+        if (!pl_is_number(*item))
+            return true;
+        rounds |= !isnan(item->number) && ((float)item->number != item->number || item->excess);
+    }
+    pl_value sorted, ranks;
+    if (!rounds || !pl_vm_list(vm, list->length, &sorted) || !pl_vm_list(vm, list->length, &ranks))
+        return !rounds;
+    size_t count = 0;
+    for (const pl_value *item = list->items; item < list->items + list->length; item++)
+        if (!isnan(item->number))
+            sorted.items[count++] = *item;
+    qsort(sorted.items, count, sizeof(pl_value), compare_numbers);
+    for (uint32_t i = 0; i < list->length; i++) { /* equal keys take the same path, and so find the same place */
+        const pl_value *found = bsearch(&list->items[i], sorted.items, count, sizeof(pl_value), compare_numbers);
+        ranks.items[i] = pl_number(found ? (double)(found - sorted.items) : NAN);
+    }
+    *list = ranks;
+    return true;
+}
+
 /* A function along an axis. Given a list and no axis, it works across the list, as sum and max do. */
 static bool across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const pl_instruction *at = vm->at;
-    bool of_list = at->positional == 1 && pl_is_sequence(args[0]);
-    for (int i = 1; of_list && i < count; i++)
+    bool of_list = at->positional == 1 + IS_NAMED(at, "topk") && pl_is_sequence(args[0]);
+    if (at->positional && pl_is_sequence(args[0]) && IS_NAMED(at, "argmax", "argmin", "argsort") &&
+        !keep_order(vm, args))
+        return false;
+    for (int i = at->positional; of_list && i < count; i++)
         of_list = !pl_str_is(at->node->child[i]->text, "axis");
     if (!of_list)
         return pl_vm_apply(vm, args, count, out);
@@ -161,7 +195,8 @@ static bool apply_to_any(pl_vm *vm, pl_value *args, int count, pl_value *out)
     for (int i = 0; i < count; i++)
         if (!pl_vm_number(vm, args[i], "an argument", &x[i]))
             return false;
-    *out = pl_number(clips ? fmin(fmax(x[0], x[1]), x[2]) : pl_fn_value((pl_fn)vm->at->what, x[0], x[1], x[2]));
+    *out = pl_number(clips ? pl_fn_value(PL_FN_minimum, pl_fn_value(PL_FN_maximum, x[0], x[1], 0), x[2], 0)
+                           : pl_fn_value((pl_fn)vm->at->what, x[0], x[1], x[2]));
     if (clips)
         out->origin = pl_origin_of(args[fmax(x[0], x[1]) > x[2] ? 2 : x[0] < x[1]]);
     else
@@ -271,7 +306,7 @@ static bool reshape(pl_vm *vm, pl_value *args, int count, pl_value *out)
 
 pl_native *pl_vm_tensor_function(const pl_instruction *at)
 {
-    if (IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort"))
+    if (IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort", "topk"))
         return across;
     return IS_NAMED(at, "reshape") ? reshape : apply_to_any;
 }

@@ -91,6 +91,8 @@ static bool calculate(pl_vm *vm, pl_action action, pl_value *args, pl_value *out
         if (!pl_vm_number(vm, a, "a number", &left) || !pl_vm_number(vm, b, "a number", &right) ||
             !pl_vm_arithmetic(action, left, right, &out->number, vm->err))
             return false;
+        if (action == PL_DO_REMAINDER && a.kind == PL_NUMBER && a.excess && isfinite(left)) /* of a long id */
+            out->number = remainder_of(out->number + a.excess, right);
         out->origin |= pl_vm_derive_operator(vm, action, args, left, right, out->number);
         return true;
     }

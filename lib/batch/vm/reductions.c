@@ -2,6 +2,8 @@
  * calls, and over one tensor they are tensor functions. */
 #include "batch/vm/builder.h"
 
+#include <math.h>
+
 /* Room for the tensors of a segment call. An item that is itself a list is stacked meanwhile, and needs its own. */
 static pl_value *staged(pl_vm *vm, size_t count)
 {
@@ -189,7 +191,8 @@ static bool find_extreme(pl_vm *vm, pl_segment segment, pl_value list, pl_value 
         double order;
         if (!pl_vm_compare(vm, list.items[i], *out, true, &order))
             return false;
-        if (segment == PL_SEGMENT_MAX ? order > 0 : order < 0)
+        if ((segment == PL_SEGMENT_MAX ? order > 0 : order < 0) ||
+            (list.items[i].kind == PL_NUMBER && isnan(list.items[i].number)))
             *out = list.items[i];
     }
     if (pl_is_number(*out))
@@ -251,8 +254,8 @@ static bool extreme(pl_vm *vm, pl_segment segment, pl_value *args, int count, pl
 {
     if (is_one_list(args, count))
         return reduce(vm, segment, args[0], out);
-    bool names_axis =
-        count == 2 && pl_is_tensor(args[0]) && pl_vm_type(vm, args[0])->shape.rank && !pl_is_tensor(args[1]);
+    bool names_axis = (count == 2 || count == 3) && pl_is_tensor(args[0]) && pl_vm_type(vm, args[0])->shape.rank &&
+                      !pl_is_tensor(args[1]) && !pl_is_tensor(args[count - 1]);
     if (count == 1 || names_axis || vm->at->positional != count)
         return pl_vm_apply(vm, args, count, out);
     for (int i = 0; i < count; i++)

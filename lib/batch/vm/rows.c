@@ -9,7 +9,8 @@
 enum {
     MOST_LAYERS = 16,    /* indexing a weight with this few rows, or with matrices for rows, picks a layer */
     LEAST_UNSTACKED = 8, /* rows of a fixed tensor */
-    MOST_PICKS = 3, /* of single rows, before the tensor is unstacked: each one's gradient is as large as the whole */
+    ROWS_FOR_A_PICK = 4,
+    MOST_PICKS = 3, /* of a few rows, before the tensor is unstacked: each one's gradient is as large as the whole */
 };
 
 /* The key under which a tensor's rows are remembered; until then, the number of picks is. */
@@ -187,10 +188,23 @@ bool pl_vm_rows(pl_vm *vm, pl_value tensor, pl_value *list)
     return ok;
 }
 
+/* Whether the index is a plain number, or a list of far fewer than there are rows, and all name a row. */
+static bool picks_few(pl_value index, double length)
+{
+    pl_value picks = index.kind == PL_LIST ? index : (pl_value){.length = 1, .items = &index};
+    if (index.kind == PL_LIST && (!picks.length || (double)picks.length * ROWS_FOR_A_PICK > length))
+        return false;
+    for (const pl_value *pick = picks.items; pick < picks.items + picks.length; pick++)
+        if (pick->kind != PL_NUMBER || !(pick->number >= -length && pick->number < length) ||
+            pick->number != floor(pick->number))
+            return false;
+    return true;
+}
+
 /* Whether x[index] should come from the list of x's rows. */
 static bool goes_by_rows(pl_vm *vm, pl_value tensor, pl_value index, bool written)
 {
-    if (!has_many_rows(vm, tensor) || (index.kind != PL_SLICE && index.kind != PL_NUMBER))
+    if (!has_many_rows(vm, tensor))
         return false;
     const pl_type *type = pl_vm_type(vm, tensor);
     if (index.kind == PL_SLICE) {
@@ -202,9 +216,7 @@ static bool goes_by_rows(pl_vm *vm, pl_value tensor, pl_value index, bool writte
             return type->free & 1 && strided;
         return (type->free & 1 || type->shape.rank > 1) && (known_rows(vm, tensor) || !is_prefix(vm, tensor, 0, index));
     }
-    double length = (double)type->shape.dim[0];
-    if (tensor.kind != PL_TENSOR || !(index.number >= -length && index.number < length) ||
-        index.number != floor(index.number))
+    if (tensor.kind != PL_TENSOR || !picks_few(index, (double)type->shape.dim[0]))
         return false;
     const pl_value *known = pl_vm_recall(vm, rows_key(tensor));
     if (known && known->kind == PL_LIST)
@@ -215,6 +227,11 @@ static bool goes_by_rows(pl_vm *vm, pl_value tensor, pl_value index, bool writte
     return !written && picks > MOST_PICKS;
 }
 
+static pl_value row_at(pl_value rows, pl_value index)
+{
+    return rows.items[(size_t)(index.number < 0 ? index.number + rows.length : index.number)];
+}
+
 static bool take_rows(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
 {
     pl_type type = *pl_vm_type(vm, tensor);
@@ -222,8 +239,15 @@ static bool take_rows(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
     if (!pl_vm_rows(vm, tensor, &rows))
         return false;
     if (index.kind == PL_NUMBER) {
-        *out = rows.items[(size_t)(index.number < 0 ? index.number + rows.length : index.number)];
+        *out = row_at(rows, index);
         return true;
+    }
+    if (index.kind == PL_LIST) {
+        if (!pl_vm_list(vm, index.length, out))
+            return false;
+        for (uint32_t i = 0; i < index.length; i++)
+            out->items[i] = row_at(rows, index.items[i]);
+        return pl_vm_force(vm, *out, out);
     }
     if (!pl_vm_slice_plain(vm, rows, index.items, &rows))
         return false;
@@ -257,7 +281,7 @@ bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const int32_t *inputs = vm->at->inputs + (vm->at->count - count);
     int first = 1;
-    if (goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
+    if ((count == 2 || args[1].kind != PL_LIST) && goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
         if (!take_rows(vm, args[0], args[1], out))
             return false;
         if (count == 2)

@@ -70,6 +70,7 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
     struct pl_term *result =
         pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_map(c->program, fn, inputs, axes.shape)), &axes);
     inherit_openness(result, tensors, count);
+    result->of_ints = pl_rests_on_ints(tensors, count);
     return result;
 }
 
@@ -135,7 +136,8 @@ pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
         result->vocab = result->wholeness == PL_WHOLE && y->vocab == z->vocab ? y->vocab : -1;
     }
     bool grows = fn == PL_FN_add || fn == PL_FN_subtract || fn == PL_FN_multiply;
-    return grows && !size ? pl_exact(c, result) : result;
+    return grows && !size && !(fn == PL_FN_subtract && in[0]->is_place && in[count - 1]->is_place) ? pl_exact(c, result)
+                                                                                                   : result;
 }
 
 pl_term pl_unary(pl_compiler *c, pl_fn fn, pl_term x)
@@ -179,6 +181,7 @@ static pl_term with_wholeness(pl_compiler *c, pl_term term, pl_wholeness wholene
         return pl_term_number(c, term->number);
     struct pl_term *copy = pl_term_copy(c, pl_as_tensor(c, term));
     copy->wholeness = wholeness;
+    copy->of_ints = false;
     copy->vocab = -1;
     return copy;
 }
@@ -204,7 +207,7 @@ static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in
 static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
 {
     pl_term dividend = pl_as_tensor(c, in[0]);
-    bool doubtful = dividend->wholeness == PL_PLAIN;
+    bool doubtful = dividend->wholeness == PL_PLAIN || (dividend->wholeness == PL_REAL && dividend->of_ints);
     return pl_binary(c, fn, doubtful ? check_exact(c, dividend) : dividend, in[1]);
 }
 

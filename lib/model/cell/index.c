@@ -111,8 +111,8 @@ pl_term pl_as_labels(pl_compiler *c, pl_term term, const pl_axes *axes, int axis
         pl_reject(c, "an index must be a whole number or a list of them, not %s", pl_show(c, term));
     term = pl_as_tensor(c, term);
     if (term->wholeness == PL_REAL && pl_rank(term))
-        pl_reject(c, "a list of indices holds whole numbers, such as int() gives. A mask cannot select rows, as their "
-                     "number would not be known: multiply by it, or use where()");
+        pl_reject(c, "a list of indices holds whole numbers, such as int() gives; a def joins such lists with +. "
+                     "A mask cannot select rows, as their number would not be known: multiply by it, or use where()");
     if (term->wholeness == PL_REAL)
         pl_reject(c, "an index must be a whole number, not a float; write int(x) to round it toward zero");
     if (term->operand >= 0)
@@ -299,7 +299,7 @@ static struct pl_term *places_of(pl_compiler *c, const pl_axes *axes)
     pl_ref ref = PL_BUILD(c, axes, pl_tensor_arange(c->program, axes->shape.dim[0]));
     struct pl_term *places = pl_term_tensor(c, ref, axes);
     places->wholeness = PL_WHOLE;
-    places->from_start = places->is_arange = true;
+    places->from_start = places->is_arange = places->is_place = true;
     return places;
 }
 

@@ -89,6 +89,7 @@ static struct pl_term *join(pl_compiler *c, pl_term items, const pl_term *tensor
     joined->ref = PL_BUILD(c, &axes, pl_tensor_concat(c->program, parts, count, axis));
     joined->axes = axes;
     joined->wholeness = pl_wholeness_of(items->item, items->count);
+    joined->of_ints = pl_rests_on_ints(tensors, items->count);
     return joined;
 }
 
@@ -300,7 +301,7 @@ pl_term pl_do_reshape(pl_compiler *c, const pl_term *in, int variant)
     pl_term x = pl_as_tensor(c, in[0]);
     int missing = -1;
     pl_axes axes = pl_as_axes(c, pl_spread(in[1]), &missing);
-    return reshape(c, x, axes, missing);
+    return x->open && missing >= 0 && axes.shape.rank == 1 ? x : reshape(c, x, axes, missing);
 }
 
 pl_term pl_do_transpose(pl_compiler *c, const pl_term *in, int variant)

@@ -12,7 +12,10 @@ static pl_term multiply(pl_compiler *c, pl_term a, pl_term b)
         pl_reject(c, "cannot multiply %s by %s: they hold different numbers of matrices", pl_show(c, a), pl_show(c, b));
     pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(a, pl_rank(a) - 2), a->axes.vocab[pl_rank(a) - 2]);
     pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, pl_rank(b) - 1), b->axes.vocab[pl_rank(b) - 1]);
-    return pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_matmul(c->program, pl_lowered(a), pl_lowered(b))), &axes);
+    struct pl_term *result =
+        pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_matmul(c->program, pl_lowered(a), pl_lowered(b))), &axes);
+    result->of_ints = pl_rests_on_ints((pl_term[]){a, b}, 2);
+    return result;
 }
 
 /* Sums over the last axis of `a` and the first of `b`, in one product. */

@@ -9,7 +9,7 @@ enum { MAX_TOP = 1 << 20 };
 const char *const pl_segment_names[] = {"sum", "mean", "max", "min", "softmax", "top", "stack", "unstack"};
 
 /* The items' fixed last axes are joined, so that items with the most axes leave room for the list's. */
-static pl_term list_argument(pl_compiler *c, pl_dim length, const pl_shape *item)
+static struct pl_term *list_argument(pl_compiler *c, pl_dim length, const pl_shape *item)
 {
     pl_axes axes = {0};
     pl_axes_insert(c, &axes, 0, length, -1);
@@ -73,9 +73,9 @@ pl_term pl_compile_segment(pl_compiler *c, const pl_recipe *recipe)
     pl_dim length = segment == PL_SEGMENT_UNSTACK ? 0 : pl_next_free_axis(c);
     pl_axes axes = pl_operand_axes(c, type);
     struct pl_term *item = pl_term_tensor(c, PL_NO_REF, &axes);
-    if (type->kind == PL_TYPE_INDEX && segment >= PL_SEGMENT_TOP) { /* these only move their items */
+    if (type->kind == PL_TYPE_INDEX && segment != PL_SEGMENT_MEAN && segment != PL_SEGMENT_SOFTMAX) {
         item->wholeness = PL_WHOLE;
-        item->vocab = type->vocab;
+        item->vocab = segment >= PL_SEGMENT_TOP ? type->vocab : -1; /* these only move their items */
     }
     c->operands[c->operand_count++] = (pl_operand_rule){.type = pl_type_of(c, item)};
     if (segment == PL_SEGMENT_UNSTACK) {
@@ -84,7 +84,8 @@ pl_term pl_compile_segment(pl_compiler *c, const pl_recipe *recipe)
         return item;
     }
     pl_term scores = segment == PL_SEGMENT_TOP ? list_argument(c, length, &(pl_shape){0}) : NULL;
-    pl_term items = list_argument(c, length, &axes.shape);
+    struct pl_term *items = list_argument(c, length, &axes.shape);
+    items->wholeness = item->wholeness;
     if (scores) {
         pl_tensor_list_result(c->program, pl_lowered(best_items(c, scores, items, k)));
     } else if (segment == PL_SEGMENT_SOFTMAX) {
