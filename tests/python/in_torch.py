@@ -86,6 +86,19 @@ class InTorch(unittest.TestCase):
             self.assertEqual(twin.model.run(trees)[0]["loss"], 0)
             torch.testing.assert_close(module(trees)["h"], Plain(module.model)(trees)["h"])
 
+    def test_weights_that_are_lent_or_moved(self):
+        source = "input jsonl\nparam w[2] = ones\ndef main(x) { loss sum(w * w * x) }"
+        module = pleat.torch.Module(pleat.create(source, [1]))
+        lent = torch.tensor([5.0, 7.0], requires_grad=True)
+        torch.func.functional_call(module, {"w": lent}, ([3],))["loss"].sum().backward()
+        self.assertEqual((lent.grad.tolist(), module.w.tolist()), ([30, 42], [1, 1]))
+        module.double()
+        with torch.no_grad():
+            module.w *= 2
+        self.assertEqual(module.model.run([1])[0]["loss"], 8)
+        module.model.train([1], optimizer="sgd", lr=0.125, progress=False)
+        self.assertEqual((module.w.tolist(), module([1])["loss"].item()), ([1.5, 1.5], 4.5))
+
     def test_gradients_reach_the_features_of_graphs(self):
         model = pleat.create("""input graphs
             cell spread[n, e](x: [n, 2], sources: int[e], targets: int[e]) {

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
@@ -58,6 +59,7 @@ class Model:
         self._calling_back: int | None = None  # the thread in which training does so
         self._parameters: dict[str, np.ndarray] | None = None
         self._kept: object = None  # stands for the forward pass whose values the library still holds
+        self._modules: weakref.WeakSet[Any] = weakref.WeakSet()  # of PyTorch, whose weights may have moved elsewhere
         if precision != "float32":
             self._call(_native.set, "precision", precision)
         for note in notes.splitlines():
@@ -73,6 +75,12 @@ class Model:
         with self._turn():
             self._kept = None
             return function(self._handle, *arguments)
+
+    def _follow_modules(self) -> None:
+        with self._turn():
+            for module in self._modules if self._calling_back is None else ():  # in training the model leads
+                for view, weight in module._moved():
+                    view[...] = weight.float().numpy(force=True)
 
     def _convert(self, examples: Iterable[Any] | Examples, first: int = 0, tensors: list[Any] | None = None) -> object:
         if isinstance(examples, Examples):
@@ -126,6 +134,7 @@ class Model:
         values = examples if isinstance(examples, Examples) else listed(examples)
         results: list[dict[str, Any]] = []
         batches = FIRST_PART
+        self._follow_modules()
         while (first := len(results)) < len(values):
             start = time.monotonic()
             part = self._convert(values[first : first + batches * batch], first)
@@ -194,6 +203,7 @@ class Model:
         switches = [0 if switch is None else 1 if switch else -1 for switch in (shuffle, by_length)]
         files = [encode_path(path) for path in (output, best)]
         with self._turn():
+            self._follow_modules()
             for name, values in {"optimizer": optimizer, **settings}.items():
                 for value in values if isinstance(values, (list, tuple)) else [] if values is None else [values]:
                     self._call(_native.set, name.replace("_", "-"), str(value))
@@ -203,12 +213,15 @@ class Model:
                 )
             finally:
                 self._kept = None
+                for module in self._modules:
+                    module._follow_model()
                 if bar:
                     bar.close()
         return log
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint, which the tools read."""
+        self._follow_modules()
         self._call(_native.save, None, encode_path(path))
 
     def save_traces(self, examples: Iterable[Any] | Examples, path: Path) -> None:

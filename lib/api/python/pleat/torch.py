@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,21 @@ from ._examples import Examples, Rows
 from ._model import Model
 
 __all__ = ["Module"]
+
+
+@contextmanager
+def _computing_with(model: Model, weights: Iterable[torch.Tensor]) -> Iterator[None]:
+    """Lends the model the weights that are not in its own memory, as in functional_call or after a conversion."""
+    with model._turn():
+        pairs = zip(model.parameters.values(), weights)
+        lent = [(view, view.copy(), weight) for view, weight in pairs if weight.data_ptr() != view.ctypes.data]
+        try:
+            for view, _, weight in lent:
+                torch.from_numpy(view).copy_(weight.detach())
+            yield
+        finally:
+            for view, own, _ in lent:
+                view[...] = own
 
 
 @dataclass
@@ -29,10 +45,7 @@ class _Pass:
     def run(self, weights: Iterable[torch.Tensor], backward: bool) -> list[torch.Tensor]:
         """The losses, and each output's values."""
         model = self.module.model
-        with model._turn():
-            for view, tensor in zip(model.parameters.values(), weights):
-                if tensor.data_ptr() != view.ctypes.data:  # it was moved, converted or replaced
-                    torch.from_numpy(view).copy_(tensor.detach())
+        with _computing_with(model, weights):
             self.text, losses, self.outputs = model._forward(
                 self.examples, training=self.training, backward=backward, seed=self.seed
             )
@@ -72,7 +85,7 @@ class _Function(torch.autograd.Function):
         inputs = tensors[len(model.parameters) :]
         sizes = [tensor.numel() for tensor in inputs]
         seeds = tuple(None if part is None else part.float().numpy(force=True).tobytes() for part in upstream)
-        with model._turn():
+        with _computing_with(model, tensors):
             if model._kept != (job.examples, id(job)):  # another pass has taken its place
                 job.run(tensors, backward=True)
             weights, numbers = model._call(_native.backward, seeds, sum(sizes))
@@ -102,9 +115,22 @@ class Module(torch.nn.Module):
             raise KeyError(f"the model has no parameter '{name}'")
         for name, view in model.parameters.items():
             self._parameters[name] = torch.nn.Parameter(torch.from_numpy(view))  # a name may hold a dot
+        model._modules.add(self)
+
+    def _moved(self) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+        """The parameters that no longer lie in the model's memory, each after its place there."""
+        for name, view in self.model.parameters.items():
+            weight = self._parameters.get(name)
+            if weight is not None and weight.data_ptr() != view.ctypes.data:
+                yield view, weight
+
+    def _follow_model(self) -> None:
+        for view, weight in self._moved():
+            weight.detach().copy_(torch.from_numpy(view))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self.model._modules.add(self)
         for name, view in self.model.parameters.items():  # a copy shares its own model's memory
             weight = self._parameters.get(name)
             if weight is not None and weight.is_cpu and weight.dtype == torch.float32:
