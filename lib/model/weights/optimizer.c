@@ -268,7 +268,8 @@ bool pl_optimizer_can_learn(const pl_checkpoint *checkpoint, pl_error *err)
     pl_each(rules, &optimizer->rules) {
         pl_each(rule, rules) {
             thawed |= !pl_rule_frozen(rule);
-            if (!pl_rule_frozen(rule) && (float)pl_optimizer_rule_rate(checkpoint, rule) > 0)
+            if (!pl_rule_frozen(rule) && (float)pl_optimizer_rule_rate(checkpoint, rule) > 0 &&
+                rate_factor(checkpoint) >= FLT_EPSILON)
                 return true;
         }
     }

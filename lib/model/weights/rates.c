@@ -1,5 +1,6 @@
 #include "model/weights/rates.h"
 
+#include <float.h>
 #include <math.h>
 
 static const struct {
@@ -99,7 +100,8 @@ static double time_of(const pl_rate_schedule *schedule, pl_rate_progress progres
 bool pl_rate_schedule_finished(const pl_rate_schedule *schedule, pl_rate_progress progress)
 {
     bool ends = schedule->curve == PL_RATE_LINEAR || schedule->curve == PL_RATE_COSINE;
-    return ends && time_of(schedule, progress) >= schedule->end;
+    return (ends && time_of(schedule, progress) >= schedule->end) ||
+           pl_rate_schedule_factor(schedule, progress) < FLT_EPSILON;
 }
 
 double pl_rate_schedule_factor(const pl_rate_schedule *schedule, pl_rate_progress progress)
