@@ -134,6 +134,13 @@ EOF
     diff <(vectors | sort) <(tail -n +2 "$ROOT/tests/pytorch/phrases.txt" | sort)
 }
 
+@test "in a text file, a word with a space beside it does not take the plain word's vector" {
+    start lookup - -D E=2 <<<'a b'
+    printf '%s\n' '4 2' ' b 1 1' 'b  2 2' 'b 3 3' '  a  4 4' >spaced.txt
+    import spaced.txt
+    [[ $(vectors | sort | paste -sd ,) == 'a 4 4,b 3 3' ]]
+}
+
 @test "exported safetensors follow the format" {
     start lookup - <<<'a "'
     checkpoint export start.h5 -o start.safetensors

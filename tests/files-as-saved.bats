@@ -172,3 +172,18 @@ numpy.arange(99.0).tofile("raw")'
     prepare
     [[ $(run-forward -c model.h5 traces.h5 | inspect --example 0 --json | jq -c .metrics) == '{"share":0.25}' ]]
 }
+
+@test "tables: commas among semicolons, an index that is data, and tabs with every cell quoted" {
+    printf '%s\n' 'name;price, EUR' 'x;1,5' >in
+    gives '{"name":"x","price, EUR":"1,5"}' . -f csv in
+    gives '["x","1,5"]' '[.n, .p]' -f csv --columns n,p <(tail -1 in)
+    gives '{"index":"good","y":"1"} {"index":"7","y":"2"}' . -f csv <(printf '%s\n' ,y good,1 7,2)
+    gives '["a\tb","1"] ["#c","2"]' '[.t, .y]' -f tsv --columns t,y <(printf '"a\tb"\t"1"\n"#c"\t"2"\n')
+}
+
+@test "hdf5: an array beside a group's values is cut up with them, and one of six axes is an error" {
+    in_h5 in.h5 'f["s/values"], f["s/tags"], f["s/offsets"] = [1, 2, 3], [4, 5, 6], [0, 1, 3]'
+    gives '[[1],[4]] [[2,3],[5,6]]' '[.s, .["s/tags"]]' -f hdf5 in.h5
+    in_h5 in.h5 'f["x"] = np.zeros((2, 1, 1, 1, 1, 2))'
+    assert_fails 1 '/x has a type or rank that is not read' parse-to-trace --dump -f hdf5 in.h5
+}

@@ -11,6 +11,7 @@ cell twice(x: [2]) { return w * x }
 cell scale[n](x: [n, 2]) { return w * x }
 cell both[n](a: [n, 2], b: [n, 2]) { return sum(a * b) + n }
 cell gather[n, e](x: [n, 2], rows: int[e]) { return x[rows] }
+cell total(n: const, x: [2]) { return sum([x for _ in range(n)]) }
 cell look[n](forms: words[n]) { return embed[forms], forms }'
 
 # prepare BODY EXAMPLE...
@@ -138,8 +139,6 @@ cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
 }
 
 @test "one place may call a cell with more kinds of arguments than it has caches for" {
-    PRELUDE+='
-cell total(n: const, x: [2]) { return sum([x for _ in range(n)]) }'
     prepare 'output r = [total(n, twice(e))[0] for n in range(1, 21) + range(20, 0, -1)]' '[1, 1]' '[2, 1]'
     expect '.r[0] | [add, .[16], .[22]]' '[840,34,36]' '[1680,68,72]'
 }

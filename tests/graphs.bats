@@ -71,6 +71,11 @@ END
     assert_fails 1 'edge.csv:1: its graph has only 3 nodes' parse-to-trace --dump -f graphs ogb
 }
 
+@test "TU: a missing label is null however it is spelled" {
+    printf '%s\n' NA None '<NA>' -nan >tu/G_node_labels.txt
+    gives '[null,null,null] [null]' '[.nodes[].label]' -f tu tu
+}
+
 @test "TU: an empty attribute, a decimal comma and a skipped graph are errors" {
     printf '%s\n' 1 1 1 3 >tu/G_graph_indicator.txt
     seq 3 >tu/G_graph_labels.txt

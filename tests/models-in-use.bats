@@ -162,9 +162,10 @@ matches_expected() {
 }
 
 @test "spinn, shift-reduce and moe read a table as pandas writes it" {
-    printf '%s\n' ',tokens,x,label' "0,\"['a', 'b']\",\"[0.5, -1]\",1.0" '1,[MAX a ],"[-2, 3]",' >table.csv
+    printf '%s\n' ',tokens,x,label' "0,\"['a', 'b']\",\"[0.5, -1]\",1.0" '1,[MAX a ],"[-2, 3]",' \
+        "2,\"('a', 'b')\",\"[1, 2]\",1" >table.csv
     printf '%s\n' '{"tokens": ["a", "b"], "x": [0.5, -1], "label": 1}' \
-        '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' >same
+        '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' '{"tokens": ["a", "b"], "x": [1, 2], "label": 1}' >same
     for model in spinn shift-reduce 'moe -D I=2'; do
         # shellcheck disable=SC2086 # a name and its options
         start -m $model -D H=4 same

@@ -70,6 +70,9 @@ END
 }
 
 @test "trees: built by the model, or the input's with new labels" {
+    printf '(S (A a) (B (C c) (D 8\xc2\xa01/2)))\n' >in
+    predict tree.pleat in source -f trees --outputs top >found
+    [[ $(<found) == '(50 (A a) (B (C c) (D 8_1/2)))' ]]
     echo '(S (A a) (B (C c) (D d)))' >in
     predict tree.pleat in source -f trees >found
     printf '%s\n' '(X (X (X a) (X b)) (X c))' '(S (A a) (B b))' '(S (1 x) (X y))' | cmp - found

@@ -86,3 +86,11 @@ EOF
         checkpoint diff --tolerance 1e-6 skipping.h5 clean.h5
     done
 }
+
+@test "a short request that asks for more memory than there is harms no other" {
+    export PLEAT_MEMORY_MB=300
+    printf '%s\n' 'input graphs' 'def main(g) { output y = len(list(range(g.n))[1:]) }' >m.pleat
+    printf '{"edge_index": [[], []], "num_nodes": %d, "n": %d}\n' 1 2 2000000000 2 1 100000000 1 3 >in
+    head -1 in | parse-to-trace -m m.pleat | checkpoint init -o m.h5
+    [[ $(serve --json <in | jq -sc 'map(.outputs.y[0] // (.error | test("memory")))') == '[1,true,true,2]' ]]
+}

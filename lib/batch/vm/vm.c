@@ -87,8 +87,11 @@ bool pl_vm_afford(pl_vm *vm, double bytes)
 {
     size_t values = vm->registers.count + vm->gathered.count + 4 * vm->memos.count;
     size_t held = vm->values.held + vm->lasting.held + vm->region_bytes + vm->graph_bytes + values * sizeof(pl_value);
-    return (double)held + bytes <= PL_MOST_GIBIBYTES * 0x1p30 ||
-           pl_vm_fail(vm, "this example needs more than %d GiB for its values and calls", PL_MOST_GIBIBYTES);
+    if ((double)held + bytes > PL_MOST_GIBIBYTES * 0x1p30)
+        return pl_vm_fail(vm, "this example needs more than %d GiB for its values and calls", PL_MOST_GIBIBYTES);
+    /* Then it is the example that fails, and --skip-bad can go on. */
+    return bytes < 0x1p26 || pl_has_room((size_t)bytes) ||
+           pl_vm_fail(vm, "out of memory: this example needs %.0f MB for one value", bytes / 1e6);
 }
 
 bool pl_vm_audit(pl_vm *vm)

@@ -175,10 +175,19 @@ void pl_graph_files_unload(pl_graph_files *files)
     pl_names_clear(&files->label_names);
 }
 
-/* NumPy writes a missing value as nan, and pandas as nothing, or as "" where that would leave the line blank. */
+/* As NumPy, C, pandas, R and Python write it. Pandas writes "" where nothing would leave the line blank. */
+static bool is_missing(pl_str cell)
+{
+    static const char *const spellings[] = {"", "\"\"", "-nan", "<NA>", "NA", "None"};
+    for (size_t i = 0; i < PL_COUNT(spellings); i++)
+        if (pl_str_is(cell, spellings[i]))
+            return true;
+    return cell.length == 3 && !strncasecmp(cell.at, "nan", 3);
+}
+
 static pl_value cell_label(pl_graph_files *files, pl_str cell, pl_arena *arena)
 {
-    if (!cell.length || pl_str_is(cell, "\"\"") || (cell.length == 3 && !strncasecmp(cell.at, "nan", 3)))
+    if (is_missing(cell))
         return (pl_value){0};
     double number = files->numeric_labels && pl_parse_whole(cell) < 0 ? parse_number(files, cell) : NAN;
     return isnan(number) ? pl_string(pl_str_copy(arena, cell)) : pl_number_label(pl_number(number), arena);

@@ -266,6 +266,7 @@ static pl_value other_fields(const builder *b, pl_value json, const pl_value *co
 
 static bool from_tensors(builder *b, pl_value json, pl_value *graph, pl_value *nodes)
 {
+    enum { LARGE_GRAPH = 1 << 16, BYTES_OF_A_NODE = 160 };
     const pl_value *x = first_present(json, NAMES("x", "node_feat")), *y = first_present(json, NAMES("y"));
     const pl_value *stated = first_present(json, NAMES("num_nodes"));
     const pl_value *node_labels = first_present(json, NAMES("node_label", "node_labels"));
@@ -278,6 +279,8 @@ static bool from_tensors(builder *b, pl_value json, pl_value *graph, pl_value *n
         return pl_fail(b->err, "num_nodes is not a whole number");
     const pl_value *per_node = x ? x : node_labels ? node_labels : pl_json_member(&json, "pos", PL_LIST);
     size_t count = stated ? (size_t)stated->number : per_node && per_node->kind == PL_LIST ? per_node->length : needed;
+    if (count > LARGE_GRAPH && !pl_has_room(count * BYTES_OF_A_NODE)) /* a short line can name any number */
+        return pl_fail(b->err, "there is no memory for %zu nodes", count);
     if (needed > count)
         return pl_fail(b->err, "edge_index has the node %zu, but there are %zu, counted from 0", needed - 1, count);
     if (!node_labels && y && y->kind == PL_LIST && y->length == count && count != 1)

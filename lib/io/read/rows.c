@@ -1,11 +1,15 @@
 /* The formats `csv`, quoted as in RFC 4180, and `tsv`, whose quotes are text unless a cell needs them. */
 #include "io/read/format.h"
 
+#include <ctype.h>
+
 typedef struct {
     bool quoted;
     char separator;
-    bool spaced;         /* a space follows every separator */
-    bool has_dialect;    /* the first row has settled those three */
+    bool spaced;      /* a space follows every separator */
+    bool has_dialect; /* the first row has settled those three */
+    bool told_separator;
+    bool has_rows;
     pl_words header;     /* a name for every column; empty until it is read */
     int64_t header_line; /* 0 if the user gave the names */
     pl_str *keys;
@@ -26,14 +30,29 @@ static size_t count_unquoted(pl_str line, pl_str part)
     return count;
 }
 
+/* Whether semicolons or tabs part the row, and its commas are those of prose or of decimals. */
+static bool commas_are_text(pl_str line)
+{
+    size_t textual = count_unquoted(line, pl_str_of(", "));
+    for (size_t i = 1; i + 1 < line.length; i++)
+        textual +=
+            line.at[i] == ',' && isdigit((unsigned char)line.at[i - 1]) && isdigit((unsigned char)line.at[i + 1]);
+    return textual >= count_unquoted(line, pl_str_of(",")) &&
+           (count_unquoted(line, pl_str_of(";")) > count_unquoted(line, pl_str_of("; ")) ||
+            count_unquoted(line, pl_str_of("\t")));
+}
+
 /* The format's own separator stands if the first row has it. Spreadsheets write others, such as semicolons where the
  * comma is the decimal mark; and R quotes every name and text. */
 static void settle_dialect(row_reader *reader, pl_str line, size_t named_columns)
 {
     const char candidates[] = {reader->separator, ',', ';', '\t', '|'};
     bool plain_tabs = !reader->quoted && memchr(line.at, '\t', line.length);
+    size_t others = count_unquoted(line, pl_str_of(";")) ?: count_unquoted(line, pl_str_of("\t"));
+    bool passes_commas =
+        !reader->told_separator && commas_are_text(line) && (!named_columns || others + 1 == named_columns);
     for (size_t i = 0; i < sizeof candidates && named_columns != 1 && !plain_tabs; i++) {
-        size_t count = count_unquoted(line, (pl_str){&candidates[i], 1});
+        size_t count = candidates[i] == ',' && passes_commas ? 0 : count_unquoted(line, (pl_str){&candidates[i], 1});
         if (count && (!named_columns || !i || count + 1 == named_columns)) {
             reader->separator = candidates[i];
             reader->quoted = true;
@@ -41,7 +60,8 @@ static void settle_dialect(row_reader *reader, pl_str line, size_t named_columns
             break;
         }
     }
-    reader->quoted |= !named_columns && line.at[0] == '"' && line.at[line.length - 1] == '"';
+    bool all_quoted = named_columns > 1 && memmem(line.at, line.length, "\"\t\"", 3);
+    reader->quoted |= (!named_columns || all_quoted) && line.at[0] == '"' && line.at[line.length - 1] == '"';
     reader->has_dialect = true;
 }
 
@@ -163,6 +183,7 @@ static pl_read_status next_cells(pl_input *input, pl_arena *arena, int64_t *line
         *line = lines->number;
         if (!reader->has_dialect && is_separator_note(lines->line)) {
             reader->separator = lines->line.at[lines->line.length - 1];
+            reader->told_separator = true;
             continue;
         }
         if (!reader->has_dialect)
@@ -238,6 +259,19 @@ static bool row_fits_header(const row_reader *reader, pl_error *err)
     return true;
 }
 
+/* An index that is not the row's number is data, and gets the name that pandas gives it in reset_index. */
+static void name_index(row_reader *reader)
+{
+    pl_str name = pl_str_of("index"), first = pl_trim(reader->cells.at[0]);
+    bool is_data = !reader->header.at[0].length && first.length && pl_parse_whole(first) < 0;
+    pl_each(taken, &reader->header)
+        is_data &= !pl_str_equal(*taken, name);
+    if (!is_data)
+        return;
+    memmove(reader->keys + 1, reader->keys, reader->key_count++ * sizeof *reader->keys);
+    reader->keys[0] = reader->header.at[0] = name;
+}
+
 static pl_read_status next_row(pl_input *input, pl_arena *arena, pl_example *example, pl_error *err)
 {
     row_reader *reader = input->state;
@@ -248,6 +282,9 @@ static pl_read_status next_row(pl_input *input, pl_arena *arena, pl_example *exa
         return status;
     if (!row_fits_header(reader, err))
         return pl_bad_on(err, &input->lines, example->line, "%s", err->text);
+    if (!reader->has_rows && reader->header_line)
+        name_index(reader);
+    reader->has_rows = true;
     example->value = pl_record_of(arena, reader->keys, reader->key_count);
     pl_value *field = example->value.record->fields;
     for (size_t i = 0; i < reader->header.count; i++)

@@ -55,7 +55,7 @@ static int read_sizes(const pl_dataset *dataset, hsize_t *sizes)
 {
     hid_t space = H5Dget_space(dataset->id);
     int rank = H5Sget_simple_extent_type(space) == H5S_NULL ? -1 : H5Sget_simple_extent_ndims(space);
-    rank = rank < 0 || rank > PL_MAX_RANK + 1 ? -1 : H5Sget_simple_extent_dims(space, sizes, NULL);
+    rank = rank < 0 || rank > H5S_MAX_RANK ? -1 : H5Sget_simple_extent_dims(space, sizes, NULL);
     H5Sclose(space);
     return rank;
 }
@@ -113,7 +113,7 @@ bool pl_dataset_open(pl_dataset *dataset, pl_container *container, const char *p
                      pl_error *err)
 {
     *dataset = (pl_dataset){.container = container, .path = pl_copy_text(path), .id = id};
-    hsize_t sizes[PL_MAX_RANK + 1];
+    hsize_t sizes[H5S_MAX_RANK];
     take_type(dataset, member);
     /* The layout comes first, as HDF5 looks for the sources of a virtual dataset when it is asked for its shape. */
     hid_t settings = H5Dget_create_plist(id);
@@ -122,7 +122,7 @@ bool pl_dataset_open(pl_dataset *dataset, pl_container *container, const char *p
     int rank = H5Pget_layout(settings) == H5D_VIRTUAL ? 0 : read_sizes(dataset, sizes);
     bool is_text = dataset->usable && dataset->dtype == PL_TEXT;
     dataset->nested = dataset->nested ? rank == 1 : is_text && rank == 2;
-    dataset->usable &= rank >= 0 && (!is_text || rank < 2);
+    dataset->usable &= rank >= 0 && rank <= PL_MAX_RANK + 1 && (!is_text || rank < 2);
     bool readable = dataset->usable || dataset->nested;
     bool ok = !readable || check_storage(dataset, settings, sizes, rank, room, err);
     H5Pclose(settings);
@@ -150,7 +150,7 @@ static bool read_through_hdf5(pl_dataset *dataset, size_t first, size_t count, h
     if (count == dataset->rows)
         return read_selection(dataset, type, H5S_ALL, H5S_ALL, out, err);
     hsize_t start[PL_MAX_RANK + 1] = {first};
-    hsize_t sizes[PL_MAX_RANK + 1];
+    hsize_t sizes[H5S_MAX_RANK];
     hid_t in_file = H5Dget_space(dataset->id);
     int rank = H5Sget_simple_extent_dims(in_file, sizes, NULL);
     sizes[0] = count;

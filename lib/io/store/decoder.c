@@ -143,6 +143,20 @@ static bool count_examples(pl_decoder *decoder, pl_error *err)
     return true;
 }
 
+/* An array beside a group's values, with as many rows, is cut up as they are. */
+static void follow_group(const pl_stored_column *group, pl_stored_column *column)
+{
+    pl_str name = pl_str_of(column->schema.name), leaf = pl_str_of(strrchr(column->schema.name, '/') ?: "");
+    if (group->schema.layout != PL_RAGGED || column->schema.layout != PL_WHOLE || column->schema.scalar ||
+        column->values->nested || column->schema.rows != group->schema.rows || pl_str_is(leaf, "/lengths") ||
+        !pl_str_is((pl_str){name.at, name.length - leaf.length}, group->schema.name))
+        return;
+    column->schema.layout = PL_RAGGED;
+    column->offsets = group->offsets;
+    pl_append(&column->starts, group->starts.at, group->starts.count);
+    pl_append(&column->lengths, group->lengths.at, group->lengths.count);
+}
+
 /* In a file of someone else's, the ragged groups say how many examples there are, and arrays of another length are left
  * out. Without any groups, all the arrays must agree. */
 static void guess_layouts(pl_decoder *decoder)
@@ -151,6 +165,10 @@ static void guess_layouts(pl_decoder *decoder)
     pl_each(column, &decoder->columns)
         if (column->schema.layout == PL_RAGGED)
             group = column;
+    pl_each(owner, &decoder->columns)
+        pl_each(column, &decoder->columns)
+            if (group && column->schema.rows != examples_in(group))
+                follow_group(owner, column);
     pl_each(column, &decoder->columns)
         if (column->schema.layout == PL_WHOLE && !column->schema.scalar &&
             (!group || column->schema.rows == examples_in(group)))

@@ -5,6 +5,8 @@
 #include "io/read/reader.h"
 #include "io/read/words.h"
 
+#include <utf8proc.h>
+
 /* A tree is a record {label, word, children}, a list of trees, or a word. */
 typedef struct {
     const pl_value *label, *word; /* or NULL */
@@ -27,6 +29,18 @@ static node node_of(const pl_value *tree)
                   children ? children->length : 0};
 }
 
+/* The bytes of the white space that starts here, or 0. NLTK splits at Unicode's spaces too. */
+static ptrdiff_t space_at(const char *at, const char *end)
+{
+    if (!(*at & 0x80))
+        return pl_is_space(*at);
+    int32_t code;
+    ptrdiff_t length = utf8proc_iterate((const uint8_t *)at, end - at, &code);
+    bool is_space = length > 0 && utf8proc_category(code) >= UTF8PROC_CATEGORY_ZS &&
+                    utf8proc_category(code) <= UTF8PROC_CATEGORY_ZP;
+    return is_space ? length : 0;
+}
+
 /* Brackets are spelled as in the Penn Treebank. A space would end the word, so it becomes an underscore. */
 static void put_token(pl_bytes *out, pl_value value, pl_bytes *scratch)
 {
@@ -35,10 +49,12 @@ static void put_token(pl_bytes *out, pl_value value, pl_bytes *scratch)
     pl_put(out, pl_str_of(scratch->count ? "" : "_"));
     for (const char *c = scratch->at, *end = c ? c + scratch->count : c; c < end; c++) {
         c += *c == '\\' && c + 1 < end && (c[1] == '(' || c[1] == ')');
+        ptrdiff_t space = space_at(c, end);
         if (*c == '(' || *c == ')')
             pl_put(out, pl_str_of(*c == '(' ? "-LRB-" : "-RRB-"));
         else
-            pl_push(out, (char)(pl_is_space(*c) ? '_' : *c));
+            pl_push(out, (char)(space ? '_' : *c));
+        c += PL_MAX(space - 1, 0);
     }
 }
 

@@ -46,13 +46,16 @@ typedef struct {
     pl_floats rows;
 } vector_set;
 
+/* White space around a word may be padding, or belong to it. */
+typedef enum { UNFILLED, TRIMMED, AS_SPELLED } fill;
+
 typedef struct {
     pl_checkpoint *checkpoint;
     const pl_import_options *options;
     pl_vector_reader *reader;
     size_t param, width;
     int32_t vocab;
-    bool *filled;         /* by row */
+    fill *filled;         /* by row */
     pl_names lower_forms; /* of the entries that have capitals */
     vector_set lowered, added;
     int64_t seen, exact, by_lower_form, repeated, not_text;
@@ -105,10 +108,13 @@ static bool take_vector(import_job *job, pl_str word, pl_error *err)
 {
     if (pl_names_find(&job->lower_forms, word) >= 0 && !keep(job, &job->lowered, word, err))
         return false;
-    int32_t row = pl_names_find(&job->checkpoint->vocabs[job->vocab], word);
-    if (row >= 0 && !job->filled[row]) {
-        job->filled[row] = true;
-        job->exact++;
+    const pl_names *entries = &job->checkpoint->vocabs[job->vocab];
+    pl_str spelling = pl_vector_reader_spelling(job->reader, word);
+    fill how = spelling.length == word.length || pl_names_find(entries, spelling) >= 0 ? AS_SPELLED : TRIMMED;
+    int32_t row = pl_names_find(entries, how == AS_SPELLED ? spelling : word);
+    if (row >= 0 && job->filled[row] < how) {
+        job->exact += !job->filled[row];
+        job->filled[row] = how;
         return pl_vector_reader_numbers(job->reader, row_of(job, (size_t)row), err);
     }
     job->repeated += row >= 0;
@@ -175,7 +181,7 @@ static bool run(import_job *job, const char *path, pl_bytes *report, pl_error *e
     job->width = (size_t)table->shape.dim[1];
     job->vocab = table->axis_vocab[0];
     size_t entries = (size_t)table->shape.dim[0];
-    job->filled = pl_new(bool, entries);
+    job->filled = pl_new(fill, entries);
     if (job->options->lower)
         list_lower_forms(job);
     if (!read_vectors(job, err))

@@ -164,6 +164,12 @@ int64_t pl_vector_reader_width(const pl_vector_reader *reader)
     return reader->width;
 }
 
+pl_str pl_vector_reader_spelling(const pl_vector_reader *reader, pl_str word)
+{
+    const char *line = reader->lines.line.at;
+    return reader->binary ? word : (pl_str){line, (size_t)(reader->numbers.at - line) - 1};
+}
+
 /* Words may hold spaces and whole numbers, but one that ends in a fraction is a vector that is too long. */
 static bool ends_in_fraction(pl_str word)
 {
