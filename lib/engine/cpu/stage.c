@@ -14,6 +14,7 @@ enum {
     LEAST_CHUNK_ROWS = 48,     /* enough to repay a pass over the weights */
     CHUNK_FLOATS = 96 << 10,   /* of passing values, to fit the second-level cache */
     CACHED_WEIGHTS = 48 << 10, /* every thread can keep this many */
+    NEAR_WEIGHTS = 256 << 10,  /* and read this many again from its second-level cache */
     ROWS_A_PASS_IS_WORTH = 6,  /* reading the weights takes as long as multiplying this many rows */
 };
 static const double UNEVENNESS = 1.2; /* of the threads' shares, that is worth bearing so that they need not meet */
@@ -350,8 +351,8 @@ bool pl_cpu_run_stage(pl_cpu *cpu, pl_env *env, pl_fault *fault, pl_error *err)
 
     bool reads_weights = pass->weights > CACHED_WEIGHTS;
     int threads = threads_for(&j, NULL, reads_weights);
-    if (pass->by_rows &&
-        (threads == 1 || !reads_weights || height_of(&j, NULL) >= (int64_t)threads * LEAST_CHUNK_ROWS) &&
+    int64_t least = pass->weights <= NEAR_WEIGHTS ? ROWS_A_PASS_IS_WORTH : LEAST_CHUNK_ROWS;
+    if (pass->by_rows && (threads == 1 || !reads_weights || height_of(&j, NULL) >= threads * least) &&
         (!env->stage->buffers.count || cut_by_cost(cpu, &j, threads, reads_weights)))
         run_by_rows(cpu, &j, env, threads);
     else if (!run_by_phases(cpu, &j, env, fault, err))
