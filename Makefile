@@ -65,7 +65,7 @@ endef
 $(foreach isa,$(ISAS) bf16,$(eval $(call ISA_RULE,$(isa))))
 
 # Clang interleaves independent chains of its own accord, and has no such options.
-$(ISAS:%=$(BUILD)/lib/engine/cpu/isa/map.%.o): PLEAT_CFLAGS += \
+$(foreach name,map along,$(ISAS:%=$(BUILD)/lib/engine/cpu/isa/$(name).%.o)): PLEAT_CFLAGS += \
 	$(if $(findstring clang,$(shell $(CC) --version)),,-fschedule-insns -fsched-pressure)
 
 # The bundled models are part of the library, so that the tools work from any folder.

@@ -166,15 +166,15 @@ static pl_ref rewrite_scaling(const finder *f, const pl_op *op, const int32_t *u
     int which = op->index == PL_FN_multiply && from->ops.at[pl_input(from, op, 0)].code == PL_OP_CONSTANT;
     const pl_op *number = &from->ops.at[pl_input(from, op, !which)],
                 *product = &from->ops.at[pl_input(from, op, which)];
-    if (number->code != PL_OP_CONSTANT || !isnormal(number->number) || product->code != PL_OP_CONTRACT ||
-        product->size != op->size || uses[pl_input(from, op, which)] != 1 ||
+    if (number->code != PL_OP_CONSTANT || !isnormal(number->number) || !isnormal(1 / number->number) ||
+        product->code != PL_OP_CONTRACT || product->size != op->size || uses[pl_input(from, op, which)] != 1 ||
         !pl_count_is_free(&from->counts, product->axes.b) || pl_count_is_free(&from->counts, product->axes.c) ||
         !pl_count_is_free(&from->counts, product->axes.d))
         return PL_NO_REF;
     f->to->block = op->block;
     f->to->at = op->at;
-    pl_ref scale = pl_ir_constant(f->to, number->number, 1);
-    pl_ref factors[] = {pl_ir_map(f->to, (pl_fn)op->index, f->map[pl_input(from, product, 0)], scale, PL_NO_REF),
+    pl_ref scale = pl_ir_constant(f->to, op->index == PL_FN_divide ? 1 / number->number : number->number, 1);
+    pl_ref factors[] = {pl_ir_map(f->to, PL_FN_multiply, f->map[pl_input(from, product, 0)], scale, PL_NO_REF),
                         f->map[pl_input(from, product, 1)]};
     return pl_ir_axis_op(f->to, PL_OP_CONTRACT, 0, product->axes, factors, 2);
 }

@@ -1,7 +1,7 @@
 /* Products of two computed matrices. Neither is packed, as each is used for one call only. */
 #include "engine/cpu/isa/runs.h"
 
-enum { HEIGHT = 6, WIDTH = KERNEL_ROWS * KERNEL_VECTORS / HEIGHT, DEPTH = 256 };
+enum { WIDTH = KERNEL_ROWS * KERNEL_VECTORS / 6, DEPTH = 256 };
 
 /* out[m][...] (+)= the sum over k of a[m * a_row + k * a_step] * b[k * stride + ...] */
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
 
 INLINE void multiply_block(const block *job, const int rows, const int vectors, const int last_lanes)
 {
-    vec sums[HEIGHT][WIDTH] = {0};
+    vec sums[TALLEST_BLOCK][WIDTH] = {0};
     const float *a = job->a, *b = job->b;
     const int64_t a_row = job->a_row, a_step = job->a_step, stride = job->stride;
 #define LANES_OF(v) ((v) == vectors - 1 ? last_lanes : LANES)
@@ -24,7 +24,7 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
         for (int64_t v = 0; v < vectors; v++)
             right[v] =
                 v == vectors - 1 && last_lanes != LANES ? load_masked(b + v * LANES, last_lanes) : load(b + v * LANES);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
         for (int m = 0; m < rows; m++) {
             vec left = m_all(a[m * a_row]);
 #pragma GCC unroll 4
@@ -34,7 +34,7 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
     }
     float *out = job->out;
     const bool adds = job->adds;
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int m = 0; m < rows; m++, out += stride)
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++)
@@ -43,13 +43,13 @@ INLINE void multiply_block(const block *job, const int rows, const int vectors, 
 }
 
 /* A function for each shape, so that its sums are registers. Shapes past this instruction set's are never called. */
-#define SHAPE(rows, vectors)                                                    \
-    static void multiply_##rows##_by_##vectors(const block *job)                \
-    {                                                                           \
-        if ((rows) <= HEIGHT && (vectors) <= WIDTH && job->last_lanes == LANES) \
-            multiply_block(job, rows, vectors, LANES);                          \
-        else if ((rows) <= HEIGHT && (vectors) <= WIDTH)                        \
-            multiply_block(job, rows, vectors, job->last_lanes);                \
+#define SHAPE(rows, vectors)                                                                   \
+    static void multiply_##rows##_by_##vectors(const block *job)                               \
+    {                                                                                          \
+        if ((rows) <= BLOCK_HEIGHT(vectors) && (vectors) <= WIDTH && job->last_lanes == LANES) \
+            multiply_block(job, rows, vectors, LANES);                                         \
+        else if ((rows) <= BLOCK_HEIGHT(vectors) && (vectors) <= WIDTH)                        \
+            multiply_block(job, rows, vectors, job->last_lanes);                               \
     }
 #define NAME(rows, vectors) multiply_##rows##_by_##vectors,
 EACH_BLOCK_SHAPE(SHAPE)
@@ -69,7 +69,7 @@ static void multiply(block whole, int64_t rows)
             job.last_lanes = (int)(columns - (vectors - 1) * LANES);
             job.adds |= k > 0;
             for (int64_t left = rows, height; left; left -= height) {
-                height = next_height(left, HEIGHT);
+                height = next_height(left, (int)BLOCK_HEIGHT(vectors));
                 shapes[(height - 1) * 4 + vectors - 1](&job);
                 job.a += height * job.a_row;
                 job.out += height * job.stride;
