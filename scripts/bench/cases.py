@@ -116,7 +116,7 @@ def on_threads(case: Case, threads: int) -> Case:
 
 
 def attention(tokens: int, width: int) -> list[Case]:
-    data = datasets.equal_lengths(tokens, {16: 4096, 128: 128, 512: 12}[tokens])
+    data = datasets.equal_lengths(tokens, {16: 4096, 128: 256, 512: 48}[tokens])
     model = Model(str(HERE / "attention.pleat"), data, "torch_attention", f"D={width}")
     return both("attention", f"attention, {tokens} tokens, heads of {width}", model, 2048 // tokens, goal(1, "fused"))
 

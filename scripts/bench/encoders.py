@@ -18,17 +18,19 @@ import random
 import re
 import sys
 import tempfile
-import time
+import timeit
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from datasets import read_lines
 from peers import encoders as peer
-from pleat import REPORT_PEAK, ROOT, Command, command, run, time_pipeline
+from pleat import REPORT_PEAK, ROOT, Command, best_cost, command, run, time_pipeline
 from report import heading, row
 from tokenizers import Tokenizer
 
+PASSES = 3  # of inference; the best counts
 TUNING = "-b 32 --optimizer adamw --lr 1e-3 --param-lr bert_*=1e-4"
 # The texts, a peer's order and the batch; then the targets over the best peer in each precision.
 CASES: list[tuple[str, str, int, dict[str, float]]] = [
@@ -90,9 +92,8 @@ def time_peers(texts: dict[str, list[str]], precision: str, threads: int) -> dic
         peer.embed(encode, tokenizer, texts["sentences"][:32], 32, "sorted")
         for number, (kind, order, batch, targets) in enumerate(CASES):
             if precision in targets:
-                start = time.perf_counter()
-                peer.embed(encode, tokenizer, texts[kind], batch, order)
-                seconds.setdefault(number, {})[name] = time.perf_counter() - start
+                embed = partial(peer.embed, encode, tokenizer, texts[kind], batch, order)
+                seconds.setdefault(number, {})[name] = min(timeit.repeat(embed, number=1, repeat=PASSES))
     return seconds
 
 
@@ -112,7 +113,7 @@ def infer(data: Path, threads: int, scale: float) -> None:
         for number, seconds in time_peers(texts, precision, threads).items():
             kind, order, batch, targets = CASES[number]
             options = f"-b {batch} --precision {precision.replace('f32', 'float32')} --json -o {kind}.{precision}"
-            cost = time_pipeline(pipeline("model.h5", kind, threads, options))
+            cost = best_cost(pipeline("model.h5", kind, threads, options), sorted(os.sched_getaffinity(0)), PASSES, 60)
             cosine = (embeddings(f"{kind}.{precision}") * embeddings(f"{kind}.f32")).sum(1).mean()
             others = ", ".join(f"{name} {tokens[kind] / spent:,.0f}" for name, spent in seconds.items())
             own = f"{tokens[kind] / cost.seconds:,.0f} ({cost.peak_mib:.0f})"
