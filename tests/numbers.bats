@@ -131,6 +131,8 @@ cell attend[n](places: int[n]) {
     earlier = reshape(places, n, 1) >= reshape(places, 1, n)
     masked = softmax(where(earlier, heads @ transpose(heads, 0, 2, 1), -inf)) @ heads
     near = softmax(where(abs(places[:, null] - places) < 8, heads @ transpose(heads, 0, 2, 1), -inf)) @ heads
+    bias = transpose(w[:, :2][clip(places[:, null] - places, -1, 2) + 1], 2, 0, 1)
+    near += softmax(heads @ transpose(heads, 0, 2, 1) + bias) @ heads
     weights = exp(x @ x.T)
     return sum(masked) + sum(near) + sum((weights @ (x @ w)) / sum(weights, -1, keepdims=true))
 }

@@ -63,7 +63,8 @@ EXPRESSIONS: list[Case] = [
     "t[:n]", "t[1:n + 1] * a", "t[m:m + n]", "a[1:]", "a[:-1]", "a[:n - 1] * a[1:]", "a[::-1]", "a[:, 1]", "a[:, 1:]",
     "r[1:, :-1]", "q[1]", "q[:, 1:]", "t[n]", "mean(a[1:], 0)", "a[i]", "u[i]", "t[i]", "w[k]", "r[i]", "r[:, j]",
     "q[:, i]", "b[h]", "t[h]", "a[i] - b[j]", "r[i, j]", "a[arange(n), k]", "w[k[1:], k[:-1]]", "a[argsort(u)]", "k[i]",
-    "(a * x)[i, 1]",
+    "(a * x)[i, 1]", "transpose(t[k[:, None] - k + 2], 2, 0, 1)", "transpose(a[i[:, None] + 0 * j], 2, 0, 1)",
+    "transpose(q[:, i], 1, 0, 2)", "transpose(r[:, j])", "transpose(q[:, i], 2, 1, 0)", "transpose(q[:, i], 1, 2, 0)",
     # Groups
     "segment_sum(g, i, n)", "segment_mean(g, i, n)", "segment_max(g, i, n)", "segment_min(g, j, m)",
     "segment_softmax(g, i, n)", "segment_sum(b[j], i, n)", "segment_mean(a, k, 3)", "segment_sum(ones(e), i, n)",

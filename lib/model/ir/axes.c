@@ -188,6 +188,36 @@ pl_ref pl_ir_spread(pl_program *program, pl_ref x, pl_count a, pl_count b, pl_co
     return pl_ir_axis_op(program, PL_OP_SPREAD, 0, (pl_axis_lengths){.a = a, .b = b, .c = c}, &x, 1);
 }
 
+/* [b, c, d] to [c, b, d], where b pairs of places have been looked up, as for a bias by relative position. */
+static pl_ref swap_table_of_pairs(pl_program *program, pl_op op, pl_count b, pl_count c, pl_count d)
+{
+    if (op.code == PL_OP_CONCAT && op.input_count == 1)
+        op = op_of(program, pl_input(program, &op, 0));
+    if (pl_is_lookup(program, &op))
+        op.axes = (pl_axis_lengths){.b = fixed(program, pl_input_size(program, &op, 0) / op.size), .d = op.rows};
+    else if (op.code != PL_OP_GATHER)
+        return PL_NO_REF;
+    if (op.axes.a != PL_ONE || op.axes.d != b || program->counts.at[b].degree < 2 || program->counts.at[c].degree)
+        return PL_NO_REF;
+    pl_ref in[] = {pl_ir_swap(program, pl_input(program, &op, 0), PL_ONE, op.axes.b, c, d), 0};
+    in[1] = pl_ir_spread(program, pl_input(program, &op, 1), PL_ONE, c, b);
+    return pl_ir_axis_op(program, PL_OP_GATHER, 0, (pl_axis_lengths){.a = c, .b = op.axes.b, .c = d, .d = b}, in, 2);
+}
+
+/* The same, where the c places are one list for all of b, as for a graph's messages with the heads first. */
+static pl_ref swap_table_of_heads(pl_program *program, pl_op op, pl_count b, pl_count c, pl_count d)
+{
+    pl_op places = op.code == PL_OP_GATHER ? op_of(program, pl_input(program, &op, 1)) : op;
+    if (op.code != PL_OP_GATHER || op.axes.a != b || op.axes.d != c || places.code != PL_OP_SPREAD ||
+        places.input_count != 1 || places.axes.a != PL_ONE || places.axes.b != b)
+        return PL_NO_REF;
+    pl_ref in[] = {pl_ir_swap(program, pl_input(program, &op, 0), PL_ONE, b, op.axes.b, d),
+                   pl_input(program, &places, 0)};
+    pl_axis_lengths axes = {.b = op.axes.b, .c = times(program, b, d, PL_ONE), .d = c};
+    return pl_ir_axis_op(program, PL_OP_GATHER, 0, axes, in, 2);
+}
+
+/* Where rows were gathered it swaps their table, which is smaller, so that they need not be stored. */
 pl_ref pl_ir_swap(pl_program *program, pl_ref x, pl_count a, pl_count b, pl_count c, pl_count d)
 {
     if (b == PL_ONE || c == PL_ONE)
@@ -195,6 +225,11 @@ pl_ref pl_ir_swap(pl_program *program, pl_ref x, pl_count a, pl_count b, pl_coun
     pl_op op = op_of(program, pl_behind_reshapes(program, x));
     if (op.code == PL_OP_SWAP && op.axes.a == a && op.axes.b == c && op.axes.c == b && op.axes.d == d)
         return pl_input(program, &op, 0);
+    pl_ref gathered = a == PL_ONE ? swap_table_of_pairs(program, op, b, c, d) : PL_NO_REF;
+    if (a == PL_ONE && gathered == PL_NO_REF)
+        gathered = swap_table_of_heads(program, op, b, c, d);
+    if (gathered != PL_NO_REF)
+        return gathered;
     return pl_ir_axis_op(program, PL_OP_SWAP, 0, (pl_axis_lengths){.a = a, .b = b, .c = c, .d = d}, &x, 1);
 }
 
