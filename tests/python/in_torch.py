@@ -92,12 +92,13 @@ class InTorch(unittest.TestCase):
         lent = torch.tensor([5.0, 7.0], requires_grad=True)
         torch.func.functional_call(module, {"w": lent}, ([3],))["loss"].sum().backward()
         self.assertEqual((lent.grad.tolist(), module.w.tolist()), ([30, 42], [1, 1]))
-        module.double()
-        with torch.no_grad():
-            module.w *= 2
+        torch.nn.utils.vector_to_parameters(torch.tensor([2.0, 2.0]), module.double().parameters())
         self.assertEqual(module.model.run([1])[0]["loss"], 8)
         module.model.train([1], optimizer="sgd", lr=0.125, progress=False)
-        self.assertEqual((module.w.tolist(), module([1])["loss"].item()), ([1.5, 1.5], 4.5))
+        self.assertEqual(module.w.tolist(), [1.5, 1.5])
+        torch.testing.assert_close(module([1])["loss"], torch.tensor([4.5], dtype=torch.float64))
+        module.load_state_dict({"w": torch.tensor([1.0, 3.0])}, assign=True)
+        self.assertEqual(module.model.parameters["w"].tolist(), [1, 3])
 
     def test_gradients_reach_the_features_of_graphs(self):
         model = pleat.create("""input graphs

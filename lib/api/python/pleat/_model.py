@@ -59,7 +59,7 @@ class Model:
         self._calling_back: int | None = None  # the thread in which training does so
         self._parameters: dict[str, np.ndarray] | None = None
         self._kept: object = None  # stands for the forward pass whose values the library still holds
-        self._modules: weakref.WeakSet[Any] = weakref.WeakSet()  # of PyTorch, whose weights may have moved elsewhere
+        self._modules: weakref.WeakSet[Any] = weakref.WeakSet()  # of PyTorch, whose parameters may be given other data
         if precision != "float32":
             self._call(_native.set, "precision", precision)
         for note in notes.splitlines():
@@ -78,9 +78,8 @@ class Model:
 
     def _follow_modules(self) -> None:
         with self._turn():
-            for module in self._modules if self._calling_back is None else ():  # in training the model leads
-                for view, weight in module._moved():
-                    view[...] = weight.float().numpy(force=True)
+            for module in self._modules:
+                module._take_back()
 
     def _convert(self, examples: Iterable[Any] | Examples, first: int = 0, tensors: list[Any] | None = None) -> object:
         if isinstance(examples, Examples):
@@ -213,8 +212,6 @@ class Model:
                 )
             finally:
                 self._kept = None
-                for module in self._modules:
-                    module._follow_model()
                 if bar:
                     bar.close()
         return log

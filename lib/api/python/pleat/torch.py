@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,15 +18,19 @@ from ._model import Model
 __all__ = ["Module"]
 
 
+def _lies_in(weight: torch.Tensor, view: np.ndarray) -> bool:
+    return weight.data_ptr() == view.ctypes.data and weight.dtype == torch.float32 and weight.is_contiguous()
+
+
 @contextmanager
 def _computing_with(model: Model, weights: Iterable[torch.Tensor]) -> Iterator[None]:
-    """Lends the model the weights that are not in its own memory, as in functional_call or after a conversion."""
+    """Lends the model the weights that are not its own, as in functional_call. They may be views of its own."""
     with model._turn():
         pairs = zip(model.parameters.values(), weights)
-        lent = [(view, view.copy(), weight) for view, weight in pairs if weight.data_ptr() != view.ctypes.data]
+        lent = [(view, view.copy(), weight.detach().clone()) for view, weight in pairs if not _lies_in(weight, view)]
         try:
             for view, _, weight in lent:
-                torch.from_numpy(view).copy_(weight.detach())
+                torch.from_numpy(view).copy_(weight)
             yield
         finally:
             for view, own, _ in lent:
@@ -42,14 +46,13 @@ class _Pass:
     text: str = ""
     outputs: list[Rows] = field(default_factory=list)
 
-    def run(self, weights: Iterable[torch.Tensor], backward: bool) -> list[torch.Tensor]:
+    def run(self, backward: bool) -> list[torch.Tensor]:
         """The losses, and each output's values."""
         model = self.module.model
-        with _computing_with(model, weights):
-            self.text, losses, self.outputs = model._forward(
-                self.examples, training=self.training, backward=backward, seed=self.seed
-            )
-            model._kept = self.examples, id(self)
+        self.text, losses, self.outputs = model._forward(
+            self.examples, training=self.training, backward=backward, seed=self.seed
+        )
+        model._kept = self.examples, id(self)
         return [torch.from_numpy(values) for values in (losses, *(rows.values for rows in self.outputs))]
 
 
@@ -75,7 +78,8 @@ class _Function(torch.autograd.Function):
         context.job = job
         context.set_materialize_grads(False)
         context.save_for_backward(*tensors)
-        return tuple(job.run(tensors, backward=True))
+        with _computing_with(job.module.model, tensors):
+            return tuple(job.run(backward=True))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -87,7 +91,7 @@ class _Function(torch.autograd.Function):
         seeds = tuple(None if part is None else part.float().numpy(force=True).tobytes() for part in upstream)
         with _computing_with(model, tensors):
             if model._kept != (job.examples, id(job)):  # another pass has taken its place
-                job.run(tensors, backward=True)
+                job.run(backward=True)
             weights, numbers = model._call(_native.backward, seeds, sum(sizes))
         parts = torch.from_numpy(np.frombuffer(numbers, np.float32)).split(sizes) if sizes else ()
         return (
@@ -115,26 +119,32 @@ class Module(torch.nn.Module):
             raise KeyError(f"the model has no parameter '{name}'")
         for name, view in model.parameters.items():
             self._parameters[name] = torch.nn.Parameter(torch.from_numpy(view))  # a name may hold a dot
+        self._own = dict(self._parameters)  # and not those that functional_call puts in their place
+        self._like = torch.empty(0, dtype=torch.float32, device="cpu")  # has the type and the device of the outputs
         model._modules.add(self)
 
-    def _moved(self) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        """The parameters that no longer lie in the model's memory, each after its place there."""
-        for name, view in self.model.parameters.items():
-            weight = self._parameters.get(name)
-            if weight is not None and weight.data_ptr() != view.ctypes.data:
-                yield view, weight
+    def _take_back(self) -> None:
+        """Moves into the model's memory any parameter that was given other data, as by vector_to_parameters."""
+        views = self.model.parameters
+        own = [(views[name], weight) for name, weight in self._own.items() if weight is not None]
+        moved = [(view, weight, weight.detach().clone()) for view, weight in own if not _lies_in(weight, view)]
+        for view, weight, values in moved:
+            weight.data = torch.from_numpy(view).copy_(values)
 
-    def _follow_model(self) -> None:
-        for view, weight in self._moved():
-            weight.detach().copy_(torch.from_numpy(view))
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Module:
+        self._like = fn(self._like)
+        return self
+
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        super().register_parameter(name, param)
+        if name in self._own:
+            self._own[name] = param
+            self._take_back()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.model._modules.add(self)
-        for name, view in self.model.parameters.items():  # a copy shares its own model's memory
-            weight = self._parameters.get(name)
-            if weight is not None and weight.is_cpu and weight.dtype == torch.float32:
-                weight.data = torch.from_numpy(view).copy_(weight.data)
+        self._take_back()  # a copy shares its own model's memory
 
     def forward(self, examples: Iterable[Any] | Examples) -> dict[str, Any]:
         """For each output a list with a tensor for each example, and as "loss" one tensor of the examples' losses.
@@ -142,6 +152,7 @@ class Module(torch.nn.Module):
         Gradients flow from these to the parameters, and to tensors inside the examples. Outputs that are not numbers
         are as from `Model.run`.
         """
+        self._take_back()
         inputs: list[torch.Tensor] = []
         handle = self.model._convert(examples, 0, inputs if torch.is_grad_enabled() else None)
         seed = int(torch.randint(2**62, ())) if self.training else 0
@@ -153,11 +164,11 @@ class Module(torch.nn.Module):
         if torch.is_grad_enabled() and (inputs or any(weight.requires_grad for weight in weights)):
             losses, *flat = _Function.apply(job, *weights, *inputs)
         else:
-            losses, *flat = job.run(weights, backward=False)
-        device = weights[0].device if weights else losses.device
+            with _computing_with(self.model, weights):
+                losses, *flat = job.run(backward=False)
         others = [result["outputs"] for result in json.loads(job.text)]
-        answer = {"loss": losses.to(device)}
+        answer = {"loss": losses.to(self._like)}
         for rows, values in zip(job.outputs, flat):
-            parts = rows.by_example(values.to(device), torch.Tensor.split_with_sizes)
+            parts = rows.by_example(values.to(self._like), torch.Tensor.split_with_sizes)
             answer[rows.name] = [part if own[rows.name] is None else own[rows.name] for part, own in zip(parts, others)]
         return answer
