@@ -195,6 +195,12 @@ END
     assert_fails 1 'f takes a whole number, of size below 16777216' parse-to-trace -m model.pleat <<<16777217
 }
 
+@test "a float that an int has touched is still only a float" {
+    model 0 <<<'cell f(x: [], k: int) { return where(k > 0, (x / k) % 1, 0), (x * (k >= 0)) // 86400, max(x * ones(1), 0, 6) }
+def main(k) { for y in f(1.7e9, k) { output y = sum(y) } }'
+    [[ $(outputs .y) == '[0,19675,1700000000]' ]]
+}
+
 @test "max and min take the axis and keepdims in order, in cells and defs" {
     model '[[1, 2, 3.5], [-4, -2, -2.5]]' <<'END'
 cell peaks(x: [2, 3]) { return max(x, 1, true), x }

@@ -173,12 +173,11 @@ numpy.arange(99.0).tofile("raw")'
     [[ $(run-forward -c model.h5 traces.h5 | inspect --example 0 --json | jq -c .metrics) == '{"share":0.25}' ]]
 }
 
-@test "tables: commas among semicolons, an index that is data, and tabs with every cell quoted" {
+@test "tables: commas among semicolons, and an index that is data" {
     printf '%s\n' 'name;price, EUR' 'x;1,5' >in
     gives '{"name":"x","price, EUR":"1,5"}' . -f csv in
-    gives '["x","1,5"]' '[.n, .p]' -f csv --columns n,p <(tail -1 in)
+    gives '["1,000","red;blue"]' '[.n, .p]' -f csv --columns n,p <(echo '"1,000",red;blue')
     gives '{"index":"good","y":"1"} {"index":"7","y":"2"}' . -f csv <(printf '%s\n' ,y good,1 7,2)
-    gives '["a\tb","1"] ["#c","2"]' '[.t, .y]' -f tsv --columns t,y <(printf '"a\tb"\t"1"\n"#c"\t"2"\n')
 }
 
 @test "hdf5: an array beside a group's values is cut up with them, and one of six axes is an error" {

@@ -107,8 +107,8 @@ steps() {
         '[[1, 3], [3, 1]]'
     run-forward -c start.h5 --json traces.h5 | jq '.outputs.r | flatten[]' >actual
     assert_close 1e-5 actual 0.25 0.75 0.75 0.25 0.25 0.75 0.75 0.25 8 8 1 2
-    prepare 'output r = topk([twice(x) for x in e], 1)[0]' '[[1, 5], [3, 2], [0, 4]]'
-    expect '.r[0]' '[[6,10]]'
+    prepare 'hs = [twice(x) for x in e]; output r = topk(hs, 1)[0] + topk(hs, k=1)[0]' '[[1, 5], [3, 2], [0, 4]]'
+    expect '.r[0]' '[[12,20]]'
 }
 
 @test "lists and sizes that were edited wrongly are refused" {

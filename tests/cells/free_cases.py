@@ -69,6 +69,7 @@ EXPRESSIONS: list[Case] = [
     "segment_sum(g, i, n)", "segment_mean(g, i, n)", "segment_max(g, i, n)", "segment_min(g, j, m)",
     "segment_softmax(g, i, n)", "segment_sum(b[j], i, n)", "segment_mean(a, k, 3)", "segment_sum(ones(e), i, n)",
     "segment_sum(concat(b[j], a, a[i]), concat(i, arange(n), i), n)",
+    "segment_sum(concat(u, v[j])[:, None] + concat(a, b[j]), concat(k, k[i]), 3)",
     "segment_mean(concat(u, v[j]), concat(k, k[i]), 3)",
     "segment_max(r[i], j, m)", "segment_sum(segment_softmax(u[i] + v[j], i, n)[:, null] * b[j], i, n)",
 ]

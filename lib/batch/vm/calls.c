@@ -163,10 +163,10 @@ static bool keep_order(pl_vm *vm, pl_value *list)
 static bool across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const pl_instruction *at = vm->at;
-    bool of_list = at->positional == 1 + IS_NAMED(at, "topk") && pl_is_sequence(args[0]);
-    if (at->positional && pl_is_sequence(args[0]) && IS_NAMED(at, "argmax", "argmin", "argsort") &&
-        !keep_order(vm, args))
+    bool of_list = at->positional && pl_is_sequence(args[0]);
+    if (of_list && IS_NAMED(at, "argmax", "argmin", "argsort") && !keep_order(vm, args))
         return false;
+    of_list &= at->positional == 1 || (at->positional == 2 && IS_NAMED(at, "topk"));
     for (int i = at->positional; of_list && i < count; i++)
         of_list = !pl_str_is(at->node->child[i]->text, "axis");
     if (!of_list)

@@ -1,8 +1,6 @@
 /* The formats `csv`, quoted as in RFC 4180, and `tsv`, whose quotes are text unless a cell needs them. */
 #include "io/read/format.h"
 
-#include <ctype.h>
-
 typedef struct {
     bool quoted;
     char separator;
@@ -30,16 +28,11 @@ static size_t count_unquoted(pl_str line, pl_str part)
     return count;
 }
 
-/* Whether semicolons or tabs part the row, and its commas are those of prose or of decimals. */
-static bool commas_are_text(pl_str line)
+/* As in "name;price, EUR": every comma has a space after it, and no semicolon does. */
+static bool commas_are_prose(pl_str header)
 {
-    size_t textual = count_unquoted(line, pl_str_of(", "));
-    for (size_t i = 1; i + 1 < line.length; i++)
-        textual +=
-            line.at[i] == ',' && isdigit((unsigned char)line.at[i - 1]) && isdigit((unsigned char)line.at[i + 1]);
-    return textual >= count_unquoted(line, pl_str_of(",")) &&
-           (count_unquoted(line, pl_str_of(";")) > count_unquoted(line, pl_str_of("; ")) ||
-            count_unquoted(line, pl_str_of("\t")));
+    return count_unquoted(header, pl_str_of(",")) == count_unquoted(header, pl_str_of(", ")) &&
+           count_unquoted(header, pl_str_of(";")) && !count_unquoted(header, pl_str_of("; "));
 }
 
 /* The format's own separator stands if the first row has it. Spreadsheets write others, such as semicolons where the
@@ -48,9 +41,7 @@ static void settle_dialect(row_reader *reader, pl_str line, size_t named_columns
 {
     const char candidates[] = {reader->separator, ',', ';', '\t', '|'};
     bool plain_tabs = !reader->quoted && memchr(line.at, '\t', line.length);
-    size_t others = count_unquoted(line, pl_str_of(";")) ?: count_unquoted(line, pl_str_of("\t"));
-    bool passes_commas =
-        !reader->told_separator && commas_are_text(line) && (!named_columns || others + 1 == named_columns);
+    bool passes_commas = !named_columns && !reader->told_separator && commas_are_prose(line);
     for (size_t i = 0; i < sizeof candidates && named_columns != 1 && !plain_tabs; i++) {
         size_t count = candidates[i] == ',' && passes_commas ? 0 : count_unquoted(line, (pl_str){&candidates[i], 1});
         if (count && (!named_columns || !i || count + 1 == named_columns)) {
@@ -60,8 +51,7 @@ static void settle_dialect(row_reader *reader, pl_str line, size_t named_columns
             break;
         }
     }
-    bool all_quoted = named_columns > 1 && memmem(line.at, line.length, "\"\t\"", 3);
-    reader->quoted |= (!named_columns || all_quoted) && line.at[0] == '"' && line.at[line.length - 1] == '"';
+    reader->quoted |= !named_columns && line.at[0] == '"' && line.at[line.length - 1] == '"';
     reader->has_dialect = true;
 }
 

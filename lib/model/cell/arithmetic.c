@@ -52,6 +52,15 @@ static void inherit_openness(struct pl_term *result, const pl_term *tensors, int
     }
 }
 
+static bool is_integral(pl_fn fn, const pl_term *tensors, int count)
+{
+    if (fn == PL_FN_less || fn == PL_FN_less_equal || fn == PL_FN_equal || fn == PL_FN_not_equal || fn == PL_FN_sign)
+        return true;
+    if (fn == PL_FN_where)
+        return pl_all_integral(tensors + 1, count - 1);
+    return (keeps_wholeness(fn) || fn == PL_FN_relu || fn == PL_FN_floor) && pl_all_integral(tensors, count);
+}
+
 static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, int count)
 {
     pl_term tensors[3];
@@ -70,7 +79,7 @@ static struct pl_term *map_tensors(pl_compiler *c, pl_fn fn, const pl_term *in, 
     struct pl_term *result =
         pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_map(c->program, fn, inputs, axes.shape)), &axes);
     inherit_openness(result, tensors, count);
-    result->of_ints = pl_rests_on_ints(tensors, count);
+    result->integral = is_integral(fn, tensors, count);
     return result;
 }
 
@@ -181,7 +190,7 @@ static pl_term with_wholeness(pl_compiler *c, pl_term term, pl_wholeness wholene
         return pl_term_number(c, term->number);
     struct pl_term *copy = pl_term_copy(c, pl_as_tensor(c, term));
     copy->wholeness = wholeness;
-    copy->of_ints = false;
+    copy->integral = false;
     copy->vocab = -1;
     return copy;
 }
@@ -207,7 +216,7 @@ static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in
 static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
 {
     pl_term dividend = pl_as_tensor(c, in[0]);
-    bool doubtful = dividend->wholeness == PL_PLAIN || (dividend->wholeness == PL_REAL && dividend->of_ints);
+    bool doubtful = dividend->wholeness != PL_WHOLE && pl_all_integral(&dividend, 1);
     return pl_binary(c, fn, doubtful ? check_exact(c, dividend) : dividend, in[1]);
 }
 

@@ -55,7 +55,7 @@ struct pl_term {
     pl_term pieces;   /* of an open vector: the terms that were joined */
     pl_dim as_size;   /* the sum of free sizes that this scalar is, or 0 */
     pl_ref unchecked; /* the same whole numbers without the check that they are exact, or PL_NO_REF */
-    bool of_ints;     /* a float that was computed from ints, and so may be a whole number that was rounded */
+    bool integral;    /* a float that holds whole numbers, which may have been rounded */
     bool is_place;    /* each number is from 0 to below 2^24, so that a difference of two is exact */
     bool from_start;  /* as an index it never counts from the end */
     bool is_arange;   /* it is 0, 1, 2, ... */
@@ -206,7 +206,7 @@ pl_term pl_fit(pl_compiler *c, pl_term tensor, const pl_axes *axes);
 pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, pl_dim size);
 /* The wholeness of what is chosen from, or added up from, these terms. */
 pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count);
-bool pl_rests_on_ints(const pl_term *tensors, int64_t count);
+bool pl_all_integral(const pl_term *tensors, int64_t count);
 int32_t pl_type_of(pl_compiler *c, pl_term tensor);
 
 /* ---- arithmetic.c ---- */

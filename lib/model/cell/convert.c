@@ -185,12 +185,12 @@ pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count)
     return whole && !plain ? PL_WHOLE : PL_PLAIN;
 }
 
-bool pl_rests_on_ints(const pl_term *tensors, int64_t count)
+bool pl_all_integral(const pl_term *tensors, int64_t count)
 {
     while (count--)
-        if (tensors[count]->wholeness == PL_WHOLE || tensors[count]->of_ints)
-            return true;
-    return false;
+        if (tensors[count]->wholeness == PL_REAL && !tensors[count]->integral)
+            return false;
+    return true;
 }
 
 int32_t pl_type_of(pl_compiler *c, pl_term tensor)

@@ -89,7 +89,7 @@ static struct pl_term *join(pl_compiler *c, pl_term items, const pl_term *tensor
     joined->ref = PL_BUILD(c, &axes, pl_tensor_concat(c->program, parts, count, axis));
     joined->axes = axes;
     joined->wholeness = pl_wholeness_of(items->item, items->count);
-    joined->of_ints = pl_rests_on_ints(tensors, items->count);
+    joined->integral = pl_all_integral(tensors, items->count);
     return joined;
 }
 

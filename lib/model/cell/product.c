@@ -14,7 +14,7 @@ static pl_term multiply(pl_compiler *c, pl_term a, pl_term b)
     pl_axes_insert(c, &axes, (int)axes.shape.rank, pl_length(b, pl_rank(b) - 1), b->axes.vocab[pl_rank(b) - 1]);
     struct pl_term *result =
         pl_term_tensor(c, PL_BUILD(c, &axes, pl_tensor_matmul(c->program, pl_lowered(a), pl_lowered(b))), &axes);
-    result->of_ints = pl_rests_on_ints((pl_term[]){a, b}, 2);
+    result->integral = pl_all_integral((pl_term[]){a, b}, 2);
     return result;
 }
 

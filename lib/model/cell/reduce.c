@@ -12,7 +12,7 @@ static pl_term reduce_axis(pl_compiler *c, pl_reduction how, pl_term x, int axis
     if (how == PL_MAXIMUM && c->model->bound && !pl_is_free(x))
         pl_spend(c, pl_size(result)); /* its derivative has code for each result */
     result->wholeness = how == PL_ARGMAXIMUM ? PL_WHOLE : x->wholeness;
-    result->of_ints = x->of_ints;
+    result->integral = x->integral;
     result->from_start = how == PL_ARGMAXIMUM;
     if (how == PL_ARGMAXIMUM)
         result->vocab = x->axes.vocab[axis];
@@ -124,15 +124,15 @@ pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
     pl_term x = given->item[0];
     if (given->count == 1)
         return pl_do_reduce(c, (pl_term[]){x, in[1], in[2]}, variant);
-    pl_term keepdims = given->count == 3 && !in[2] ? given->item[2] : in[2];
-    if ((given->count == 2 || (given->count == 3 && !in[2] && pl_is_number(keepdims))) && !in[1] &&
-        pl_is_number(given->item[1]) && (pl_is_sequence(x) || pl_rank(x))) {
+    bool keeps = given->count == 3 && !in[2] && pl_is_number(given->item[2]) &&
+                 (given->item[2]->number == 0 || given->item[2]->number == 1);
+    if ((given->count == 2 || keeps) && !in[1] && pl_is_number(given->item[1]) && (pl_is_sequence(x) || pl_rank(x))) {
         double axis = given->item[1]->number;
         x = pl_as_tensor(c, x);
         if (given->item[1]->wholeness == PL_REAL || axis < -pl_rank(x) || axis >= pl_rank(x))
             pl_reject(c, "%s has no axis %g; %s compares each element with a number", pl_show(c, x), axis,
                       variant == PL_REDUCE_MAX ? "maximum" : "minimum");
-        return pl_do_reduce(c, (pl_term[]){x, given->item[1], keepdims}, variant);
+        return pl_do_reduce(c, (pl_term[]){x, given->item[1], keeps ? given->item[2] : in[2]}, variant);
     }
     return pl_do_reduce(c, (pl_term[]){given, in[1], in[2]}, variant);
 }

@@ -149,7 +149,7 @@ struct pl_term *pl_term_derive(pl_compiler *c, pl_term source, pl_ref ref, const
     term->vocab = source->vocab;
     term->loose = source->loose;
     term->from_start = source->from_start;
-    term->of_ints = source->of_ints;
+    term->integral = source->integral;
     term->is_place = source->is_place;
     return term;
 }

@@ -380,14 +380,13 @@ pl_ir_tensor pl_tensor_take_along(pl_program *program, pl_ir_tensor x, pl_ir_ten
     return tensor(program, pl_ir_axis_op(program, PL_OP_GATHER, 0, axes, (pl_ref[]){x.ref, index.ref}, 2), index.shape);
 }
 
-/* Whether x is what pl_tensor_concat makes along the first axis, which has this length. */
-static bool is_joined(const pl_program *program, pl_ref x, pl_count length)
+/* Whether x is what pl_tensor_concat makes along the first axis, in [d, c]. */
+static bool is_joined(const pl_program *program, pl_ref x, pl_axis_lengths axes)
 {
     const pl_op *op = &program->ops.at[pl_behind_reshapes(program, x)];
     if (op->code == PL_OP_MAP && op->index == PL_FN_add)
-        return is_joined(program, pl_input(program, op, 0), length) &&
-               is_joined(program, pl_input(program, op, 1), length);
-    return op->code == PL_OP_PASTE && op->axes.a == PL_ONE && op->axes.b == length;
+        return is_joined(program, pl_input(program, op, 0), axes) && is_joined(program, pl_input(program, op, 1), axes);
+    return op->code == PL_OP_PASTE && op->axes.a == PL_ONE && op->axes.b == axes.d && op->axes.c == axes.c;
 }
 
 /* Sums each part by its own groups, so that the parts are never joined. */
@@ -410,7 +409,7 @@ pl_ir_tensor pl_tensor_segment(pl_program *program, pl_reduction how, pl_ir_tens
     pl_shape shape = with_length(x.shape, 0, count);
     pl_axis_lengths axes = around(program, &shape, 0);
     axes.d = count_of(program, &x.shape, 0, 1);
-    if (how == PL_SUM && is_joined(program, x.ref, axes.d))
+    if (how == PL_SUM && is_joined(program, x.ref, axes))
         return tensor(program, sum_parts(program, x.ref, groups.ref, axes), shape);
     return tensor(program, pl_ir_axis_op(program, PL_OP_SCATTER, how, axes, (pl_ref[]){x.ref, groups.ref}, 2), shape);
 }

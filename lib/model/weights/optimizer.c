@@ -264,12 +264,11 @@ bool pl_optimizer_frozen(const pl_checkpoint *checkpoint, int32_t param)
 bool pl_optimizer_can_learn(const pl_checkpoint *checkpoint, pl_error *err)
 {
     const pl_optimizer *optimizer = &checkpoint->optimizer;
-    bool thawed = false;
+    bool spent = pl_optimizer_schedule_finished(checkpoint) && rate_factor(checkpoint) < FLT_EPSILON, thawed = false;
     pl_each(rules, &optimizer->rules) {
         pl_each(rule, rules) {
             thawed |= !pl_rule_frozen(rule);
-            if (!pl_rule_frozen(rule) && (float)pl_optimizer_rule_rate(checkpoint, rule) > 0 &&
-                rate_factor(checkpoint) >= FLT_EPSILON)
+            if (!spent && !pl_rule_frozen(rule) && (float)pl_optimizer_rule_rate(checkpoint, rule) > 0)
                 return true;
         }
     }

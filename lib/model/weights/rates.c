@@ -100,8 +100,8 @@ static double time_of(const pl_rate_schedule *schedule, pl_rate_progress progres
 bool pl_rate_schedule_finished(const pl_rate_schedule *schedule, pl_rate_progress progress)
 {
     bool ends = schedule->curve == PL_RATE_LINEAR || schedule->curve == PL_RATE_COSINE;
-    return (ends && time_of(schedule, progress) >= schedule->end) ||
-           pl_rate_schedule_factor(schedule, progress) < FLT_EPSILON;
+    return ends ? time_of(schedule, progress) >= schedule->end
+                : pl_rate_schedule_factor(schedule, progress) < FLT_EPSILON;
 }
 
 double pl_rate_schedule_factor(const pl_rate_schedule *schedule, pl_rate_progress progress)
