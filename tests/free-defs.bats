@@ -143,6 +143,29 @@ cell unrolled(n: const, x: [n, 2]) { return sum([row for row in x]) }'
     expect '.r[0] | [add, .[16], .[22]]' '[840,34,36]' '[1680,68,72]'
 }
 
+@test "a const argument means the same, whether the def writes it or computes it" {
+    cat >m.pleat <<'END'
+cell f(k: const, p: const, x: [2, 2]) {
+    axis = k
+    return concat(max(x, axis), min(x, k, true)[:, 0], [x[0, 0]] * (k + 1), [int(p * 100)])
+}
+cell g(k: const, x: [2]) { return concat([x[0]] * k) }
+def main(e) { output r = concat(f(e[0], e[1], [[1, 5], [4, 2]]), g(e[0] + 1, [7, 8])) }
+END
+    echo '[1, 0.29]' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    expect '.r[0]' '[5,4,1,2,1,1,28,7,7]'
+}
+
+@test "named arguments keep a list's axis; a tensor can be sorted; round and var are Python's" {
+    prepare 'hs = [twice(x) for x in e]
+        output r = [sum(hs, keepdims=false), max(hs, keepdims=true)[0], argmax(x=hs), sorted(hs[1])]
+        output r = [[round(2.675, 2) == 2.67, round(1250, -2)], [var(hs[0], ddof=1), var(hs[0], ddof=2)]]' '[[1, 5], [3, 2]]'
+    expect .r '[[[8,14],[6,10],[1,0],[4,6]],[[1,1200],[32,null]]]'
+    assert_fails 1 'a list of booleans cannot select rows' prepare 'output r = twice(e)[[x > 1 for x in e]]' '[1, 2]'
+    assert_fails 1 'write VOCAB[string]' prepare 'output r = words["a"] == "a"' 1
+}
+
 @test "slices stop at the ends of a free axis, and may be empty" {
     prepare 'x = scale(e); n = len(x)
         output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'

@@ -159,14 +159,13 @@ static bool keep_order(pl_vm *vm, pl_value *list)
     return true;
 }
 
-/* A function along an axis. Given a list and no axis, it works across the list, as sum and max do. */
-static bool across(pl_vm *vm, pl_value *args, int count, pl_value *out)
+bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const pl_instruction *at = vm->at;
-    bool of_list = at->positional && pl_is_sequence(args[0]);
+    bool of_list = count && pl_is_sequence(args[0]);
     if (of_list && IS_NAMED(at, "argmax", "argmin", "argsort") && !keep_order(vm, args))
         return false;
-    of_list &= at->positional == 1 || (at->positional == 2 && IS_NAMED(at, "topk"));
+    of_list &= at->positional <= 1 || (at->positional == 2 && IS_NAMED(at, "topk"));
     for (int i = at->positional; of_list && i < count; i++)
         of_list = !pl_str_is(at->node->child[i]->text, "axis");
     if (!of_list)
@@ -307,7 +306,7 @@ static bool reshape(pl_vm *vm, pl_value *args, int count, pl_value *out)
 pl_native *pl_vm_tensor_function(const pl_instruction *at)
 {
     if (IS_NAMED(at, "log_softmax", "logsumexp", "argmax", "argmin", "var", "std", "cumsum", "sort", "argsort", "topk"))
-        return across;
+        return pl_vm_across;
     return IS_NAMED(at, "reshape") ? reshape : apply_to_any;
 }
 

@@ -44,6 +44,8 @@ static bool compare_surface(pl_vm *vm, pl_value a, pl_value b, bool needs_order,
         *order = left == right && isfinite(left) ? a.excess - b.excess : order_of(left, right);
     } else if (a.kind == PL_STRING && b.kind == PL_STRING) {
         *order = text_order(vm, a, b);
+    } else if ((a.kind == PL_ENTRY && b.kind == PL_STRING) || (a.kind == PL_STRING && b.kind == PL_ENTRY)) {
+        return pl_vm_fail(vm, "an entry cannot be compared with a string here; write VOCAB[string]");
     } else if (needs_order && !(a.kind == b.kind && (pl_is_sequence(a) || vm->cursors.count))) {
         return pl_vm_fail(vm, "there is no order between %s and %s", pl_kind_name(a), pl_kind_name(b));
     } else if (a.kind != b.kind || (pl_has_parts(a) && !needs_order && a.length != b.length)) {

@@ -163,10 +163,19 @@ static PL_NATIVE(to_int)
 
 static PL_NATIVE(rounded)
 {
-    *out = pl_number(0);
-    bool ok = pl_vm_number(vm, args[0], "the argument of round", &out->number);
-    out->number = rint(out->number) + 0.0;
-    return ok;
+    enum { MOST_DIGITS = 300 };
+    double number;
+    int64_t digits = 0;
+    if (!pl_vm_number(vm, args[0], "the argument of round", &number) ||
+        (count == 2 && !pl_vm_whole(vm, args[1], "round's digits", &digits)))
+        return false;
+    double unit = pow(10, (double)PL_MIN(-digits, MOST_DIGITS));
+    if (digits > 0) { /* printing rounds the number's exact value, and scaling would not */
+        vm->text.count = 0;
+        pl_printf(&vm->text, "%.*f", (int)PL_MIN(digits, MOST_DIGITS), number);
+    }
+    *out = pl_number((digits > 0 ? strtod(vm->text.at, NULL) : rint(number / unit) * unit) + 0.0);
+    return true;
 }
 
 static PL_NATIVE(to_text)
@@ -255,7 +264,7 @@ const pl_native_info *pl_native_find(pl_str name)
         {"all", 1, 1, .native = all},
         {"int", 1, 1, .native = to_int},
         {"float", 1, 1, .native = to_float},
-        {"round", 1, 1, .native = rounded},
+        {"round", 1, 2, "ndigits", .native = rounded},
         {"str", 1, 1, .native = to_text},
         {"tokens", 1, 2, .native = tokens},
         {"chars", 1, 1, .native = chars},
@@ -273,7 +282,7 @@ const pl_native_info *pl_native_find(pl_str name)
         {"keys", 1, 1, .native = pl_vm_keys},
         {"values", 1, 1, .native = pl_vm_values},
         {"items", 1, 1, .native = pl_vm_pairs},
-        {"get", 2, 3, .native = pl_vm_get},
+        {"get", 2, 3, "default", .native = pl_vm_get},
         {"print", 0, INT_MAX, .native = pl_vm_print},
         {"assert", 1, 2, .native = pl_vm_assert},
         {"wordpiece", 6, 6, .native = pl_vm_wordpiece},

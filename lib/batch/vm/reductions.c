@@ -242,12 +242,12 @@ bool pl_vm_sum(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     if (count == 2 && vm->at->positional == 2 && pl_is_sequence(args[0]))
         return sum_from(vm, args[0], args[1], out);
-    return is_one_list(args, count) ? reduce(vm, PL_SEGMENT_SUM, args[0], out) : pl_vm_apply(vm, args, count, out);
+    return is_one_list(args, count) ? reduce(vm, PL_SEGMENT_SUM, args[0], out) : pl_vm_across(vm, args, count, out);
 }
 
 bool pl_vm_mean(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
-    return is_one_list(args, count) ? reduce(vm, PL_SEGMENT_MEAN, args[0], out) : pl_vm_apply(vm, args, count, out);
+    return is_one_list(args, count) ? reduce(vm, PL_SEGMENT_MEAN, args[0], out) : pl_vm_across(vm, args, count, out);
 }
 
 static bool extreme(pl_vm *vm, pl_segment segment, pl_value *args, int count, pl_value *out)
@@ -257,7 +257,7 @@ static bool extreme(pl_vm *vm, pl_segment segment, pl_value *args, int count, pl
     bool names_axis = (count == 2 || count == 3) && pl_is_tensor(args[0]) && pl_vm_type(vm, args[0])->shape.rank &&
                       !pl_is_tensor(args[1]) && !pl_is_tensor(args[count - 1]);
     if (count == 1 || names_axis || vm->at->positional != count)
-        return pl_vm_apply(vm, args, count, out);
+        return pl_vm_across(vm, args, count, out);
     for (int i = 0; i < count; i++)
         if (pl_is_tensor(args[i]))
             return pl_vm_apply_to_operands(vm, args, count, out);

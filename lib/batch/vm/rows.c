@@ -53,6 +53,9 @@ static int32_t vocab_of_axis(const pl_vm *vm, pl_value tensor, int axis)
 static bool add_index_list(pl_vm *vm, pl_value list, int64_t length)
 {
     pl_value indices = {.kind = PL_NULL};
+    if (list.length && list.items[0].kind == PL_BOOL)
+        return pl_vm_fail(
+            vm, "a list of booleans cannot select rows; list their places, as in [i for i, b in enumerate(mask) if b]");
     if (!pl_is_written(list) && !pl_model_size_unknown(vm->tracer->model, length) &&
         !pl_vm_index_list(vm, list, -1, length, &indices))
         return false;
@@ -185,6 +188,8 @@ bool pl_vm_rows(pl_vm *vm, pl_value tensor, pl_value *list)
     bool ok = pl_vm_list(vm, (double)length, list);
     for (int64_t i = 0; ok && i < length; i++)
         ok = pick_row(vm, tensor, i, &list->items[i]);
+    if (ok && tensor.kind == PL_TENSOR) /* so that what has been read of them is known after a pause */
+        remember_rows(vm, tensor, *list);
     return ok;
 }
 

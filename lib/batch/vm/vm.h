@@ -448,6 +448,8 @@ static inline size_t pl_call_bytes(const pl_recipe *recipe, size_t operands)
 }
 
 /* calls.c */
+/* A function along an axis. Given a list and no axis, it works across the list. */
+pl_native pl_vm_across;
 pl_native *pl_vm_tensor_function(const pl_instruction *at); /* for a function of cells that defs have no form of */
 pl_native pl_vm_apply, pl_vm_apply_to_operands, pl_vm_joined, pl_vm_zeros;
 /* An open value as a tensor of `type`. */

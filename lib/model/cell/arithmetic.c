@@ -178,9 +178,13 @@ pl_term pl_do_add(pl_compiler *c, const pl_term *in, int variant)
 
 pl_term pl_do_multiply(pl_compiler *c, const pl_term *in, int variant)
 {
-    for (int side = 0; side < 2; side++)
-        if (pl_is_sequence(in[side]) && pl_is_number(in[!side]) && in[!side]->wholeness != PL_REAL)
+    for (int side = 0; side < 2; side++) {
+        if (!pl_is_sequence(in[side]))
+            continue;
+        pl_need_if_const(c, in[!side]);
+        if (pl_is_number(in[!side]) && in[!side]->wholeness != PL_REAL)
             return pl_sequence_repeat(c, in[side], pl_as_whole(c, in[!side], "a count"));
+    }
     return pl_do_map(c, in, variant);
 }
 
@@ -284,6 +288,8 @@ pl_term pl_do_logic(pl_compiler *c, const pl_term *in, int variant)
 {
     if (in[0]->kind != PL_TERM_TENSOR)
         return pl_is_true(c, in[0]) == variant ? in[0] : in[1];
+    if (pl_is_sequence(in[1]) || pl_rank(in[1]))
+        pl_need_if_const(c, in[0]);
     return pl_map(c, PL_FN_where, in[0], in[!variant], in[variant]);
 }
 

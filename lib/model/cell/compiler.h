@@ -95,6 +95,7 @@ typedef struct {
     pl_frame *frame; /* NULL in a def's expression */
     pl_operand_rule *operands;
     int32_t operand_count;
+    bool has_late_const; /* a `const` argument is one of the operands */
     pl_free_axes *free_axes;
     size_t free_axes_met;
     const char *size_names[PL_MAX_FREE_SIZES];
@@ -196,6 +197,9 @@ _Noreturn void pl_reject_string(pl_compiler *c);
 _Noreturn void pl_reject_loop(pl_compiler *c, pl_dim length);
 pl_term pl_as_tensor(pl_compiler *c, pl_term term);
 pl_term pl_as_sequence(pl_compiler *c, pl_term term); /* a tensor gives its rows */
+/* For where a constant means something else than a tensor. It rejects what may be a `const` argument that was left to
+ * run time, so that the def compiles that in. */
+void pl_need_if_const(pl_compiler *c, pl_term term);
 int64_t pl_as_whole(pl_compiler *c, pl_term term, const char *what);
 int pl_as_axis(pl_compiler *c, pl_term term, int rank);
 pl_axes pl_as_axes(pl_compiler *c, pl_term sizes, int *missing); /* with `missing`, one may be -1: it gets 1 */

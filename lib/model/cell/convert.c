@@ -48,6 +48,12 @@ pl_term pl_as_sequence(pl_compiler *c, pl_term term)
     return pl_term_group(c, PL_TERM_TUPLE, rows, count);
 }
 
+void pl_need_if_const(pl_compiler *c, pl_term term)
+{
+    if (c->has_late_const && term->kind == PL_TERM_TENSOR && term->wholeness == PL_PLAIN && !pl_rank(term))
+        pl_reject(c, "this must be a constant");
+}
+
 int64_t pl_as_whole(pl_compiler *c, pl_term term, const char *what)
 {
     if (!pl_is_number(term))

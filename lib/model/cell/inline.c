@@ -136,6 +136,7 @@ static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, p
         bool from_def = arguments[i]->operand >= 0 && arguments[i]->wholeness == PL_PLAIN;
         if (argument->kind == PL_ARG_CONST && arguments[i]->ref != PL_NO_REF && !from_def && !arguments[i]->as_size)
             pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, argument->name);
+        c->has_late_const |= argument->kind == PL_ARG_CONST && from_def;
         if (argument->free && pl_is_sequence(arguments[i]))
             arguments[i] = argument->kind == PL_ARG_VOCAB ? pl_as_entry(c, arguments[i], argument->vocab)
                                                           : pl_as_tensor(c, arguments[i]);

@@ -124,6 +124,8 @@ pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
     pl_term x = given->item[0];
     if (given->count == 1)
         return pl_do_reduce(c, (pl_term[]){x, in[1], in[2]}, variant);
+    for (int i = 1; i < given->count && (pl_is_sequence(x) || pl_rank(x)); i++)
+        pl_need_if_const(c, given->item[i]);
     bool keeps = given->count == 3 && !in[2] && pl_is_number(given->item[2]) &&
                  (given->item[2]->number == 0 || given->item[2]->number == 1);
     if ((given->count == 2 || keeps) && !in[1] && pl_is_number(given->item[1]) && (pl_is_sequence(x) || pl_rank(x))) {
@@ -162,6 +164,9 @@ pl_term pl_do_variance(pl_compiler *c, const pl_term *in, int variant)
     pl_term centred = pl_binary(c, PL_FN_subtract, x, average(c, x, axis, true, count));
     if (in[3])
         count = pl_binary(c, PL_FN_subtract, count, pl_term_number(c, (double)pl_as_whole(c, in[3], "ddof")));
-    pl_term variance = average(c, pl_binary(c, PL_FN_multiply, centred, centred), axis, pl_keeps_axes(c, in[2]), count);
+    pl_term squares = pl_binary(c, PL_FN_multiply, centred, centred);
+    pl_term variance = in[3] ? pl_binary(c, PL_FN_divide, reduce_by(c, PL_SUM, squares, axis, pl_keeps_axes(c, in[2])),
+                                         pl_binary(c, PL_FN_maximum, count, pl_term_number(c, 0)))
+                             : average(c, squares, axis, pl_keeps_axes(c, in[2]), count);
     return variant ? pl_map(c, PL_FN_where, variance, pl_unary(c, PL_FN_sqrt, variance), variance) : variance;
 }
