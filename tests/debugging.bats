@@ -39,6 +39,13 @@ END
     [[ $(sort -u weights | wc -l) == 1 && $(cut -d ' ' -f 1 weights) != 2* ]]
 }
 
+@test "nor do they change the draws that a tape replays" {
+    prepare 'h = w * e.x; for i in range(6) { assert abs(h) < 1e6; h = f(h + w) + f(w) }; loss sum(h * e.x)'
+    run-backward -c start.h5 traces.h5 -o direct.h5
+    run-forward -c start.h5 --tape traces.h5 | run-backward -c start.h5 -o taped.h5
+    assert_close 1e-6 <(dataset taped.h5 grads/w) "$(dataset direct.h5 grads/w)"
+}
+
 @test "an assertion names the example, the line and its message, before any error that follows from it" {
     prepare 'assert e.s != "c", 1 / 0; h = f(e.x)
         assert h > 0, ["h is", h]

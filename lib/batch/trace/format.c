@@ -22,6 +22,7 @@ const pl_trace_column_info pl_trace_columns[PL_TRACE_COLUMN_COUNT] = {
     [PL_TRACE_KEPT] = {"kept_fields", PL_U8, PL_RAGGED, 1},
     [PL_TRACE_INDICES] = {"indices", PL_I32, PL_RAGGED, 1},
     [PL_TRACE_ROWS] = {"rows", PL_I64, PL_RAGGED, 1},
+    [PL_TRACE_CALL_NUMBERS] = {"call_numbers", PL_I32, PL_RAGGED, 1},
 };
 
 const char *const pl_tag_words[PL_TAG_COUNT] = {

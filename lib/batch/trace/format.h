@@ -24,8 +24,9 @@ typedef enum {
     PL_TRACE_SLOPES,   /* one for each of those rows */
     PL_TRACE_PACKED,
     PL_TRACE_KEPT,
-    PL_TRACE_INDICES, /* the contents of index lists */
-    PL_TRACE_ROWS,    /* one number, the sum of pl_call_rows, if that is not the number of calls */
+    PL_TRACE_INDICES,      /* the contents of index lists */
+    PL_TRACE_ROWS,         /* one number, the sum of pl_call_rows, if that is not the number of calls */
+    PL_TRACE_CALL_NUMBERS, /* on a tape, if print or assert has made calls, which take no number */
     PL_TRACE_COLUMN_COUNT
 } pl_trace_column;
 

@@ -192,5 +192,10 @@ bool pl_load_calls(pl_trace_loader *loader, pl_error *err)
         if (unread.row == before && !load_any_call(loader, &unread, err))
             return false;
     }
+    rows numbers = loader->of[PL_TRACE_CALL_NUMBERS];
+    if (numbers.count && numbers.count != calls.count)
+        return damaged(err, "its calls and their numbers differ in count");
+    for (size_t i = 0; i < numbers.count; i++)
+        graph->calls.at[graph->calls.count - calls.count + i].number = ((const int32_t *)numbers.at)[i];
     return unread.values == unread.values_end || damaged(err, "it has operands that belong to no call");
 }

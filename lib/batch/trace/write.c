@@ -480,6 +480,8 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
         write_listed(w, own_calls, own_emits);
         write_inputs(w, group_of(&fields, example), group_of(&origins, example), group_of(&slopes, example));
         forget_listed(w, own_emits);
+        for (size_t i = 0; graph->examples.at[example].unnumbered && i < own_calls.count; i++)
+            *(int32_t *)add_rows(w, PL_TRACE_CALL_NUMBERS, 1) = graph->calls.at[own_calls.listed[i]].number;
         for (size_t i = 0; steps && i < own_calls.count; i++)
             pl_column_append(step_column, &steps[own_calls.listed[i]], 1);
         pl_table_end_example(traces);
