@@ -94,3 +94,12 @@ EOF
     head -1 in | parse-to-trace -m m.pleat | checkpoint init -o m.h5
     [[ $(serve --json <in | jq -sc 'map(.outputs.y[0] // (.error | test("memory")))') == '[1,true,true,2]' ]]
 }
+
+@test "bad requests pass through a join, and one shard answers for each" {
+    requests 11 >in
+    parse-to-trace -c m.h5 --skip-bad in -o traces.h5
+    parse-to-trace traces.h5 | run-forward -c m.h5 --skip-bad --json | jq -se 'map(.id) == [range(11)]'
+    for shard in 0 1; do
+        parse-to-trace -c m.h5 --skip-bad --shard $shard/2 in | run-forward -c m.h5 --skip-bad --json
+    done | jq -se 'map(.id) | sort == [range(11)]'
+}

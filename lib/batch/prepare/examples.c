@@ -45,7 +45,7 @@ static bool hand_over(thread_state *t, pl_error *err)
 }
 
 /* `err` describes a bad example, and all those before it have been made. */
-static bool skip_bad(thread_state *t, int64_t id, pl_error *err)
+static bool skip_bad(thread_state *t, int64_t id, bool chosen, pl_error *err)
 {
     example_job *job = t->job;
     pl_error cause = *err;
@@ -53,7 +53,9 @@ static bool skip_bad(thread_state *t, int64_t id, pl_error *err)
         return false;
     job->options->report_skipped(cause.text);
     job->skipped++;
-    return pl_destination_skip(&job->destination, id, cause.text, err);
+    /* One that could not be read belongs to no shard, so the first answers for it. */
+    bool answered = !job->options->renumber && (chosen || !job->options->selection.shard.index);
+    return !answered || pl_destination_skip(&job->destination, id, cause.text, err);
 }
 
 static bool make_share(thread_state *t, pl_error *err)
@@ -63,7 +65,7 @@ static bool make_share(thread_state *t, pl_error *err)
         if (!pl_maker_add(&t->maker, next->example, next->id, err)) {
             if (t->job->one_by_one)
                 t->job->selection.taken--;
-            if (!skip_bad(t, next->id, err))
+            if (!skip_bad(t, next->id, true, err))
                 return false;
         }
         if (pl_maker_is_full(&t->maker) && !hand_over(t, err))
@@ -110,7 +112,7 @@ static bool read_one(thread_state *t, pl_error *err)
     if (job->failed_earlier || !make_share(t, err)) /* whose faults come first */
         return false;
     *err = *fault;
-    return status != PL_READ_FAILED && skip_bad(t, job->read - 1, err);
+    return status != PL_READ_FAILED && skip_bad(t, job->read - 1, false, err);
 }
 
 static int read_share(void *context, const pl_item *item, pl_error *err)

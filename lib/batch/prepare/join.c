@@ -9,7 +9,8 @@ typedef struct {
     pl_selection selection;
     pl_destination destination;
     pl_table frame;
-    pl_lone_walk walk; /* this and the rest are for statistics */
+    pl_skipped_list skipped; /* of the file at hand, and not passed on yet */
+    pl_lone_walk walk;       /* this and the rest are for statistics */
     pl_trace_loader *loader;
     pl_arena arena;
 } join_job;
@@ -86,18 +87,36 @@ static bool take_trace(join_job *job, size_t example, pl_error *err)
     return !job->options->renumber || renumber_last(&job->destination.frame, place, err);
 }
 
+/* Passes on the bad examples that came before so many good ones of the file, unless only some are taken. */
+static bool pass_skipped(join_job *job, int64_t place, pl_error *err)
+{
+    const pl_selection *s = &job->selection;
+    bool takes_all = !s->fold.count && !s->shard.count && !s->skip && s->take < 0 && !job->options->renumber;
+    size_t due = 0;
+    bool ok = true;
+    for (; ok && due < job->skipped.count && job->skipped.at[due].place <= place; due++)
+        ok = !takes_all ||
+             pl_destination_skip(&job->destination, job->skipped.at[due].id, job->skipped.at[due].cause.at, err);
+    pl_skipped_drop(&job->skipped, due);
+    return ok;
+}
+
 static bool take_file(join_job *job, pl_table_reader *reader, pl_error *err)
 {
+    int64_t place = 0;
     while (!pl_selection_full(&job->selection)) {
         if (pl_table_reader_idle(reader) && !pl_destination_flush(&job->destination, err))
             return false;
         int status = pl_table_reader_next(reader, &job->frame, err);
         if (status <= 0)
-            return status == 0;
+            return status == 0 && pass_skipped(job, INT64_MAX, err);
+        pl_skipped_read(&job->skipped, &job->frame, 0);
+        if (!pass_skipped(job, place, err))
+            return false;
         for (size_t i = 0; i < job->frame.examples && !pl_selection_full(&job->selection); i++) {
             if (pl_selection_offer(&job->selection) && !take_trace(job, i, err))
                 return pl_fail_in(err, "%s", pl_table_reader_name(reader));
-            if (!pl_destination_flush_if_large(&job->destination, err))
+            if (!pass_skipped(job, ++place, err) || !pl_destination_flush_if_large(&job->destination, err))
                 return false;
         }
     }
@@ -122,6 +141,7 @@ bool pl_prepare_traces(const pl_prepare_options *options, pl_error *err)
     if (job.model)
         pl_model_free(job.model);
     pl_table_free(&job.frame);
+    pl_skipped_free(&job.skipped);
     pl_arena_free(&job.arena);
     return ok;
 }

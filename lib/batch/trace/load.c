@@ -383,10 +383,23 @@ static pl_str rows_of(const pl_table *traces, pl_trace_column which, size_t exam
     return found;
 }
 
+static int64_t number_of(const pl_table *traces, pl_trace_column which, size_t example)
+{
+    const pl_column *column =
+        pl_table_require(traces, pl_trace_columns[which].name, PL_I64, PL_EACH, 1, &(pl_error){0});
+    return column ? *(const int64_t *)pl_column_rows(column, example, NULL) : 0;
+}
+
+pl_trace_info pl_trace_origin(const pl_table *traces, size_t example)
+{
+    return (pl_trace_info){.id = number_of(traces, PL_TRACE_IDS, example),
+                           .line = number_of(traces, PL_TRACE_LINES, example)};
+}
+
 pl_trace_info pl_trace_packed_info(const pl_table *traces, size_t example)
 {
-    return (pl_trace_info){.id = *(const int64_t *)(const void *)rows_of(traces, PL_TRACE_IDS, example).at,
-                           .file = rows_of(traces, PL_TRACE_TEXT, example),
-                           .line = *(const int64_t *)(const void *)rows_of(traces, PL_TRACE_LINES, example).at,
-                           .packed = rows_of(traces, PL_TRACE_PACKED, example)};
+    pl_trace_info info = pl_trace_origin(traces, example);
+    info.file = rows_of(traces, PL_TRACE_TEXT, example);
+    info.packed = rows_of(traces, PL_TRACE_PACKED, example);
+    return info;
 }

@@ -27,6 +27,9 @@ void pl_trace_write_ran(pl_table *traces, const pl_trace_info *infos, const pl_g
 /* Reads back a packed example from a table that this process wrote, and so checks nothing. It leaves out `kept`. */
 pl_trace_info pl_trace_packed_info(const pl_table *traces, size_t example);
 
+/* Only its id and line. Both are 0 if the table lacks them, which loading will refuse. */
+pl_trace_info pl_trace_origin(const pl_table *traces, size_t example);
+
 /* A measure of the work in an example that needs no loading: its calls' rows, or a guess from its length if it is
  * packed. */
 typedef struct {
