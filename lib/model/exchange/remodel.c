@@ -113,6 +113,14 @@ static void move_params(const pl_checkpoint *old, pl_checkpoint *checkpoint, pl_
         marks[i] = pl_carry_param(old, checkpoint, &model->params.at[i], true);
     pl_report_params(report, "kept", model, marks, true);
     pl_report_params(report, "drawn anew", model, marks, false);
+    bool kept_any = false;
+    for (size_t i = 0; i < model->params.count; i++) {
+        kept_any |= marks[i];
+        marks[i] = !marks[i] && pl_optimizer_frozen(checkpoint, (int32_t)i);
+    }
+    if (!kept_any)
+        pl_optimizer_forget(checkpoint);
+    pl_report_params(report, "drawn anew but frozen, which --unfreeze undoes", model, marks, true);
     for (size_t i = 0; i < old->model->params.count; i++)
         marks[i] = pl_model_index(model, PL_IS_PARAM, pl_str_of(old->model->params.at[i].name)) < 0;
     pl_report_params(report, "dropped", old->model, marks, true);
