@@ -130,3 +130,34 @@ halving=(-q --optimizer sgd --lr 0.25)
     grep -q 'skipped.*:2: the loss is not finite' notes
     jq -e '.examples == 2 and .skipped == 2 and .loss == 64 and .valid.skipped == 2 and .valid.loss == 16' log
 }
+
+@test "between truncations, a bad example stays left out, and another model starts the epoch again" {
+    cat >model.pleat <<'END'
+input jsonl
+const EVERY = 1
+param w[] = zeros
+def main(xs) {
+    h = 0
+    for i, x in enumerate(xs) {
+        if i and i % EVERY == 0 { h = truncate(h) }
+        h += w * sqrt(x + 0 * w)
+        loss (h - 1) ** 2
+    }
+}
+END
+    printf '%s\n' '[1, 1, 1, 1]' '[-1]' '[-1, 1]' | parse-to-trace -m model.pleat -o train.h5
+    checkpoint init train.h5 -o start.h5
+    echo '[9]' | parse-to-trace -c start.h5 -o valid.h5
+    local run=(train -q --skip-bad --optimizer sgd --lr 0.15 --valid valid.h5 --valid-every 1 train.h5)
+    "${run[@]}" -c start.h5 --best stopped.h5 -o whole.h5
+    [[ $(dataset stopped.h5 counters/steps) == 1 ]]
+    "${run[@]}" -c stopped.h5 -o resumed.h5
+    checkpoint diff whole.h5 resumed.h5
+
+    rm stopped.h5
+    echo '[1, 1, 1, 1]' | parse-to-trace -c start.h5 -o train.h5
+    "${run[@]}" -c start.h5 --best stopped.h5 -o whole.h5
+    checkpoint remodel -c stopped.h5 -D EVERY=2 -o other.h5
+    echo '[1, 1, 1, 1]' | parse-to-trace -c other.h5 | train -q -c other.h5 -o resumed.h5
+    [[ $(dataset resumed.h5 counters/steps) == 3 ]]
+}

@@ -6,6 +6,7 @@
 #include "model/weights/tensors.h"
 #include "pleat.h"
 #include "run/session.h"
+#include "run/train/train.h"
 
 #include <locale.h>
 
@@ -60,9 +61,10 @@ struct pleat_model {
     pl_pool *pool;
     pl_session *sessions[PL_FIRST_PASS + PL_PASS_KINDS]; /* each is opened when it is first used */
     pl_precision precision;
-    pl_model *unbound; /* for tracing ahead; loaded when first needed */
-    char *source;      /* as JSON; likewise */
-    bool in_training;  /* pleat_train is running */
+    pl_model *unbound;             /* for tracing ahead; loaded when first needed */
+    char *source;                  /* as JSON; likewise */
+    bool in_training;              /* pleat_train is running */
+    const pl_train_report *report; /* while its callback is, or else NULL */
     pl_pass_results results;
     pl_gradients gradients;
     int64_t gradient_examples;

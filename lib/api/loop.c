@@ -18,8 +18,10 @@ static void call_back(loop *job, const pl_train_report *report, const char *line
     double loss = report->train->loss_terms ? pl_summary_loss(report->train) : report->loss;
     pleat_progress progress = {report->epoch, report->done, report->total, loss, line};
     pleat_weights_changed(job->model);
+    job->model->report = report;
     if (job->training->callback && !job->training->callback(job->training->context, &progress))
         job->stop = 1;
+    job->model->report = NULL;
 }
 
 static void after_step(void *context, const pl_train_report *report)
@@ -77,7 +79,7 @@ static bool train(pleat_model *model, void *request, pl_error *err)
     if (!pl_api_given(t, "the training's options", err) || !check_settings(t, err))
         return false;
     job->options = (pl_train_options){.session = pl_api_session_options(model),
-                                      .epochs = t->epochs,
+                                      .epochs = t->epochs ?: 1,
                                       .seed = t->seed ? *t->seed : -1,
                                       .batch = t->batch,
                                       .max_calls = t->max_calls,

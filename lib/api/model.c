@@ -214,7 +214,8 @@ bool pleat_set_precision(pleat_model *model, const char *name)
 static bool save(pleat_model *model, void *path, pl_error *err)
 {
     return pl_api_given(path, "the path", err) && pl_api_weights_at_hand(model, err) &&
-           pl_checkpoint_save(model->checkpoint, pl_api_path(path), err);
+           (model->report ? pl_train_save_at(model->report, pl_api_path(path), err)
+                          : pl_checkpoint_save(model->checkpoint, pl_api_path(path), err));
 }
 
 bool pleat_save(pleat_model *model, const char *checkpoint)

@@ -31,7 +31,8 @@ size_t pleat_size(pleat_model *model, pleat_value value)
 
 static bool prepare(pleat_model *model, transfer *copy, pl_error *err)
 {
-    return locate(model, copy, err) && pl_api_given(copy->floats, "the array of floats", err) &&
+    return locate(model, copy, err) && (copy->param < 0 || pl_api_weights_at_hand(model, err)) &&
+           pl_api_given(copy->floats, "the array of floats", err) &&
            (copy->count == copy->size || pl_fail(err, "the tensor's size is %zu, not %zu", copy->size, copy->count));
 }
 

@@ -49,7 +49,7 @@ static bool set_option(pleat_model *model, void *request, pl_error *err)
 {
     const char **pair = request;
     return pl_api_given(pair[0], "the option", err) && pl_api_given(pair[1], "the option's value", err) &&
-           pl_optimizer_set(model->checkpoint, pair[0], pair[1], err);
+           pl_api_weights_at_hand(model, err) && pl_optimizer_set(model->checkpoint, pair[0], pair[1], err);
 }
 
 bool pleat_set(pleat_model *model, const char *option, const char *value)

@@ -247,14 +247,14 @@ typedef struct {
     const char *report;         /* a line of train's --log, or NULL after a mere step */
 } pleat_progress;
 
-/* The options of train(1). Where one is 0, the checkpoint's last setting holds. */
+/* The options of train(1). Where one is 0, it counts as not given. */
 typedef struct {
     int64_t epochs, batch, max_calls, patience, save_every, log_every, valid_every;
     const int64_t *seed;
     int shuffle, by_length; /* 1 for yes, and -1 for no */
     const pleat_examples *valid;
     const char *output, *best, *monitor;
-    /* False stops training after this step, so that it can be resumed. On the CPU it may run or save the model. */
+    /* False stops training after this step, so that it can be resumed. On the CPU it may use or save the model. */
     bool (*callback)(void *context, const pleat_progress *progress);
     void *context;
 } pleat_training;

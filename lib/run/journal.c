@@ -7,7 +7,7 @@ struct pl_journal_entry {
     pl_journal_floats reads, carried;
     size_t committed;           /* of the reads; the rest are of the stretch at hand */
     pl_journal_floats carrying; /* out of the stretch at hand */
-    bool in_use;
+    bool in_use, skipped;
 };
 
 typedef struct {
@@ -66,6 +66,23 @@ pl_journal_entry *pl_journal_entry_for(pl_journal *journal, const pl_trace_info 
     entry = entry ? entry : add(journal, key);
     entry->in_use = true;
     return entry;
+}
+
+static uint64_t key_of_skipped(const pl_trace_info *example)
+{
+    return pl_hash_step(pl_hash_step(UINT64_MAX, (uint64_t)example->id), (uint64_t)example->line);
+}
+
+void pl_journal_skip(pl_journal *journal, const pl_trace_info *example)
+{
+    if (!pl_journal_has_skipped(journal, example))
+        add(journal, key_of_skipped(example))->skipped = true;
+}
+
+bool pl_journal_has_skipped(pl_journal *journal, const pl_trace_info *example)
+{
+    pl_journal_entry *entry = find(journal, key_of_skipped(example));
+    return entry && (entry->skipped = true);
 }
 
 /* Of a truncation's tensors, an example can only look at the scalars. */
@@ -135,7 +152,7 @@ void pl_journal_put(const pl_journal *journal, pl_journal_floats *out)
     for (size_t i = 0; journal->stretches && !journal->by_round && i < journal->entries.count; i++) {
         const pl_journal_entry *e = journal->entries.at[i];
         stored_entry stored = {e->key, (uint32_t)e->committed, (uint32_t)e->carried.count};
-        if (!e->in_use) /* another rank has it */
+        if (!e->in_use && !e->skipped) /* another rank has it */
             continue;
         memcpy(pl_extend(out, HEADER_FLOATS), &stored, sizeof stored);
         pl_append(out, e->reads.at, stored.reads);

@@ -43,6 +43,9 @@ void pl_journal_note(pl_journal_entry *entry, const pl_awaited *awaited);
 /* Fills the floats for a pause in this stretch, which has ended before. Fails if the example took another course. */
 bool pl_journal_replay(pl_journal *journal, pl_journal_entry *entry, int64_t stretch, const pl_awaited *awaited,
                        pl_error *err);
+/* Notes that an example was left out as bad. A replay computes nothing, and so would not find that again. */
+void pl_journal_skip(pl_journal *journal, const pl_trace_info *example);
+bool pl_journal_has_skipped(pl_journal *journal, const pl_trace_info *example);
 /* Once all the examples have ended a stretch. */
 void pl_journal_commit(pl_journal *journal);
 

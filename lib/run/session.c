@@ -362,8 +362,10 @@ static bool skip_example(attempt *a, const pl_table *given, size_t example, pl_e
     size_t position = skipped->count;
     for (; position && skipped->at[position - 1].place > (int64_t)example; position--)
         skipped->at[position - 1].place--;
-    pl_skipped_insert(skipped, position,
-                      (pl_skipped){session->infos.at[example].id, (int64_t)example, pl_str_of(err->text)});
+    pl_trace_info origin = pl_trace_origin(session->batch, example);
+    pl_skipped_insert(skipped, position, (pl_skipped){origin.id, (int64_t)example, pl_str_of(err->text)});
+    if (session->journal && !session->journal->by_round)
+        pl_journal_skip(session->journal, &origin);
     pl_longs good = {0};
     for (size_t place = 0, bad = 0; place < given->examples; place++) {
         if (bad < skipped->count && skipped->at[bad].place == (int64_t)good.count)
@@ -377,6 +379,22 @@ static bool skip_example(attempt *a, const pl_table *given, size_t example, pl_e
     session->batch = &session->good;
     a->steps = NULL;
     return ok;
+}
+
+/* In a batch that is being resumed. */
+static bool skip_as_before(attempt *a, const pl_table *given, pl_error *err)
+{
+    pl_session *session = a->session;
+    bool resumes = session->journal && session->journal->stretches && session->options.report_skipped;
+    for (size_t example = resumes ? given->examples : 0; example--;) {
+        pl_trace_info origin = pl_trace_origin(given, example);
+        if (!pl_journal_has_skipped(session->journal, &origin))
+            continue;
+        pl_error_set(err, "example %lld was found to be bad before this batch was stopped", (long long)origin.id);
+        if (!skip_example(a, given, example, err))
+            return false;
+    }
+    return true;
 }
 
 static const pl_column *stored_steps(const pl_session *session, const pl_batches *batches, const pl_table *batch)
@@ -407,6 +425,8 @@ static bool try_until_done(pl_session *session, const pl_batches *batches, const
     session->prepared = NULL;
     session->batch = batch;
     pl_skipped_drop(&session->skipped, session->skipped.count);
+    if (!skip_as_before(&a, batch, err))
+        return false;
     while (!pl_guard(try_batch, &a, err)) {
         if (!a.may_retry)
             return false;

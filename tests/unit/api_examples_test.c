@@ -26,6 +26,31 @@ static pleat_examples *two_examples(bool want)
     return examples;
 }
 
+static bool save_and_stop(void *model, const pleat_progress *progress)
+{
+    CHECK(progress->done == 1 && pleat_save(model, "stopped.h5"));
+    return false;
+}
+
+/* With these settings each of the two steps moves one weight: w[a] to 1.16, and w[b] to 1.18. */
+static void test_stopping_and_saving(pleat_model *original, const pleat_examples *examples)
+{
+    pleat_error error;
+    float w[3];
+    CHECK(pleat_save(original, "stopped.h5"));
+    for (int step = 0; step < 2; step++) {
+        pleat_model *model = pleat_load("stopped.h5", NULL, &error);
+        REQUIRE(model, error);
+        pleat_training first = {.batch = 1, .shuffle = -1, .callback = save_and_stop, .context = model};
+        CHECK(step || (pleat_set(model, "optimizer", "sgd") && pleat_set(model, "lr", "0.01")));
+        CHECK(pleat_train(model, examples, step ? &(pleat_training){0} : &first));
+        CHECK(pleat_read(model, pleat_weight("w"), w, 3));
+        CHECK_CLOSE(w[1], 1.16, 1e-6);
+        CHECK_CLOSE(w[2], step ? 1.18 : 1, 1e-6);
+        pleat_free(model);
+    }
+}
+
 static bool count_reports(void *count, const pleat_progress *progress)
 {
     *(int *)count += progress->report != NULL;
@@ -51,6 +76,8 @@ int main(void)
     CHECK(pleat_gradient(model, pleat_weight("w"), gradient, 3) && gradient[1] == 20 && gradient[2] == -18);
     CHECK(!pleat_backward_from(model, NULL, NULL, NULL));
     CHECK_CONTAINS(pleat_message(model), "no pass to go back through");
+
+    test_stopping_and_saving(model, plain);
 
     int reports = 0;
     pleat_parameter w = {0};

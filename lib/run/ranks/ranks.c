@@ -88,6 +88,12 @@ static bool learn_failure(pl_ranks *ranks, int rank, pl_error *err)
     return rank ? pl_fail_in(err, "rank %d", rank) : false;
 }
 
+void pl_ranks_poll(pl_ranks *ranks)
+{
+    if (ranks->count == 1 && ranks->request && !ranks->stop)
+        ranks->stop = *ranks->request;
+}
+
 /* Leaves the length of each rank's message in `messages`. */
 static bool exchange_envelopes(pl_ranks *ranks, envelope mine, pl_error *err)
 {

@@ -45,5 +45,7 @@ bool pl_ranks_sum_gradients(pl_ranks *ranks, pl_gradients *gradients, pl_gradien
 
 /* This rank's examples of the batch, until the next call; there may be none. NULL for a failure. */
 const pl_table *pl_ranks_share(pl_ranks *ranks, const pl_table *batch, pl_error *err);
+/* A lone rank need not wait for the next exchange to hear of a request to stop. */
+void pl_ranks_poll(pl_ranks *ranks);
 
 #endif

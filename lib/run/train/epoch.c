@@ -44,6 +44,7 @@ static bool after_step(pl_trainer *t, pl_error *err)
         if (!ok)
             return false;
     }
+    pl_ranks_poll(t->ranks);
     bool ends = t->ranks->stop || pl_trainer_out_of_patience(t);
     if (!ends && !is_due(t, options->save_every))
         return true;
@@ -235,7 +236,8 @@ bool pl_trainer_run_epoch(pl_trainer *t, pl_error *err)
     bool resumed = t->checkpoint->batches_into_epoch || t->state.journal.stretches;
     t->report = (pl_train_report){.epoch = t->checkpoint->epochs + 1,
                                   .total = t->state.order.examples,
-                                  .examples_by_rank = &t->state.epoch.examples_by_rank};
+                                  .examples_by_rank = &t->state.epoch.examples_by_rank,
+                                  .trainer = t};
     t->batches_passed = 0;
     t->epoch_start = pl_seconds();
     pl_lane_work work = {.run = train_batch, .context = t, .one_thread = t->ranks->count > 1};

@@ -3,6 +3,7 @@
 #include "run/train/resume.h"
 
 #include "base/descriptor.h"
+#include "base/hash.h"
 #include "base/json.h"
 #include "run/train/train.h"
 
@@ -76,6 +77,16 @@ static void put_epoch(pl_bytes *out, const pl_train_state *state, const pl_journ
     put_list(out, "journal", entries->at, entries->count, sizeof(float));
 }
 
+/* Totals, a journal and a best score hold only for the weights and the model that made them. */
+static uint64_t hash_of_maker(const pl_checkpoint *checkpoint)
+{
+    pl_bytes source = {0};
+    pl_source_put_json(&source, &checkpoint->model->source);
+    uint64_t hash = pl_hash_step(pl_checkpoint_hash(checkpoint), pl_hash_bytes(source.at, source.count));
+    pl_release(&source);
+    return hash;
+}
+
 void pl_train_state_write(const pl_train_state *state, const pl_journal_floats *entries, pl_checkpoint *checkpoint)
 {
     pl_bytes text = {0};
@@ -93,7 +104,7 @@ void pl_train_state_write(const pl_train_state *state, const pl_journal_floats *
         put_epoch(&text, state, entries);
     if (begun || state->best.basis) {
         pl_put_json_key(&text, "weights");
-        put_whole(&text, &(uint64_t){pl_checkpoint_hash(checkpoint)}, sizeof(uint64_t));
+        put_whole(&text, &(uint64_t){hash_of_maker(checkpoint)}, sizeof(uint64_t));
     }
     pl_printf(&text, "}");
     free(checkpoint->training);
@@ -174,13 +185,12 @@ static bool take_state(pl_value root, pl_train_state *state, pl_checkpoint *chec
         !take_journal(root, &state->journal))
         return false;
     bool begun = checkpoint->batches_into_epoch || state->journal.stretches;
-    if (weights && weights != pl_checkpoint_hash(checkpoint)) {
+    if (weights && weights != hash_of_maker(checkpoint)) {
         state->best = (pl_train_best){0};
         state->unfinished = begun = false;
     } else if (begun && !member_of(root, "summary")) {
         state->epoch.lacking = state->unfinished = true;
     }
-    /* The totals do not fit a model that has since been given other metrics. */
     if (!begun || !take_epoch(root, checkpoint->model, &state->epoch))
         pl_train_restart_epoch(state, checkpoint);
     return true;

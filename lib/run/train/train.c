@@ -43,6 +43,12 @@ bool pl_trainer_save(pl_trainer *t, const char *path, bool unfinished, pl_error 
     return pl_checkpoint_save(t->checkpoint, path, err);
 }
 
+bool pl_train_save_at(const pl_train_report *report, const char *path, pl_error *err)
+{
+    return pl_trainer_gather_journal(report->trainer, err) &&
+           pl_trainer_save(report->trainer, path, !report->ends_epoch, err);
+}
+
 /* Goes back to the last place that needs no other rank's journal, and that leaves no report out. */
 static void step_back(pl_trainer *t)
 {
@@ -252,6 +258,8 @@ bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_err
     for (int64_t left = options->epochs; ok && left && !t.ranks->stop && !pl_trainer_out_of_patience(&t); left--) {
         began = true;
         ok = pl_trainer_run_epoch(&t, err);
+        if (left > 1)
+            pl_ranks_poll(t.ranks);
     }
     ok |= t.ending;
     if (began)

@@ -18,7 +18,11 @@ typedef struct {
     bool best;
     const pl_longs *examples_by_rank;
     int64_t bytes_per_step;
+    void *trainer;
 } pl_train_report;
+
+/* For a callback that has the report, with one rank: saves a checkpoint from which the run can be resumed. */
+bool pl_train_save_at(const pl_train_report *report, const char *path, pl_error *err);
 
 typedef enum { PL_KEEP_SETTING, PL_TURN_ON, PL_TURN_OFF } pl_switch;
 

@@ -197,6 +197,8 @@ class Model:
                 self._calling_back = None
             return answer is None or bool(answer)
 
+        if not epochs:
+            raise ValueError("epochs must be at least 1")
         data = [None if part is None else self.prepare(part)._handle for part in (examples, valid)]
         counts = [count or 0 for count in (epochs, batch, max_calls, patience, save_every, log_every, valid_every)]
         switches = [0 if switch is None else 1 if switch else -1 for switch in (shuffle, by_length)]
