@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Every release must open the files in format-1/, which release 0.1.0 wrote. Never make them again.
 # They hold model.pleat and examples.jsonl; the checkpoint has had two epochs of Adam, and the plans and the tape are saved
-# streams too. The files named stacking hold that model, on one example.
+# streams too. The files named stacking and ints hold those models.
 load common
 
 STORED=$ROOT/tests/format-1
@@ -32,6 +32,12 @@ STORED=$ROOT/tests/format-1
     assert_close 1e-6 sum "$(<taped)"
     dataset gradients.h5 input_grads/x | awk '{ print $1 + 10 * $2 + 100 * $3 }' >sum
     assert_close 1e-6 sum "$(<taped)"
+}
+
+@test "a stored step whose calls now differ, as a sum of ints is an int, still runs" {
+    # The examples are x = [1, 3, 2] with k = 1 and x = [5, 3, 2] with k = 0, so the losses are 2 * 3 and 5 * 3.
+    run-backward -c "$STORED/ints-checkpoint.h5" "$STORED/ints-tape.h5" -o gradients.h5
+    assert_close 0 <(dataset gradients.h5 grads/w) 15 21 0
 }
 
 @test "a newer format is refused by name" {

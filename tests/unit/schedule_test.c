@@ -230,7 +230,9 @@ static void test_stored_steps(void)
     pl_plan_note_steps(plan, 10, noted);
     CHECK(noted[0] == 10 && noted[1] == 11 && noted[2] == 10);
 
-    const int32_t wrong[][3] = {{1, 0, 1}, {0, 0, 1}, {0, 1, 1}, {0, 2, 0}, {0, 1, -1}, {0, INT32_MAX, 0}};
+    CHECK(pl_plan_from_steps(plan, graph, (int32_t[]){0, 1, 1}, 3, &err) && pl_plan_steps(plan) == 3);
+
+    const int32_t wrong[][3] = {{1, 0, 1}, {0, 0, 1}, {0, 2, 0}, {0, 1, -1}, {0, INT32_MAX, 0}};
     for (size_t i = 0; i < PL_COUNT(wrong); i++) {
         CHECK(!pl_plan_from_steps(plan, graph, wrong[i], 3, &err));
         CHECK_CONTAINS(err.text, "the plan is damaged");

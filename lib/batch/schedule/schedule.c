@@ -221,6 +221,24 @@ static bool out_of_order(const pl_graph *graph, const pl_stored_plan *stored, pl
     return pl_graph_blame(graph, graph->calls.at[call].example, err);
 }
 
+/* Release 0.1.0 made floats of a list of ints, so calls that it gave one step may now have two recipes. */
+static void split_by_recipe(pl_plan *plan, const pl_graph *graph)
+{
+    pl_ints *step_of = &scratch_of(plan)->step_of, latest = {0};
+    pl_fill(step_of, graph->calls.count, 0);
+    pl_fill(&latest, graph->registry->recipes.count, 0xff);
+    int32_t steps = 0;
+    for (size_t step = 0; step < pl_plan_steps(plan); step++) {
+        int32_t first = steps;
+        for (int32_t i = plan->starts.at[step]; i < plan->starts.at[step + 1]; i++) {
+            int32_t call = plan->order.at[i], *own = &latest.at[graph->calls.at[call].recipe];
+            step_of->at[call] = *own = *own < first ? steps++ : *own;
+        }
+    }
+    pl_release(&latest);
+    group_by_step(plan, step_of->at, graph->calls.count, steps);
+}
+
 bool pl_plan_restore(pl_plan *plan, const pl_graph *graph, const pl_stored_plan *stored, pl_error *err)
 {
     scratch *s = scratch_of(plan);
@@ -236,18 +254,20 @@ bool pl_plan_restore(pl_plan *plan, const pl_graph *graph, const pl_stored_plan 
     group_by_step(plan, steps, count, count ? (int32_t)last + 1 : 0);
     int32_t *starts = plan->starts.at;
     size_t kept = 0;
+    int32_t differences = 0;
     for (size_t step = 0; step < pl_plan_steps(plan); step++) {
         const int32_t *first = plan->order.at + starts[step], *end = plan->order.at + starts[step + 1];
-        int32_t differences = first == end && count == stored->batch_calls;
+        if (first == end && count == stored->batch_calls)
+            return pl_fail(err, "the plan is damaged: step %zu is empty", step);
         for (const int32_t *call = first; call < end; call++)
             differences |= graph->calls.at[*call].recipe ^ graph->calls.at[*first].recipe;
-        if (differences)
-            return pl_fail(err, "the plan is damaged: step %zu is empty or mixes cells", step);
         starts[kept] = starts[step];
         kept += first < end;
     }
     starts[kept] = (int32_t)count;
     plan->starts.count = kept + 1;
+    if (differences)
+        split_by_recipe(plan, graph);
     return true;
 }
 
