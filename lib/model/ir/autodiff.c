@@ -117,6 +117,16 @@ static void sink_into(const deriver *d, pl_op param, int64_t offset, pl_ref grad
     emit_sink(d, sink, (pl_ref[]){input_of(d, made, 1), input_of(d, made, 0), key}, 2 + keys);
 }
 
+/* Whether the keys are arithmetic on an arange and sizes, as those of W[:n] are. */
+static bool is_range(const deriver *d, pl_ref keys, int depth)
+{
+    pl_op op = op_of(d, keys);
+    bool range = op.code == PL_OP_ARANGE;
+    for (int i = 0; depth && op.code == PL_OP_MAP && i < op.input_count; i++)
+        range |= is_range(d, input_of(d, op, i), depth - 1);
+    return range;
+}
+
 /* Adds `gradient`, which holds for the rows of the current block, to that of `target` at `offset`. */
 static void contribute(const deriver *d, pl_ref target, int64_t offset, pl_ref gradient)
 {
@@ -130,7 +140,10 @@ static void contribute(const deriver *d, pl_ref target, int64_t offset, pl_ref g
         return;
     }
     if (pl_is_lookup(program, &op) && size == op.size) {
-        sink_into(d, op_of(d, input_of(d, op, 0)), 0, gradient, input_of(d, op, 1));
+        pl_op table = op_of(d, input_of(d, op, 0));
+        if (is_range(d, input_of(d, op, 1), 2)) /* a slice has a dense gradient, whether its length is fixed or free */
+            sink_into(d, table, 0, zeros(d, 1), PL_NO_REF);
+        sink_into(d, table, 0, gradient, input_of(d, op, 1));
         return;
     }
     gradient = pl_ir_with_rows(program, gradient, op.rows);

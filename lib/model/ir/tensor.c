@@ -263,7 +263,7 @@ pl_ir_tensor pl_tensor_slice(pl_program *program, pl_ir_tensor x, int axis, pl_d
         layout.stride[axis] *= step;
         return (pl_ir_tensor){pl_ir_remap(program, x.ref, layout), shape};
     }
-    if (!axis && is_table(program, x)) { /* looked up, so that its gradient has only these rows */
+    if (!axis && is_table(program, x)) { /* looked up, so that no call has a gradient as large as the table */
         pl_ir_tensor in[] = {pl_tensor_arange(program, length), pl_tensor_size(program, step)};
         in[0] = pl_tensor_map(program, PL_FN_multiply, in, in[0].shape);
         in[1] = pl_tensor_size(program, start);
