@@ -155,6 +155,14 @@ END
     echo '[1, 0.29]' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
     checkpoint init traces.h5 -o start.h5
     expect '.r[0]' '[5,4,1,2,1,1,28,7,7]'
+
+    PRELUDE+='
+cell last(k: const, x: [2]) { place = k; return x[place] }
+cell capped(k: const, x: [2]) { return min(argmax(x), k + 1) }
+cell percent(p: const) { hundredfold = p * 100; return float(int(hundredfold)) }
+cell above(p: const) { return float(p * 3 > 0.3) }'
+    prepare 'x = twice([1, 2]); output r = [last(e[0], x), x[capped(e[0], x)], percent(e[1]), above(e[2])]' '[-1, 0.29, 0.1]'
+    expect .r '[[4,2,28,1]]'
 }
 
 @test "named arguments keep a list's axis; a tensor can be sorted; round and var are Python's" {
@@ -170,6 +178,14 @@ END
     prepare 'x = scale(e); n = len(x)
         output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'
     expect '.r[0]' '[10,22,16,24,4]' '[0,0,0,0,0]'
+}
+
+@test "a slice of a parameter has a dense gradient, whatever its length" {
+    printf '%s\n' 'input jsonl' 'param W[3, 1] = ones' 'def main(n) { loss sum(W[:n]) }' >m.pleat
+    printf '%s\n' 1 2 | parse-to-trace -m m.pleat -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    run-backward -c start.h5 traces.h5 -o gradients.h5
+    assert_close 0 <(dataset gradients.h5 grads/W) 2 1 0
 }
 
 @test "a cell that calls itself is refused, also when a def computes its const argument" {

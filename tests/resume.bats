@@ -74,9 +74,9 @@ halving=(-q --optimizer sgd --lr 0.25)
     done
     assert_close 0 <(jq .lr log) 0.25 0.125 0.25 0.125
     grep -q '^epoch 4 (.* s, lr 0.125): loss' lines
-    assert_fails 1 "schedule has brought the rate to 0" train -c m.h5 train.h5 -o next.h5
+    assert_fails 1 "schedule has brought the rate to almost 0" train -c m.h5 train.h5 -o next.h5
     train "${halving[@]:1}" -c start.h5 --epochs 3 --schedule step:1epochs:0.001 train.h5 -o m.h5
-    assert_fails 1 "schedule has brought the rate to 0" train -c m.h5 train.h5 -o next.h5
+    assert_fails 1 "schedule has brought the rate to almost 0" train -c m.h5 train.h5 -o next.h5
     train -c m.h5 --schedule step:1epochs:0.001 --log again train.h5 -o m.h5
     assert_close 0 <(jq .lr again) 0.25
 }

@@ -37,15 +37,11 @@ static pl_const_use use_in(const pl_model *model, const pl_node *node, const cha
 {
     if (node->kind == PL_NODE_NAME)
         return pl_str_is(node->text, name) ? context : PL_CONST_COMPUTES;
-    bool rounds = node->kind == PL_NODE_BINARY
-                      ? pl_str_is(node->text, "%") || pl_str_is(node->text, "//")
-                      : node->kind == PL_NODE_CALL && (pl_str_is(node->text, "int") || pl_str_is(node->text, "floor") ||
-                                                       pl_str_is(node->text, "ceil"));
     bool calls = node->kind == PL_NODE_CALL && pl_model_index(model, PL_IS_CELL, node->text) >= 0;
     pl_const_use most = PL_CONST_COMPUTES;
     for (int i = 0; i < node->count; i++) {
         pl_const_use inner = PL_CONST_COMPUTES;
-        if (rounds || (i && node->kind == PL_NODE_INDEX))
+        if (i && node->kind == PL_NODE_INDEX)
             inner = PL_CONST_CHOOSES;
         else if (!i && (node->kind == PL_NODE_IF || node->kind == PL_NODE_CHOICE))
             inner = PL_CONST_BRANCHES;

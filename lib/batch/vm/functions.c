@@ -3,6 +3,7 @@
 #include "batch/vm/vm.h"
 #include "io/read/reader.h"
 
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 
@@ -163,13 +164,13 @@ static PL_NATIVE(to_int)
 
 static PL_NATIVE(rounded)
 {
-    enum { MOST_DIGITS = 300 };
+    enum { MOST_DIGITS = 340 };
     double number;
     int64_t digits = 0;
     if (!pl_vm_number(vm, args[0], "the argument of round", &number) ||
         (count == 2 && !pl_vm_whole(vm, args[1], "round's digits", &digits)))
         return false;
-    double unit = pow(10, (double)PL_MIN(-digits, MOST_DIGITS));
+    double unit = pow(10, (double)PL_MIN(-digits, DBL_MAX_10_EXP));
     if (digits > 0) { /* printing rounds the number's exact value, and scaling would not */
         vm->text.count = 0;
         pl_printf(&vm->text, "%.*f", (int)PL_MIN(digits, MOST_DIGITS), number);

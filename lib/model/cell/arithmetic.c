@@ -118,6 +118,21 @@ static bool tolerates_rounding(pl_fn fn)
     return fn == PL_FN_multiply || fn == PL_FN_divide || fn == PL_FN_pow || fn == PL_FN_sqrt || fn == PL_FN_log;
 }
 
+/* Whether all the inputs would be numbers, were it not for a late one. Constants are worked out in double precision,
+ * which then must not decide anything. */
+static bool stays_late(pl_compiler *c, pl_fn fn, const pl_term *in, int count)
+{
+    bool jumps = fn == PL_FN_floor || fn == PL_FN_floor_divide || fn == PL_FN_fmod;
+    bool compares = fn == PL_FN_less || fn == PL_FN_less_equal || fn == PL_FN_equal || fn == PL_FN_not_equal;
+    for (int i = 0; i < count; i++)
+        if (!in[i]->late && !pl_is_number(in[i]))
+            return false;
+    for (int i = 0; i < count; i++)
+        if (jumps || (compares && in[i]->operand < 0))
+            pl_need_if_const(c, in[i]);
+    return true;
+}
+
 pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
 {
     pl_term in[3] = {x, y, z};
@@ -127,7 +142,7 @@ pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
     pl_dim size = 0;
     if (pl_size_arithmetic(fn, x, y, &size) && !pl_dim_is_free(size))
         return pl_term_number(c, (double)size);
-    bool whole_sum = (fn == PL_FN_add || fn == PL_FN_subtract) && pl_wholeness_of(in, count) == PL_WHOLE;
+    bool whole_sum = (fn == PL_FN_add || fn == PL_FN_subtract) && pl_wholeness_of(c, in, count) == PL_WHOLE;
     for (int i = 0; i < count; i++) {
         if (tolerates_rounding(fn))
             in[i] = pl_unchecked(c, in[i]);
@@ -136,12 +151,13 @@ pl_term pl_map(pl_compiler *c, pl_fn fn, pl_term x, pl_term y, pl_term z)
     }
     struct pl_term *result = map_tensors(c, fn, in, count);
     result->as_size = size;
+    result->late = stays_late(c, fn, in, count);
     if (keeps_wholeness(fn))
-        result->wholeness = pl_wholeness_of(in, count);
-    if (fn == PL_FN_pow && pl_wholeness_of(in, count) != PL_REAL && !(pl_is_number(in[1]) && in[1]->number < 0))
+        result->wholeness = pl_wholeness_of(c, in, count);
+    if (fn == PL_FN_pow && pl_wholeness_of(c, in, count) != PL_REAL && !(pl_is_number(in[1]) && in[1]->number < 0))
         result->wholeness = PL_PLAIN;
     if (fn == PL_FN_where && y && z) {
-        result->wholeness = pl_wholeness_of(in + 1, 2);
+        result->wholeness = pl_wholeness_of(c, in + 1, 2);
         result->vocab = result->wholeness == PL_WHOLE && y->vocab == z->vocab ? y->vocab : -1;
     }
     bool grows = fn == PL_FN_add || fn == PL_FN_subtract || fn == PL_FN_multiply;
@@ -219,6 +235,7 @@ static pl_term fold(pl_compiler *c, const char *operator_name, const pl_term *in
 /* A whole dividend that was rounded would leave a wrong remainder, and only ints were checked when they were made. */
 static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
 {
+    stays_late(c, fn, in, 2);
     pl_term dividend = pl_as_tensor(c, in[0]);
     bool doubtful = dividend->wholeness != PL_WHOLE && pl_all_integral(&dividend, 1);
     return pl_binary(c, fn, doubtful ? check_exact(c, dividend) : dividend, in[1]);
@@ -227,7 +244,7 @@ static pl_term divide_exactly(pl_compiler *c, pl_fn fn, const pl_term *in)
 pl_term pl_do_floor_divide(pl_compiler *c, const pl_term *in, int variant)
 {
     pl_term folded = fold(c, "//", in);
-    return folded ? folded : with_wholeness(c, divide_exactly(c, (pl_fn)variant, in), pl_wholeness_of(in, 2));
+    return folded ? folded : with_wholeness(c, divide_exactly(c, (pl_fn)variant, in), pl_wholeness_of(c, in, 2));
 }
 
 /* C's remainder has the sign of the dividend, and Python's that of the divisor. */
@@ -240,7 +257,7 @@ pl_term pl_do_remainder(pl_compiler *c, const pl_term *in, int variant)
     pl_term agreement = pl_binary(c, PL_FN_multiply, rest, pl_unary(c, PL_FN_sign, in[1]));
     pl_term opposed = pl_binary(c, PL_FN_less, agreement, pl_term_number(c, 0));
     rest = pl_map(c, PL_FN_where, opposed, pl_binary(c, PL_FN_add, rest, in[1]), rest);
-    rest = with_wholeness(c, rest, pl_wholeness_of(in, 2));
+    rest = with_wholeness(c, rest, pl_wholeness_of(c, in, 2));
     return pl_is_number(in[1]) && fabs(in[1]->number) <= 0x1p24 ? rest : pl_exact(c, rest);
 }
 

@@ -86,7 +86,7 @@ static pl_term merge_tensors(pl_compiler *c, const fork *f, const pl_term *sides
     }
     c->program->block = f->parent;
     struct pl_term *merged = pl_term_tensor(c, pl_ir_merge(c->program, f->condition, refs[0], refs[1]), &axes);
-    merged->wholeness = pl_wholeness_of(sides, 2);
+    merged->wholeness = pl_wholeness_of(c, sides, 2);
     if (merged->wholeness == PL_WHOLE && sides[0]->vocab == sides[1]->vocab)
         merged->vocab = sides[0]->vocab;
     return merged;

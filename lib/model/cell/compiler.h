@@ -59,6 +59,7 @@ struct pl_term {
     bool is_place;    /* each number is from 0 to below 2^24, so that a difference of two is exact */
     bool from_start;  /* as an index it never counts from the end */
     bool is_arange;   /* it is 0, 1, 2, ... */
+    bool late;        /* it would be a NUMBER, had a def not left a `const` argument to run time */
 };
 
 typedef struct {
@@ -95,7 +96,6 @@ typedef struct {
     pl_frame *frame; /* NULL in a def's expression */
     pl_operand_rule *operands;
     int32_t operand_count;
-    bool has_late_const; /* a `const` argument is one of the operands */
     pl_free_axes *free_axes;
     size_t free_axes_met;
     const char *size_names[PL_MAX_FREE_SIZES];
@@ -197,8 +197,8 @@ _Noreturn void pl_reject_string(pl_compiler *c);
 _Noreturn void pl_reject_loop(pl_compiler *c, pl_dim length);
 pl_term pl_as_tensor(pl_compiler *c, pl_term term);
 pl_term pl_as_sequence(pl_compiler *c, pl_term term); /* a tensor gives its rows */
-/* For where a constant means something else than a tensor. It rejects what may be a `const` argument that was left to
- * run time, so that the def compiles that in. */
+/* For where a constant means something else than a tensor. It rejects a `late` term, so that the def
+ * compiles its `const` arguments in. */
 void pl_need_if_const(pl_compiler *c, pl_term term);
 int64_t pl_as_whole(pl_compiler *c, pl_term term, const char *what);
 int pl_as_axis(pl_compiler *c, pl_term term, int rank);
@@ -209,7 +209,7 @@ bool pl_is_true(pl_compiler *c, pl_term constant);
 pl_term pl_fit(pl_compiler *c, pl_term tensor, const pl_axes *axes);
 pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, pl_dim size);
 /* The wholeness of what is chosen from, or added up from, these terms. */
-pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count);
+pl_wholeness pl_wholeness_of(pl_compiler *c, const pl_term *terms, int64_t count);
 bool pl_all_integral(const pl_term *tensors, int64_t count);
 int32_t pl_type_of(pl_compiler *c, pl_term tensor);
 

@@ -50,7 +50,7 @@ pl_term pl_as_sequence(pl_compiler *c, pl_term term)
 
 void pl_need_if_const(pl_compiler *c, pl_term term)
 {
-    if (c->has_late_const && term->kind == PL_TERM_TENSOR && term->wholeness == PL_PLAIN && !pl_rank(term))
+    if (term->late)
         pl_reject(c, "this must be a constant");
 }
 
@@ -178,7 +178,7 @@ pl_term pl_fit_axis(pl_compiler *c, pl_term tensor, int axis, pl_dim size)
     return pl_fit(c, tensor, &axes);
 }
 
-pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count)
+pl_wholeness pl_wholeness_of(pl_compiler *c, const pl_term *terms, int64_t count)
 {
     bool whole = false;
     bool plain = false;
@@ -188,6 +188,8 @@ pl_wholeness pl_wholeness_of(const pl_term *terms, int64_t count)
         whole |= terms[i]->wholeness == PL_WHOLE;
         plain |= terms[i]->wholeness == PL_PLAIN && !pl_is_number(terms[i]);
     }
+    for (int64_t i = 0; whole && i < count; i++)
+        pl_need_if_const(c, terms[i]);
     return whole && !plain ? PL_WHOLE : PL_PLAIN;
 }
 

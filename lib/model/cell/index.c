@@ -99,6 +99,7 @@ pl_term pl_as_labels(pl_compiler *c, pl_term term, const pl_axes *axes, int axis
                   pl_shape_phrase(c, &axes->shape));
     if (text || (vocab >= 0 && term->vocab >= 0 && term->kind != PL_TERM_VOCAB))
         term = pl_as_entry(c, term, vocab);
+    pl_need_if_const(c, term);
     if (pl_is_number(term))
         return term;
     if (term->loose) { /* the numbers of a list from the input are not typed */

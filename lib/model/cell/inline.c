@@ -86,6 +86,8 @@ static pl_term typed_argument(pl_compiler *c, const pl_function *cell, int i, pl
 {
     const pl_argument *argument = &cell->arguments.at[i];
     bool is_float = argument->kind == PL_ARG_TENSOR;
+    if (!is_float)
+        pl_need_if_const(c, given);
     if (argument->kind == PL_ARG_VOCAB && !(given->open && axes->shape.rank))
         given = pl_as_entry(c, given, argument->vocab);
     if (pl_is_number(given) && !axes->shape.rank && (is_float || given->wholeness != PL_REAL))
@@ -95,6 +97,7 @@ static pl_term typed_argument(pl_compiler *c, const pl_function *cell, int i, pl
     if (given->kind != PL_TERM_TENSOR || !pl_same_shape(c, &given->axes.shape, &axes->shape))
         reject_argument(c, cell, i, axes, given);
     struct pl_term *seen = pl_term_tensor(c, is_float ? pl_unchecked(c, given)->ref : given->ref, axes);
+    seen->late = given->late;
     if (is_float)
         return seen;
     if (given->wholeness != PL_WHOLE)
@@ -136,7 +139,11 @@ static const pl_term *check_arguments(pl_compiler *c, const pl_function *cell, p
         bool from_def = arguments[i]->operand >= 0 && arguments[i]->wholeness == PL_PLAIN;
         if (argument->kind == PL_ARG_CONST && arguments[i]->ref != PL_NO_REF && !from_def && !arguments[i]->as_size)
             pl_reject(c, "%s takes a constant as '%s', not a computed value", cell->name, argument->name);
-        c->has_late_const |= argument->kind == PL_ARG_CONST && from_def;
+        if (argument->kind == PL_ARG_CONST && from_def && !arguments[i]->as_size) {
+            struct pl_term *late = pl_term_copy(c, arguments[i]);
+            late->late = true;
+            arguments[i] = late;
+        }
         if (argument->free && pl_is_sequence(arguments[i]))
             arguments[i] = argument->kind == PL_ARG_VOCAB ? pl_as_entry(c, arguments[i], argument->vocab)
                                                           : pl_as_tensor(c, arguments[i]);

@@ -88,7 +88,7 @@ static struct pl_term *join(pl_compiler *c, pl_term items, const pl_term *tensor
     axes.shape.dim[axis] = PL_MAX(axes.shape.dim[axis], 0);
     joined->ref = PL_BUILD(c, &axes, pl_tensor_concat(c->program, parts, count, axis));
     joined->axes = axes;
-    joined->wholeness = pl_wholeness_of(items->item, items->count);
+    joined->wholeness = pl_wholeness_of(c, items->item, items->count);
     joined->integral = pl_all_integral(tensors, items->count);
     return joined;
 }

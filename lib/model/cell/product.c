@@ -65,7 +65,7 @@ pl_term pl_do_matmul(pl_compiler *c, const pl_term *in, int variant)
 {
     pl_term factors[] = {pl_as_tensor(c, in[0]), pl_as_tensor(c, in[1])};
     struct pl_term *result = pl_term_copy(c, product(c, factors[0], factors[1], variant));
-    if (result->wholeness == PL_REAL && pl_wholeness_of(factors, 2) != PL_REAL)
+    if (result->wholeness == PL_REAL && pl_wholeness_of(c, factors, 2) != PL_REAL)
         result->wholeness = PL_PLAIN;
     return result;
 }

@@ -278,6 +278,7 @@ bool pl_optimizer_can_learn(const pl_checkpoint *checkpoint, pl_error *err)
     else if (!thawed)
         cause = "every parameter is frozen; see --unfreeze";
     else if (rate_factor(checkpoint) < FLT_EPSILON)
-        cause = "the checkpoint's schedule has brought the rate to 0; give --schedule again, or --schedule constant";
+        cause =
+            "the checkpoint's schedule has brought the rate to almost 0; give --schedule again, or --schedule constant";
     return pl_fail(err, "no weight could change: %s", cause);
 }
