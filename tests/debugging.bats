@@ -29,6 +29,39 @@ e.jsonl:2: example 1: [[6, -8], -inf]
 END
 }
 
+@test "a cell prints its own draws, sizes and the branch that it takes, and its tape has the same gradient" {
+    cat >m.pleat <<'END'
+input jsonl
+param w[2] = constant(2)
+cell inner(y: []) { print("inner", [y, 1.5, null]); return y }
+cell f[n](x: [n, 2]) {
+    if training { print("noise", noise(1).shape) }
+    h = dropout(w * x, 0.5)
+    if sum(x) > 5 { print("large", x.shape, x[1:]); inner(max(x)) } else { print("small", x * w) }
+    if training { print("kept", sum(h)) }
+    return sum(h)
+}
+def main(e) { y = f(e); output y = y; loss y + f(e) }
+END
+    printf '%s\n' '[[1, 2]]' '[[1, 2], [3, 4]]' '[]' >e.jsonl
+    parse-to-trace -m m.pleat e.jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    run-forward -c start.h5 --json traces.h5 2>&1 >/dev/null | sort -u >ran
+    diff ran - <<'END'
+e.jsonl:1: example 0: small [[2, 4]]
+e.jsonl:2: example 1: inner [4, 1.5, null]
+e.jsonl:2: example 1: large (2, 2) [[3, 4]]
+e.jsonl:3: example 2: small []
+END
+    run-forward -c start.h5 --tape traces.h5 -o tape.h5 2>ran
+    [[ $(grep -m1 'example 1: kept' ran | cut -d ' ' -f 5) == "$(dataset tape.h5 outputs/y/values | xargs | cut -d ' ' -f 2)" ]]
+    run-backward -c start.h5 tape.h5 -o printed.h5
+    sed -i -E 's/print\(([^;}]*)\)/0/g' m.pleat
+    parse-to-trace -m m.pleat e.jsonl -o traces.h5
+    checkpoint init traces.h5 | run-backward -c - traces.h5 -o silent.h5
+    h5diff printed.h5 silent.h5 /grads
+}
+
 @test "print and assert change no weight, though they make calls and look up words" {
     local steps='h = embed[e.s]; for i in range(6) { LOOK h = f(h + w) + f(w) }; loss sum(h * e.x)'
     for look in '' 'print(f(h), w, embed[e.s + "!"]); assert h == h, sum(h);' 'assert len(f(h)) == 2;'; do

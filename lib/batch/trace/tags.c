@@ -125,8 +125,7 @@ static bool can_call(const pl_registry *registry, const pl_recipe *recipe, pl_ta
     if (recipe->form == PL_FORM_SEGMENT)
         return word == (recipe->what == PL_SEGMENT_TOP ? PL_TAG_RANKED : PL_TAG_SEGMENT) &&
                pl_type_serves(registry, types[0], recipe->operands[0].type);
-    bool ok = word == PL_TAG_CALL && recipe->operand_count == count &&
-              (recipe->form == PL_FORM_PARAM || recipe->form == PL_FORM_BUILTIN || recipe->form == PL_FORM_CELL);
+    bool ok = word == PL_TAG_CALL && recipe->operand_count == count && recipe->name;
     for (int32_t i = 0; ok && i < count; i++)
         ok = pl_type_serves(registry, types[i], recipe->operands[i].type);
     return ok;

@@ -210,6 +210,8 @@ const pl_recipe *pl_vm_cell(pl_vm *vm, const pl_value *args, int32_t *first_resu
     for (int32_t i = 0; recipe && recipe->generic && i < at->count; i++)
         if (is_hollow(&cell->arguments.at[i], args[i]) && !check_hollow(vm, cell, i, args[i]))
             return NULL;
+    if (recipe && recipe->prints && vm->options.mode != PL_VM_COLLECT)
+        return pl_vm_print_cell(vm) ? recipe : NULL;
     if (recipe && !recipe->generic && fill_cache(vm, cell, args, recipe)) {
         at->cache->recipe = recipe;
         at->cache->number = at->recipe;

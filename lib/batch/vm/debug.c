@@ -133,6 +133,45 @@ bool pl_vm_print(pl_vm *vm, pl_value *args, int count, pl_value *out)
     return true;
 }
 
+static void add_printed(pl_vm *vm, pl_str text, int32_t slot)
+{
+    for (const char *at = text.at; at < text.at + text.length; at++) {
+        if (*at == PL_PRINTS_END)
+            add_mark(vm, PL_DEBUG_PRINT, -1);
+        else if (*at == PL_PRINTS_LINE || *at == PL_PRINTS_TENSOR)
+            add_mark(vm, *at == PL_PRINTS_LINE ? PL_DEBUG_CONDITION : PL_DEBUG_TENSOR, slot++);
+        else
+            pl_put(&vm->debug.text, (pl_str){at, 1});
+    }
+}
+
+/* The second call has the number of the first, and so the same draws. */
+bool pl_vm_print_cell(pl_vm *vm)
+{
+    if (vm->options.mode != PL_VM_RUN)
+        return pl_vm_stop(vm, PL_VM_UNKNOWN);
+    pl_graph *graph = vm->graph;
+    pl_registry *registry = graph->registry;
+    pl_call call = pl_last(&graph->calls);
+    int32_t parts[] = {pl_recipe_number(registry, vm->options.training), call.recipe};
+    int32_t number = pl_recipe_make(registry, PL_FORM_PRINTS, 0, parts, 2, vm->at->node->at, vm->err);
+    if (number < 0)
+        return false;
+    const pl_recipe *recipe = registry->recipes.at[number];
+    if (!recipe->result_count)
+        return true;
+    pl_graph_reserve(graph, (size_t)call.operand_count, (size_t)recipe->result_count);
+    for (int32_t i = 0; i < call.operand_count; i++)
+        graph->operands.at[graph->operands.count + (size_t)i] = graph->operands.at[call.first_operand + i];
+    int32_t first = pl_graph_close_call(graph, vm->example, number, call.operand_count, NULL, vm->err);
+    if (first < 0)
+        return false;
+    pl_last(&graph->calls).number = call.number;
+    graph->examples.at[vm->example].unnumbered += !vm->debug.depth;
+    add_printed(vm, recipe->text, first);
+    return true;
+}
+
 /* A plain condition that holds has jumped past this. */
 bool pl_vm_assert(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
@@ -218,7 +257,7 @@ void pl_vm_debug_flush(pl_vm *vm, const float *values)
             values += pl_shape_size(&shape);
             continue;
         }
-        if (mark->kind == PL_DEBUG_PRINT) {
+        if (mark->kind == PL_DEBUG_PRINT && !holds) {
             put_printed(vm, &lines, (pl_str){line->at, line->count});
         } else if (!holds) {
             debug->failed = pl_take_zeroed(&vm->lasting, pl_error, 1);

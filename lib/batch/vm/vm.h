@@ -378,6 +378,7 @@ pl_native pl_vm_dict, pl_vm_keys, pl_vm_values, pl_vm_pairs, pl_vm_get;
 pl_native pl_vm_print, pl_vm_assert;
 void pl_vm_debug_begin(pl_vm *vm);
 bool pl_vm_debug_end(pl_vm *vm);
+bool pl_vm_print_cell(pl_vm *vm);                       /* for the last call, whose cell prints */
 void pl_vm_debug_await(pl_vm *vm);                      /* adds the tensors that its text needs to `awaited` */
 void pl_vm_debug_flush(pl_vm *vm, const float *values); /* theirs, end to end */
 void pl_put_number(pl_bytes *out, double number, bool single);

@@ -33,6 +33,8 @@ static bool attempt(pl_registry *registry, bool training, pl_program *program, t
         pl_arena_free(&c.arena);
         pl_release(&c.text);
         pl_release(&c.bounds);
+        pl_release(&c.printed);
+        pl_release(&c.printed_text);
         if (outcome == PL_START_AGAIN || !program)
             pl_program_free(c.program);
     } while (outcome == PL_START_AGAIN);
@@ -147,6 +149,12 @@ static pl_term compile(pl_compiler *c, const pl_recipe *recipe, bool *tuple)
             recipe->what == PL_SEGMENT_SOFTMAX || recipe->what == PL_SEGMENT_TOP || recipe->what == PL_SEGMENT_UNSTACK;
         return pl_term_group(c, PL_TERM_TUPLE, value, 1);
     }
+    if (recipe->form == PL_FORM_PRINTS) {
+        c->training = c->registry->recipes.at[recipe->parts[0]]->number != 0;
+        *tuple = c->wants_prints = true;
+        evaluate(c, c->registry->recipes.at[recipe->parts[1]]);
+        return pl_term_group(c, PL_TERM_TUPLE, c->printed.at, (int64_t)c->printed.count);
+    }
     *value = pl_as_results(c, evaluate(c, recipe));
     for (int i = 0; i < c->operand_count; i++)
         if (c->operands[i].type == PL_TEXT_TYPE)
@@ -242,6 +250,9 @@ static void check_in_training(pl_compiler *c, void *context)
         recipe->open |= results->item[i]->open;
     }
     recipe->draws = c->draws > 0;
+    recipe->prints = c->prints > 0;
+    if (recipe->form == PL_FORM_PRINTS)
+        recipe->text = pl_str_copy(storage, (pl_str){c->printed_text.at ?: "", c->printed_text.count});
     keep_sizes(c, found);
 }
 
@@ -274,6 +285,7 @@ static void check_out_of_training(pl_compiler *c, void *context)
         if (found->operands[i].limit != c->operands[i].limit)
             found->operands[i].limit = 0;
     recipe->draws |= c->draws > 0;
+    recipe->prints |= c->prints > 0;
     keep_common_bounds(c, found);
 }
 
@@ -315,6 +327,7 @@ static void try_cell(pl_compiler *c, void *context)
         tensor->wholeness = cell->arguments.at[i].kind == PL_ARG_TENSOR ? PL_REAL : PL_WHOLE;
         arguments[i] = tensor;
     }
+    c->wants_prints = true;
     pl_inline_cell(c, tried->cell, arguments, count);
 }
 

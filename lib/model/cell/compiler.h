@@ -101,6 +101,10 @@ typedef struct {
     const char *size_names[PL_MAX_FREE_SIZES];
     PL_VEC(pl_size_bound) bounds;
     int64_t draws, steps;
+    bool wants_prints; /* or else they are only counted */
+    int64_t prints;
+    PL_VEC(pl_term) printed;
+    pl_bytes printed_text;
     int depth;
     pl_arena arena;
     pl_bytes text;
@@ -285,6 +289,7 @@ pl_term pl_as_results(pl_compiler *c, pl_term value);
 /* ---- assert.c ---- */
 
 void pl_asserts_begin(pl_compiler *c);
+pl_term pl_print(pl_compiler *c, const pl_node *call);
 pl_term pl_assert(pl_compiler *c, const pl_term *arguments, int32_t count);
 pl_term pl_after_asserts(pl_compiler *c, pl_term returned);
 

@@ -64,18 +64,18 @@ static int32_t callee(pl_compiler *c, pl_str name)
         return symbol.index;
     if (symbol.what == PL_IS_DEF)
         pl_reject(c, "a cell cannot call the def '%s'", name.at);
-    if (pl_builtin_find(c->registry, name) >= 0 || pl_str_is(name, "assert"))
+    if (pl_builtin_find(c->registry, name) >= 0 || pl_str_is(name, "assert") || pl_str_is(name, "print"))
         return -1;
     if (pl_str_is(name, "{}"))
         reject_record(c);
-    if (pl_str_is(name, "print"))
-        pl_reject(c, "print belongs in a def: return the value, and print it there");
     pl_reject_unknown(c, "function", name, "; if a plug-in provides it, give --plugin FILE");
 }
 
 static pl_term call(pl_compiler *c, const pl_node *node)
 {
     int32_t cell = callee(c, node->text);
+    if (cell < 0 && pl_str_is(node->text, "print") && pl_builtin_find(c->registry, node->text) < 0)
+        return pl_print(c, node);
     pl_term *arguments = children(c, node);
     if (cell < 0 && pl_str_is(node->text, "assert"))
         return pl_assert(c, arguments, node->count);

@@ -213,8 +213,11 @@ static pl_ref gradient_for(pl_compiler *c, const char *name, pl_term argument, p
 static pl_ref make_rule(pl_compiler *c, int32_t index, const pl_term *arguments)
 {
     const pl_function *cell = &c->model->cells.at[index];
+    int64_t prints = c->prints;
     pl_term given = pl_execute(c, cell->grad_body);
     c->program->at = cell->grad_names->at;
+    if (c->prints != prints)
+        pl_reject(c, "a grad clause cannot print");
     int floats = 0;
     pl_each(argument, &cell->arguments)
         floats += argument->kind == PL_ARG_TENSOR;

@@ -45,7 +45,12 @@ typedef enum {
     PL_FORM_BUILTIN, /* `what` is from pl_builtin_find; the parts are its arguments */
     PL_FORM_CELL,    /* `what` is the cell; the parts are its arguments */
     PL_FORM_SEGMENT, /* `what` is a pl_segment; one OPERAND part gives the items' type, and `top` adds a NUMBER, k */
+    PL_FORM_PRINTS,  /* what a cell prints; the parts are a NUMBER, for `training`, and the CELL */
 } pl_form;
+
+/* A PRINTS recipe's `text` has these marks. A TENSOR stands for its next result. So does a LINE, which is left out if
+ * that is not 0. */
+enum { PL_PRINTS_LINE = 1, PL_PRINTS_TENSOR, PL_PRINTS_END };
 
 /* A segment call works on a list of n > 0 items, and n is its free size 0. The items are its operands, but TOP has n
  * scores before them, and UNSTACK has one operand of n rows. SOFTMAX and UNSTACK have n results, TOP has k, and the
@@ -90,7 +95,7 @@ typedef struct {
     const int32_t *parts;
     pl_span at; /* where an anonymous expression stands, or where its cell is declared */
 
-    /* The rest is set where the recipe can be called: PARAM, BUILTIN, CELL and SEGMENT. */
+    /* The rest is set where the recipe can be called: PARAM, BUILTIN, CELL, SEGMENT and PRINTS. */
     const char *name; /* for reports: "inner", "convolve(layer=2)", "mean at model.pleat:37" */
     int32_t operand_count;
     const pl_operand_rule *operands; /* a SEGMENT has one, for its items */
@@ -99,6 +104,7 @@ typedef struct {
     bool tuple;             /* the results are a tuple, even if there is one */
     bool open;  /* it rests on a ZERO whose shape no use has fixed: make it a part of its user. If called, ZERO is [] */
     bool draws; /* it draws random numbers, at least when training */
+    bool prints;  /* it is a CELL with a `print`, in training or out of it */
     bool generic; /* a call needs pl_recipe_bind: an operand has free axes, or it is a STACK */
     int32_t size_count;
     const pl_size_source *sizes;

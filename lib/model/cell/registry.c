@@ -176,6 +176,8 @@ static const char *name_of(pl_registry *registry, const pl_recipe *recipe)
     pl_bytes name = {0};
     if (recipe->form == PL_FORM_CELL) {
         put_cell_name(&name, registry, recipe);
+    } else if (recipe->form == PL_FORM_PRINTS) {
+        pl_printf(&name, "print in %s", registry->recipes.at[recipe->parts[1]]->name);
     } else {
         const char *file = registry->model->source.files.at[recipe->at.file].name;
         const char *slash = strrchr(file, '/');
@@ -204,6 +206,10 @@ static bool check_parts(const pl_registry *registry, pl_recipe *recipe, pl_recip
     }
     if (recipe->form == PL_FORM_SLICE && recipe->part_count != 3)
         return pl_fail(err, "a slice has a start, a stop and a step");
+    if (recipe->form == PL_FORM_PRINTS &&
+        (recipe->part_count != 2 || registry->recipes.at[recipe->parts[0]]->form != PL_FORM_NUMBER ||
+         registry->recipes.at[recipe->parts[1]]->form != PL_FORM_CELL))
+        return pl_fail(err, "only a cell has prints");
     if (recipe->form == PL_FORM_KEYWORD &&
         (recipe->part_count != 2 || registry->recipes.at[recipe->parts[0]]->form != PL_FORM_TEXT))
         return pl_fail(err, "a named argument has a name and a value");
@@ -240,7 +246,7 @@ static int32_t make_new(pl_registry *registry, const key *wanted, pl_span at, pl
         pl_source_locate(&registry->model->source, at, err);
         return -1;
     }
-    if (form == PL_FORM_PARAM || form == PL_FORM_BUILTIN || form == PL_FORM_CELL || form == PL_FORM_SEGMENT) {
+    if (form == PL_FORM_PARAM || form >= PL_FORM_BUILTIN) {
         if (!pl_recipe_check(registry, &recipe, at, err))
             return -1;
         recipe.name = name_of(registry, &recipe);

@@ -14,6 +14,7 @@ static const char *const form_names[] = {
     [PL_FORM_NULL] = "null",       [PL_FORM_PARAM] = "param", [PL_FORM_VOCAB] = "vocab",
     [PL_FORM_LIST] = "list",       [PL_FORM_SLICE] = "slice", [PL_FORM_KEYWORD] = "keyword",
     [PL_FORM_BUILTIN] = "builtin", [PL_FORM_CELL] = "cell",   [PL_FORM_SEGMENT] = "segment",
+    [PL_FORM_PRINTS] = "prints",
 };
 
 static bool has_place(pl_form form)
