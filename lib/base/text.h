@@ -18,7 +18,7 @@ static inline pl_str pl_str_of(const char *text)
 
 static inline bool pl_str_equal(pl_str a, pl_str b)
 {
-    return a.length == b.length && (!a.length || !memcmp(a.at, b.at, a.length));
+    return a.length == b.length && (!a.length || a.at == b.at || !memcmp(a.at, b.at, a.length));
 }
 
 static inline bool pl_str_is(pl_str a, const char *text)

@@ -40,38 +40,6 @@ bool pl_value_whole(pl_value value, int64_t *whole)
     return true;
 }
 
-struct pl_visit_level {
-    pl_value value;
-    uint32_t next;
-};
-
-bool pl_visit_next(pl_visit *visit)
-{
-    if (!visit->started) {
-        visit->started = true;
-        return true;
-    }
-    if (!visit->leaving && pl_has_parts(visit->value))
-        pl_push(&visit->path, (struct pl_visit_level){visit->value, 0});
-    if (!visit->path.count) {
-        pl_release(&visit->path);
-        return false;
-    }
-    struct pl_visit_level *level = &pl_last(&visit->path);
-    visit->leaving = level->next == level->value.length;
-    visit->key = NULL;
-    if (visit->leaving) {
-        visit->value = level->value;
-        visit->path.count--;
-        return true;
-    }
-    visit->position = level->next++;
-    visit->value = pl_parts(level->value)[visit->position];
-    if (level->value.kind == PL_RECORD)
-        visit->key = &level->value.record->keys[visit->position];
-    return true;
-}
-
 /* The length of the character that starts with a byte above 127, or 0 if there is none. */
 static size_t wide_character(const unsigned char *at, size_t room)
 {

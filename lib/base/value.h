@@ -100,6 +100,11 @@ static inline pl_value *pl_parts(pl_value value)
     return value.kind == PL_RECORD ? value.record->fields : value.items;
 }
 
+struct pl_visit_level {
+    pl_value value;
+    uint32_t next;
+};
+
 /* Visits a value and all its parts in the order of writing, without recursion. It starts as {.value = root}. */
 typedef struct {
     pl_value value;
@@ -111,7 +116,32 @@ typedef struct {
 } pl_visit;
 
 /* False at the end, when it has released its memory. */
-bool pl_visit_next(pl_visit *visit);
+static inline bool pl_visit_next(pl_visit *visit)
+{
+    if (!visit->started) {
+        visit->started = true;
+        return true;
+    }
+    if (!visit->leaving && pl_has_parts(visit->value))
+        pl_push(&visit->path, (struct pl_visit_level){visit->value, 0});
+    if (!visit->path.count) {
+        pl_release(&visit->path);
+        return false;
+    }
+    struct pl_visit_level *level = &pl_last(&visit->path);
+    visit->leaving = level->next == level->value.length;
+    visit->key = NULL;
+    if (visit->leaving) {
+        visit->value = level->value;
+        visit->path.count--;
+        return true;
+    }
+    visit->position = level->next++;
+    visit->value = pl_parts(level->value)[visit->position];
+    if (level->value.kind == PL_RECORD)
+        visit->key = &level->value.record->keys[visit->position];
+    return true;
+}
 
 /* How many bytes at the start of `text` are UTF-8 without NULs, as a string must be. */
 size_t pl_utf8_prefix(pl_str text);

@@ -22,7 +22,7 @@ typedef struct {
 } layout;
 typedef PL_VEC(layout) layout_list;
 
-static void put_head(pl_bytes *out, int tag, uint64_t size)
+static inline void put_head(pl_bytes *out, int tag, uint64_t size)
 {
     uint64_t head = size * TAGS + (uint64_t)tag;
     for (; head >= 0x80; head >>= 7)
@@ -115,7 +115,7 @@ static const char *take_bytes(unpacker *in, uint64_t count)
     return in->rest.at - count;
 }
 
-static bool take_head(unpacker *in, int *tag, uint64_t *size)
+static inline bool take_head(unpacker *in, int *tag, uint64_t *size)
 {
     uint64_t head = 0;
     const char *byte;
