@@ -55,6 +55,26 @@ EOF
     done
 }
 
+@test "threads that are left over share the steps of two slices, and change no bit" {
+    cat >chain.pleat <<'EOF'
+input jsonl
+param w[256, 256]
+cell move(h: [256], x: []) { return tanh(w @ h + x) }
+def main(xs) {
+    h = zeros(256)
+    for x in xs { h = move(h, x) }
+    loss sum(h * h)
+}
+EOF
+    jq -nc 'range(128) as $i | [range(6) | $i / 256 + . + 0.25]' | parse-to-trace -m chain.pleat -o chains.h5
+    checkpoint init chains.h5 -o start.h5
+    profile -c start.h5 -b 64 --json chains.h5 | jq -e '.slices == 2 * .batches'
+    for threads in 1 2 3 4 7; do
+        train -q -c start.h5 -b 64 -j "$threads" chains.h5 -o "$threads.h5"
+        checkpoint diff 1.h5 "$threads.h5"
+    done
+}
+
 @test "a model that pauses, or truncates, runs in slices with the same results and steps" {
     cat >walk.pleat <<'EOF'
 input jsonl

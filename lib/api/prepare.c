@@ -59,7 +59,7 @@ static bool trace(const pl_model *unbound, const pleat_examples *examples, pl_po
 {
     tracing job = {.examples = examples, .options = {.model = unbound}, .traces = traces};
     int threads = pl_plugin_count() ? 1 : PL_MIN(pl_pool_threads(pool), MOST_THREADS);
-    pl_ordered_loop loop = {take_share, trace_share, deliver_share, &job, threads, false};
+    pl_ordered_loop loop = {take_share, trace_share, deliver_share, &job, .threads = threads};
     bool ok = pl_pool_run_in_order(pool, &loop, err);
     for (int i = 0; i < threads; i++) {
         pl_maker_free(&job.makers[i]);

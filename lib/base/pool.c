@@ -39,8 +39,12 @@ struct pl_pool {
     _Atomic bool stopping;
     char apart[CACHE_LINE];
     _Atomic int unfinished;
-    bool busy; /* with a job that is shared out */
+    bool busy;      /* with a job that is shared out */
+    pl_pool *teams; /* for an ordered loop, whose threads they borrow */
+    pl_pool *whole; /* of a team */
 };
+
+static _Thread_local pl_pool *own_team; /* while this thread leads it */
 
 #if defined(__x86_64__)
 enum { FLUSH_DENORMALS = 0x8040 };
@@ -117,24 +121,36 @@ static void announce(event *e)
         syscall(SYS_futex, &e->changes, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+static void serve(pl_pool *pool, int thread)
+{
+    for (unsigned seen = pool->new_job.changes; !pool->stopping; seen = pool->new_job.changes) {
+        take_parts(pool, thread);
+        await_change(&pool->new_job, seen);
+    }
+}
+
+static void dismiss(pl_pool *pool)
+{
+    pool->stopping = true;
+    announce(&pool->new_job);
+}
+
 static void *work(void *argument)
 {
     member *self = argument;
-    pl_pool *pool = self->pool;
     set_float_mode(get_float_mode() | FLUSH_DENORMALS);
-    for (unsigned seen = pool->new_job.changes; !pool->stopping; seen = pool->new_job.changes) {
-        take_parts(pool, (int)(self - pool->members));
-        await_change(&pool->new_job, seen);
-    }
+    serve(self->pool, (int)(self - self->pool->members));
     return NULL;
 }
 
 static void stop(pl_pool *pool, int started)
 {
-    pool->stopping = true;
-    announce(&pool->new_job);
+    dismiss(pool);
     for (int i = 1; i < started; i++)
         pthread_join(pool->members[i].thread, NULL);
+    for (int i = 0; i < pool->threads / 2; i++)
+        free(pool->teams[i].members);
+    free(pool->teams);
     free(pool->members);
     free(pool);
 }
@@ -144,6 +160,11 @@ pl_pool *pl_pool_new(int threads, pl_error *err)
     pl_pool *pool = pl_new(pl_pool, 1);
     pool->threads = PL_MIN(threads > 0 ? threads : pl_available_threads(), MAX_THREADS);
     pool->members = pl_new(member, (size_t)pool->threads);
+    pool->teams = pl_new(pl_pool, (size_t)pool->threads / 2);
+    for (int i = 0; i < pool->threads / 2; i++) {
+        pool->teams[i].whole = pool;
+        pool->teams[i].members = pl_new(member, (size_t)(pool->threads + 1) / 2);
+    }
     for (int i = 1; i < pool->threads; i++) {
         pool->members[i].pool = pool;
         int failure = pthread_create(&pool->members[i].thread, NULL, work, &pool->members[i]);
@@ -162,8 +183,20 @@ void pl_pool_free(pl_pool *pool)
         stop(pool, pool->threads);
 }
 
+int pl_pool_size(const pl_pool *pool)
+{
+    return pool->threads;
+}
+
+static bool leads_team(const pl_pool *pool)
+{
+    return pool->busy && own_team && own_team->whole == pool && !own_team->busy;
+}
+
 int pl_pool_threads(const pl_pool *pool)
 {
+    if (leads_team(pool))
+        return own_team->threads;
     return pool->busy ? 1 : pool->threads;
 }
 
@@ -192,6 +225,7 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
     uint64_t mode = get_float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
     if (parts > 1 && pl_pool_threads(pool) > 1) {
+        pool = leads_team(pool) ? own_team : pool;
         pool->busy = true;
         share_out(pool, parts, job, context);
         pool->busy = false;
@@ -204,6 +238,8 @@ void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context)
 
 typedef struct pl_loop_state {
     const pl_ordered_loop *loop;
+    pl_pool *teams;
+    int team_count; /* the loop's first threads lead one each */
     uint64_t float_mode;
     locale_t locale;
     _Atomic int64_t claimed, taken, delivered;
@@ -256,6 +292,13 @@ static bool run_items(void *context, pl_error *err)
 static void run_thread(void *context, int part, int pool_thread)
 {
     loop_state *state = context;
+    int leaders = state->loop->threads;
+    if (part >= leaders) {
+        serve(&state->teams[part % leaders], part / leaders);
+        return;
+    }
+    pl_pool *outer_team = own_team;
+    own_team = part < state->team_count ? &state->teams[part] : outer_team;
     pl_item item = {.thread = part, .state = state};
     pl_error err = {0}, earlier;
     uint64_t own_mode = get_float_mode();
@@ -266,6 +309,9 @@ static void run_thread(void *context, int part, int pool_thread)
         state->failure = err;
         state->failed = true;
     }
+    if (part < state->team_count)
+        dismiss(own_team);
+    own_team = outer_team;
     state->running--;
     announce(&state->progress);
     /* The others may wait long for input, and the pool's own wait for them would spin. */
@@ -277,8 +323,14 @@ static void run_thread(void *context, int part, int pool_thread)
 
 bool pl_pool_run_in_order(pl_pool *pool, const pl_ordered_loop *loop, pl_error *err)
 {
-    loop_state state = {.loop = loop, .float_mode = get_float_mode(), .locale = uselocale(NULL)};
-    pl_pool_run(pool, loop->threads, run_thread, &state);
+    loop_state state = {.loop = loop, .teams = pool->teams, .float_mode = get_float_mode(), .locale = uselocale(NULL)};
+    int parts = loop->in_teams && loop->threads > 1 && !pool->busy ? pool->threads : loop->threads;
+    state.team_count = PL_MIN(parts - loop->threads, loop->threads);
+    for (int i = 0; i < state.team_count; i++) {
+        pool->teams[i].threads = (parts - i + loop->threads - 1) / loop->threads;
+        pool->teams[i].stopping = false;
+    }
+    pl_pool_run(pool, parts, run_thread, &state);
     if (state.failed)
         *err = state.failure;
     return !state.failed;

@@ -17,11 +17,12 @@ int pl_available_threads(void);
 /* `threads` counts the caller; 0 asks for all that are available. */
 pl_pool *pl_pool_new(int threads, pl_error *err);
 void pl_pool_free(pl_pool *pool);
-int pl_pool_threads(const pl_pool *pool);
+int pl_pool_size(const pl_pool *pool);
+int pl_pool_threads(const pl_pool *pool); /* those that the caller can use now */
 
 /* Calls `job` once for each part and returns when all are done. The caller works too, and takes over the parts of a
  * thread that is busy elsewhere. Denormal numbers count as zero in every part. A job may allocate only under a guard of
- * its own. To a job that was shared out, the pool seems to have one thread. */
+ * its own. To a job that was shared out, the pool seems to have one thread, unless it leads a team. */
 void pl_pool_run(pl_pool *pool, int parts, pl_job *job, void *context);
 
 /* An item of an ordered loop, in the hands of one thread. */
@@ -40,6 +41,7 @@ typedef struct {
     void *context;
     int threads;      /* at most those of the pool */
     bool round_robin; /* item i goes to thread i % threads, and not to whichever is free */
+    bool in_teams;    /* the pool's other threads are dealt out to those, and share their jobs */
 } pl_ordered_loop;
 
 /* Stops at the first item that fails, once all those before it have been delivered, and gives its error. */

@@ -1,4 +1,4 @@
-/* Estimates what a plan asks of the machine, before it runs. Merging is left out, as only running finds it. */
+/* Estimates what a plan asks of the machine, before it runs. Merging is not taken off, as only running finds it. */
 #include "engine/state.h"
 
 enum { BOOKKEEPING_FLOATS = 32 }; /* what the engine itself keeps for a task */
@@ -12,6 +12,26 @@ static void add_step(pl_demand *demand, const pl_compiled *compiled, double call
         demand->floats += calls * (double)(BOOKKEEPING_FLOATS + floats);
         demand->cost += calls * cost;
         demand->cost_of_a_row += cost;
+    }
+}
+
+static bool is_word(const pl_graph *graph, int32_t slot, bool or_looked_up)
+{
+    int32_t source = graph->slots.at[slot].source;
+    if (source < 0 || !or_looked_up)
+        return source == PL_SLOT_WHOLE;
+    const pl_call *call = &graph->calls.at[source];
+    return call->operand_count == 1 && is_word(graph, graph->operands.at[call->first_operand], false);
+}
+
+static void add_words(pl_demand *demand, const pl_compiled *compiled, const pl_graph *graph, const pl_call *call)
+{
+    pl_each(unit, &compiled->units) {
+        bool words = unit->mergeable && !unit->on_lists;
+        pl_each(feed, &unit->common.stage->feeds)
+            words =
+                words && feed->stage < 0 && is_word(graph, graph->operands.at[call->first_operand + feed->index], true);
+        demand->cost_of_words += words ? (double)unit->common.stage->forward.cost : 0;
     }
 }
 
@@ -51,6 +71,8 @@ bool pl_engine_size_up(pl_engine *engine, const pl_graph *graph, const pl_plan *
         if (!compiled)
             return false;
         add_step(demand, compiled, starts[1] - starts[0]);
+        for (int32_t i = starts[0]; i < starts[1]; i++)
+            add_words(demand, compiled, graph, &graph->calls.at[plan->order.at[i]]);
         const pl_stage *body = pl_last(&compiled->units).common.stage;
         if (body->forward.counted_costs.count)
             add_rows(engine, demand, body, graph, plan->order.at + starts[0], starts[1] - starts[0]);

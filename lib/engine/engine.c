@@ -52,11 +52,9 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
     return new_engine(checkpoint, registry, options, NULL, err);
 }
 
-pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err)
+pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_error *err)
 {
-    pl_engine_options options = owner->options;
-    options.pool = pool;
-    pl_engine *helper = new_engine(owner->checkpoint, registry, &options, owner->device, err);
+    pl_engine *helper = new_engine(owner->checkpoint, registry, &owner->options, owner->device, err);
     if (helper)
         pl_push(&owner->helpers, helper);
     return helper;

@@ -54,6 +54,7 @@ void pl_seed_losses(pl_seeds *seeds, const pl_graph *graph);
 typedef struct {
     double floats, weights;
     double cost, cost_of_a_row; /* of all its calls, and of one call from each step */
+    double cost_of_words;       /* of the stages that read only words or what they look up, and so often merge */
 } pl_demand;
 
 typedef struct pl_engine pl_engine;
@@ -63,7 +64,7 @@ pl_engine *pl_engine_new(const pl_checkpoint *checkpoint, pl_registry *registry,
                          pl_error *err);
 /* An engine for another thread, with a registry of its own. It shares the packed weights of its owner, which tells it
  * when the weights change, and frees it. */
-pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_pool *pool, pl_error *err);
+pl_engine *pl_engine_helper(pl_engine *owner, pl_registry *registry, pl_error *err);
 /* A helper on its owner's own device. While another engine is using that, it may only begin, and lay out calls of
  * recipes that it has compiled. */
 pl_engine *pl_engine_partner(pl_engine *owner, pl_registry *registry);

@@ -9,6 +9,7 @@ enum { FRAME_EXAMPLES = 1 << 16, LEVELS = 3, TERMS_OF_A_LEVEL = 64 };
 typedef struct {
     const pl_backward_options *options;
     pl_gradients sums[LEVELS]; /* each takes in the one before every so often, as one running sum would drift */
+    pl_pool *pool;
     bool warned;
     pl_upstream *upstream;
     pl_input_grads input_grads;
@@ -47,7 +48,7 @@ static bool warn_if_not_finite(pl_session *session, void *context, pl_error *err
 static void carry(run *r, int64_t batches)
 {
     for (int level = 0; level + 1 < LEVELS && batches % TERMS_OF_A_LEVEL == 0; level++, batches /= TERMS_OF_A_LEVEL) {
-        pl_gradients_absorb(&r->sums[level + 1], &r->sums[level]);
+        pl_gradients_absorb(&r->sums[level + 1], &r->sums[level], r->pool);
         pl_gradients_clear(&r->sums[level]);
     }
 }
@@ -88,7 +89,7 @@ static bool finish(run *r, pl_error *err)
     if (!r->writer)
         return true;
     for (int level = 1; level < LEVELS; level++)
-        pl_gradients_absorb(r->sums, &r->sums[level]);
+        pl_gradients_absorb(r->sums, &r->sums[level], r->pool);
     pl_gradients_write(r->sums, &r->frame);
     pl_input_grads_write(&r->input_grads, &r->frame);
     return pl_table_writer_put(r->writer, &r->frame, err) && pl_table_writer_finish(r->writer, err);
@@ -97,7 +98,7 @@ static bool finish(run *r, pl_error *err)
 bool pl_run_backward(pl_session *session, pl_batches *batches, const pl_backward_options *options, const char *path,
                      pl_error *err)
 {
-    run r = {.options = options};
+    run r = {.options = options, .pool = session->options.engine.pool};
     pl_table batch = {0};
     for (int level = 0; level < LEVELS; level++)
         pl_gradients_init(&r.sums[level], session->checkpoint->model);

@@ -92,7 +92,8 @@ bool pl_run_lanes(pl_session *session, pl_batches *batches, const pl_lane_work *
 {
     pl_pool *pool = session->options.engine.pool;
     pass p = {batches, work, pl_new(lane, (size_t)pl_pool_threads(pool)), 1, TRIAL_BATCHES, false};
-    pl_ordered_loop loop = {take_batch, run_batch, deliver_batch, &p, 1, !pl_engine_on_cpu(&session->options.engine)};
+    pl_ordered_loop loop = {take_batch, run_batch, deliver_batch,
+                            &p,         1,         .round_robin = !pl_engine_on_cpu(&session->options.engine)};
     p.lanes[0].session = session;
     bool ok = pl_pool_run_in_order(pool, &loop, err);
     if (ok && !p.ended) {

@@ -1,7 +1,6 @@
 #include "run/session.h"
 
 #include "base/clock.h"
-#include "engine/cpu/cpu.h"
 #include "run/explain.h"
 
 #include <math.h>
@@ -103,6 +102,7 @@ typedef struct {
     pl_session *session;
     const pl_column *steps;  /* its stored plan, or NULL */
     bool first_stretch;      /* of this try */
+    bool worker_each;        /* for the slices, whose gradients can then wait for all the threads to add them up */
     bool prepared;           /* see pl_session_prepare */
     pl_gradients *gradients; /* their sum; NULL if it stays on the device */
     bool may_clear;          /* the sum held nothing when the stretch began */
@@ -111,7 +111,7 @@ typedef struct {
 
 static pl_worker *worker_for(const attempt *a, const pl_item *slice)
 {
-    return a->session->workers.at[a->session->slices.truncate ? slice->number : slice->thread];
+    return a->session->workers.at[a->worker_each ? slice->number : slice->thread];
 }
 
 /* Adds the slice's losses, metrics and outputs to the batch's, where examples and texts have other numbers. */
@@ -209,6 +209,16 @@ static bool run_slice(void *context, const pl_item *slice, pl_error *err)
     return !reverses || pl_worker_backward(w, a->gradients, err);
 }
 
+static void add_gradients(attempt *a, pl_worker *w)
+{
+    if (!a->session->reverses || !w->ran)
+        return;
+    double since = pl_seconds();
+    a->may_retry &= a->may_clear;
+    pl_gradients_absorb(a->gradients, &w->gradients, w->options.engine.pool);
+    pl_lap(&w->totals.backward, &since);
+}
+
 static bool deliver_slice(void *context, const pl_item *slice, pl_error *err)
 {
     attempt *a = context;
@@ -218,26 +228,18 @@ static bool deliver_slice(void *context, const pl_item *slice, pl_error *err)
         return true;
     if (slice->number && !gather(session, w, err))
         return false;
-    if (slice->number && session->reverses) {
-        double since = pl_seconds();
-        a->may_retry &= a->may_clear;
-        pl_gradients_absorb(a->gradients, &w->gradients);
-        pl_lap(&w->totals.backward, &since);
-    }
+    if (slice->number && !a->worker_each)
+        add_gradients(a, w);
     session->truncated |= w->truncated;
     return !session->after_slice || session->after_slice(w, session->context, err);
 }
 
-/* A thread for each slice, if that keeps more of them busy than sharing each step would. A plug-in need not be safe in
- * threads, and threads multiply the memory that is needed. */
+/* A plug-in need not be safe in threads, and threads multiply the memory that is needed. */
 static int threads_for_slices(const pl_session *session)
 {
     const pl_slices *slices = &session->slices;
     int threads = pl_pool_threads(session->options.engine.pool);
-    size_t count = pl_slice_count(slices);
-    bool apart = !pl_plugin_count() && !slices->one_at_a_time &&
-                 count >= (size_t)pl_cpu_threads_worth(slices->step_cost, threads);
-    return apart ? (int)PL_MIN(count, (size_t)threads) : 1;
+    return pl_plugin_count() || slices->one_at_a_time ? 1 : (int)PL_MIN(pl_slice_count(slices), (size_t)threads);
 }
 
 static bool holds_nothing(const pl_gradients *gradients)
@@ -272,15 +274,19 @@ static bool check_gradients(const attempt *a, pl_error *err)
 static bool run_stretch(attempt *a, pl_error *err)
 {
     pl_session *session = a->session;
-    pl_ordered_loop loop = {take_slice, run_slice, deliver_slice, a, threads_for_slices(session), false};
+    pl_ordered_loop loop = {take_slice, run_slice, deliver_slice, a, threads_for_slices(session), .in_teams = true};
     int64_t earlier_losses = session->results.loss_terms;
     session->truncated = false;
     a->gradients = !session->reverses ? NULL : session->gradients ?: pl_engine_kept_gradients(session->engine);
     a->may_clear = holds_nothing(a->gradients);
-    if (!add_workers(session, session->slices.truncate ? pl_slice_count(&session->slices) : (size_t)loop.threads,
-                     err) ||
-        !pl_pool_run_in_order(session->options.engine.pool, &loop, err) ||
-        (session->options.report_skipped && !(check_results(session, err) && check_gradients(a, err))))
+    size_t count = pl_slice_count(&session->slices);
+    a->worker_each = session->slices.truncate || count == (size_t)loop.threads;
+    if (!add_workers(session, a->worker_each ? count : (size_t)loop.threads, err) ||
+        !pl_pool_run_in_order(session->options.engine.pool, &loop, err))
+        return false;
+    for (size_t slice = 1; a->worker_each && slice < count; slice++)
+        add_gradients(a, session->workers.at[slice]);
+    if (session->options.report_skipped && !(check_results(session, err) && check_gradients(a, err)))
         return false;
     session->stretch_losses = session->results.loss_terms - earlier_losses;
     if (session->truncated && session->journal)

@@ -14,6 +14,10 @@ enum {
     /* Examples in a slice of a model that pauses, as each slice pays for every round. */
     FEWEST_PAUSING = 16,
     AMPLE_PAUSING = 64,
+    /* For each half of a batch that is cut only for the threads' sake. */
+    USES_OF_A_WEIGHT = 100,
+    COST_OF_A_HALF = 4 << 20,
+    NEAR_CACHES_OF_WEIGHTS = 4,
 };
 static const double SHARE_OF_CACHE = 0.375; /* a slice may be twice as large, and the weights need room too */
 
@@ -65,6 +69,19 @@ static void take_sample(pl_slices *s, const pl_table *batch, size_t example, pl_
     s->uses_left = ok && s->demand.cost > 0 && !worker->options.engine.backward ? USES_OF_A_SAMPLE : 0;
 }
 
+/* Threads that share a step wait for each other, and pass its values from cache to cache. So two halves train faster
+ * on two threads, and hardly slower on one if they lose little merging and can afford a pass over the weights each. */
+static bool worth_two_threads(const pl_slices *s, double samples, size_t examples)
+{
+    const pl_demand *demand = &s->demand;
+    double near = pl_cache_floats(2), cost = samples * demand->cost, rows = cost / demand->cost_of_a_row;
+    if (s->pauses) /* the sample ends at its first pause, and so tells little */
+        return demand->weights <= near && examples >= AMPLE_PAUSING / 2;
+    return !s->truncate && 3 * demand->cost_of_words < demand->cost &&
+           cost >= PL_MAX(COST_OF_A_HALF, USES_OF_A_WEIGHT * demand->weights) &&
+           rows >= (demand->weights <= NEAR_CACHES_OF_WEIGHTS * near ? FEWEST_ROWS : TALL_ROWS);
+}
+
 /* Whether slices of this many samples' worth, and this many examples, beat those twice as large. Training merges equal
  * calls only within a slice, and sums each slice's gradients; the larger the weights, the more that costs. */
 static bool worth_halving(const pl_slices *s, double samples, size_t examples, size_t count,
@@ -75,6 +92,8 @@ static bool worth_halving(const pl_slices *s, double samples, size_t examples, s
     double near = pl_cache_floats(2), far = SHARE_OF_CACHE * pl_cache_floats(3), weights = s->demand.weights;
     if (s->pauses && 2 * weights <= near && examples >= (count <= threads ? FEWEST_PAUSING : AMPLE_PAUSING))
         return true; /* its time goes on defs and bookkeeping, which threads can share in no other way */
+    if (backward && count == 2 && worth_two_threads(s, samples, examples))
+        return true;
     double floats = samples * s->demand.floats;
     if (floats < (s->pauses ? far : SHARE_OF_CACHE * near)) /* later rounds have fewer rows than the sample's */
         return false;
@@ -93,7 +112,6 @@ static size_t choose_count(pl_slices *s, const pl_table *batch, int64_t total, s
     size_t examples = batch->examples, count = 1;
     while (s->most_examples && count * s->most_examples < examples)
         count *= 2;
-    s->step_cost = 0;
     bool lopsided = 4 * size_of(pl_trace_sizes_of(batch), largest) > 3 * total; /* one slice would have it all */
     if (lopsided || (examples < AMPLE_ROWS && total < TINY_SIZE))
         return count;
@@ -104,7 +122,6 @@ static size_t choose_count(pl_slices *s, const pl_table *batch, int64_t total, s
         if (!worth_halving(s, samples / (double)(2 * count), examples / (2 * count), 2 * count,
                            &worker->options.engine))
             break;
-    s->step_cost = s->pauses || s->truncate ? 0 : samples * s->demand.cost / (double)count / s->steps;
     return count;
 }
 

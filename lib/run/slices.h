@@ -1,7 +1,7 @@
 /* Cuts a batch into *slices*: runs of its examples that go forward and backward together.
  *
  * Where a batch has more rows than its steps need to be efficient, and more values than the caches hold, a slice stays
- * in cache from its loading to its backward pass, and can have a thread to itself. The cuts depend on the batch, the
+ * in cache from its loading to its backward pass. It can also have threads to itself. The cuts depend on the batch, the
  * model and the machine's caches, and gradients are summed in the slices' order, so the threads change no bit. */
 #ifndef PL_SLICES_H
 #define PL_SLICES_H
@@ -14,7 +14,6 @@ typedef struct {
     bool truncate;        /* they may, so that each keeps a worker to itself. Set it before cutting */
     bool one_at_a_time;   /* memory has run out */
     size_t most_examples; /* in an average slice, once it has run out again; else 0 */
-    double step_cost;     /* multiply-adds in an average step of a slice */
 
     /* From the sample: the largest example, planned up to its first pause. */
     pl_demand demand;

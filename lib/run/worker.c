@@ -15,12 +15,10 @@ static pl_worker *open_worker(const pl_checkpoint *checkpoint, const pl_session_
     pl_worker *w = pl_new(pl_worker, 1);
     *w = (pl_worker){.checkpoint = checkpoint, .options = *options, .helper = owner};
     pl_engine_options *engine = &w->options.engine;
-    if (owner)
-        engine->pool = pl_pool_new(1, err);
     w->graph.registry = w->registry = pl_registry_new(checkpoint->model, err);
     if (w->registry && (!owner || pl_worker_compile_defs(w, err)))
         w->engine = partner ? pl_engine_partner(owner, w->registry)
-                    : owner ? pl_engine_helper(owner, w->registry, engine->pool, err)
+                    : owner ? pl_engine_helper(owner, w->registry, err)
                             : pl_engine_new(checkpoint, w->registry, engine, err);
     if (!w->engine) {
         pl_worker_free(w);
@@ -45,9 +43,7 @@ void pl_worker_free(pl_worker *w)
 {
     if (!w)
         return;
-    if (w->helper)
-        pl_pool_free(w->options.engine.pool);
-    else
+    if (!w->helper)
         pl_engine_free(w->engine);
     pl_each(vm, &w->vms)
         pl_vm_free(*vm);

@@ -150,7 +150,7 @@ static bool deliver_share(void *context, const pl_item *item, pl_error *err)
 static bool run_threads(example_job *job, int threads, pl_error *err)
 {
     pl_pool *pool = pl_pool_new(threads, err) ?: pl_pool_new(1, err);
-    pl_ordered_loop loop = {read_share, work_on_share, deliver_share, job, pl_pool_threads(pool), false};
+    pl_ordered_loop loop = {read_share, work_on_share, deliver_share, job, .threads = pl_pool_threads(pool)};
     bool ok = pl_pool_run_in_order(pool, &loop, err);
     pl_pool_free(pool);
     return ok;

@@ -74,18 +74,14 @@ pl_env pl_cpu_env(const pl_cpu *cpu, const pl_work *work, size_t launch, bool ba
 
 void pl_cpu_reserve_scratch(pl_cpu *cpu, int64_t floats)
 {
-    for (int i = 0; i < cpu->thread_count; i++)
+    for (int i = pl_pool_threads(cpu->pool); i--;)
         pl_floats_reserve(&cpu->threads[i].scratch, (size_t)floats);
-}
-
-int pl_cpu_threads_worth(double cost, int threads)
-{
-    return (int)PL_MAX(1, PL_MIN((double)threads, 2 * cost / PL_COST_WORTH_SHARING));
 }
 
 int pl_cpu_parts(const pl_cpu *cpu, double cost, int64_t most)
 {
-    return pl_cpu_threads_worth(cost, (int)PL_MIN(pl_pool_threads(cpu->pool), most));
+    double threads = (double)PL_MIN(pl_pool_threads(cpu->pool), most);
+    return (int)PL_MAX(1, PL_MIN(threads, 2 * cost / PL_COST_WORTH_SHARING));
 }
 
 static bool run_launch(pl_cpu *cpu, const pl_work *work, size_t number, bool backward, pl_fault *fault, pl_error *err)
@@ -177,7 +173,7 @@ pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *poo
     *cpu = (pl_cpu){.device.methods = &methods, .kernels = *kernels, .model = model, .weights = weights, .pool = pool};
     pthread_mutex_init(&cpu->own_packed.lock, NULL);
     cpu->packed = owner ? ((pl_cpu *)owner)->packed : &cpu->own_packed;
-    cpu->thread_count = pl_pool_threads(pool);
+    cpu->thread_count = pl_pool_size(pool);
     cpu->threads = pl_new(pl_cpu_thread, (size_t)cpu->thread_count);
     for (int i = 0; i < cpu->thread_count; i++)
         cpu->threads[i].bad.op = PL_NO_REF;

@@ -12,8 +12,6 @@
 pl_device *pl_cpu_open(const pl_model *model, const float *weights, pl_pool *pool, pl_device *owner, pl_error *err);
 /* Before any work: rounds the factors of products with weights to `precision`. Fails where that would not be faster. */
 bool pl_cpu_round(pl_device *device, pl_precision precision, pl_error *err);
-/* How many of `threads` it pays to share a step of this many multiply-adds among. */
-int pl_cpu_threads_worth(double cost, int threads);
 
 /* "avx512", "avx2", "neon" or "sse2": the best that this processor has, unless PLEAT_ISA names another. */
 const char *pl_cpu_kernel_name(void);

@@ -10,7 +10,7 @@ pl_packed *pl_packed_find(pl_packed_weights *weights, const pl_weight *weight)
         if (!memcmp(&(*packed)->weight, weight, sizeof *weight))
             return *packed;
     pl_push(&weights->all, pl_new(pl_packed, 1));
-    *pl_last(&weights->all) = (pl_packed){.weight = *weight, .packing = PTHREAD_MUTEX_INITIALIZER};
+    pl_last(&weights->all)->weight = *weight;
     return pl_last(&weights->all);
 }
 
@@ -31,8 +31,11 @@ void pl_packed_allocate(pl_packed_weights *weights, pl_packed *packed, int64_t f
 
 void pl_packed_invalidate(pl_packed_weights *weights)
 {
-    pl_each(packed, &weights->all)
+    pl_each(packed, &weights->all) {
         atomic_store_explicit(&(*packed)->fresh, false, memory_order_relaxed);
+        atomic_store_explicit(&(*packed)->begun, 0, memory_order_relaxed);
+        atomic_store_explicit(&(*packed)->ended, 0, memory_order_relaxed);
+    }
 }
 
 void pl_packed_free(pl_packed_weights *weights)

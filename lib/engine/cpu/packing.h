@@ -1,5 +1,5 @@
 /* Weights in the order in which the microkernel reads them. The devices of one engine and its helpers share them, and
- * whichever needs one first after an update packs it. */
+ * those that need one first after an update pack it together. */
 #ifndef PL_CPU_PACKING_H
 #define PL_CPU_PACKING_H
 
@@ -11,7 +11,7 @@ typedef struct {
     pl_weight weight;
     float *panels; /* NULL until it is first used */
     atomic_bool fresh;
-    pthread_mutex_t packing;
+    _Atomic uint64_t begun, ended; /* a bit for each part, since the last update */
 } pl_packed;
 
 typedef struct {

@@ -1,9 +1,13 @@
 /* Products with a weight, which is packed once for each update. */
 #include "engine/cpu/state.h"
 
+#include <sched.h>
+
+enum { MOST_PACKERS = 32, FLOATS_WORTH_A_PACKER = PL_COST_WORTH_SHARING / 32 };
+
 typedef struct {
     const pl_cpu *cpu;
-    const pl_packed *packed;
+    pl_packed *packed;
     int parts;
 } pack_job;
 
@@ -13,9 +17,13 @@ static void pack_part(void *context, int part, int thread)
     const pack_job *j = context;
     const pl_cpu *cpu = j->cpu;
     const pl_weight *weight = &j->packed->weight;
+    uint64_t bit = UINT64_C(1) << part;
+    if (atomic_fetch_or(&j->packed->begun, bit) & bit)
+        return;
     cpu->kernels.pack(j->packed->panels, cpu->weights + cpu->model->params.at[weight->param].offset, weight,
                       pl_part_start(weight->outputs, cpu->kernels.panel, part, j->parts),
                       pl_part_start(weight->outputs, cpu->kernels.panel, part + 1, j->parts));
+    j->packed->ended |= bit;
 }
 
 int64_t pl_cpu_panels(const pl_cpu *cpu, const pl_weight *weight)
@@ -28,11 +36,11 @@ static void refresh_packed(pl_cpu *cpu, pl_packed *packed)
     const pl_weight *weight = &packed->weight;
     int64_t size = weight->inputs * PL_ROUND_UP(weight->outputs, PL_ALIGNMENT);
     pl_packed_allocate(cpu->packed, packed, size);
-    PL_HOLD(&packed->packing);
-    if (atomic_load_explicit(&packed->fresh, memory_order_relaxed))
-        return;
-    pack_job j = {cpu, packed, pl_cpu_parts(cpu, 16 * (double)size, pl_cpu_panels(cpu, weight))};
+    int64_t most = PL_MIN(PL_MIN(cpu->thread_count, MOST_PACKERS), pl_cpu_panels(cpu, weight));
+    pack_job j = {cpu, packed, (int)PL_MAX(1, PL_MIN(most, size / FLOATS_WORTH_A_PACKER))};
     pl_pool_run(cpu->pool, j.parts, pack_part, &j);
+    while (packed->ended != (UINT64_C(1) << j.parts) - 1)
+        sched_yield();
     atomic_store_explicit(&packed->fresh, true, memory_order_release);
 }
 

@@ -72,7 +72,7 @@ static void sum_part(void *context, int part, int thread)
 void pl_cpu_run_sums(pl_cpu *cpu, const pl_env *env, const pl_sum *sums, size_t count)
 {
     double cost = 0;
-    for (size_t i = 0; cpu->thread_count > 1 && i < count; i++)
+    for (size_t i = pl_pool_threads(cpu->pool) > 1 ? 0 : count; i < count; i++)
         cost += pl_cost_of_reading(sums[i].count, sums[i].size);
     sums_job job = {cpu, env, sums, (int64_t)count, pl_cpu_parts(cpu, cost, (int64_t)count)};
     pl_cpu_reserve_scratch(cpu, PL_OUTER_SCRATCH);

@@ -108,13 +108,37 @@ void pl_gradient_add_row(pl_gradients *gradients, int32_t param, int32_t row, co
     pl_add_floats(gradients->of[param].values.at + start, values, (size_t)gradients->of[param].width);
 }
 
-void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more)
+typedef struct {
+    pl_gradients *sum;
+    const pl_gradients *more;
+    size_t parts;
+} absorb_job;
+
+static void absorb_dense(void *context, int part, int thread)
 {
+    (void)thread;
+    const absorb_job *job = context;
+    for (int32_t param = 0; param < (int32_t)job->sum->model->params.count; param++) {
+        size_t size = job->more->of[param].sparse ? 0 : (size_t)pl_gradient_size(job->more, param);
+        size_t first = size * (size_t)part / job->parts, end = size * (size_t)(part + 1) / job->parts;
+        if (first < end)
+            pl_add_floats(job->sum->of[param].values.at + first, job->more->of[param].values.at + first, end - first);
+    }
+}
+
+void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more, pl_pool *pool)
+{
+    enum { FLOATS_WORTH_A_THREAD = 1 << 15 };
+    int64_t dense = 0;
     for (int32_t param = 0; param < (int32_t)sum->model->params.count; param++) {
         const pl_gradient *gradient = &more->of[param];
-        if (!gradient->sparse)
-            pl_gradient_add(sum, param, gradient->values.at);
+        if (!gradient->sparse) {
+            pl_gradient_densify(sum, param, true);
+            dense += pl_gradient_size(more, param);
+        }
         for (size_t i = 0; i < gradient->rows.count; i++)
             pl_gradient_add_row(sum, param, gradient->rows.at[i], gradient->values.at + i * (size_t)gradient->width);
     }
+    absorb_job job = {sum, more, (size_t)PL_MAX(1, PL_MIN(pl_pool_threads(pool), dense / FLOATS_WORTH_A_THREAD))};
+    pl_pool_run(pool, (int)job.parts, absorb_dense, &job);
 }

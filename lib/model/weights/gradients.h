@@ -2,6 +2,7 @@
 #ifndef PL_GRADIENTS_H
 #define PL_GRADIENTS_H
 
+#include "base/pool.h"
 #include "io/store/table.h"
 #include "model/lang/model.h"
 
@@ -34,7 +35,7 @@ void pl_gradient_densify(pl_gradients *gradients, int32_t param, bool zeroed);
 /* Adds floats to the whole parameter, or to one row. */
 void pl_gradient_add(pl_gradients *gradients, int32_t param, const float *values);
 void pl_gradient_add_row(pl_gradients *gradients, int32_t param, int32_t row, const float *values);
-void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more);
+void pl_gradients_absorb(pl_gradients *sum, const pl_gradients *more, pl_pool *pool);
 
 /* As the WHOLE columns grads/NAME and grad_rows/NAME, with rows ascending. Only a table that has some rows is written
  * sparse; grad_unused names the parameters that have none, and vocab_hash tells whose rows these are. */
