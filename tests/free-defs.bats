@@ -156,12 +156,15 @@ END
     checkpoint init traces.h5 -o start.h5
     expect '.r[0]' '[5,4,1,2,1,1,28,7,7]'
 
-    PRELUDE+='
+    cat >m.pleat <<'END'
 cell last(k: const, x: [2]) { place = k; return x[place] }
 cell capped(k: const, x: [2]) { return min(argmax(x), k + 1) }
 cell percent(p: const) { hundredfold = p * 100; return float(int(hundredfold)) }
-cell above(p: const) { return float(p * 3 > 0.3) }'
-    prepare 'x = twice([1, 2]); output r = [last(e[0], x), x[capped(e[0], x)], percent(e[1]), above(e[2])]' '[-1, 0.29, 0.1]'
+cell above(p: const) { return float(p * 3 > 0.3) }
+def main(e) { x = zeros(2) + [2, 4]; output r = [last(e[0], x), x[capped(e[0], x)], percent(e[1]), above(e[2])] }
+END
+    echo '[-1, 0.29, 0.1]' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
     expect .r '[[4,2,28,1]]'
 }
 

@@ -94,7 +94,7 @@ with open(f.filename, 'r+b') as raw:
     assert_fails 1 'nested more than 256 deep' capped 500 run_model deep.pleat
     echo 'def main(x) { loss 0 }' >any.pleat
     { repeated 1000000 '[' && repeated 1000000 ']'; } >deep.jsonl
-    assert_fails 1 'deep.jsonl:1: JSON may nest only 2048 deep' capped 100 parse-to-trace -m any.pleat -f jsonl deep.jsonl
+    assert_fails 1 'deep.jsonl:1: JSON may nest only 2048 deep' capped 100 parse-to-trace -j 1 -m any.pleat -f jsonl deep.jsonl
 }
 
 @test "a checkpoint whose model declares more than the file holds takes no memory for it" {

@@ -1,7 +1,8 @@
 /* A library for LD_PRELOAD that refuses the request for memory whose number, from 1, is in REFUSE. Without that, it
  * writes how many requests there were to standard error.
  *
- * A shared HDF5 does not survive every refusal, so Pleat keeps room for it, and its requests are not counted. */
+ * A shared HDF5 does not survive every refusal, nor json-c one for its copy of a key. So Pleat keeps room for them, and
+ * those requests are not counted. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -33,15 +34,15 @@ __attribute__((destructor)) static void finish(void)
         dprintf(STDERR_FILENO, "%ld requests\n", requests);
 }
 
-static bool in_hdf5(void *code)
+static bool in_library(void *code, const char *name)
 {
     struct dl_find_object found;
-    return !_dl_find_object(code, &found) && strstr(found.dlfo_link_map->l_name, "hdf5");
+    return !_dl_find_object(code, &found) && strstr(found.dlfo_link_map->l_name, name);
 }
 
 static bool refuses(void *caller)
 {
-    if (refused < 0 || in_hdf5(caller) || ++requests != refused)
+    if (refused < 0 || in_library(caller, "hdf5") || ++requests != refused)
         return false;
     errno = ENOMEM;
     return true;
@@ -64,7 +65,8 @@ void *realloc(void *block, size_t size)
 
 char *strdup(const char *text)
 {
-    char *copy = refuses(__builtin_return_address(0)) ? NULL : __libc_malloc(strlen(text) + 1);
+    void *caller = __builtin_return_address(0);
+    char *copy = !in_library(caller, "json-c") && refuses(caller) ? NULL : __libc_malloc(strlen(text) + 1);
     return copy ? strcpy(copy, text) : NULL;
 }
 
