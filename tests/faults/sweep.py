@@ -78,6 +78,10 @@ def kill() -> Iterator[tuple[int, Run]]:
         yield microseconds, Run(command, process.returncode)
 
 
+def listing() -> set[str]:
+    return set(os.listdir()) - {"out.last-good"}
+
+
 def complaint(done: Run) -> str | None:
     written = OUT.read_bytes()
     if fault == "kill" and done.returncode == -signal.SIGKILL:
@@ -86,14 +90,14 @@ def complaint(done: Run) -> str | None:
         return None if written == right else "succeeded with another output"
     if done.returncode != 1 or not done.stderr.strip():
         return f"ended with status {done.returncode}: {done.stderr.decode(errors='replace').strip()}"
-    if written != EARLIER or set(os.listdir()) - {"out.last-good"} != files:
+    if written != EARLIER or listing() != files:
         return "failed, but harmed the earlier output or left a file"
     return None
 
 
 started = time.monotonic()
 run().check_returncode()
-seconds, right, files = time.monotonic() - started, OUT.read_bytes(), set(os.listdir())
+seconds, right, files = time.monotonic() - started, OUT.read_bytes(), listing()
 failures = wrong = 0
 for place, done in {"refuse": refuse, "cap": cap, "fill": fill, "flip": flip, "kill": kill}[fault]():
     failures += done.returncode != 0
