@@ -61,6 +61,13 @@ agree() {
     use reranker
     start
     jq -Rc 'split("\t") | {text: (.[0] // ""), text_pair: .[1]}' "$HERE/texts.txt" | results model.h5 -f jsonl | agree reranker
+    # A tokeniser that gives no segments leaves both texts in the first.
+    echo '{"text": "a", "text_pair": "b"}' >pair
+    start -D BERT_SECOND=0
+    results model.h5 -f jsonl pair >wanted
+    edit tokenizer_config.json '.model_input_names = ["input_ids", "attention_mask"]'
+    start
+    results model.h5 -f jsonl pair | cmp - wanted
 }
 
 @test "all-MiniLM-L6-v2 gives sentence-transformers' embeddings, and nearly those in int8" {
@@ -206,4 +213,25 @@ EOF
     parse-to-trace --pretrained folder -f jsonl <<<'{"text": "a\tb", "label": 0.5}' -o train.h5
     start train.h5
     run-forward -c model.h5 --json train.h5 | jq -e '(.outputs.logits[0][0] - 0.5 | . * .) - .loss | fabs < 1e-6'
+}
+
+@test "an encoder learns numbers or flags as labels, keeps the places of classes, and exports what it learnt" {
+    use embedding
+    tuned() {
+        jq -c '{text: "a b", label: .}' | parse-to-trace -m bert-classifier --pretrained folder -f jsonl "$@" -o traces.h5
+        start traces.h5
+        rm -rf out
+        checkpoint export -f folder model.h5 -o out
+        run-forward -c model.h5 --json traces.h5 | head -1 >first
+    }
+    echo 1 1 0 | tuned
+    jq -e '.id2label == {"0": "0", "1": "1"}' out/config.json
+    echo 0.5 2 | tuned -D BERT_REGRESSION=1
+    jq -e '.problem_type == "regression" and (.id2label | length) == 1' out/config.json
+    jq -e '(.outputs.logits[0][0] - 0.5 | . * .) - .loss | fabs < 1e-5' first
+    echo '[1, 0, 1]' | tuned -D BERT_MANY_LABELS=1
+    jq -e '.problem_type == "multi_label_classification"' out/config.json
+    jq -e '.outputs.logits[0] as [$a, $b, $c] | ([-$a, $b, -$c] | map(exp + 1 | log) | add / 3) - .loss | fabs < 1e-5' first
+    echo '[]' >out/modules.json
+    assert_fails 1 "modules.json is another model's" checkpoint export -f folder model.h5 -o out
 }

@@ -156,6 +156,18 @@ static void describe_usual_calls(const pl_recipe *recipe, pl_signature *signatur
     signature->results = recipe->results;
 }
 
+/* A list from the input was traced before the vocabularies' sizes were known. Always false. */
+static bool explain_misfit(const pl_registry *registry, const pl_recipe *recipe, const int32_t *types, int32_t count,
+                           pl_error *err)
+{
+    for (int32_t i = 0; recipe->form != PL_FORM_SEGMENT && count == recipe->operand_count && i < count; i++) {
+        const pl_type *given = registry->types.at[types[i]];
+        if (given->kind == PL_TYPE_DATA && !pl_type_serves(registry, types[i], recipe->operands[i].type))
+            return pl_fail(err, "%s cannot take a list of %lld numbers", recipe->name, (long long)given->size);
+    }
+    return pl_fail(err, "the trace is damaged: %s cannot take its operands", recipe->name);
+}
+
 static bool add_signature(pl_tags *tags, const pl_tag *tag, pl_str key, pl_error *err)
 {
     pl_registry *registry = tags->registry;
@@ -166,7 +178,7 @@ static bool add_signature(pl_tags *tags, const pl_tag *tag, pl_str key, pl_error
         return false;
     const pl_recipe *recipe = registry->recipes.at[signature.recipe];
     if (!can_call(registry, recipe, tag->word, types, signature.count))
-        return pl_fail(err, "the trace is damaged: '%.*s' cannot take its operands", PL_STR_ARG(tag->detail));
+        return explain_misfit(registry, recipe, types, signature.count, err);
 
     if (tag->word == PL_TAG_CALL)
         list_indices(tags, recipe, &signature);

@@ -64,7 +64,7 @@ static const char *new_architecture(const pl_pretrained *folder, const pl_model 
     return present->kind == PL_STRING && pl_str_equal(*chosen, pl_value_text(*present)) ? NULL : chosen->at;
 }
 
-static bool choose_architecture(const pl_checkpoint *checkpoint, pl_header *files, pl_error *err)
+static bool choose_architecture(const pl_checkpoint *checkpoint, pl_header *files, bool *changed, pl_error *err)
 {
     pl_pretrained *folder = pl_folder_open(STORED, &checkpoint->folder, err);
     if (!folder)
@@ -73,6 +73,7 @@ static bool choose_architecture(const pl_checkpoint *checkpoint, pl_header *file
     pl_each(file, &folder->files)
         if (file->text.at && !(architecture && file->of_head))
             pl_header_set(files, file->name, file->text.at);
+    *changed = architecture;
     if (architecture) {
         *pl_folder_architecture(folder)->value = pl_string(pl_str_of(architecture));
         store_json(files, PL_CONFIG, *pl_folder_json(folder, PL_CONFIG));
@@ -100,11 +101,51 @@ static void put_labels(pl_arena *arena, pl_value *config, const pl_names *labels
     set_member(arena, config, "_num_labels", (pl_value){0});
 }
 
-static void update_settings(pl_pretrained *folder, const pl_checkpoint *checkpoint, pl_header *files, pl_bytes *report)
+static bool is_word(pl_str text)
+{
+    return strspn(text.at, "abcdefghijklmnopqrstuvwxyz_") == text.length;
+}
+
+/* Gives the configuration the setting whose case would define the constant so, if there is one. */
+static bool record_as_case(pl_pretrained *folder, const char *name, pl_value value)
+{
+    pl_each(rules, &folder->config_rules) {
+        for (uint32_t i = 0; i < (*rules)->length; i++) {
+            const pl_value *cases = &(*rules)->record->fields[i];
+            for (uint32_t k = 0; cases->kind == PL_RECORD && k < cases->length; k++) {
+                const pl_value *constants = pl_json_member(&cases->record->fields[k], "constants", PL_RECORD);
+                const pl_value *given = pl_json_member(constants, name, PL_NUMBER);
+                pl_str key = (*rules)->record->keys[i], choice = cases->record->keys[k];
+                if (!given || given->number != value.number || !is_word(key) || !is_word(choice))
+                    continue;
+                set_member(&folder->storage, pl_folder_json(folder, PL_CONFIG), key.at, pl_string(choice));
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Those that -D gave, that some folder could set, and that this one leaves at their defaults. */
+static void record_other_constants(pl_pretrained *folder, const pl_model *model, pl_bytes *report)
+{
+    pl_each(define, &model->source.defines) {
+        int32_t number = pl_model_index(model, PL_IS_CONSTANT, pl_str_of(define->name));
+        const char *named = strstr(pl_bundled_rules, define->name);
+        bool settled = number < 0 || !named || named[-1] != '"' || named[strlen(define->name)] != '"';
+        pl_each(constant, &folder->constants)
+            settled |= !strcmp(constant->name, define->name);
+        if (!settled && !record_as_case(folder, define->name, model->constants.at[number].content))
+            pl_printf(report, "the folder does not record the model's value of %s\n", define->name);
+    }
+}
+
+static void update_settings(pl_pretrained *folder, const pl_checkpoint *checkpoint, bool new_head, pl_header *files,
+                            pl_bytes *report)
 {
     pl_each(constant, &folder->constants) {
         const pl_value *value = pl_folder_changed(constant, checkpoint->model);
-        if (value && constant->setting < 0)
+        if (value && constant->setting < 0 && !(new_head && constant->of_head))
             pl_printf(report, "the folder does not record the model's value of %s\n", constant->name);
         if (!value || constant->setting < 0)
             continue;
@@ -112,6 +153,7 @@ static void update_settings(pl_pretrained *folder, const pl_checkpoint *checkpoi
         *setting->value = setting->value->kind == PL_BOOL ? pl_bool(value->number != 0) : *value;
         store_json(files, folder->files.at[setting->file].name, *folder->files.at[setting->file].json);
     }
+    record_other_constants(folder, checkpoint->model, report);
     pl_value *config = pl_folder_json(folder, PL_CONFIG);
     int32_t labels = pl_folder_label_vocab(folder, checkpoint->model);
     if (labels >= 0)
@@ -127,6 +169,17 @@ static bool check_pieces(const pl_pretrained *folder, const pl_model *model, pl_
         if (vocab->pretrained && pl_first_difference(vocab->entries, &folder->pieces) >= 0)
             return pl_fail(err, "the vocabulary %s is no longer the folder's, so its tokeniser would not fit",
                            vocab->name);
+    return true;
+}
+
+static bool check_leftovers(pl_pretrained *folder, const char *path, pl_error *err)
+{
+    pl_each(file, &folder->files) {
+        const char *whole = pl_path_in(&folder->storage, path, file->name);
+        if (!file->text.at && pl_is_regular_file(whole))
+            return pl_fail(err, "%s is another model's, and would be read with this one; remove it, or write elsewhere",
+                           whole);
+    }
     return true;
 }
 
@@ -188,10 +241,12 @@ bool pl_pretrained_export(const pl_checkpoint *checkpoint, const char *path, pl_
     if (!checkpoint->folder.count)
         return pl_fail(err, "only a checkpoint that was started with --pretrained can be written as a folder");
     pl_header files = {0};
-    pl_pretrained *folder = choose_architecture(checkpoint, &files, err) ? pl_folder_open(STORED, &files, err) : NULL;
+    bool new_head = false;
+    pl_pretrained *folder =
+        choose_architecture(checkpoint, &files, &new_head, err) ? pl_folder_open(STORED, &files, err) : NULL;
     if (folder)
-        update_settings(folder, checkpoint, &files, report);
-    bool ok = folder && check_pieces(folder, checkpoint->model, err) &&
+        update_settings(folder, checkpoint, new_head, &files, report);
+    bool ok = folder && check_pieces(folder, checkpoint->model, err) && check_leftovers(folder, path, err) &&
               write_weights(folder, checkpoint, path, report, err) && write_files(&folder->storage, &files, path, err);
     pl_pretrained_free(folder);
     pl_header_free(&files);

@@ -210,6 +210,7 @@ void pl_pretrained_free(pl_pretrained *folder)
     pl_release(&folder->files);
     pl_release(&folder->settings);
     pl_release(&folder->constants);
+    pl_release(&folder->config_rules);
     pl_release(&folder->tensors);
     pl_release(&folder->optional);
     pl_names_free(&folder->pieces);

@@ -27,6 +27,7 @@ typedef struct {
     const char *name;
     pl_value value;
     int32_t setting; /* where it came from, or -1 */
+    bool of_head;    /* the architecture's rules set it */
 } pl_folder_constant;
 
 /* The tensors that lie end to end in a parameter. With '#' in their names, they repeat along its first axis. */
@@ -47,6 +48,7 @@ struct pl_pretrained {
     /* What the rules have made of them. */
     const char *model; /* a bundled one's name, or a path; NULL if the architecture has none */
     PL_VEC(pl_folder_constant) constants;
+    PL_VEC(const pl_value *) config_rules; /* each section's settings for the configuration */
     PL_VEC(pl_tensor_rule) tensors;
     PL_VEC(const char *) optional; /* patterns of tensors that a file or a model may lack */
     const pl_value *aliases;       /* older last parts of tensors' names, or NULL */

@@ -127,7 +127,7 @@ static bool take_setting(applier *a, size_t number, const pl_value *rule)
         pl_value value = *setting->value;
         if (value.kind == PL_STRING && value.unquoted) /* "no limit" is written as a number of 31 digits */
             value = pl_number(pl_parse_number(value.text));
-        set_constant(folder, (pl_folder_constant){rule->text, value, (int32_t)number});
+        set_constant(folder, (pl_folder_constant){rule->text, value, (int32_t)number, a->in_architecture});
         setting->supported = true;
         return true;
     }
@@ -146,6 +146,8 @@ static bool take_settings(applier *a, const char *name, const pl_value *rules)
     if (rules->kind != PL_RECORD)
         return malformed(a, name, "an object");
     int32_t file = read_file(a, name);
+    if (!strcmp(name, PL_CONFIG))
+        pl_push(&a->folder->config_rules, rules);
     for (uint32_t i = 0; file >= 0 && i < rules->length; i++)
         for (size_t number = 0; number < a->folder->settings.count; number++)
             if (matches(&a->folder->settings.at[number], file, rules->record->keys[i].at) &&
@@ -157,7 +159,7 @@ static bool take_settings(applier *a, const char *name, const pl_value *rules)
 static bool take_member(applier *a, const char *kind, const char *name, const pl_value *value)
 {
     if (!strcmp(kind, "constants")) {
-        set_constant(a->folder, (pl_folder_constant){name, *value, -1});
+        set_constant(a->folder, (pl_folder_constant){name, *value, -1, a->in_architecture});
         return true;
     }
     return !strcmp(kind, "tensors")  ? set_tensors(a, name, value)

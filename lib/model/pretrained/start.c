@@ -4,6 +4,8 @@
 #include "model/lang/lexer.h"
 #include "model/pretrained/folder.h"
 
+#include <stdio.h>
+
 static int count_declarations(const pl_tokens *tokens, const char *name)
 {
     int count = 0;
@@ -122,6 +124,21 @@ static const pl_str *first_missing(const pl_names *some, const pl_names *all)
     return NULL;
 }
 
+/* Other programs take the labels 0, 1, ... for places among the logits. */
+static void order_by_number(pl_names *labels)
+{
+    pl_names ordered = {0};
+    for (size_t i = 0; i < labels->names.count; i++) {
+        char digits[24];
+        snprintf(digits, sizeof digits, "%zu", i);
+        if (pl_names_find(labels, pl_str_of(digits)) >= 0)
+            pl_names_add(&ordered, pl_str_of(digits));
+    }
+    if (ordered.names.count == labels->names.count)
+        copy_names(labels, &ordered);
+    pl_names_free(&ordered);
+}
+
 /* The folder's head is kept if it knows every label that the examples have. Else `*new_head` is their vocabulary. */
 static bool choose_vocabs(const pl_pretrained *folder, const pl_model *model, pl_names *vocabs, bool counted,
                           int32_t *new_head, pl_bytes *report, pl_error *err)
@@ -132,6 +149,8 @@ static bool choose_vocabs(const pl_pretrained *folder, const pl_model *model, pl
         const pl_vocab *vocab = &model->vocabs.at[i];
         bool given = i == labels || vocab->pretrained;
         const pl_names *theirs = i == labels ? &folder->labels : &folder->pieces;
+        if (vocab->closed)
+            order_by_number(&vocabs[i]);
         const pl_str *missing = given ? first_missing(&vocabs[i], theirs) : NULL;
         if (!given && !counted)
             return pl_fail(err, "%s has no entries for the vocabulary %s; give traces of examples, to count them",
