@@ -109,6 +109,7 @@ class InTorch(unittest.TestCase):
         xs = [torch.randn(n, 2, requires_grad=True) for n in (3, 2)]
         edges = [torch.tensor([[0, 0, 2], [1, 2, 1]]), torch.tensor([[1], [0]])]
         rows = pleat.torch.Module(model)([{"edge_index": e, "x": x} for e, x in zip(edges, xs)])["h"]
+        self.assertRaisesRegex(pleat.Error, "want gradients", model.prepare, [{"edge_index": edges[0], "x": xs[0]}])
         plain = [torch.zeros_like(x).index_add(0, e[1], x[e[0]] ** 2)[None] for e, x in zip(edges, xs)]
         torch.testing.assert_close(rows, plain)
         torch.testing.assert_close(*(torch.autograd.grad(sum(h.sin().sum() for h in hs), xs) for hs in (rows, plain)))

@@ -114,6 +114,7 @@ class Package(unittest.TestCase):
             (10**400, OverflowError, "too large"),
         ]:
             self.assertRaisesRegex(kind, message, model.run, [good, bad])
+        self.assertRaisesRegex(TypeError, "parts of a list", model.run, [model.prepare([good])[0]])
         self.assertRaisesRegex(TypeError, "list of examples", model.run, good)
         self.assertRaisesRegex(pleat.Error, "another model", model.run, tree_model().prepare(TREES))
         self.assertRaisesRegex(pleat.Error, "absent.h5", pleat.load, "absent.h5")

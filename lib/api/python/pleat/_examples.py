@@ -38,6 +38,9 @@ class Examples:
     def __len__(self) -> int:
         return self._count
 
+    def __iter__(self) -> Iterator[Examples]:
+        raise TypeError("prepared examples cannot be parts of a list; index them with one, or use batches()")
+
     def __getitem__(self, which: int | slice | Iterable[int]) -> Examples:
         places = np.arange(*which.indices(self._count)) if isinstance(which, slice) else np.ravel(np.asarray(which))
         if places.size and places.dtype.kind not in "iu":

@@ -117,11 +117,17 @@ class Model:
         return self._call(_native.entries, name)
 
     def prepare(self, examples: Iterable[Any] | Examples) -> Examples:
-        """Converts and traces examples once, for any number of runs or epochs of this model."""
+        """Converts and traces examples once, for any number of runs or epochs of this model.
+
+        No gradient could reach the tensors in them, so those that require one are refused.
+        """
+        return self._prepare(examples, [])
+
+    def _prepare(self, examples: Iterable[Any] | Examples, tensors: list[Any] | None = None) -> Examples:
         if isinstance(examples, Examples):
             return examples
         values = listed(examples)
-        return Examples(self._call(_native.prepare, self._convert(values)), len(values))
+        return Examples(self._call(_native.prepare, self._convert(values, 0, tensors)), len(values))
 
     def run(self, examples: Iterable[Any] | Examples, *, batch: int = 64) -> list[dict[str, Any]]:
         """For each example its `id`, `loss`, `metrics` and `outputs`, as from run-forward --json.
@@ -199,7 +205,7 @@ class Model:
 
         if not epochs:
             raise ValueError("epochs must be at least 1")
-        data = [None if part is None else self.prepare(part)._handle for part in (examples, valid)]
+        data = [None if part is None else self._prepare(part)._handle for part in (examples, valid)]
         counts = [count or 0 for count in (epochs, batch, max_calls, patience, save_every, log_every, valid_every)]
         switches = [0 if switch is None else 1 if switch else -1 for switch in (shuffle, by_length)]
         files = [encode_path(path) for path in (output, best)]
@@ -225,7 +231,7 @@ class Model:
 
     def save_traces(self, examples: Iterable[Any] | Examples, path: Path) -> None:
         """Writes examples for the tools, as parse-to-trace(1) would."""
-        self._call(_native.save, self.prepare(examples)._handle, encode_path(path))
+        self._call(_native.save, self._prepare(examples)._handle, encode_path(path))
 
     def profile(self, examples: Iterable[Any] | Examples, *, batch: int = 64, forward: bool = False) -> Profile:
         """The page of `profile --html` for training on these examples, or with `forward` for running them."""
