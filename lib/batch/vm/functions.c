@@ -1,6 +1,6 @@
 /* The functions of defs. */
 #include "base/range.h"
-#include "batch/vm/vm.h"
+#include "batch/vm/builder.h"
 #include "io/read/reader.h"
 
 #include <float.h>
@@ -142,13 +142,30 @@ static bool convert(pl_vm *vm, pl_value value, bool whole, pl_value *out)
     return pl_vm_number(vm, value, whole ? "the argument of int" : "the argument of float", &out->number);
 }
 
+static bool has_many_numbers(const pl_vm *vm, pl_value value)
+{
+    const pl_type *type = pl_is_tensor(value) && !pl_vm_is_open(vm, value) ? pl_vm_type(vm, value) : NULL;
+    return type && (type->free || type->size != 1);
+}
+
+/* As in a cell. */
+static bool convert_each(pl_vm *vm, pl_value tensor, pl_value *out)
+{
+    int32_t builtin = pl_builtin_find(vm->tracer->registry, vm->at->node->text);
+    pl_build_mark mark = pl_build_begin(vm);
+    return pl_build_value(vm, tensor) && pl_build_group(vm, PL_FORM_BUILTIN, builtin, mark.parts) &&
+           pl_build_end(vm, mark, true, out);
+}
+
 static PL_NATIVE(to_float)
 {
-    return convert(vm, args[0], false, out);
+    return has_many_numbers(vm, args[0]) ? convert_each(vm, args[0], out) : convert(vm, args[0], false, out);
 }
 
 static PL_NATIVE(to_int)
 {
+    if (has_many_numbers(vm, args[0]))
+        return convert_each(vm, args[0], out);
     if (!convert(vm, args[0], true, out))
         return false;
     if (!isfinite(out->number))

@@ -13,11 +13,22 @@ enum {
     MOST_PICKS = 3, /* of a few rows, before the tensor is unstacked: each one's gradient is as large as the whole */
 };
 
-/* The key under which a tensor's rows are remembered; until then, the number of picks is. */
+/* The keys under which a tensor's rows and its transpose are remembered; until then, the numbers of picks are. */
 static pl_value rows_key(pl_value tensor)
 {
     tensor.excess = 1;
     return tensor;
+}
+
+static pl_value columns_key(pl_value tensor)
+{
+    tensor.excess = 2;
+    return tensor;
+}
+
+static bool is_ellipsis(pl_value index)
+{
+    return index.kind == PL_SLICE && index.items[2].kind == PL_STRING;
 }
 
 static void remember_rows(pl_vm *vm, pl_value tensor, pl_value rows)
@@ -103,7 +114,7 @@ static bool add_index(pl_vm *vm, pl_value tensor, int axis, pl_value index, bool
     const pl_shape *shape = pl_is_tensor(tensor) ? &pl_vm_type(vm, tensor)->shape : NULL;
     bool in_rank = shape && axis < shape->rank;
     int64_t length = in_rank ? shape->dim[axis] : 0;
-    if (index.kind == PL_NULL)
+    if (index.kind == PL_NULL || is_ellipsis(index))
         return pl_build_static(vm, index);
     if (in_rank && pl_is_sequence(index))
         return add_index_list(vm, index, length);
@@ -209,7 +220,7 @@ static bool picks_few(pl_value index, double length)
 /* Whether x[index] should come from the list of x's rows. */
 static bool goes_by_rows(pl_vm *vm, pl_value tensor, pl_value index, bool written)
 {
-    if (!has_many_rows(vm, tensor))
+    if (!has_many_rows(vm, tensor) || is_ellipsis(index))
         return false;
     const pl_type *type = pl_vm_type(vm, tensor);
     if (index.kind == PL_SLICE) {
@@ -269,6 +280,52 @@ static bool take_rows(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
     return true;
 }
 
+/* Whether x[a:b, j] is one of many, and so should come from the rows of x's transpose. */
+static bool goes_by_columns(pl_vm *vm, const pl_value *args, int count, const int32_t *inputs)
+{
+    if (count < 3 || args[0].kind != PL_TENSOR || args[1].kind != PL_SLICE || args[2].kind != PL_NUMBER ||
+        inputs[2] < 0 || pl_vm_is_open(vm, args[0]))
+        return false;
+    const pl_type *type = pl_vm_type(vm, args[0]);
+    if (type->shape.rank < 2 || (is_ellipsis(args[1]) && (type->shape.rank > 2 || count > 3)) ||
+        pl_model_size_unknown(vm->tracer->model, type->shape.dim[1]) ||
+        !(type->free & 2 || type->shape.dim[1] >= LEAST_UNSTACKED) || !picks_few(args[2], (double)type->shape.dim[1]))
+        return false;
+    const pl_value *known = pl_vm_recall(vm, columns_key(args[0]));
+    double picks = !known ? 1 : known->kind == PL_NUMBER ? known->number + 1 : INFINITY;
+    if (picks <= MOST_PICKS)
+        pl_vm_remember(vm, columns_key(args[0]), pl_number(picks));
+    return picks > MOST_PICKS;
+}
+
+static bool take_column(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
+{
+    pl_value turned = *pl_vm_recall(vm, columns_key(tensor));
+    if (turned.kind == PL_NUMBER) {
+        int32_t transpose = pl_builtin_find(vm->tracer->registry, pl_str_of("transpose"));
+        pl_build_mark mark = pl_build_begin(vm);
+        bool ok = pl_build_value(vm, tensor);
+        for (int axis = 0; ok && axis < pl_vm_type(vm, tensor)->shape.rank; axis++)
+            ok = pl_build_static(vm, pl_number(axis < 2 ? !axis : axis));
+        if (!ok || !pl_build_group(vm, PL_FORM_BUILTIN, transpose, mark.parts) ||
+            !pl_build_end(vm, mark, true, &turned) || !pl_vm_force(vm, turned, &turned))
+            return false;
+        pl_vm_remember(vm, columns_key(tensor), turned);
+    }
+    return take_rows(vm, turned, index, out);
+}
+
+/* The axes that a subscript passes. */
+static int axes_of(const pl_vm *vm, const pl_value *args, int count, int first, int which)
+{
+    if (!is_ellipsis(args[which]) || !pl_is_tensor(args[0]))
+        return args[which].kind != PL_NULL;
+    int left = (int)pl_vm_type(vm, args[0])->shape.rank;
+    for (int i = first; i < count; i++)
+        left -= i != which && args[i].kind != PL_NULL;
+    return PL_MAX(left, 0);
+}
+
 /* Such a subscript is compiled for the length at hand, which refuses a bad index now and not when the call runs. */
 static bool needs_real_length(const pl_vm *vm, pl_value tensor, int axis, pl_value index)
 {
@@ -286,7 +343,11 @@ bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const int32_t *inputs = vm->at->inputs + (vm->at->count - count);
     int first = 1;
-    if ((count == 2 || args[1].kind != PL_LIST) && goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
+    if (goes_by_columns(vm, args, count, inputs)) {
+        if (!take_column(vm, args[0], args[2], &args[0]))
+            return false;
+        args[++first] = args[1];
+    } else if ((count == 2 || args[1].kind != PL_LIST) && goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
         if (!take_rows(vm, args[0], args[1], out))
             return false;
         if (count == 2)
@@ -302,7 +363,7 @@ bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
     pl_build_mark mark = pl_build_begin(vm);
     bool ok = pl_build_value(vm, args[0]);
     bool fixed = false;
-    for (int i = first, axis = 0; ok && i < count; axis += args[i++].kind != PL_NULL) {
+    for (int i = first, axis = 0; ok && i < count; axis += axes_of(vm, args, count, first, i++)) {
         fixed |= needs_real_length(vm, args[0], axis, args[i]);
         ok = add_index(vm, args[0], axis, args[i], inputs[i] < 0);
     }

@@ -112,7 +112,7 @@ pl_term pl_as_labels(pl_compiler *c, pl_term term, const pl_axes *axes, int axis
         pl_reject(c, "an index must be a whole number or a list of them, not %s", pl_show(c, term));
     term = pl_as_tensor(c, term);
     if (term->wholeness == PL_REAL && pl_rank(term))
-        pl_reject(c, "a list of indices holds whole numbers, such as int() gives; a def joins such lists with +. "
+        pl_reject(c, "a list of indices holds whole numbers, such as int() gives. "
                      "A mask cannot select rows, as their number would not be known: multiply by it, or use where()");
     if (term->wholeness == PL_REAL)
         pl_reject(c, "an index must be a whole number, not a float; write int(x) to round it toward zero");
@@ -199,6 +199,33 @@ static bool is_many(pl_term subscript)
     return pl_is_sequence(subscript) || pl_rank(subscript);
 }
 
+static pl_term require(pl_compiler *c, pl_term tensor, pl_term condition, const char *complaint)
+{
+    return pl_term_tensor(c, pl_ir_require(c->program, tensor->ref, condition->ref, complaint), &tensor->axes);
+}
+
+/* Makes one list of places of `count`, as taking by each in turn would copy a free axis for every pair. */
+static pl_term take_flattened(pl_compiler *c, pl_term tensor, int axis, const pl_term *places, int count)
+{
+    pl_axes axes = tensor->axes;
+    pl_term place = pl_term_number(c, 0);
+    for (int i = 0; i < count; i++) {
+        pl_term size = pl_term_size(c, pl_length(tensor, axis + i)), index = pl_do_float(c, &places[i], 0);
+        pl_term within = pl_binary(c, PL_FN_multiply, pl_binary(c, PL_FN_less, index, size),
+                                   pl_binary(c, PL_FN_less_equal, pl_term_number(c, 0), index));
+        index = require(c, index, within, "one of these paired indices is out of range");
+        place = pl_map(c, PL_FN_multiply_add, place, size, index);
+        axes = pl_axes_without(&axes, axis);
+    }
+    place = require(c, place, pl_binary(c, PL_FN_less, place, pl_term_number(c, 0x1p24)),
+                    "paired indices reach only 2^24 (16,777,216) places; take by one list, and then by the other");
+    for (int i = 0; i < pl_rank(place); i++)
+        pl_axes_insert(c, &axes, axis + i, pl_length(place, i), -1);
+    pl_ref ref =
+        PL_BUILD(c, &axes, pl_tensor_take_flat(c->program, pl_lowered(tensor), pl_lowered(place), axis, count));
+    return pl_term_derive(c, tensor, ref, &axes);
+}
+
 /* Several lists side by side pair up, as in x[rows, columns]. */
 static pl_term take_paired(pl_compiler *c, pl_term tensor, int *axis, const pl_term *lists, int count)
 {
@@ -214,9 +241,15 @@ static pl_term take_paired(pl_compiler *c, pl_term tensor, int *axis, const pl_t
     }
     bool in_order = places[0]->is_arange && common.shape.rank == 1 && common.shape.dim[0] == pl_length(tensor, *axis) &&
                     common.shape.dim[0] == pl_length(places[0], 0);
-    if (!in_order)
-        tensor = pl_take_places(c, tensor, *axis, pl_broadcast(c, places[0], &common));
+    int first = *axis;
+    bool copies_free_axis = false;
+    for (int i = 1; !in_order && i < count; i++)
+        copies_free_axis |= pl_dim_is_free(pl_length(tensor, first + i));
     *axis += (int)common.shape.rank;
+    if (copies_free_axis && pl_size(tensor) && pl_shape_size(&common.shape))
+        return take_flattened(c, tensor, first, places, count);
+    if (!in_order)
+        tensor = pl_take_places(c, tensor, first, pl_broadcast(c, places[0], &common));
     for (int i = 1; i < count; i++)
         tensor = pl_take_each(c, tensor, *axis, places[i]);
     return tensor;
@@ -232,13 +265,20 @@ static pl_term subscript_tensor(pl_compiler *c, pl_term tensor, int *axis, pl_te
     return result;
 }
 
+static bool is_ellipsis(pl_term subscript)
+{
+    return subscript->kind == PL_TERM_SLICE && pl_str_is(subscript->item[2]->text, "...");
+}
+
 static pl_term index_tensor(pl_compiler *c, pl_term tensor, pl_term subscripts)
 {
     int used = 0;
+    int ellipses = 0;
     int lists = 0;
     int first_list = 0;
     for (int i = 0; i < subscripts->count; i++) {
-        used += subscripts->item[i]->kind != PL_TERM_NULL;
+        ellipses += is_ellipsis(subscripts->item[i]);
+        used += subscripts->item[i]->kind != PL_TERM_NULL && !is_ellipsis(subscripts->item[i]);
         if (is_many(subscripts->item[i]) && !lists++)
             first_list = i;
         if (is_many(subscripts->item[i]) && i != first_list + lists - 1)
@@ -248,8 +288,12 @@ static pl_term index_tensor(pl_compiler *c, pl_term tensor, pl_term subscripts)
         return tensor;
     if (used > pl_rank(tensor))
         pl_reject(c, "too many indices for %s", pl_show(c, tensor));
-    for (int i = 0, axis = 0; i < subscripts->count; i++) {
-        if (lists > 1 && i == first_list) {
+    if (ellipses > 1)
+        pl_reject(c, "a subscript can have only one '...'");
+    for (int i = 0, axis = 0, passed = pl_rank(tensor) - used; i < subscripts->count; i++) {
+        if (is_ellipsis(subscripts->item[i])) {
+            axis += passed;
+        } else if (lists > 1 && i == first_list) {
             tensor = take_paired(c, tensor, &axis, subscripts->item + i, lists);
             i += lists - 1;
         } else {
@@ -278,7 +322,7 @@ static pl_term index_sequence(pl_compiler *c, pl_term sequence, pl_term subscrip
 static bool is_constant(pl_term subscript)
 {
     if (subscript->kind == PL_TERM_SLICE)
-        return !subscript->item[0]->as_size && !subscript->item[1]->as_size;
+        return !subscript->item[0]->as_size && !subscript->item[1]->as_size && !is_ellipsis(subscript);
     return pl_is_number(subscript);
 }
 

@@ -101,6 +101,18 @@ bool pl_keeps_axes(pl_compiler *c, pl_term keepdims)
     return keepdims && pl_as_whole(c, keepdims, "keepdims");
 }
 
+static pl_term reduce_axes(pl_compiler *c, int reduction, pl_term x, pl_term axes, bool keep_axes)
+{
+    unsigned chosen = 0;
+    for (int i = 0; i < axes->count; i++)
+        chosen |= 1U << pl_as_axis(c, axes->item[i], pl_rank(x));
+    if (__builtin_popcount(chosen) != axes->count)
+        pl_reject(c, "an axis is named twice");
+    for (int axis = pl_rank(x); axis--;)
+        x = chosen >> axis & 1 ? pl_reduce(c, reduction, x, axis, keep_axes) : x;
+    return x;
+}
+
 pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
 {
     if (pl_is_sequence(in[0]) && !in[1] && !in[2] && variant < PL_REDUCE_ARGMAX)
@@ -112,6 +124,8 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
         variant == PL_REDUCE_MEAN) /* a later use could still widen it, and this result would then be wrong */
         pl_reject(
             c, "part of this vector comes from an empty list, so its length is not known; add zeros(n) to that part");
+    if (in[1] && pl_is_sequence(in[1]) && variant < PL_REDUCE_ARGMAX)
+        return reduce_axes(c, variant, x, in[1], pl_keeps_axes(c, in[2]));
     return pl_reduce(c, variant, x, pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES), pl_keeps_axes(c, in[2]));
 }
 

@@ -351,15 +351,22 @@ pl_ir_tensor pl_tensor_top(pl_program *program, pl_ir_tensor x, pl_dim count)
 
 pl_ir_tensor pl_tensor_take(pl_program *program, pl_ir_tensor x, pl_ir_tensor index, int axis)
 {
+    return pl_tensor_take_flat(program, x, index, axis, 1);
+}
+
+pl_ir_tensor pl_tensor_take_flat(pl_program *program, pl_ir_tensor x, pl_ir_tensor index, int axis, int count)
+{
     pl_shape shape = {axis, {0}};
     memcpy(shape.dim, x.shape.dim, (size_t)axis * sizeof *shape.dim);
     for (int64_t i = 0; i < index.shape.rank; i++)
         shape.dim[shape.rank++] = index.shape.dim[i];
-    for (int64_t i = axis + 1; i < x.shape.rank; i++)
+    for (int64_t i = axis + count; i < x.shape.rank; i++)
         shape.dim[shape.rank++] = x.shape.dim[i];
     if (is_empty(&shape))
         return pl_tensor_full(program, 0, shape);
     pl_axis_lengths axes = around(program, &x.shape, axis);
+    axes.b = count_of(program, &x.shape, axis, axis + count);
+    axes.c = count_of(program, &x.shape, axis + count, x.shape.rank);
     axes.d = count_of(program, &index.shape, 0, index.shape.rank);
     bool one_place = axes.d == PL_ONE && !pl_shape_row_axes(&x.shape) && !is_empty(&x.shape);
     if (axes.a == PL_ONE && (one_place || (is_table(program, x) && pl_count_is_free(&program->counts, axes.d)))) {

@@ -49,6 +49,8 @@ pl_ir_tensor pl_tensor_top(pl_program *program, pl_ir_tensor x, pl_dim count);
 
 /* np.take(x, index, axis); the result's rank must fit. A number that is not a place on the axis fails. */
 pl_ir_tensor pl_tensor_take(pl_program *program, pl_ir_tensor x, pl_ir_tensor index, int axis);
+/* The same, where `count` axes with a free one among them are one, from `axis` on. */
+pl_ir_tensor pl_tensor_take_flat(pl_program *program, pl_ir_tensor x, pl_ir_tensor index, int axis, int count);
 /* x is [..., m] and `index` [..., e], with the same leading axes; the result is like `index`. */
 pl_ir_tensor pl_tensor_take_along(pl_program *program, pl_ir_tensor x, pl_ir_tensor index);
 /* x is [e, ...] and `groups` [e]; the result is [count, ...]. By PL_SUM or PL_MAXIMUM; an empty group gives 0. */

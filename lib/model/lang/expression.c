@@ -252,12 +252,16 @@ static const pl_node *parse_bound(pl_parser *p)
     return pl_starts_expression(pl_peek(p)) ? pl_parse_expression(p) : absent(p);
 }
 
-/* subscript = expression | expression? ':' expression? (':' expression?)? */
+/* subscript = expression | expression? ':' expression? (':' expression?)? | '...'
+ * The last becomes a slice whose step is that string. */
 static void parse_subscript(pl_parser *p)
 {
     pl_span at = pl_peek(p)->at;
-    const pl_node *node = pl_sees(p, ":") ? absent(p) : pl_parse_expression(p);
-    if (pl_accept(p, ":")) {
+    const pl_node *node = pl_sees(p, ":") || pl_sees(p, "...") ? absent(p) : pl_parse_expression(p);
+    if (node->kind == PL_NODE_NULL && pl_sees(p, "...")) {
+        const pl_node *dots = pl_leaf(p, PL_NODE_STRING, at, pl_next(p)->text);
+        node = pl_node_of(p, PL_NODE_SLICE, at, PL_NO_TEXT, PL_CHILDREN(node, node, dots));
+    } else if (pl_accept(p, ":")) {
         const pl_node *stop = parse_bound(p);
         const pl_node *step = pl_accept(p, ":") ? parse_bound(p) : absent(p);
         node = pl_node_of(p, PL_NODE_SLICE, at, PL_NO_TEXT, PL_CHILDREN(node, stop, step));
