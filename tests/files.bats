@@ -28,13 +28,13 @@ start_files() {
     ln traces.h5 hard.h5
     sha1sum ./* >sums
     local call
+    assert_fails 2 "is a model, which would be lost" parse-to-trace -c start.h5 data.jsonl -o mean.pleat
     while read -r call; do
         assert_fails 2 "the input would be lost" sh -c "$call"
     done <<'END'
 parse-to-trace -m mean.pleat data.jsonl -o ./data.jsonl
 parse-to-trace -m mean.pleat -o data.jsonl <data.jsonl
 parse-to-trace -m mean.pleat --field x=jsonl:data.jsonl -o data.jsonl
-parse-to-trace -m mean.pleat data.jsonl -o mean.pleat
 parse-to-trace -c start.h5 data.jsonl -o start.h5
 parse-to-trace --stats traces.h5 -o traces.h5
 train -c start.h5 traces.h5 -o hard.h5

@@ -107,7 +107,7 @@ steps() {
         '[[1, 3], [3, 1]]'
     run-forward -c start.h5 --json traces.h5 | jq '.outputs.r | flatten[]' >actual
     assert_close 1e-5 actual 0.25 0.75 0.75 0.25 0.25 0.75 0.75 0.25 8 8 1 2
-    prepare 'hs = [twice(x) for x in e]; output r = topk(hs, 1)[0] + topk(hs, k=1)[0]' '[[1, 5], [3, 2], [0, 4]]'
+    prepare 'hs = [twice(x) for x in e]; output r = stack(topk(hs, 1)[0]) + topk(hs, k=1)[0][0]' '[[1, 5], [3, 2], [0, 4]]'
     expect '.r[0]' '[[12,20]]'
 }
 
@@ -181,6 +181,48 @@ END
     prepare 'x = scale(e); n = len(x)
         output r = [sum(x[1:] - x[:-1]), sum(x[-3:]), sum(x.T[:, 1:5]), sum(x + position[1:n + 1]), len(reshape(x, -1))]' '[[1, 2], [4, 4]]' '[]'
     expect '.r[0]' '[10,22,16,24,4]' '[0,0,0,0,0]'
+}
+
+@test "an ellipsis, several axes, and int of a vector are NumPy's" {
+    cat >m.pleat <<'END'
+cell f[n](x: [n, 2, 2]) { return concat(x[..., 1][0], x[0, ..., None][:, 0, 0], sum(x, (0, 2)), [max(x, axis=(1, 0))[0]]) }
+def main(e) {
+    x = zeros(1) + e
+    output r = concat(f(x), x[..., 0, :1][1], x[1, ...][0], mean(x, axis=(0, -1), keepdims=true)[0, :, 0])
+    output r = x[:, 0, 0][int(x[0, 0] - 0.5)]
+}
+END
+    echo '[[[1, 2], [3, 4]], [[5, 6], [7, 8]]]' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    expect .r '[[2,4,1,3,14,22,7,5,5,6,3.5,5.5],[1,5]]'
+}
+
+@test "paired indices and loops over columns take memory in proportion to what they pick" {
+    cat >m.pleat <<'END'
+param w[] = ones
+cell table[n](a: [n]) { return w * (a[:, None] - 2 * a[None]) }
+cell pairs[n, e](x: [n, n], s: int[e], t: int[e]) { return sum(x[s, t]) }
+def main(e) {
+    x = table(range(e.n))
+    loss pairs(x, [i % e.n for i in range(e.pairs)], [e.t] * e.pairs) + sum([x[1:, j][0] for j in range(e.n)])
+}
+END
+    echo '{"n": 1000, "pairs": 300000, "t": 7}' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    PLEAT_MEMORY_MB=300 run-backward -c start.h5 traces.h5 -o gradients.h5
+    assert_close 1e-6 <(dataset gradients.h5 grads/w) $((300 * 499500 - 300000 * 14 + 1000 - 999000))
+    echo '{"n": 3, "pairs": 1, "t": 3}' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    assert_fails 1 'one of these paired indices is out of range' run-forward -c start.h5 --summary traces.h5
+}
+
+@test "what works across a list gives a list, and long whole numbers are exact" {
+    prepare 'hs = [twice(x) for x in e]
+        output r = [sum(cumsum(hs)), sum(topk(hs, 2)[0]), argmax(log_softmax(hs))]' '[[1, 5], [2, 3], [0, 9]]'
+    expect '.r[0]' '[[14,60],[6,28],[1,2]]'
+    prepare 'output r = [(e[0] * 1103515245 + 12345) % 2147483648, e[2] - e[1], 3 ** 39 % 7, e[2] // 7 % 10, (0 - e[1]) % 9]' \
+        '[123456789, 1700000000000000001, 1700000000000000101]'
+    expect '.r[0]' "[$(((123456789 * 1103515245 + 12345) % 2147483648)),100,$((3 ** 39 % 7)),$((1700000000000000101 / 7 % 10)),0]"
+    assert_fails 1 'is past 2^64' prepare 'output r = e * e * e % 7' 123456789
 }
 
 @test "a slice of a parameter has a dense gradient, whatever its length" {

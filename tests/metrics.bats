@@ -74,3 +74,9 @@ END
     printf '[1, 2]\n[5]\n' | parse-to-trace -m own.pleat -o data.h5
     checkpoint init data.h5 | run-forward -c - --summary data.h5 | jq -e '.metrics.m == 4'
 }
+
+@test "a run whose monitored value is never finite has no best checkpoint, and says so" {
+    start_scores
+    jq -c 'select(.label == 1)' data.jsonl | parse-to-trace -c start.h5 -o valid.h5
+    assert_fails 1 'there is no best checkpoint' train -c start.h5 --valid valid.h5 --monitor auc --best best.h5 data.h5 -o m.h5
+}

@@ -163,7 +163,7 @@ matches_expected() {
 
 @test "spinn, shift-reduce and moe read a table as pandas writes it" {
     printf '%s\n' ',tokens,x,label' "0,\"['a', 'b']\",\"[0.5, -1]\",1.0" '1,[MAX a ],"[-2, 3]",' \
-        "2,\"('a', 'b')\",\"[1, 2]\",1" >table.csv
+        "2,\"('a', 'b')\",[ 1  2],1" >table.csv
     printf '%s\n' '{"tokens": ["a", "b"], "x": [0.5, -1], "label": 1}' \
         '{"tokens": ["[MAX", "a", "]"], "x": [-2, 3]}' '{"tokens": ["a", "b"], "x": [1, 2], "label": 1}' >same
     for model in spinn shift-reduce 'moe -D I=2'; do

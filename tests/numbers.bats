@@ -173,3 +173,12 @@ END
     outputs
     assert_close 0 values 2 102 3 103 4 104 5 105
 }
+
+@test "a NaN from the input is output as a number" {
+    echo 'def main(x) { output x = x }' >m.pleat
+    printf '%s\n' 1.5 NaN | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    run-forward -c start.h5 --json traces.h5 | grep -F '"x":[null]'
+    run-forward -c start.h5 traces.h5 -o results.h5
+    h5dump -H -d /outputs/x/values results.h5 | grep H5T_IEEE_F32
+}

@@ -20,7 +20,7 @@ typedef struct pl_record pl_record;
 typedef struct pl_value {
     uint16_t kind;
     union {
-        int16_t excess;   /* of a whole number that was read: what rounding it to a double took off */
+        int16_t excess;   /* of a long whole number: what rounding it to a double took off */
         int16_t unquoted; /* JSON had it as a number: a string of digits wider than 64 bits, a NaN or an infinity */
     };
     union {

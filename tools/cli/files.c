@@ -114,6 +114,9 @@ static bool check(const char *tool, const cli_option *options, const file_list *
         for (const named_file *other = outputs->at; other < output; other++)
             if (pl_same_output(output->path, other->path))
                 return refuse(output, other, "one would spoil the other", err);
+        const char *suffix = strrchr(output->path, '.');
+        if (suffix && !strcmp(suffix, ".pleat") && pl_is_regular_file(output->path)) /* perhaps it is imported */
+            return pl_fail(err, "%s is a model, which would be lost; write elsewhere", output->path);
         pl_each(input, inputs)
             if (pl_is_regular_file(input->path) && pl_same_output(output->path, input->path) &&
                 (output->standard || writes_text(options, output->option) || !is_update(tool, input->path)))

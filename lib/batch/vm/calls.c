@@ -159,6 +159,12 @@ static bool keep_order(pl_vm *vm, pl_value *list)
     return true;
 }
 
+/* So that the next function works across the rows too. For single numbers a vector does as well. */
+static bool keep_a_list(pl_vm *vm, pl_value *tensor)
+{
+    return !pl_is_tensor(*tensor) || pl_vm_type(vm, *tensor)->shape.rank < 2 || pl_vm_rows(vm, *tensor, tensor);
+}
+
 bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const pl_instruction *at = vm->at;
@@ -178,7 +184,11 @@ bool pl_vm_across(pl_vm *vm, pl_value *args, int count, pl_value *out)
     for (int i = 0; i < count; i++)
         if (!add_argument(vm, args, i))
             return false;
-    return add_keyword(vm, pl_str_of("axis"), pl_number(0)) && pl_build_end_builtin(vm, mark, args, count, out);
+    if (!add_keyword(vm, pl_str_of("axis"), pl_number(0)) || !pl_build_end_builtin(vm, mark, args, count, out))
+        return false;
+    if (IS_NAMED(at, "topk") && out->kind == PL_TUPLE)
+        return keep_a_list(vm, &out->items[0]) && keep_a_list(vm, &out->items[1]);
+    return !IS_NAMED(at, "log_softmax", "cumsum", "sort", "argsort") || keep_a_list(vm, out);
 }
 
 /* On plain numbers a pointwise function is worked out at once. */

@@ -4,6 +4,8 @@
 #include "model/lang/score.h"
 #include "model/lang/suggest.h"
 
+#include <math.h>
+
 static int32_t constant(pl_def_compiler *c, pl_value value)
 {
     pl_push(&c->tracer->constants, value);
@@ -184,7 +186,8 @@ static int32_t compile_binary(pl_def_compiler *c, const pl_node *node, goal to)
     pl_error left_for_run_time;
     if (action <= PL_DO_POWER && is_constant_number(c, inputs[0]) && is_constant_number(c, inputs[1]) &&
         pl_vm_arithmetic(action, c->tracer->constants.at[~inputs[0]].number, c->tracer->constants.at[~inputs[1]].number,
-                         &folded, &left_for_run_time))
+                         &folded, &left_for_run_time) &&
+        !(fabs(folded) >= 0x1p53 && fabs(folded) <= 0x1p64)) /* where the digits need more than a double */
         return constant(c, pl_number(folded));
     pl_instruction *made = produce(c, action, node, to, inputs, 2);
     made->builtin = builtin(c, node->text.at);

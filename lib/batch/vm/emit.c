@@ -28,7 +28,8 @@ static bool emit_text(pl_vm *vm, pl_emit_kind kind, pl_str text)
 /* Rounding is expected of a fraction, but not of an identifier or a count. */
 static bool fits_float(pl_value value)
 {
-    return !value.excess && ((float)value.number == value.number || value.number != floor(value.number));
+    return !isfinite(value.number) || value.number != floor(value.number) ||
+           (!value.excess && (float)value.number == value.number);
 }
 
 /* Whether a list is better written as a tensor than as JSON. */

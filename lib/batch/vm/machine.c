@@ -1,6 +1,8 @@
 /* The loop that runs bytecode. What is common is done here, and the rest by a pl_native. */
 #include "batch/vm/vm.h"
 
+#include <math.h>
+
 #define QUICK static inline __attribute__((always_inline))
 
 /* In two halves, as values are written: one wide load would wait for both stores to retire. */
@@ -125,6 +127,8 @@ QUICK bool calculate(pl_vm *vm, pl_scope s, const pl_instruction *at, pl_action 
     double a = left->number;
     double b = right->number;
     pl_value result = pl_number(action == PL_DO_MULTIPLY ? a * b : a + (action == PL_DO_ADD ? b : -b));
+    if (fabs(result.number) >= 0x1p53 || left->excess | right->excess)
+        return call_native(vm, s, pl_vm_operator);
     if (left->origin | right->origin)
         result.origin = pl_vm_derive_operator(vm, action, (pl_value[]){*left, *right}, a, b, result.number);
     s.registers[at->result] = result;

@@ -42,6 +42,39 @@ bool pl_vm_arithmetic(pl_action action, double a, double b, double *out, pl_erro
     }
 }
 
+static bool as_whole(pl_value value, __int128 *whole)
+{
+    if (value.kind != PL_NUMBER || !(fabs(value.number) <= 0x1p64) || value.number != floor(value.number))
+        return false;
+    *whole = (__int128)value.number + value.excess;
+    return true;
+}
+
+/* Works a result out again, where a double may have rounded it. Whole numbers are exact for as long as they fit in 64
+ * bits, as ids and hashes need. */
+static bool make_exact(pl_vm *vm, pl_action action, const pl_value *args, pl_value *out)
+{
+    bool divides = action == PL_DO_FLOOR_DIVIDE || action == PL_DO_REMAINDER;
+    __int128 a, b, whole = 1;
+    if (action == PL_DO_REMAINDER && args[0].kind == PL_NUMBER && isfinite(args[0].number) &&
+        fabs(args[0].number) > 0x1p64)
+        return pl_vm_fail(vm, "%g is past 2^64, so it has lost the digits that '%%' needs", args[0].number);
+    if (action == PL_DO_DIVIDE || !as_whole(args[0], &a) || !as_whole(args[1], &b) || fabs(out->number) > 0x1p64 ||
+        (action == PL_DO_POWER && (b < 0 || b > 64)))
+        return true;
+    __int128 rest = divides ? (a % b + b) % b : 0;
+    while (action == PL_DO_POWER && b--)
+        whole *= a;
+    if (action != PL_DO_POWER)
+        whole = action == PL_DO_REMAINDER  ? rest
+                : divides                  ? (a - rest) / b
+                : action == PL_DO_MULTIPLY ? a * b
+                                           : a + (action == PL_DO_ADD ? b : -b);
+    out->number = (double)whole;
+    out->excess = (int16_t)(whole - (__int128)out->number);
+    return true;
+}
+
 bool pl_vm_truth(pl_vm *vm, pl_value value, bool *truth)
 {
     double number = value.kind == PL_NULL ? 0 : value.length;
@@ -91,8 +124,8 @@ static bool calculate(pl_vm *vm, pl_action action, pl_value *args, pl_value *out
         if (!pl_vm_number(vm, a, "a number", &left) || !pl_vm_number(vm, b, "a number", &right) ||
             !pl_vm_arithmetic(action, left, right, &out->number, vm->err))
             return false;
-        if (action == PL_DO_REMAINDER && a.kind == PL_NUMBER && a.excess && isfinite(left)) /* of a long id */
-            out->number = remainder_of(out->number + a.excess, right);
+        if (!(fabs(left) + fabs(right) + fabs(out->number) < 0x1p53) && !make_exact(vm, action, args, out))
+            return false;
         out->origin |= pl_vm_derive_operator(vm, action, args, left, right, out->number);
         return true;
     }

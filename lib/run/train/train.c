@@ -268,6 +268,9 @@ bool pl_train(pl_checkpoint *checkpoint, const pl_train_options *options, pl_err
         leave_as_found(&t);
     pl_session_free(t.session); /* before saving, which needs memory of its own */
     pl_session_free(t.validator);
+    if (ok && options->best_output && t.state.best.misses && !t.state.best.basis && !t.ranks->stop)
+        ok = pl_fail(err, "there is no best checkpoint for %s: the monitored value was never finite",
+                     options->best_output);
     ok = save_at_last(&t, ok, err);
     pl_gradients_free(&t.gradients);
     pl_gradients_free(&t.spare);
