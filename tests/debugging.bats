@@ -64,7 +64,7 @@ END
 
 @test "print and assert change no weight, though they make calls and look up words" {
     local steps='h = embed[e.s]; for i in range(6) { LOOK h = f(h + w) + f(w) }; loss sum(h * e.x)'
-    for look in '' 'print(f(h), w, embed[e.s + "!"]); assert h == h, sum(h);' 'assert len(f(h)) == 2;'; do
+    for look in '' 'print(f(h), w, embed[e.s + "!"], words["z"]); assert h == h, sum(h);' 'assert len(f(h)) == 2;'; do
         prepare "${steps/LOOK/$look}"
         train -c start.h5 --epochs 2 --lr 0.0001 traces.h5 -o end.h5 &>/dev/null
         echo "$(dataset end.h5 params/w) $(dataset end.h5 params/embed)"

@@ -244,9 +244,12 @@ static bool assigns(const pl_node *node, pl_str name)
     return false;
 }
 
-/* Finds each VOCAB["entry"], unless a local name hides the vocabulary. */
+/* Finds each VOCAB["entry"], unless a local name hides the vocabulary, or it is only for debugging. */
 static void require_named_entries(pl_model *model, const pl_declaration *function, const pl_node *node)
 {
+    if (node->kind == PL_NODE_CALL && (pl_str_is(node->text, "print") || pl_str_is(node->text, "assert")) &&
+        pl_model_find(model, node->text).what == PL_UNDECLARED)
+        return;
     for (int32_t i = 0; i < node->count; i++)
         require_named_entries(model, function, node->child[i]);
     if (node->kind != PL_NODE_INDEX || node->child[0]->kind != PL_NODE_NAME || node->child[1]->kind != PL_NODE_STRING)
