@@ -108,10 +108,13 @@ static bool line_up_inputs(const orderer *o, pl_ref ref)
     bool takes_pieces = pl_op_runs(op) && !stands_alone(o, op) && !pl_is_lookup(o->program, op), changed = false;
     reader->pieces = own_pieces(o, op);
     for (int i = 0; !pl_is_view(op) && i < op->input_count; i++) {
-        node *input = &o->nodes[pl_behind_views(o->program, pl_input(o->program, op, i))];
+        pl_ref source = pl_behind_views(o->program, pl_input(o->program, op, i));
+        node *input = &o->nodes[source];
         if (!input->recomputed)
             continue;
-        pl_count common = takes_pieces && reads_locally(o, op, i) ? line_up(o, reader->pieces, input->pieces) : -1;
+        int32_t block = o->program->ops.at[source].block; /* whose work must not be done for other calls */
+        bool near = takes_pieces && reads_locally(o, op, i) && (!block || block == op->block);
+        pl_count common = near ? line_up(o, reader->pieces, input->pieces) : -1;
         reader->pieces = common < 0 ? reader->pieces : common;
         input->recomputed = common >= 0;
         changed |= common < 0;
