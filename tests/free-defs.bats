@@ -185,7 +185,7 @@ END
 
 @test "an ellipsis, several axes, and int of a vector are NumPy's" {
     cat >m.pleat <<'END'
-cell f[n](x: [n, 2, 2]) { return concat(x[..., 1][0], x[0, ..., None][:, 0, 0], sum(x, (0, 2)), [max(x, axis=(1, 0))[0]]) }
+cell f[n](x: [n, 2, 2]) { return concat(x[..., 1][0], x[0, ..., None][:, 0, 0], sum(x, (0, 2)), [max(x, (1, 0))[0]]) }
 def main(e) {
     x = zeros(1) + e
     output r = concat(f(x), x[..., 0, :1][1], x[1, ...][0], mean(x, axis=(0, -1), keepdims=true)[0, :, 0])
@@ -215,6 +215,16 @@ END
     assert_fails 1 'one of these paired indices is out of range' run-forward -c start.h5 --summary traces.h5
 }
 
+@test "a list in a branch is no index for the calls that take the other" {
+    cat >m.pleat <<'END'
+cell f[n, e](x: [n], s: int[e]) { return sum(x[s] if max(s) < n else zeros(e)) }
+def main(e) { output r = f(e[0], e[1]) }
+END
+    printf '%s\n' '[[1, 2], [0, 5]]' '[[1, 2, 4], [2, 2, 0]]' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    checkpoint init traces.h5 -o start.h5
+    expect '.r[0]' 0 9
+}
+
 @test "what works across a list gives a list, and long whole numbers are exact" {
     prepare 'hs = [twice(x) for x in e]
         output r = [sum(cumsum(hs)), sum(topk(hs, 2)[0]), argmax(log_softmax(hs))]' '[[1, 5], [2, 3], [0, 9]]'
@@ -222,7 +232,9 @@ END
     prepare 'output r = [(e[0] * 1103515245 + 12345) % 2147483648, e[2] - e[1], 3 ** 39 % 7, e[2] // 7 % 10, (0 - e[1]) % 9]' \
         '[123456789, 1700000000000000001, 1700000000000000101]'
     expect '.r[0]' "[$(((123456789 * 1103515245 + 12345) % 2147483648)),100,$((3 ** 39 % 7)),$((1700000000000000101 / 7 % 10)),0]"
-    assert_fails 1 'is past 2^64' prepare 'output r = e * e * e % 7' 123456789
+    prepare 'output r = [-e + e, abs(-e) - e, round(e) - 1700000000000000000, len(str(e - 1))]' 1700000000000000001
+    expect '.r[0]' '[0,0,1,19]'
+    assert_fails 1 'is past 2^64' prepare 'output r = 3 ** 50 % e' 7
 }
 
 @test "a slice of a parameter has a dense gradient, whatever its length" {

@@ -211,6 +211,8 @@ static bool apply_to_any(pl_vm *vm, pl_value *args, int count, pl_value *out)
     else
         out->origin = pl_vm_derive_function(vm, (pl_fn)vm->at->what, args, x, out->number);
     *out = pl_derived(*out, args, (size_t)count);
+    if (args[0].kind == PL_NUMBER && isfinite(x[0]) && fabs(out->number) == fabs(x[0])) /* as from abs or floor */
+        out->excess = (int16_t)(out->number == x[0] ? args[0].excess : -args[0].excess);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Compiles the expressions of defs. */
 #include "batch/vm/compiler.h"
 #include "batch/vm/vm.h"
+#include "model/lang/constant.h"
 #include "model/lang/score.h"
 #include "model/lang/suggest.h"
 
@@ -12,9 +13,11 @@ static int32_t constant(pl_def_compiler *c, pl_value value)
     return ~((int32_t)c->tracer->constants.count - 1);
 }
 
+/* Larger ones are left to the machine, which keeps their digits. */
 static bool is_constant_number(const pl_def_compiler *c, int32_t input)
 {
-    return input < 0 && c->tracer->constants.at[~input].kind == PL_NUMBER;
+    const pl_value *value = input < 0 ? &c->tracer->constants.at[~input] : NULL;
+    return value && value->kind == PL_NUMBER && !(fabs(value->number) >= 0x1p53 && isfinite(value->number));
 }
 
 int32_t *pl_def_values(pl_def_compiler *c, const pl_node *parent, bool keep)
@@ -86,7 +89,8 @@ static int32_t compile_name(pl_def_compiler *c, const pl_node *node, goal to)
     pl_symbol symbol = pl_model_find(c->tracer->model, node->text);
     pl_value value;
     if (pl_model_constant(c->tracer->model, node->text, &value)) {
-        value.excess = value.kind == PL_LIST ? PL_WRITTEN : 0;
+        if (value.kind == PL_LIST)
+            value.excess = PL_WRITTEN;
         return constant(c, value);
     }
     if (symbol.what == PL_IS_VOCAB)
@@ -187,7 +191,7 @@ static int32_t compile_binary(pl_def_compiler *c, const pl_node *node, goal to)
     if (action <= PL_DO_POWER && is_constant_number(c, inputs[0]) && is_constant_number(c, inputs[1]) &&
         pl_vm_arithmetic(action, c->tracer->constants.at[~inputs[0]].number, c->tracer->constants.at[~inputs[1]].number,
                          &folded, &left_for_run_time) &&
-        !(fabs(folded) >= 0x1p53 && fabs(folded) <= 0x1p64)) /* where the digits need more than a double */
+        fabs(folded) < 0x1p53)
         return constant(c, pl_number(folded));
     pl_instruction *made = produce(c, action, node, to, inputs, 2);
     made->builtin = builtin(c, node->text.at);
@@ -421,7 +425,7 @@ static int32_t compile_expression(pl_def_compiler *c, const pl_node *node, goal 
     case PL_NODE_BOOL:
         return constant(c, pl_bool(node->number != 0));
     case PL_NODE_NUMBER:
-        return constant(c, pl_number(node->number));
+        return constant(c, pl_written_number(node));
     case PL_NODE_STRING:
         return constant(c, pl_string(node->text));
     case PL_NODE_NAME:

@@ -193,6 +193,7 @@ static PL_NATIVE(rounded)
         pl_printf(&vm->text, "%.*f", (int)PL_MIN(digits, MOST_DIGITS), number);
     }
     *out = pl_number((digits > 0 ? strtod(vm->text.at, NULL) : rint(number / unit) * unit) + 0.0);
+    out->excess = args[0].kind == PL_NUMBER && digits >= 0 ? args[0].excess : 0;
     return true;
 }
 
@@ -203,7 +204,8 @@ static PL_NATIVE(to_text)
         *out = pl_string(pl_value_text(value));
         return true;
     }
-    if (value.kind != PL_BOOL && pl_is_numeric(value) && (!value.excess || isinf(value.number))) {
+    bool keeps_digits = value.kind == PL_NUMBER && !isinf(value.number) && !(fabs(value.number) < 0x1p53);
+    if (value.kind != PL_BOOL && pl_is_numeric(value) && (!keeps_digits || (isnan(value.number) && !value.unquoted))) {
         double number;
         if (!pl_vm_number(vm, value, "the argument of str", &number))
             return false;

@@ -1,5 +1,6 @@
 /* The operators of defs, as Python means them. With a tensor on either side they build a tensor expression. */
 #include "batch/vm/vm.h"
+#include "model/lang/constant.h"
 
 #include <math.h>
 
@@ -42,37 +43,12 @@ bool pl_vm_arithmetic(pl_action action, double a, double b, double *out, pl_erro
     }
 }
 
-static bool as_whole(pl_value value, __int128 *whole)
-{
-    if (value.kind != PL_NUMBER || !(fabs(value.number) <= 0x1p64) || value.number != floor(value.number))
-        return false;
-    *whole = (__int128)value.number + value.excess;
-    return true;
-}
-
-/* Works a result out again, where a double may have rounded it. Whole numbers are exact for as long as they fit in 64
- * bits, as ids and hashes need. */
 static bool make_exact(pl_vm *vm, pl_action action, const pl_value *args, pl_value *out)
 {
-    bool divides = action == PL_DO_FLOOR_DIVIDE || action == PL_DO_REMAINDER;
-    __int128 a, b, whole = 1;
-    if (action == PL_DO_REMAINDER && args[0].kind == PL_NUMBER && isfinite(args[0].number) &&
-        fabs(args[0].number) > 0x1p64)
-        return pl_vm_fail(vm, "%g is past 2^64, so it has lost the digits that '%%' needs", args[0].number);
-    if (action == PL_DO_DIVIDE || !as_whole(args[0], &a) || !as_whole(args[1], &b) || fabs(out->number) > 0x1p64 ||
-        (action == PL_DO_POWER && (b < 0 || b > 64)))
-        return true;
-    __int128 rest = divides ? (a % b + b) % b : 0;
-    while (action == PL_DO_POWER && b--)
-        whole *= a;
-    if (action != PL_DO_POWER)
-        whole = action == PL_DO_REMAINDER  ? rest
-                : divides                  ? (a - rest) / b
-                : action == PL_DO_MULTIPLY ? a * b
-                                           : a + (action == PL_DO_ADD ? b : -b);
-    out->number = (double)whole;
-    out->excess = (int16_t)(whole - (__int128)out->number);
-    return true;
+    static const char *const signs[] = {
+        [PL_DO_ADD] = "+",           [PL_DO_SUBTRACT] = "-",  [PL_DO_MULTIPLY] = "*", [PL_DO_DIVIDE] = "/",
+        [PL_DO_FLOOR_DIVIDE] = "//", [PL_DO_REMAINDER] = "%", [PL_DO_POWER] = "**"};
+    return pl_make_exact(pl_str_of(signs[action]), args[0], args[1], out, vm->err);
 }
 
 bool pl_vm_truth(pl_vm *vm, pl_value value, bool *truth)
@@ -159,6 +135,8 @@ static bool unary(pl_vm *vm, pl_value *args, pl_value *out)
     bool minus = vm->at->action == PL_DO_NEGATE;
     bool ok = minus ? pl_vm_number(vm, args[0], "the operand of '-'", &number) : pl_vm_truth(vm, args[0], &truth);
     *out = pl_derived(minus ? pl_number(-number) : pl_bool(!truth), args, 1);
+    if (minus && args[0].kind == PL_NUMBER && isfinite(number))
+        out->excess = (int16_t)-args[0].excess;
     if (minus)
         out->origin |= pl_vm_derive(vm, args, 1, &(double){-1}, 0);
     return ok;

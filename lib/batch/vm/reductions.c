@@ -1,6 +1,7 @@
 /* sum, mean, max, min, softmax and top. Over plain values they are Python's, over a list of tensors they are segment
  * calls, and over one tensor they are tensor functions. */
 #include "batch/vm/builder.h"
+#include "model/lang/constant.h"
 
 #include <math.h>
 
@@ -172,14 +173,17 @@ static bool is_plain(pl_value list)
 
 static bool add_up(pl_vm *vm, pl_value list, double divisor, pl_value *out)
 {
-    double total = 0;
+    pl_value total = pl_number(0);
     for (uint32_t i = 0; i < list.length; i++) {
         double number;
         if (!pl_vm_step(vm) || !pl_vm_number(vm, list.items[i], "an item that is added up", &number))
             return false;
-        total += number;
+        pl_value before = total;
+        total = pl_number(before.number + number);
+        if (fabs(before.number) + fabs(number) >= 0x1p53)
+            pl_make_exact(pl_str_of("+"), before, list.items[i], &total, vm->err);
     }
-    *out = pl_derived(pl_number(total / divisor), list.items, list.length);
+    *out = pl_derived(divisor == 1 ? total : pl_number(total.number / divisor), list.items, list.length);
     out->origin |= pl_vm_derive(vm, list.items, list.length, &(double){1 / divisor}, 0);
     return true;
 }

@@ -129,6 +129,16 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
     return pl_reduce(c, variant, x, pl_axis_or(c, in[1], in[0], x, PL_ALL_AXES), pl_keeps_axes(c, in[2]));
 }
 
+static bool are_axes(pl_term list, int rank)
+{
+    bool axes = pl_is_sequence(list) && list->count > 1;
+    for (int i = 0; axes && i < list->count; i++) {
+        pl_term item = list->item[i];
+        axes = pl_is_number(item) && item->wholeness != PL_REAL && item->number >= -rank && item->number < rank;
+    }
+    return axes && list->count <= rank;
+}
+
 /* max(x) and max(x, axis [, keepdims]) are NumPy's, and max(a, b, ...) is Python's. */
 pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
 {
@@ -138,6 +148,8 @@ pl_term pl_do_extreme(pl_compiler *c, const pl_term *in, int variant)
     pl_term x = given->item[0];
     if (given->count == 1)
         return pl_do_reduce(c, (pl_term[]){x, in[1], in[2]}, variant);
+    if (given->count == 2 && !in[1] && are_axes(given->item[1], pl_rank(x)))
+        return pl_do_reduce(c, (pl_term[]){x, given->item[1], in[2]}, variant);
     for (int i = 1; i < given->count && (pl_is_sequence(x) || pl_rank(x)); i++)
         pl_need_if_const(c, given->item[i]);
     bool keeps = given->count == 3 && !in[2] && pl_is_number(given->item[2]) &&

@@ -1,5 +1,6 @@
 #include "model/lang/constant.h"
 
+#include <errno.h>
 #include <math.h>
 
 #define FAIL(node, ...) pl_fail_at(e->err, &e->model->source, (node)->at, __VA_ARGS__)
@@ -52,6 +53,47 @@ bool pl_constant_binary(pl_str op, double a, double b, double *value)
         }
     }
     return false;
+}
+
+pl_value pl_written_number(const pl_node *node)
+{
+    bool is_long = node->number >= 0x1p53 && node->number <= 0x1p64 && node->text.at &&
+                   strspn(node->text.at, "0123456789") == node->text.length;
+    errno = 0;
+    uint64_t whole = is_long ? strtoull(node->text.at, NULL, 10) : 0;
+    return is_long && !errno ? pl_unsigned(whole) : pl_number(node->number);
+}
+
+static bool as_whole(pl_value value, __int128 *whole)
+{
+    if ((value.kind != PL_NUMBER && value.kind != PL_BOOL) || !(fabs(value.number) <= 0x1p64) ||
+        value.number != floor(value.number))
+        return false;
+    *whole = (__int128)value.number + value.excess;
+    return true;
+}
+
+bool pl_make_exact(pl_str op, pl_value left, pl_value right, pl_value *result, pl_error *err)
+{
+    __int128 a, b, whole = 1;
+    if (pl_str_is(op, "%") && left.kind == PL_NUMBER && isfinite(left.number) && fabs(left.number) > 0x1p64)
+        return pl_fail(err, "%g is past 2^64, so it has lost the digits that '%%' needs", left.number);
+    if (!as_whole(left, &a) || !as_whole(right, &b) || !(fabs(result->number) <= 0x1p64))
+        return true;
+    if (pl_str_is(op, "+") || pl_str_is(op, "-"))
+        whole = *op.at == '+' ? a + b : a - b;
+    else if (pl_str_is(op, "*"))
+        whole = a * b;
+    else if (pl_str_is(op, "%") || pl_str_is(op, "//"))
+        whole = *op.at == '%' ? (a % b + b) % b : (a - (a % b + b) % b) / b;
+    else if (pl_str_is(op, "**") && b >= 0 && b <= 64)
+        while (b--)
+            whole *= a;
+    else
+        return true;
+    result->number = (double)whole;
+    result->excess = (int16_t)(whole - (__int128)result->number);
+    return true;
 }
 
 bool pl_constant_equal(pl_value a, pl_value b)
@@ -203,7 +245,10 @@ static bool apply(evaluator *e, const pl_node *node, pl_value a, pl_value b, pl_
     pl_str op = node->text;
     double number;
     if (a.kind == PL_NUMBER && b.kind == PL_NUMBER && pl_constant_binary(op, a.number, b.number, &number))
-        return finite_result(e, node, number, value);
+        return finite_result(e, node, number, value) &&
+               (e->locals || fabs(a.number) + fabs(b.number) + fabs(number) < 0x1p53 ||
+                pl_make_exact(op, a, b, value, e->err) ||
+                (pl_source_locate(&e->model->source, node->at, e->err), false));
     if (pl_str_is(op, "==") || pl_str_is(op, "!=")) {
         *value = pl_number(pl_constant_equal(a, b) == pl_str_is(op, "=="));
         return true;
@@ -264,7 +309,7 @@ static bool evaluate(evaluator *e, const pl_node *node, pl_value *value)
     switch (node->kind) {
     case PL_NODE_BOOL:
     case PL_NODE_NUMBER:
-        *value = pl_number(node->number);
+        *value = pl_written_number(node);
         return true;
     case PL_NODE_STRING:
         *value = pl_string(node->text);

@@ -15,6 +15,11 @@ bool pl_constant_formula(const pl_model *model, const pl_node *node, const pl_co
 bool pl_constant_size(const pl_model *model, const pl_node *node, int64_t *size, pl_error *err);
 /* Takes a LIST of sizes. Their product fits an int64_t with room to count bytes. */
 bool pl_constant_shape(const pl_model *model, const pl_node *sizes, pl_shape *shape, pl_error *err);
+/* Whole numbers are exact for as long as they fit in 64 bits, as ids and hashes need. The second works a finite
+ * `result` out again, where a double may have rounded it. */
+pl_value pl_written_number(const pl_node *node);
+bool pl_make_exact(pl_str op, pl_value left, pl_value right, pl_value *result, pl_error *err);
+
 bool pl_constant_equal(pl_value a, pl_value b);
 
 /* Applies an arithmetic or comparing operator. False for any other. */

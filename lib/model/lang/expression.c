@@ -212,9 +212,9 @@ static void parse_argument(pl_parser *p)
     }
 }
 
-static const pl_node *number(pl_parser *p, pl_node_kind kind, pl_span at, double value)
+static const pl_node *number(pl_parser *p, pl_node_kind kind, const pl_token *token, double value)
 {
-    pl_node *node = pl_leaf(p, kind, at, PL_NO_TEXT);
+    pl_node *node = pl_leaf(p, kind, token->at, kind == PL_NODE_NUMBER ? token->text : PL_NO_TEXT);
     node->number = value;
     return node;
 }
@@ -225,13 +225,13 @@ static const pl_node *parse_atom(pl_parser *p)
     const pl_token *token = pl_peek(p);
     size_t first = p->pending.count;
     if (token->kind == PL_TOKEN_NUMBER)
-        return number(p, PL_NODE_NUMBER, token->at, pl_next(p)->number);
+        return number(p, PL_NODE_NUMBER, token, pl_next(p)->number);
     if (token->kind == PL_TOKEN_STRING)
         return pl_leaf(p, PL_NODE_STRING, token->at, pl_next(p)->text);
     if (pl_accept(p, "true") || pl_accept(p, "True"))
-        return number(p, PL_NODE_BOOL, token->at, 1);
+        return number(p, PL_NODE_BOOL, token, 1);
     if (pl_accept(p, "false") || pl_accept(p, "False"))
-        return number(p, PL_NODE_BOOL, token->at, 0);
+        return number(p, PL_NODE_BOOL, token, 0);
     if (pl_accept(p, "null") || pl_accept(p, "None"))
         return pl_leaf(p, PL_NODE_NULL, token->at, PL_NO_TEXT);
     if (pl_accept(p, "["))
