@@ -205,13 +205,15 @@ cell pairs[n, e](x: [n, n], s: int[e], t: int[e]) { return sum(x[s, t]) }
 def main(e) {
     x = table(range(e.n))
     loss pairs(x, [i % e.n for i in range(e.pairs)], [e.t] * e.pairs) + sum([x[1:, j][0] for j in range(e.n)])
+    z = stack([x, x])
+    loss sum([x.T[j][2] - z[1][2][j] + z[j % 2, 3, j] - z[0, j][0] * 0 - sum(x[[j], 3]) for j in range(e.n)])
 }
 END
     echo '{"n": 1000, "pairs": 300000, "t": 7}' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
     checkpoint init traces.h5 -o start.h5
-    PLEAT_MEMORY_MB=300 run-backward -c start.h5 traces.h5 -o gradients.h5
-    assert_close 1e-6 <(dataset gradients.h5 grads/w) $((300 * 499500 - 300000 * 14 + 1000 - 999000))
-    echo '{"n": 3, "pairs": 1, "t": 3}' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
+    PLEAT_MEMORY_MB=1000 run-backward -c start.h5 traces.h5 -o gradients.h5
+    assert_close 1e-6 <(dataset gradients.h5 grads/w) $((300 * 499500 - 300000 * 14 + 1000 - 999000 + 9000 - 3 * 499500))
+    echo '{"n": 4, "pairs": 1, "t": 4}' | parse-to-trace -m m.pleat -f jsonl -o traces.h5
     assert_fails 1 'one of these paired indices is out of range' run-forward -c start.h5 --summary traces.h5
 }
 

@@ -2,7 +2,7 @@
 #include "batch/vm/builder.h"
 
 /* An expression that a loop keeps extending becomes a call at this size, so that recipes stay small. */
-enum { MOST_KEPT_TERMS = 64 };
+enum { MOST_KEPT_TERMS = 64, MOST_REPEATS = 3 };
 
 static inline __attribute__((always_inline)) void add_part(pl_vm *vm, int32_t recipe, int32_t terms)
 {
@@ -440,6 +440,39 @@ static bool end_each(pl_vm *vm, pl_build_mark mark, int32_t count, pl_value *out
     return true;
 }
 
+/* The key under which an expression of whole tensors with free sizes is remembered; until then, its repeats are. Each
+ * call that held it would have a gradient as large as those tensors. */
+static bool find_key(const pl_vm *vm, pl_build_mark mark, pl_value *key)
+{
+    size_t count = vm->operands.count - mark.operands;
+    int32_t words[2] = {vm->parts.at[mark.parts]};
+    bool free = false;
+    for (size_t i = 0; count <= 2 && i < count; i++) {
+        int32_t slot = words[1] = vm->operands.at[mark.operands + i];
+        if (slot < 0 || (vm->graph->slots.at[slot].source < 0 && !pl_slot_type(vm->graph, slot)->shape.rank))
+            return false;
+        free |= pl_slot_type(vm->graph, slot)->free;
+    }
+    if (free) {
+        *key = (pl_value){.kind = PL_LAZY, .length = (uint32_t)vm->operands.at[mark.operands]};
+        memcpy(&key->number, words, sizeof words);
+    }
+    return free;
+}
+
+static bool end_repeated(pl_vm *vm, pl_build_mark mark, pl_value key, pl_value *out)
+{
+    int32_t slot;
+    *out = *pl_vm_recall(vm, key);
+    if (out->kind != PL_TENSOR) {
+        if (!pl_build_call(vm, mark, &slot))
+            return false;
+        pl_vm_remember(vm, key, *out = pl_vm_tensor(vm, slot));
+    }
+    drop(vm, mark);
+    return true;
+}
+
 bool pl_build_end(pl_vm *vm, pl_build_mark mark, bool keep, pl_value *out)
 {
     int32_t number = vm->parts.at[mark.parts];
@@ -450,6 +483,13 @@ bool pl_build_end(pl_vm *vm, pl_build_mark mark, bool keep, pl_value *out)
     if (!single && recipe->result_count <= MOST_KEPT_TERMS && !recipe->draws &&
         (recipe->open || !recipe->operand_count))
         return end_each(vm, mark, recipe->result_count, out);
+    pl_value key;
+    if (single && recipe->generic && !recipe->draws && !recipe->open && find_key(vm, mark, &key)) {
+        const pl_value *known = pl_vm_recall(vm, key);
+        if (known && (known->kind == PL_TENSOR || known->number >= MOST_REPEATS))
+            return end_repeated(vm, mark, key, out);
+        pl_vm_remember(vm, key, pl_number(known ? known->number + 1 : 1));
+    }
     if (small && !recipe->operand_count && !recipe->draws) {
         *out = pl_weight_value(number, terms);
     } else if ((single && !keep) || (small && recipe->open)) {

@@ -155,7 +155,7 @@ static bool has_many_rows(const pl_vm *vm, pl_value tensor)
         return false;
     const pl_type *type = pl_vm_type(vm, tensor);
     return type->shape.rank && !pl_model_size_unknown(vm->tracer->model, type->shape.dim[0]) &&
-           (type->free & 1 || type->shape.dim[0] >= LEAST_UNSTACKED);
+           (type->free || type->shape.dim[0] >= LEAST_UNSTACKED);
 }
 
 static bool unstack(pl_vm *vm, pl_value tensor, int64_t length, pl_value *list)
@@ -280,11 +280,11 @@ static bool take_rows(pl_vm *vm, pl_value tensor, pl_value index, pl_value *out)
     return true;
 }
 
-/* Whether x[a:b, j] is one of many, and so should come from the rows of x's transpose. */
+/* Whether x[a:b, j] or x[0, j] is one of many, and so should come from the rows of x's transpose. */
 static bool goes_by_columns(pl_vm *vm, const pl_value *args, int count, const int32_t *inputs)
 {
-    if (count < 3 || args[0].kind != PL_TENSOR || args[1].kind != PL_SLICE || args[2].kind != PL_NUMBER ||
-        inputs[2] < 0 || pl_vm_is_open(vm, args[0]))
+    if (count < 3 || args[0].kind != PL_TENSOR || args[2].kind != PL_NUMBER || inputs[2] < 0 ||
+        !(args[1].kind == PL_SLICE || (args[1].kind == PL_NUMBER && inputs[1] < 0)) || pl_vm_is_open(vm, args[0]))
         return false;
     const pl_type *type = pl_vm_type(vm, args[0]);
     if (type->shape.rank < 2 || (is_ellipsis(args[1]) && (type->shape.rank > 2 || count > 3)) ||
@@ -338,34 +338,44 @@ static bool needs_real_length(const pl_vm *vm, pl_value tensor, int axis, pl_val
     return index.kind == PL_NUMBER && (index.number >= length || index.number < -length);
 }
 
+/* Whether the first index is a list that a later one pairs up with. */
+static bool pairs_up(const pl_value *args, int count)
+{
+    bool pairs = false;
+    for (int i = 2; args[1].kind == PL_LIST && i < count; i++)
+        pairs |= pl_is_sequence(args[i]) || pl_is_tensor(args[i]);
+    return pairs;
+}
+
 /* The indices are the last of the instruction's inputs. */
 bool pl_vm_subscript(pl_vm *vm, pl_value *args, int count, pl_value *out)
 {
     const int32_t *inputs = vm->at->inputs + (vm->at->count - count);
     int first = 1;
-    if (goes_by_columns(vm, args, count, inputs)) {
+    bool turned = goes_by_columns(vm, args, count, inputs);
+    if (turned) {
         if (!take_column(vm, args[0], args[2], &args[0]))
             return false;
         args[++first] = args[1];
-    } else if ((count == 2 || args[1].kind != PL_LIST) && goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
+    } else if (!pairs_up(args, count) && goes_by_rows(vm, args[0], args[1], inputs[1] < 0)) {
         if (!take_rows(vm, args[0], args[1], out))
             return false;
         if (count == 2)
             return true;
-        args[0] = *out;
-        if (args[1].kind == PL_SLICE) {
-            static const pl_value absent[3];
-            args[1] = (pl_value){.kind = PL_SLICE, .excess = PL_WRITTEN, .length = 3, .object = absent};
-        } else {
-            first++;
+        if (args[1].kind == PL_NUMBER) {
+            args[1] = *out;
+            return pl_vm_subscript(vm, args + 1, count - 1, out);
         }
+        static const pl_value absent[3];
+        args[0] = *out;
+        args[1] = (pl_value){.kind = PL_SLICE, .excess = PL_WRITTEN, .length = 3, .object = absent};
     }
     pl_build_mark mark = pl_build_begin(vm);
     bool ok = pl_build_value(vm, args[0]);
     bool fixed = false;
     for (int i = first, axis = 0; ok && i < count; axis += axes_of(vm, args, count, first, i++)) {
         fixed |= needs_real_length(vm, args[0], axis, args[i]);
-        ok = add_index(vm, args[0], axis, args[i], inputs[i] < 0);
+        ok = add_index(vm, args[0], axis, args[i], inputs[i - (turned && i == first)] < 0);
     }
     return ok && (!fixed || pl_build_fix(vm, mark.parts)) && pl_build_end_builtin(vm, mark, args, count, out);
 }

@@ -19,6 +19,11 @@ static size_t after_character(pl_str text, size_t offset)
 static pl_text_place *place_in(pl_vm *vm, pl_value string)
 {
     pl_text_place *place = &vm->places[string.length > SHORT_TEXT];
+    if (place != vm->places && (place->text.at != string.text || place->text.length != string.length)) {
+        pl_text_place older = place[1];
+        place[1] = *place;
+        *place = older;
+    }
     if (place->text.at != string.text || place->text.length != string.length) {
         *place = (pl_text_place){.text = pl_value_text(string)};
         for (size_t i = 0; i < string.length; i++)

@@ -131,7 +131,7 @@ struct pl_vm {
     PL_VEC(pl_list_region) regions; /* for lists that can grow in place */
     size_t region_bytes;
     char *text_end, *text_limit; /* the room after the string that was joined last */
-    pl_text_place places[2];     /* for a short and a long string */
+    pl_text_place places[3];     /* for a short string, and the last two long ones */
     pl_names memo_keys;          /* within a generation: a list's or a weight's tensor, and a tensor's values or rows */
     PL_VEC(pl_value) memos;
     PL_VEC(pl_value) strings; /* operands that wait for a vocabulary: strings, and lists of them */

@@ -131,7 +131,7 @@ pl_term pl_do_reduce(pl_compiler *c, const pl_term *in, int variant)
 
 static bool are_axes(pl_term list, int rank)
 {
-    bool axes = pl_is_sequence(list) && list->count > 1;
+    bool axes = pl_is_sequence(list) && list->count > (list->kind == PL_TERM_LIST);
     for (int i = 0; axes && i < list->count; i++) {
         pl_term item = list->item[i];
         axes = pl_is_number(item) && item->wholeness != PL_REAL && item->number >= -rank && item->number < rank;
