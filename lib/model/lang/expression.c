@@ -214,7 +214,7 @@ static void parse_argument(pl_parser *p)
 
 static const pl_node *number(pl_parser *p, pl_node_kind kind, const pl_token *token, double value)
 {
-    pl_node *node = pl_leaf(p, kind, token->at, kind == PL_NODE_NUMBER ? token->text : PL_NO_TEXT);
+    pl_node *node = pl_leaf(p, kind, token->at, value >= 0x1p53 ? token->text : PL_NO_TEXT); /* for its digits */
     node->number = value;
     return node;
 }
